@@ -1,0 +1,1 @@
+"""Commands, progress and messages. The logic lives in the folders below."""

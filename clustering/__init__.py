@@ -1,0 +1,1 @@
+"""From captions to domains: text features, k-means, keywords and geographic partitions."""

@@ -1,0 +1,1 @@
+"""Clips, scenes, maps, splits and the tables that hold them."""

@@ -1,0 +1,19 @@
+"""The error for a mistake in a call or its input, and the wording that messages share."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The call or its input is wrong. The message names the cause and the fix; commands exit with 2."""
+
+
+def some_of(values: Iterable[object], most: int = 3) -> str:
+    """List the first few values for a message: `'a', 'b', 'c' and 4 more`."""
+    listed = list(values)
+    shown = ", ".join(repr(str(value)[:80]) for value in listed[:most])
+    return shown if len(listed) <= most else f"{shown} and {len(listed) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 clip`, `1,200 clips`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

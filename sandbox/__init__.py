@@ -1,0 +1,1 @@
+"""Generated drives for the demo and the tests."""

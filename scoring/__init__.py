@@ -1,0 +1,1 @@
+"""The EPDMS simulator and its rules."""

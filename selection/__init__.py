@@ -1,0 +1,1 @@
+"""From domains to a selection: pilots, scaling curves, allocation and ranking."""

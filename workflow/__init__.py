@@ -1,0 +1,1 @@
+"""Steps that span the other folders: the demo and the report."""

@@ -1,0 +1,49 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Drives = Annotated[
+    list[Path],
+    Argument(
+        metavar="DRIVES...", help="Videos, folders of videos or of frame folders, or an OpenScene root."
+    ),
+]
+DomainsFolder = Annotated[Path, Argument(metavar="DOMAINS", help="A folder that `cluster` wrote.")]
+DomainsOrTable = Annotated[
+    Path,
+    Argument(metavar="DOMAINS", help="A folder that `cluster` wrote, or a table with clip_id and domain."),
+]
+Captions = Annotated[Path, Argument(metavar="CAPTIONS", help="A table with clip_id and caption.")]
+
+OutputTable = Annotated[
+    Path, Option("--output", "-o", help="The table to write: .parquet, .csv, .tsv or .jsonl.")
+]
+OutputFolder = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Seed of every random choice.")]
+
+Fps = Annotated[
+    float | None,
+    Option(help="Frames a second in frame folders. Default: the Unix times in the file names, else 10."),
+]
+DataSplit = Annotated[str | None, Option(help="OpenScene only: mini, trainval or test.")]
+SceneFilter = Annotated[Path | None, Option(help="OpenScene only: a NAVSIM scene-filter YAML.")]
+Metadata = Annotated[
+    Path | None, Option(help="A side table (city, GPS, ...) to join on clip_id, drive_id or source.")
+]
+
+IdColumn = Annotated[str, Option(help="The column that holds clip ids.")]
+CaptionColumn = Annotated[str, Option(help="The column that holds captions.")]
+ScoreColumn = Annotated[str, Option(help="The column that holds scores.")]
+LowerIsBetter = Annotated[bool, Option("--lower-is-better", help="Scores are losses: lower is better.")]
+
+Scores = Annotated[
+    Path | None, Option(help="The base planner's score for each clip or token. The worst are picked first.")
+]
+Splits = Annotated[Path | None, Option(help="A splits table. Only its pool clips are picked.")]
+Exclude = Annotated[
+    list[Path] | None, Option(help="A table of clips or drives never to pick. May be repeated.")
+]

@@ -1,0 +1,76 @@
+"""What commands show: results on standard output, progress and messages on standard error."""
+
+import json
+import logging
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+_SECONDS_BETWEEN_LOG_LINES = 15
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: object) -> str:
+    """Users' text without the control characters that a terminal would act on."""
+    return _CONTROL_CHARACTERS.sub(" ", str(text))
+
+
+def say(message: object) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+class _MessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def show_library_messages() -> None:
+    logger = logging.getLogger(__name__.partition(".")[0])
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_MessageHandler()]
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], ruled: bool = False) -> None:
+    """Print aligned columns, wrapping long cells. `ruled` draws a line between rows."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [Column(Text(printable(header)), overflow="fold") for header in headers]
+    table = Table(
+        *columns, box=box.HORIZONTALS if ruled else box.SIMPLE_HEAD, show_edge=False, pad_edge=False
+    )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row), end_section=ruled)
+    Console(width=None if sys.stdout.isatty() else 140).print(table)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a `(done, total)` callback: a bar in a terminal, an occasional line in a log."""
+    if not sys.stderr.isatty():
+        last_line = time.monotonic()
+
+        def log_line(done: int, total: int) -> None:
+            nonlocal last_line
+            if time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
+                last_line = time.monotonic()
+                say(f"{label}: {done:,} of {total:,}")
+
+        yield log_line
+        return
+
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

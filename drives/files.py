@@ -1,0 +1,66 @@
+"""Outputs that appear whole or not at all, and the manifests that version stored folders."""
+
+import gzip
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from .errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+
+def open_text(path: Path) -> TextIO:
+    opener = gzip.open if path.suffix == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig")
+
+
+def check_writable(path: Path) -> None:
+    """Refuse an output that could not be created, before any work is spent on it."""
+    nearest = next(parent for parent in path.absolute().parents if parent.exists())
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write {path}: {nearest} is a file, not a folder. Choose another output.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot write {path}: no permission to write in {nearest}. Choose another output.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path of the same name, and move it over `path` if the block succeeds."""
+    check_writable(path)
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".drivemosaic-") as scratch:
+        draft = Path(scratch) / path.name
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def write_manifest(path: Path, version: int, fields: Mapping[str, Any]) -> None:
+    with replacing(path) as draft:
+        text = json.dumps({"format_version": version, **fields}, indent=2, ensure_ascii=False)
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
+def read_manifest(path: Path, version: int) -> dict[str, Any]:
+    """Read a folder's manifest, refusing a format that this release does not know."""
+    try:
+        fields = json.loads(path.read_text(encoding="utf-8-sig"))
+        found = fields["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or make the folder again.") from error
+    if found != version:
+        raise InputError(
+            f"{path.parent} has format version {found}, and this drivemosaic reads version {version}. "
+            "Upgrade drivemosaic."
+        )
+    return fields

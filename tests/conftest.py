@@ -1,0 +1,52 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from drivemosaic.cli.app import main
+
+os.environ.update(
+    DO_NOT_TRACK="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    VLLM_NO_USAGE_STATS="1",
+    VLLM_HOST_IP="127.0.0.1",
+    GLOO_SOCKET_IFNAME="lo",
+)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = os.environ.get("DRIVEMOSAIC_TEST_DATA")
+    if not folder:
+        pytest.skip("DRIVEMOSAIC_TEST_DATA does not name the folder of real test data")
+    return Path(folder).resolve()
+
+
+@dataclass
+class Printed:
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command in this process, and check its exit status."""
+
+    def run_command(*arguments, code=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        printed = Printed(*capsys.readouterr())
+        assert stopped.value.code == code, printed.stderr
+        return printed
+
+    return run_command

@@ -1,0 +1,91 @@
+"""Ten-second clips cut from OpenScene logs, and their front-camera images."""
+
+import logging
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .clip_length import CLIP_SECONDS
+from .errors import InputError, counted, some_of
+from .log_choice import LogChoice
+from .logs import FRAME_SECONDS, Log, read_log
+from .openscene_root import is_openscene_root, sensor_folder
+
+__all__ = ["front_images", "is_openscene_root", "list_openscene_clips"]
+
+logger = logging.getLogger(__name__)
+
+_FRAMES_PER_CLIP = round(CLIP_SECONDS / FRAME_SECONDS)
+# A log is named for its recording and two offsets into it: 2021.10.05.07.49.39_veh-52_00934_01406.
+_OFFSETS = re.compile(r"(?<=.)_\d{5,}_\d{5,}$")
+
+
+def list_openscene_clips(
+    root: Path, data_split: str | None = None, scene_filter: Path | None = None
+) -> pd.DataFrame:
+    """A row for each clip. All logs of one recording share a `drive_id`.
+
+    Logs are cut before they are filtered, so a clip has the same id and times under every filter.
+    A filter narrows `tokens` to its scenes, and drops the clips that have none.
+    """
+    choice = LogChoice(root, data_split, scene_filter)
+    clips: list[dict[str, Any]] = []
+    for path in choice.paths.values():
+        if choice.is_full:
+            break
+        log = read_log(path)
+        clips += _clips_of(log, set(choice.take_frames(log)))
+    if not clips:
+        raise InputError(
+            f"The scene filter {scene_filter} matches no frame in {root}. "
+            "Check its tokens, and that it has frame_interval: 1."
+        )
+    if choice.filter and choice.filter.tokens and not choice.is_full:
+        lost = sorted(choice.filter.tokens.difference(*(clip["tokens"] for clip in clips)))
+        if lost:
+            logger.warning("No scene for %s of the filter: %s.", counted(len(lost), "token"), some_of(lost))
+    return pd.DataFrame(clips)
+
+
+def _clips_of(log: Log, kept: set[int]) -> Iterator[dict[str, Any]]:
+    seconds, tokens = log.seconds, log.tokens
+    for stretch in _unbroken_stretches(seconds):
+        for first in stretch[::_FRAMES_PER_CLIP]:
+            frames = range(first, min(first + _FRAMES_PER_CLIP, stretch.stop))
+            if kept.isdisjoint(frames):
+                continue
+            yield {
+                "clip_id": f"{log.name}-{first:04d}",
+                "drive_id": _OFFSETS.sub("", log.name),
+                "source": str(log.path),
+                "start_s": seconds[first],
+                "end_s": seconds[frames.stop]
+                if frames.stop in stretch
+                else seconds[frames[-1]] + FRAME_SECONDS,
+                "city": log.city,
+                "log_name": log.name,
+                "data_split": log.path.parent.name,
+                "tokens": [tokens[index] for index in frames if index in kept],
+            }
+
+
+def _unbroken_stretches(seconds: list[float]) -> list[range]:
+    """Split frame indices wherever a frame is missing, or time does not advance."""
+    breaks = [
+        index
+        for index, (before, after) in enumerate(pairwise(seconds), start=1)
+        if not 0 < after - before < 1.5 * FRAME_SECONDS
+    ]
+    return [range(start, stop) for start, stop in pairwise([0, *breaks, len(seconds)])]
+
+
+def front_images(log_path: Path) -> list[tuple[float, Path]]:
+    """The log's front-camera images that are on disk, each with its seconds since the log's first frame."""
+    log, folder = read_log(log_path), sensor_folder(log_path)
+    names = (((record.get("cams") or {}).get("CAM_F0") or {}).get("data_path") for record in log.records)
+    images = ((time, folder / name) for time, name in zip(log.seconds, names, strict=True) if name)
+    return [(time, image) for time, image in images if image.is_file()]

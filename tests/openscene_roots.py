@@ -1,0 +1,175 @@
+"""Tiny generated OpenScene roots: a straight two-way road, logs that drive along it, and front images.
+
+Positions are in metres from `ORIGIN`. The road runs along x, in 60 m stretches with a 20 m junction
+between them: stretch 0 spans x = -30 to 30, junction 0 spans 30 to 50, and so on. The route's two lanes
+are centred on y = 0 and y = -4. The oncoming lane, on y = 4, is off the route. Kerbs are at y = ±6.
+"""
+
+import hashlib
+import json
+import pickle
+from dataclasses import dataclass
+
+import numpy as np
+import pyogrio.raw
+import pyproj
+import shapely
+from PIL import Image
+
+ORIGIN = np.array([331_000.0, 4_690_000.0])
+CITY = "us-ma-boston"
+LOG_NAME = "2021.10.05.07.49.39_veh-52_00934_01406"
+STRETCHES = 4
+# Stretch i is roadblock 100 + i, with lanes 1000 + 10 i (y = 0) and 1001 + 10 i (y = -4).
+# Junction i is roadblock connector 200 + i, with lane connectors 2000 + 10 i and 2001 + 10 i.
+ROUTE = (100, 200, 101, 201, 102, 202, 103)
+
+
+@dataclass
+class Thing:
+    """An object that is at (x, y) at the log's fourth frame, and moves at a constant velocity."""
+
+    x: float
+    y: float = 0.0
+    vx: float = 0.0
+    vy: float = 0.0
+    heading: float = 0.0
+    category: str = "vehicle"
+    length: float = 4.0
+    width: float = 2.0
+    frames: range = range(10_000)
+
+
+def token_of(frame, log_name=LOG_NAME):
+    return hashlib.sha256(f"{log_name}/{frame}".encode()).hexdigest()[:16]
+
+
+def log_frames(
+    count=14, *, log_name=LOG_NAME, city=CITY, speed=10.0, x=0.0, y=0.0, things=(), red=(), route=ROUTE
+):
+    """An ego at a steady speed, whose rear axle passes (x, y) at frame 3, the first that can be scored."""
+    frames = []
+    for index in range(count):
+        time = 0.5 * (index - 3)
+        ego_x = x + speed * time
+        seen = [(number, thing) for number, thing in enumerate(things) if index in thing.frames]
+        boxes = [
+            (t.x + t.vx * time - ego_x, t.y + t.vy * time - y, 0, t.length, t.width, 1.5, t.heading)
+            for _, t in seen
+        ]
+        token = token_of(index, log_name)
+        frames.append(
+            {
+                "token": token,
+                "timestamp": 1_633_420_000_000_000 + 500_000 * index,
+                "log_name": log_name,
+                "map_location": city,
+                "roadblock_ids": [str(block) for block in route],
+                "ego2global_translation": np.array([*(ORIGIN + np.array([ego_x, y])), 0.0]),
+                "ego2global_rotation": np.array([1.0, 0.0, 0.0, 0.0]),
+                "ego_dynamic_state": [speed, 0.0, 0.0, 0.0],
+                "driving_command": np.array([0, 1, 0, 0]),
+                "traffic_lights": [(connector, True) for connector in red],
+                "cams": {"CAM_F0": {"data_path": f"{log_name}/CAM_F0/{token}.jpg"}},
+                "anns": {
+                    "gt_boxes": np.array(boxes, float).reshape(-1, 7),
+                    "gt_names": np.array([thing.category for _, thing in seen]),
+                    "gt_velocity_3d": np.array([(t.vx, t.vy, 0) for _, t in seen], float).reshape(-1, 3),
+                    "track_tokens": [f"thing-{number}" for number, _ in seen],
+                },
+            }
+        )
+    return frames
+
+
+def write_log(root, frames, data_split="test", images=()):
+    """Write a log, and a front image for each frame index in `images`. Returns the log's path."""
+    path = root / "navsim_logs" / data_split / f"{frames[0]['log_name']}.pkl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(pickle.dumps(frames))
+    for index in images:
+        image = root / "sensor_blobs" / data_split / frames[index]["cams"]["CAM_F0"]["data_path"]
+        image.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (96, 54), (90, 120, 10 * index % 256)).save(image)
+    return path
+
+
+class MapLayers:
+    """Collects the layers of a nuPlan map, and writes them as a GeoPackage in longitude and latitude."""
+
+    def __init__(self, origin=ORIGIN, crs="epsg:32619"):
+        self.origin, self.crs, self.rows = origin, crs, {layer: [] for layer in self.COLUMNS}
+
+    COLUMNS = {  # noqa: RUF012
+        "lane_groups_polygons": [],
+        "lane_group_connectors": ["from_lane_group_fid", "to_lane_group_fid"],
+        "lanes_polygons": ["lane_group_fid", "speed_limit_mps", "lane_fid"],
+        "lane_connectors": ["exit_lane_fid", "entry_lane_fid", "lane_group_connector_fid", "speed_limit_mps"],
+        "gen_lane_connectors_scaled_width_polygons": ["lane_connector_fid"],
+        "baseline_paths": ["lane_fid", "lane_connector_fid"],
+        "intersections": [],
+        "carpark_areas": [],
+    }
+
+    def add(self, layer, fid, geometry, *values):
+        self.rows[layer].append((int(fid), geometry, *values))
+
+    def add_lane(self, fid, block, baseline, polygon, speed_limit=None, joins=None):
+        """`joins` makes it a connector, from one lane to another."""
+        if joins:
+            self.add("lane_connectors", fid, baseline, *joins, block, speed_limit)
+            self.add("gen_lane_connectors_scaled_width_polygons", fid, polygon, fid)
+        else:
+            self.add("lanes_polygons", fid, polygon, block, speed_limit, fid)
+        self.add("baseline_paths", fid, baseline, *((None, fid) if joins else (fid, None)))
+
+    def write(self, root, city=CITY):
+        path = root / "maps" / city / "1.0" / "map.gpkg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        index = root / "maps" / "nuplan-maps-v1.0.json"
+        versions = json.loads(index.read_text()) if index.exists() else {}
+        index.write_text(json.dumps(versions | {city: {"version": "1.0"}}))
+        to_degrees = pyproj.Transformer.from_crs(self.crs, 4326, always_xy=True).transform
+        for layer, columns in self.COLUMNS.items():
+            rows = self.rows[layer]
+            shapes = shapely.transform(
+                np.array([row[1] for row in rows], object),
+                lambda points: np.column_stack(to_degrees(*(points + self.origin).T)),
+            )
+            values = [np.array([row[2 + i] for row in rows], float) for i in range(len(columns))]
+            fields = [np.array([row[0] for row in rows], int), *values]
+            options = {"layer": layer, "geometry_type": "Unknown", "crs": "EPSG:4326"}
+            pyogrio.raw.write(path, shapely.to_wkb(shapes), fields, ["fid", *columns], **options)
+        meta = [np.array(["projectedCoordSystem"], object), np.array([self.crs], object)]
+        pyogrio.raw.write(path, None, meta, ["key", "value"], layer="meta")
+        return path
+
+
+def straight_road():
+    layers = MapLayers()
+
+    def add_lane(fid, block, start, end, y, joins=None):
+        baseline = shapely.linestrings(np.linspace(start, end, 21), y)
+        layers.add_lane(fid, block, baseline, shapely.box(start, y - 2, end, y + 2), 10.0, joins)
+
+    for i in range(STRETCHES):
+        start, end = 80 * i - 30, 80 * i + 30
+        layers.add("lane_groups_polygons", 100 + i, shapely.box(start, -6, end, 2))
+        layers.add("lane_groups_polygons", 300 + i, shapely.box(start, 2, end, 6))
+        add_lane(3000 + i, 300 + i, end, start, 4)
+        for side, y in enumerate((0, -4)):
+            lane = 1000 + 10 * i + side
+            add_lane(lane, 100 + i, start, end, y)
+            if i + 1 < STRETCHES:
+                add_lane(lane + 1000, 200 + i, end, end + 20, y, joins=(lane, lane + 10))
+        if i + 1 < STRETCHES:
+            layers.add("lane_group_connectors", 200 + i, shapely.box(end, -6, end + 20, 2), 100 + i, 101 + i)
+            layers.add("intersections", 400 + i, shapely.box(end - 0.01, -6, end + 20.01, 6))
+    return layers
+
+
+def write_root(root, count=14, images=(), **log):
+    """A root with the road's map and one log. Returns `root`."""
+    straight_road().write(root, log.get("city", CITY))
+    write_log(root, log_frames(count, **log), images=images)
+    return root

@@ -2,13 +2,15 @@
 
 import pickle
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .errors import InputError
-from .openscene_root import standard_city
+from .frames import Frame
+from .openscene_root import sensor_folder, standard_city
 
 FRAME_SECONDS = 0.5
 _KEYS = {"token": str, "timestamp": int | np.integer, "map_location": str}
@@ -56,15 +58,20 @@ class Log:
     def city(self) -> str:
         return standard_city(self.records[0]["map_location"])
 
-    @property
-    def tokens(self) -> list[str]:
-        return [str(record["token"]) for record in self.records]
+    @cached_property
+    def frames(self) -> list[Frame]:
+        folder = sensor_folder(self.path)
+        return [Frame(record, folder) for record in self.records]
+
+    @cached_property
+    def index_of(self) -> dict[str, int]:
+        """Each token's position in the log."""
+        return {frame.token: index for index, frame in enumerate(self.frames)}
 
     @property
     def seconds(self) -> list[float]:
         """Each frame's time since the first."""
-        first = int(self.records[0]["timestamp"])
-        return [(int(record["timestamp"]) - first) / 1e6 for record in self.records]
+        return [(frame.timestamp_us - self.frames[0].timestamp_us) / 1e6 for frame in self.frames]
 
 
 def read_log(path: Path) -> Log:

@@ -13,7 +13,7 @@ from .clip_length import CLIP_SECONDS
 from .errors import InputError, counted, some_of
 from .log_choice import LogChoice
 from .logs import FRAME_SECONDS, Log, read_log
-from .openscene_root import is_openscene_root, sensor_folder
+from .openscene_root import is_openscene_root
 
 __all__ = ["front_images", "is_openscene_root", "list_openscene_clips"]
 
@@ -33,18 +33,13 @@ def list_openscene_clips(
     A filter narrows `tokens` to its scenes, and drops the clips that have none.
     """
     choice = LogChoice(root, data_split, scene_filter)
-    clips: list[dict[str, Any]] = []
-    for path in choice.paths.values():
-        if choice.is_full:
-            break
-        log = read_log(path)
-        clips += _clips_of(log, set(choice.take_frames(log)))
+    clips = [clip for log, frames in choice.read() for clip in _clips_of(log, set(frames))]
     if not clips:
         raise InputError(
             f"The scene filter {scene_filter} matches no frame in {root}. "
             "Check its tokens, and that it has frame_interval: 1."
         )
-    if choice.filter and choice.filter.tokens and not choice.is_full:
+    if choice.filter and choice.filter.tokens and not choice.filter.max_scenes:
         lost = sorted(choice.filter.tokens.difference(*(clip["tokens"] for clip in clips)))
         if lost:
             logger.warning("No scene for %s of the filter: %s.", counted(len(lost), "token"), some_of(lost))
@@ -52,7 +47,7 @@ def list_openscene_clips(
 
 
 def _clips_of(log: Log, kept: set[int]) -> Iterator[dict[str, Any]]:
-    seconds, tokens = log.seconds, log.tokens
+    seconds = log.seconds
     for stretch in _unbroken_stretches(seconds):
         for first in stretch[::_FRAMES_PER_CLIP]:
             frames = range(first, min(first + _FRAMES_PER_CLIP, stretch.stop))
@@ -69,7 +64,7 @@ def _clips_of(log: Log, kept: set[int]) -> Iterator[dict[str, Any]]:
                 "city": log.city,
                 "log_name": log.name,
                 "data_split": log.path.parent.name,
-                "tokens": [tokens[index] for index in frames if index in kept],
+                "tokens": [log.frames[index].token for index in frames if index in kept],
             }
 
 
@@ -85,7 +80,7 @@ def _unbroken_stretches(seconds: list[float]) -> list[range]:
 
 def front_images(log_path: Path) -> list[tuple[float, Path]]:
     """The log's front-camera images that are on disk, each with its seconds since the log's first frame."""
-    log, folder = read_log(log_path), sensor_folder(log_path)
-    names = (((record.get("cams") or {}).get("CAM_F0") or {}).get("data_path") for record in log.records)
-    images = ((time, folder / name) for time, name in zip(log.seconds, names, strict=True) if name)
-    return [(time, image) for time, image in images if image.is_file()]
+    log = read_log(log_path)
+    return [
+        (time, image) for time, frame in zip(log.seconds, log.frames, strict=True) if (image := frame.image())
+    ]

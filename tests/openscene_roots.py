@@ -95,10 +95,11 @@ def write_log(root, frames, data_split="test", images=()):
 
 
 class MapLayers:
-    """Collects the layers of a nuPlan map, and writes them as a GeoPackage in longitude and latitude."""
+    """Collects the layers of a nuPlan map, and writes them as a GeoPackage."""
 
-    def __init__(self, origin=ORIGIN, crs="epsg:32619"):
-        self.origin, self.crs, self.rows = origin, crs, {layer: [] for layer in self.COLUMNS}
+    def __init__(self, origin=ORIGIN, crs="epsg:32619", stored_crs="epsg:4326"):
+        self.origin, self.crs, self.stored_crs = origin, crs, stored_crs
+        self.rows = {layer: [] for layer in self.COLUMNS}
 
     COLUMNS = {  # noqa: RUF012
         "lane_groups_polygons": [],
@@ -129,16 +130,16 @@ class MapLayers:
         index = root / "maps" / "nuplan-maps-v1.0.json"
         versions = json.loads(index.read_text()) if index.exists() else {}
         index.write_text(json.dumps(versions | {city: {"version": "1.0"}}))
-        to_degrees = pyproj.Transformer.from_crs(self.crs, 4326, always_xy=True).transform
+        to_stored = pyproj.Transformer.from_crs(self.crs, self.stored_crs, always_xy=True).transform
         for layer, columns in self.COLUMNS.items():
             rows = self.rows[layer]
             shapes = shapely.transform(
                 np.array([row[1] for row in rows], object),
-                lambda points: np.column_stack(to_degrees(*(points + self.origin).T)),
+                lambda points: np.column_stack(to_stored(*(points + self.origin).T)),
             )
             values = [np.array([row[2 + i] for row in rows], float) for i in range(len(columns))]
             fields = [np.array([row[0] for row in rows], int), *values]
-            options = {"layer": layer, "geometry_type": "Unknown", "crs": "EPSG:4326"}
+            options = {"layer": layer, "geometry_type": "Unknown", "crs": self.stored_crs.upper()}
             pyogrio.raw.write(path, shapely.to_wkb(shapes), fields, ["fid", *columns], **options)
         meta = [np.array(["projectedCoordSystem"], object), np.array([self.crs], object)]
         pyogrio.raw.write(path, None, meta, ["key", "value"], layer="meta")

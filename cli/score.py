@@ -1,0 +1,107 @@
+"""`score` and `explain`."""
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from ..drives.errors import InputError, counted
+from .options import AsJson, DataSplit, OutputTable, SceneFilter
+from .terminal import print_json, printable, progress, say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_REASONS_SHOWN = 5
+_PLANS_HELP = (
+    "A table with token, poses (n × [x, y, heading] over 4 s, in the ego frame) and optionally plan."
+)
+Root = Annotated[
+    Path | None, Argument(metavar="DRIVES", help="An OpenScene root. Default: $OPENSCENE_DATA_ROOT.")
+]
+
+
+def score(
+    plans: Annotated[Path, Option(help=_PLANS_HELP)],
+    output: OutputTable,
+    drives: Root = None,
+    data_split: DataSplit = None,
+    scene_filter: SceneFilter = None,
+    threads: Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")] = None,
+    traffic: Annotated[
+        str, Option(help="Only log-replay: reactive traffic is not supported.")
+    ] = "log-replay",
+    two_stage: Annotated[bool, Option("--two-stage", "--reactive", hidden=True)] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score plans by EPDMS, as NAVSIM v2.2's one-stage evaluation does."""
+    from ..drives.openscene_root import TWO_STAGE_REFUSAL
+    from ..drives.tables import check_table_path, write_table
+
+    if two_stage:
+        raise InputError(TWO_STAGE_REFUSAL)
+    if traffic.replace("_", "-") != "log-replay":
+        raise InputError("Reactive traffic is not supported. Use --traffic log-replay, or the NAVSIM devkit.")
+    check_table_path(output)
+    if output.resolve() == plans.resolve():
+        raise InputError(f"The scores would replace the plans in {plans}. Choose another output.")
+
+    from ..scoring.score_table import score as score_plans
+
+    with progress("Scoring plans") as report:
+        scores = score_plans(
+            drives, plans, data_split=data_split, scene_filter=scene_filter, threads=threads, progress=report
+        )
+    write_table(scores, output)
+    _summarise(scores, as_json)
+    if invalid := int((~scores["valid"]).sum()):
+        say(f"{counted(invalid, 'plan')} could not be scored. The column 'reason' of {output} says why.")
+        raise Exit(1)
+
+
+def _summarise(scores: "pd.DataFrame", as_json: bool) -> None:
+    from ..drives.epdms_formula import SUB_SCORES
+
+    means = _without_nan({name: scores[name].mean() for name in (*SUB_SCORES, "score")})
+    reasons = {str(reason): int(count) for reason, count in scores["reason"].value_counts().items()}
+    invalid = sum(reasons.values())
+    if as_json:
+        print_json({"valid": len(scores) - invalid, "invalid": invalid, "means": means, "reasons": reasons})
+        return
+    print(f"{counted(len(scores), 'plan')}: {len(scores) - invalid:,} valid, {invalid:,} invalid")
+    for name, mean in means.items():
+        print(f"  {name:<32}{'undefined' if mean is None else f'{mean:.4f}'}")
+    for reason, count in list(reasons.items())[:_REASONS_SHOWN]:
+        print(f"{count:,} invalid: {printable(reason)}")
+    if rest := sum(list(reasons.values())[_REASONS_SHOWN:]):
+        print(f"{rest:,} invalid for other reasons")
+
+
+def _without_nan(values: dict[str, float]) -> dict[str, float | None]:
+    return {name: None if math.isnan(value) else float(value) for name, value in values.items()}
+
+
+def explain(
+    token: Annotated[str, Option(help="The scene.")],
+    drives: Root = None,
+    plans: Annotated[Path | None, Option(help=f"{_PLANS_HELP} Default: the human's own drive.")] = None,
+    plan: Annotated[str | None, Option(help="Which of the token's plans, by the column 'plan'.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Draw the scene from above: a .png.")
+    ] = None,
+    data_split: DataSplit = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say why a plan got its score: which rule failed, when, and against what."""
+    from ..scoring.explanation import explain as explain_plan
+
+    explanation = explain_plan(drives, token, plans, plan, data_split=data_split)
+    if output:
+        explanation.draw(output)
+    if as_json:
+        findings = [asdict(finding) for finding in explanation.findings]
+        print_json({"token": token, "scores": _without_nan(explanation.scores), "findings": findings})
+    else:
+        print(printable(explanation))

@@ -1,0 +1,97 @@
+"""A city's road network: lanes, the blocks that group them, intersections and car parks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely import Geometry
+
+
+@dataclass(eq=False)
+class Lane:
+    """A lane or a lane connector. `block` indexes `RoadMap.blocks`; `successors` index `RoadMap.lanes`."""
+
+    id: int
+    is_connector: bool
+    block: int
+    polygon: Geometry
+    baseline: NDArray[np.float64]
+    """(n, 2) centre line in driving direction."""
+    speed_limit: float | None
+    successors: list[int] = field(default_factory=list)
+
+    @cached_property
+    def length(self) -> float:
+        return float(np.hypot(*np.diff(self.baseline, axis=0).T).sum())
+
+    @cached_property
+    def headings(self) -> NDArray[np.float64]:
+        """(n,) direction in which the baseline leaves each vertex; the last repeats the one before."""
+        dx, dy = np.diff(self.baseline, axis=0).T
+        leaving = np.arctan2(dy, dx)
+        return np.append(leaving, leaving[-1])
+
+
+@dataclass(eq=False)
+class Block:
+    """A roadblock (parallel lanes of one direction) or a roadblock connector. Lists hold indices."""
+
+    id: int
+    is_connector: bool
+    polygon: Geometry
+    lanes: list[int] = field(default_factory=list)
+    successors: list[int] = field(default_factory=list)
+    predecessors: list[int] = field(default_factory=list)
+
+
+class RoadMap:
+    """Geometry is in metres, in the projected frame of the logs' ego poses.
+
+    Roadblocks come before roadblock connectors, lanes before lane connectors, and each kind in id order.
+    """
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        lanes: Sequence[Lane],
+        intersections: NDArray[Any],
+        car_parks: NDArray[Any],
+    ) -> None:
+        self.blocks, self.lanes = blocks, lanes
+        # Reversed, so that a roadblock wins an id that a connector shares.
+        self.block_index = {block.id: index for index, block in reversed(list(enumerate(blocks)))}
+        self.connector_index = {lane.id: index for index, lane in enumerate(lanes) if lane.is_connector}
+        self._blocks_by_kind = [
+            shapely.STRtree([block.polygon if block.is_connector == kind else None for block in blocks])
+            for kind in (False, True)
+        ]
+        self._intersections = shapely.STRtree(intersections)
+        self._car_parks = shapely.STRtree(car_parks)
+
+    def blocks_touching(self, region: Geometry) -> list[int]:
+        return sorted(
+            index for tree in self._blocks_by_kind for index in tree.query(region, "intersects").tolist()
+        )
+
+    def nearest_blocks(self, point: NDArray[np.float64]) -> list[int]:
+        """The nearest roadblock and the nearest roadblock connector."""
+        found = (tree.query_nearest(shapely.Point(point[:2])) for tree in self._blocks_by_kind)
+        return [int(nearest.min()) for nearest in found if len(nearest)]
+
+    def intersections_touching(self, region: Geometry) -> list[Geometry]:
+        return list(self._intersections.geometries[self._intersections.query(region, "intersects")])
+
+    def car_parks_touching(self, region: Geometry) -> list[Geometry]:
+        return list(self._car_parks.geometries[self._car_parks.query(region, "intersects")])
+
+    def lanes_of(self, blocks: Sequence[int]) -> list[int]:
+        return [lane for block in blocks for lane in self.blocks[block].lanes]
+
+
+def square_around(centre: NDArray[np.float64], half_side: float) -> Geometry:
+    x, y = centre[:2]
+    return shapely.box(x - half_side, y - half_side, x + half_side, y + half_side)

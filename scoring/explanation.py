@@ -1,0 +1,109 @@
+"""Why did this plan get its score?"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..drives.epdms_formula import EXTENDED_COMFORT, epdms
+from ..drives.errors import InputError, some_of
+from ..drives.files import StrPath
+from ..drives.scenes import OpenScene, Scene
+from ..drives.tables import TableSource
+from .drawing import draw_scene
+from .extended_comfort import Ride, extended_comfort
+from .findings import Finding, comfort_findings, rule_findings
+from .plan_table import PlanTable
+from .scene_scorer import SceneScorer
+from .score_table import BAD_SHAPE
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    token: str
+    scores: dict[str, float]
+    """The nine sub-scores and `score`, as `score` gives them."""
+    findings: list[Finding]
+    plan: NDArray[Any] = field(repr=False)
+    ride: Ride = field(repr=False)
+    scorer: SceneScorer = field(repr=False)
+
+    def __str__(self) -> str:
+        lines = [f"{self.token} scores {self.scores['score']:.4f}."]
+        for finding in self.findings:
+            when = "" if finding.seconds is None else f" at {finding.seconds:.1f} s"
+            pardon = " This counts as 1, because the human driver fails it too." if finding.forgiven else ""
+            lines.append(f"{finding.rule} = {finding.score:.3g}{when}: {finding.what}{pardon}")
+        if not self.findings:
+            lines.append("Every rule is kept.")
+        if self.scorer.surroundings.route_has_gap:
+            lines.append("The route has a gap that cannot be filled, so progress is measured only up to it.")
+        return "\n".join(lines)
+
+    def draw(self, path: StrPath) -> None:
+        """Save the scene from above, at the moment of the gravest finding."""
+        timed = [finding for finding in self.findings if finding.seconds is not None]
+        gravest = min(timed, key=lambda finding: (finding.forgiven, finding.score), default=None)
+        draw_scene(Path(path), self.scorer, self.plan, self.ride, gravest, str(self).partition("\n")[0])
+
+
+def explain(
+    drives: StrPath | None,
+    token: str,
+    plans: "TableSource | None" = None,
+    plan: str | int | None = None,
+    *,
+    data_split: str | None = None,
+) -> Explanation:
+    """Explain a token's row of a plans table, picked by `plan`; or, without a table, the human's drive."""
+    source = OpenScene(drives, data_split)
+    if plans is None:
+        if plan is not None:
+            raise InputError("--plan picks a row of a plans table. Give the table with --plans.")
+        scene = source.scene(token)
+        return explain_scene(scene, scene.human_plan)
+    table = PlanTable(plans)
+    poses = _plan_in(table, token, plan)
+    scene = source.scene(token, table.log_names)
+    previous = None
+    if table.one_per_scene:
+        with suppress(InputError):  # As in `score`, extended comfort is then undefined.
+            before = scene.past[-1].token
+            earlier_plan = _plan_in(table, before, None)
+            previous = SceneScorer(source.scene(before)).follow(earlier_plan)[0]
+    return explain_scene(scene, poses, previous)
+
+
+def explain_scene(scene: Scene, plan: NDArray[Any], previous: Ride | None = None) -> Explanation:
+    """Explain one (n, 3) plan."""
+    scorer = SceneScorer(scene)
+    ride, verdicts, workspace = scorer.follow(plan)
+    raw = {name: float(values[0]) for name, values in scorer.sub_scores(verdicts, human_filter=False).items()}
+    findings = [*rule_findings(scorer, verdicts[0], raw, workspace), *comfort_findings(previous, ride)]
+    scores = scorer.sub_scores(verdicts, human_filter=True)
+    scores[EXTENDED_COMFORT] = np.array([extended_comfort(previous, ride)])
+    scores["score"] = epdms(scores)
+    return Explanation(
+        scene.token, {name: float(each[0]) for name, each in scores.items()}, findings, plan, ride, scorer
+    )
+
+
+def _plan_in(table: PlanTable, token: str, plan: str | int | None) -> NDArray[Any]:
+    if token not in table.spans:
+        raise InputError(f"{table.where} has no plan for token {token!r}. It has {some_of(table.spans)}.")
+    rows = table.rows(token)
+    if table.one_per_scene and plan is not None:
+        raise InputError(f"{table.where} has no column 'plan'. Leave out --plan.")
+    if not table.one_per_scene:
+        names = table.labels["plan"].take(rows).cast(pa.string()).to_pylist()
+        rows = [row for row, name in zip(rows, names, strict=True) if plan is None or name == str(plan)]
+        if len(rows) != 1:
+            raise InputError(f"Token {token} has plans {some_of(names)}. Name exactly one with --plan.")
+    for numbers, poses in table.arrays(token):
+        if rows[0] in numbers:
+            return poses[numbers == rows[0]][0]
+    raise InputError(BAD_SHAPE)

@@ -1,0 +1,149 @@
+"""From a scene and an array of plans to arrays of sub-scores."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..drives.epdms_formula import MULTIPLIERS, epdms
+from ..drives.errors import InputError
+from ..drives.poses import Floats
+from ..drives.scenes import Scene
+from .comfort import logged_past
+from .compiling import Records
+from .extended_comfort import Ride
+from .judge import (
+    VERDICT,
+    Workspace,
+    World,
+    judge,
+    make_workspace,
+    progress_share,
+    rule_scores,
+    safe_progress,
+)
+from .reference import plan_reference
+from .replay import replay
+from .surroundings import Surroundings
+from .traffic import make_traffic
+from .vehicle import STEPS
+
+FORGIVABLE = (*MULTIPLIERS, "time_to_collision_within_bound", "lane_keeping")
+_LARGEST_VALUE = 1000.0
+BAD_NUMBERS = (
+    f"The plan has NaN, or a value beyond ±{_LARGEST_VALUE:,.0f}. Give metres and radians in the ego frame."
+)
+_PLANS_PER_CALL = 1024
+
+
+def score_scene(
+    scene: Scene, plans: ArrayLike, *, human_filter: bool = True, threads: int | None = None
+) -> dict[str, NDArray[Any]]:
+    """Prepare a scene and score plans in it. See `SceneScorer.score`."""
+    return SceneScorer(scene).score(plans, human_filter=human_filter, threads=threads)
+
+
+class SceneScorer:
+    """A prepared scene. Threads may share one. A scene that cannot be scored raises `InputError`."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.surroundings = around = Surroundings(scene)
+        self.objects, object_poses = replay(scene)
+        # Lights alone go by the route as it was logged, not as it was repaired.
+        self.red_lanes, red_shapes = around.red_lights([scene.current, *scene.future], around.logged_route)
+        traffic = make_traffic(self.objects, object_poses)
+        self.world = World(around.road, traffic, red_shapes, scene.current.dynamics, logged_past(scene))
+
+        workspace = make_workspace(around.road)
+        self.proposals = plan_reference(scene.current, around, workspace)
+        self.reference_scores = rule_scores(judge(self.world, self.proposals.best[None], workspace))
+        self.reference_metres = float(safe_progress(self.reference_scores)[0])
+        self.human_scores = rule_scores(judge(self.world, _from_origin(scene.human_plan[None]), workspace))
+        self.forgiven = [name for name in FORGIVABLE if self.human_scores[name][0] == 0]
+
+    def score(
+        self, plans: ArrayLike, *, human_filter: bool = True, threads: int | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Score (P, n, 3) plans: rear-axle x, y and heading in the ego frame, evenly spaced up to 4 s.
+
+        Returns (P,) arrays: the eight sub-scores by NAVSIM's names, `score` (EPDMS without extended comfort)
+        and `valid`. A plan with NaN, or a value beyond ±1,000, is not valid and has NaN for every score.
+        A plan's scores do not depend on the other plans. `threads` defaults to all cores.
+        """
+        plans = _checked(plans)
+        valid, verdicts = np.empty(len(plans), bool), np.empty(len(plans), VERDICT)
+        calls = range(0, len(plans), _PLANS_PER_CALL)
+        waiting = iter(calls)
+
+        def work(_: int) -> None:
+            workspace = make_workspace(self.world.road)
+            for first in waiting:
+                part = slice(first, first + _PLANS_PER_CALL)
+                poses = _from_origin(plans[part])
+                valid[part] = _are_valid(poses)
+                poses[~valid[part]] = 0.0
+                verdicts[part] = judge(self.world, poses, workspace)
+
+        workers = min(threads or _usable_cores(), len(calls))
+        if workers > 1:
+            with ThreadPoolExecutor(workers) as pool:
+                list(pool.map(work, range(workers)))
+        else:
+            work(0)
+        scores = self.sub_scores(verdicts, human_filter)
+        scores["score"] = epdms(scores)
+        for values in scores.values():
+            values[~valid] = np.nan
+        return scores | {"valid": valid}
+
+    def sub_scores(self, verdicts: Records, human_filter: bool) -> dict[str, Floats]:
+        scores = rule_scores(verdicts)
+        # The official score compares each plan with the reference alone, never with the rest of a batch.
+        best = np.maximum(safe_progress(scores), self.reference_metres)
+        scores["ego_progress"] = progress_share(scores["ego_progress"], best)
+        for name in self.forgiven if human_filter else ():
+            scores[name][:] = 1.0
+        return scores
+
+    def follow(self, plan: ArrayLike) -> tuple[Ride, Records, Workspace]:
+        """Simulate one (n, 3) plan: its motion, its verdict, and a workspace that holds it in slot 0."""
+        poses, workspace = _from_origin(_checked([plan])), make_workspace(self.world.road)
+        if not _are_valid(poses)[0]:
+            raise InputError(BAD_NUMBERS)
+        verdicts = judge(self.world, poses, workspace)
+        motion = {name: workspace.motion[name][0, :STEPS, 0] for name in ("x", "y", "heading", "speed")}
+        accelerations = workspace.signals["magnitude"][0, len(self.world.past) - 1 :, 0][:STEPS].copy()
+        poses = np.column_stack([motion["x"], motion["y"], motion["heading"]])
+        return (
+            Ride(self.scene.current.timestamp_us, poses, motion["speed"].copy(), accelerations),
+            verdicts,
+            workspace,
+        )
+
+
+def _checked(plans: ArrayLike) -> NDArray[Any]:
+    advice = "Give numbers of shape (plans, poses, 3): x, y and heading. For one plan, pass plan[None]."
+    try:
+        array = np.asarray(plans)
+    except ValueError as error:
+        raise InputError(f"The plans differ in length. {advice}") from error
+    if array.ndim != 3 or array.shape[1] == 0 or array.shape[2] != 3 or array.dtype.kind not in "fiu":
+        raise InputError(f"The plans are {array.dtype} of shape {array.shape}. {advice}")
+    return array
+
+
+def _from_origin(plans: NDArray[Any]) -> Floats:
+    poses = np.zeros((len(plans), plans.shape[1] + 1, 3))
+    poses[:, 1:] = plans
+    return poses
+
+
+def _are_valid(poses: Floats) -> NDArray[np.bool_]:
+    return np.abs(poses).max(axis=(1, 2)) <= _LARGEST_VALUE
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,100 @@
+"""Other road users at each step, indexed so that a box meets only the few that it might touch."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..drives.frames import AGENTS, Objects
+from ..drives.poses import Floats
+from .compiling import entry_point, inlined
+from .geometry import Box, bounds, boxes_touch, ego_box
+from .vehicle import STEPS
+
+LOOKAHEAD_STEPS = 9
+_STOPPED_SPEED = 0.05
+_BINS = 128
+
+
+class Traffic(NamedTuple):
+    boxes: Floats
+    """(M, 41, 6) fields of `Box` in the ego frame; NaN where the object is absent or ignored."""
+    is_agent: NDArray[np.bool_]
+    is_stopped: NDArray[np.bool_]
+    masks: NDArray[np.int64]
+    """(words, 41, 4, bins) with a bit an object, for the space it covers from a step to 0.9 s later: the
+    objects that start at or before an x bin, the same for y, then those that end at or after each."""
+
+
+def make_traffic(objects: Objects, poses: Floats) -> Traffic:
+    """`poses` is (M, 41, 3). Objects that touch the ego at the start are ignored throughout."""
+    boxes = make_boxes(objects, poses)
+    masks = np.zeros((math.ceil(len(boxes) / 64), STEPS, 4, _BINS), np.int64)
+    _index(boxes, masks)
+    is_stopped = np.hypot(*objects.velocities.T) <= _STOPPED_SPEED
+    return Traffic(boxes, objects.categories < len(AGENTS), is_stopped, masks)
+
+
+def make_boxes(objects: Objects, poses: Floats) -> Floats:
+    boxes = np.empty((*poses.shape[:2], len(Box._fields)))
+    boxes[..., :2], boxes[..., 4:] = poses[..., :2], objects.sizes[:, None] / 2
+    boxes[..., 2], boxes[..., 3] = np.cos(poses[..., 2]), np.sin(poses[..., 2])
+    return boxes
+
+
+@inlined
+def box_of(boxes: Floats, index: int, step: int) -> Box:
+    row = boxes[index, step]
+    return Box(row[0], row[1], row[2], row[3], row[4], row[5])
+
+
+@inlined
+def _bin(position: float) -> int:
+    return int(min(max(position, 0.0), _BINS - 1.0))
+
+
+@inlined
+def bins_of(box: Box) -> tuple[int, int, int, int]:
+    """The bins of a box's bounds: a metre each in x, half that in y. The outermost reach to infinity."""
+    left, bottom, right, top = bounds(box)
+    margin = 1e-6
+    return (
+        _bin(left + 24 - margin),
+        _bin(2 * bottom + 64 - margin),
+        _bin(right + 24 + margin),
+        _bin(2 * top + 64 + margin),
+    )
+
+
+@inlined
+def nearby(traffic: Traffic, word: int, step: int, bins: tuple[int, int, int, int]) -> int:
+    """Bits of the objects 64 × word and up that may reach into `bins` from `step` to 0.9 s later."""
+    masks, (left, bottom, right, top) = traffic.masks[word, step], bins
+    return masks[0, right] & masks[1, top] & masks[2, left] & masks[3, bottom]
+
+
+@entry_point
+def _index(boxes: Floats, masks: NDArray[np.int64]) -> None:
+    ego = ego_box(0.0, 0.0, 1.0, 0.0)
+    for index in range(len(boxes)):
+        ignored = boxes_touch(ego, box_of(boxes, index, 0))
+        word, bit = index >> 6, 1 << (index & 63)
+        for step in range(STEPS):
+            if ignored:
+                boxes[index, step, 0] = math.nan
+            if not math.isnan(boxes[index, step, 0]):
+                bins = bins_of(box_of(boxes, index, step))
+                for bound in range(4):
+                    masks[word, step, bound, bins[bound]] |= bit
+    for word in range(len(masks)):
+        for step in range(STEPS):
+            now = masks[word, step]
+            for later in range(step + 1, min(step + LOOKAHEAD_STEPS + 1, STEPS)):
+                for bound in range(4):
+                    for position in range(_BINS):
+                        now[bound, position] |= masks[word, later, bound, position]
+            for position in range(1, _BINS):
+                for axis in range(2):
+                    now[axis, position] |= now[axis, position - 1]
+                    now[2 + axis, _BINS - 1 - position] |= now[2 + axis, _BINS - position]

@@ -1,6 +1,10 @@
 """`score` and `explain`."""
 
+import gc
 import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from ..drives.errors import InputError, counted
+from ..drives.openscene_root import TWO_STAGE_REFUSAL
 from .options import AsJson, DataSplit, OutputTable, SceneFilter
 from .terminal import print_json, printable, progress, say
 
@@ -29,7 +34,7 @@ def score(
     drives: Root = None,
     data_split: DataSplit = None,
     scene_filter: SceneFilter = None,
-    threads: Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")] = None,
+    cores: Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")] = None,
     traffic: Annotated[
         str, Option(help="Only log-replay: reactive traffic is not supported.")
     ] = "log-replay",
@@ -37,28 +42,45 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score plans by EPDMS, as NAVSIM v2.2's one-stage evaluation does."""
-    from ..drives.openscene_root import TWO_STAGE_REFUSAL
-    from ..drives.tables import check_table_path, write_table
-
     if two_stage:
         raise InputError(TWO_STAGE_REFUSAL)
     if traffic.replace("_", "-") != "log-replay":
         raise InputError("Reactive traffic is not supported. Use --traffic log-replay, or the NAVSIM devkit.")
-    check_table_path(output)
     if output.resolve() == plans.resolve():
         raise InputError(f"The scores would replace the plans in {plans}. Choose another output.")
 
-    from ..scoring.score_table import score as score_plans
+    with _lean_imports():
+        from ..drives.tables import check_table_path, write_table
+        from ..scoring.score_table import score as score_plans
 
-    with progress("Scoring plans") as report:
+    check_table_path(output)
+    with progress("Scoring scenes") as report:
         scores = score_plans(
-            drives, plans, data_split=data_split, scene_filter=scene_filter, threads=threads, progress=report
+            drives,
+            plans,
+            data_split=data_split,
+            scene_filter=scene_filter,
+            cores=cores,
+            processes=True,
+            progress=report,
         )
     write_table(scores, output)
     _summarise(scores, as_json)
     if invalid := int((~scores["valid"]).sum()):
         say(f"{counted(invalid, 'plan')} could not be scored. The column 'reason' of {output} says why.")
         raise Exit(1)
+
+
+@contextmanager
+def _lean_imports() -> Iterator[None]:
+    """Start-up costs as much as scoring 100,000 plans, so it skips idle BLAS threads and garbage passes."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _summarise(scores: "pd.DataFrame", as_json: bool) -> None:

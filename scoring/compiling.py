@@ -13,6 +13,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 logger = logging.getLogger(__name__)
@@ -28,16 +30,24 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _SOURCE_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import all that compiling needs, SciPy included: half a second on every run."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls."""
     # Numba watches only the function's own file, and would keep stale code after an edit to one that it
     # calls into. Cache files are named after the function, so the name carries the whole folder's digest.
     function.__qualname__ += f"_{_SOURCE_DIGEST}"
+    dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:
+        dispatcher._cache = _Cache(function)
+    except RuntimeError:  # Neither this folder nor the user's cache folder is writable.
         _warn_of_no_cache()
-        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+    return dispatcher
 
 
 def compiled(function: Function) -> Function:

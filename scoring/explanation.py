@@ -17,9 +17,8 @@ from ..drives.tables import TableSource
 from .drawing import draw_scene
 from .extended_comfort import Ride, extended_comfort
 from .findings import Finding, comfort_findings, rule_findings
-from .plan_table import PlanTable
+from .plan_table import BAD_SHAPE, PlanTable
 from .scene_scorer import SceneScorer
-from .score_table import BAD_SHAPE
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,35 +1,49 @@
 """A table of plans, handed out scene by scene as arrays."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from ..drives.columns import with_standard_columns
 from ..drives.errors import InputError, some_of
 from ..drives.tables import TableSource, describe, read_arrow
 
 Rows = NDArray[np.int64]
+BAD_SHAPE = "The plan is empty, or one of its poses is not [x, y, heading]."
+_ROWS_PER_READ = 16_384
+_PLANS_WORTH_STREAMING = 1024
 
 
 class PlanTable:
+    """A Parquet file with many plans a scene, each scene's rows together, is streamed."""
+
     def __init__(self, source: TableSource) -> None:
         self.where = describe(source, "plans")
-        table = read_arrow(source, "plans", ["token", "poses"])
+        self._stream = _PoseStream.open(source)
+        table = self._stream.labels if self._stream else read_arrow(source, "plans", ["token", "poses"])
         if not len(table):
             raise InputError(f"{self.where} has no rows. Give a row for each plan, with token and poses.")
-        self.labels = table.drop_columns("poses")
+        self.labels = table.select([name for name in table.column_names if name != "poses"])
         """Every column but the poses."""
         self.one_per_scene = "plan" not in table.column_names
 
         tokens = table["token"].fill_null("").combine_chunks().dictionary_encode()
         numbers = tokens.indices.to_numpy()
         self._order = np.argsort(numbers, kind="stable")
-        self._poses = _checked(table["poses"], self.where)
-        if (np.diff(numbers) < 0).any():
-            self._poses = self._poses.take(self._order)
+        grouped = bool((np.diff(numbers) >= 0).all())
+        if self._stream and not (grouped and len(table) >= _PLANS_WORTH_STREAMING * len(tokens.dictionary)):
+            self._stream, table = None, read_arrow(source, "plans")
+        if not self._stream:
+            poses = _checked(table["poses"], self.where)
+            self._poses = poses if grouped else poses.take(self._order)
         stops = np.cumsum(np.bincount(numbers)).tolist()
         self.spans = dict(zip(tokens.dictionary.to_pylist(), map(slice, [0, *stops], stops), strict=False))
         """By token, where its rows lie once rows are grouped by token."""
@@ -44,6 +58,11 @@ class PlanTable:
         return len(self.labels)
 
     @property
+    def is_streamed(self) -> bool:
+        """If so, `arrays` must be asked for tokens in the order of `spans`."""
+        return self._stream is not None
+
+    @property
     def log_names(self) -> set[str] | None:
         """The logs that hold the tokens, if every row says."""
         if "log_name" in self.labels.column_names and not self.labels["log_name"].null_count:
@@ -55,8 +74,8 @@ class PlanTable:
 
     def arrays(self, token: str) -> Iterator[tuple[Rows, NDArray[Any]]]:
         """Row numbers with their (P, n, 3) plans, for each n. Rows of any other shape are left out."""
-        rows, start = self.rows(token), 0
-        for plans in self._poses[self.spans[token]].chunks:
+        rows, span, start = self.rows(token), self.spans[token], 0
+        for plans in self._stream.read(span) if self._stream else self._poses[span].chunks:
             lengths = _lengths(plans)
             misshapen = _lengths(plans.flatten()) != 3
             if misshapen.any():
@@ -68,11 +87,45 @@ class PlanTable:
             start += len(plans)
 
 
+class _PoseStream:
+    def __init__(self, path: Path, file: pq.ParquetFile) -> None:
+        others = [
+            name for name in file.schema_arrow.names if name != "poses" and not name.startswith("__index_")
+        ]
+        self.labels = with_standard_columns(file.read(others), {}, str(path))
+        self._path = path
+        self._batches = file.iter_batches(_ROWS_PER_READ, columns=["poses"], use_threads=False)
+        self._batch, self._first_row = pa.array([]), 0
+
+    @classmethod
+    def open(cls, source: TableSource) -> "_PoseStream | None":
+        """None for whatever `read_arrow` should read, or refuse, instead."""
+        if isinstance(source, str | os.PathLike) and Path(source).suffix == ".parquet":
+            with suppress(pa.ArrowException, OSError):
+                file = pq.ParquetFile(source, buffer_size=2**20, pre_buffer=False)
+                if {"token", "plan", "poses"} <= set(file.schema_arrow.names):
+                    return cls(Path(source), file)
+        return None
+
+    def read(self, span: slice) -> Iterator[pa.Array]:
+        row = span.start
+        while row < span.stop:
+            while row >= self._first_row + len(self._batch):
+                self._first_row += len(self._batch)
+                try:
+                    self._batch = _checked(next(self._batches)["poses"], str(self._path))
+                except (pa.ArrowException, OSError) as error:
+                    raise InputError(f"Cannot read {self._path}: {error}. Export it again.") from error
+            part = self._batch[row - self._first_row : span.stop - self._first_row]
+            row += len(part)
+            yield part
+
+
 def _lengths(lists: pa.Array) -> NDArray[np.int32]:
     return pc.list_value_length(lists).fill_null(0).to_numpy(zero_copy_only=False, writable=True)
 
 
-def _checked(poses: pa.ChunkedArray, where: str) -> pa.ChunkedArray:
+def _checked(poses: Any, where: str) -> Any:
     kind, depth = poses.type, 0
     while hasattr(kind, "value_field"):
         kind, depth = kind.value_type, depth + 1

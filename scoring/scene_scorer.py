@@ -87,7 +87,7 @@ class SceneScorer:
                 poses[~valid[part]] = 0.0
                 verdicts[part] = judge(self.world, poses, workspace)
 
-        workers = min(threads or _usable_cores(), len(calls))
+        workers = min(threads or usable_cores(), len(calls))
         if workers > 1:
             with ThreadPoolExecutor(workers) as pool:
                 list(pool.map(work, range(workers)))
@@ -145,5 +145,5 @@ def _are_valid(poses: Floats) -> NDArray[np.bool_]:
     return np.abs(poses).max(axis=(1, 2)) <= _LARGEST_VALUE
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

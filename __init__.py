@@ -1,1 +1,55 @@
-"""Find out what is in your drives, and which clips to train on next."""
+"""Find out what is in your drives, and which clips to train on next.
+
+Each name is imported on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .captioning.job import caption as caption
+    from .clustering.assignment import Assignment as Assignment
+    from .clustering.assignment import assign as assign
+    from .clustering.discovery import cluster as cluster
+    from .clustering.domains import Domains as Domains
+    from .clustering.keywords import keywords as keywords
+    from .drives.clips import clips as clips
+    from .drives.errors import InputError as InputError
+    from .drives.splits import split as split
+    from .drives.tables import read_table as read_table
+    from .drives.tables import write_table as write_table
+    from .selection.pilot_folder import Pilots as Pilots
+    from .selection.pilots import pilot as pilot
+    from .selection.selector import Selection as Selection
+    from .selection.selector import select as select
+    from .workflow.report import report as report
+
+_MODULES = {
+    "caption": "captioning.job",
+    "Assignment": "clustering.assignment",
+    "assign": "clustering.assignment",
+    "cluster": "clustering.discovery",
+    "Domains": "clustering.domains",
+    "keywords": "clustering.keywords",
+    "clips": "drives.clips",
+    "InputError": "drives.errors",
+    "split": "drives.splits",
+    "read_table": "drives.tables",
+    "write_table": "drives.tables",
+    "Pilots": "selection.pilot_folder",
+    "pilot": "selection.pilots",
+    "Selection": "selection.selector",
+    "select": "selection.selector",
+    "report": "workflow.report",
+}
+__all__ = list(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})

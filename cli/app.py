@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import typer
 
 from ..drives.errors import InputError
+from . import demo, domains, footage, score, selection
 from .terminal import say, show_library_messages
 
 app = typer.Typer(
@@ -23,18 +24,39 @@ def _start() -> None:
     show_library_messages()
 
 
-try:
-    from . import score as _score
+for command in (
+    demo.demo,
+    footage.clips,
+    footage.caption,
+    domains.cluster,
+    domains.keywords,
+    domains.rename,
+    domains.merge,
+    domains.assign,
+    domains.report,
+    footage.split,
+    score.score,
+    score.explain,
+    selection.pilot,
+    selection.select,
+):
+    app.command()(command)
 
-    app.command()(_score.score)
-    app.command()(_score.explain)
-except (ImportError, AttributeError):
-    pass
+
+def _with_lists_joined(arguments: Sequence[str]) -> list[str]:
+    """`--sizes 100 250` as `--sizes 100,250`, since an option can take only a fixed number of values."""
+    joined: list[str] = []
+    for argument in arguments:
+        if joined[-2:-1] and joined[-2] in selection.NUMBER_LISTS and argument.strip(",").isdecimal():
+            joined[-1] += f",{argument}"
+        else:
+            joined.append(argument)
+    return joined
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="drivemosaic")
+        app(_with_lists_joined(sys.argv[1:] if arguments is None else arguments), prog_name="drivemosaic")
     except InputError as error:
         say(f"Error: {error}")
         sys.exit(2)

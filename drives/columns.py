@@ -18,7 +18,7 @@ TEXT_COLUMNS = frozenset(
     {"clip_id", "drive_id", "token", "domain", "run", "source", "log_name", "split", "data_split", "city"}
 )
 NUMBER_COLUMNS = frozenset({"start_s", "end_s", "fps", "novelty"})
-LIST_COLUMNS = frozenset({"tokens", "poses", "features"})
+LIST_COLUMNS = frozenset({"tokens", "poses", "features", "embedding"})
 _OTHER_KNOWN = frozenset({"caption", "clips", "score", "seed", "rank", "valid", "plan", *SUB_SCORES})
 _KNOWN = TEXT_COLUMNS | NUMBER_COLUMNS | LIST_COLUMNS | _OTHER_KNOWN
 

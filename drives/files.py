@@ -15,9 +15,9 @@ from .errors import InputError
 StrPath = str | os.PathLike[str]
 
 
-def open_text(path: Path) -> TextIO:
+def open_text(path: Path, errors: str = "strict") -> TextIO:
     opener = gzip.open if path.suffix == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig")
+    return opener(path, "rt", encoding="utf-8-sig", errors=errors)
 
 
 def check_writable(path: Path) -> None:

@@ -26,6 +26,11 @@ def labels(table: pd.DataFrame, column: str, where: str) -> pd.Series:
     return pa.table([text], [column]).to_pandas()[column].set_axis(table.index)
 
 
+def id_hashes(ids: pd.Series) -> NDArray[np.uint64]:
+    """Random-looking numbers that are the same on every run, for orders that ignore the rows' order."""
+    return pd.util.hash_array(ids.to_numpy(object), categorize=False)
+
+
 def require_filled(table: pd.DataFrame, column: str, where: str) -> None:
     blank = np.flatnonzero(table[column].isna())
     if len(blank):
@@ -50,6 +55,6 @@ def one_row_each(table: pd.DataFrame, key: str, must_agree: Sequence[str], where
             f"{where} repeats {counted(len(conflicts), key)} with a different "
             f"{' or '.join(must_agree)}: {some_of(conflicts)}. Keep one row for each {key}."
         )
-    unique = table.drop_duplicates(key, ignore_index=True)
+    unique = table.drop_duplicates(key)
     logger.warning(f"Dropped {counted(len(table) - len(unique), 'duplicate row')} of {where}.")
     return unique

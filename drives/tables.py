@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,7 +22,7 @@ from .json_lines import column_of, read_json_lines, write_json_lines
 if TYPE_CHECKING:
     import pandas as pd
 
-TableSource: TypeAlias = "pd.DataFrame | StrPath"
+TableSource: TypeAlias = Union["pd.DataFrame", StrPath]
 
 _EXTENSIONS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 _COLUMN_FLAGS = {"clip_id": "--id-column", "caption": "--caption-column", "score": "--score-column"}

@@ -1,0 +1,162 @@
+"""The batch job: caption every clip that has no caption yet."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from ..drives.clip_root import drive_path
+from ..drives.clips import clips as list_clips
+from ..drives.errors import InputError, counted
+from ..drives.files import StrPath
+from ..drives.footage import FootageError
+from ..drives.tables import TableSource
+from .backends import Settings, choose_settings, start_captioner
+from .frames import Frames, sample_frames
+from .store import CaptionStore, Row
+
+logger = logging.getLogger(__name__)
+
+_SAME_FOOTAGE = ("fingerprint", "start_s", "end_s", "fps")
+
+
+def caption(
+    drives: StrPath | Sequence[StrPath],
+    output: StrPath | None = None,
+    *,
+    backend: str | None = None,
+    model: str | None = None,
+    prompt: str | None = None,
+    frames: int | None = None,
+    batch_size: int | None = None,
+    fps: float | None = None,
+    data_split: str | None = None,
+    scene_filter: StrPath | None = None,
+    metadata: TableSource | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> pd.DataFrame:
+    """Cut drives into clips and caption them with a VLM. The result has the clips' columns and `caption`.
+
+    With `output`, captions are saved as they arrive, clips captioned there before are not captioned again,
+    and the result is that whole table. Drives and clips that fail are left out, logged, and listed with
+    their reasons in the result's `attrs["failed"]`.
+    """
+    settings = choose_settings(backend, model, prompt, frames, batch_size)
+    store = None if output is None else CaptionStore(Path(output))
+    with store.locked() if store else nullcontext():
+        earlier = store.load() if store else None
+        if earlier is not None:
+            _refuse_other_settings(earlier, settings, str(output))
+        clips = list_clips(
+            drives,
+            fps=fps,
+            data_split=data_split,
+            scene_filter=scene_filter,
+            metadata=metadata,
+            earlier=earlier,
+        )
+        failed: dict[str, str] = clips.attrs.pop("failed")
+        kept = clips.iloc[:0] if earlier is None else _still_true(earlier, clips)
+        waiting = clips[~clips["clip_id"].isin(kept["clip_id"])].to_dict("records")
+        logger.info(f"{counted(len(waiting), 'clip')} to caption, {len(clips) - len(waiting):,} done before.")
+
+        new: list[Row] = []
+        for done, rows in _captioned(waiting, settings, failed):
+            new += rows
+            if store:
+                store.append(rows)
+            if on_progress:
+                on_progress(done, len(waiting))
+        parts = [part for part in (kept, pd.DataFrame(new)) if not part.empty]
+        captions = pd.concat(parts or [clips.iloc[:0].assign(caption="")], ignore_index=True)
+        captions = captions.sort_values(["drive_id", "source", "start_s"], ignore_index=True)
+        if store and parts:
+            store.save(captions)
+    captions.attrs["failed"] = failed
+    return captions
+
+
+def _recorded(settings: Settings) -> dict[str, str]:
+    return {"model": settings.model, "prompt": settings.prompt, "frames": str(settings.sampling.frames)}
+
+
+def _refuse_other_settings(earlier: pd.DataFrame, settings: Settings, where: str) -> None:
+    for name, value in _recorded(settings).items():
+        if name not in earlier:
+            raise InputError(f"{where} holds captions that `caption` did not write. Choose a new output.")
+        if len(others := earlier[name][earlier[name].astype(str) != value]):
+            raise InputError(
+                f"{where} was captioned with --{name} {others.iloc[0]!r}, and this run would use {value!r}. "
+                "Such captions do not cluster together. Use the same setting, or a new output."
+            )
+
+
+def _still_true(earlier: pd.DataFrame, clips: pd.DataFrame) -> pd.DataFrame:
+    """Earlier captions whose footage is unchanged, with today's paths and metadata."""
+    earlier, listed = earlier.set_index("clip_id"), clips.set_index("clip_id")
+    both = earlier.index.intersection(listed.index)
+    compared = [name for name in _SAME_FOOTAGE if name in earlier and name in listed]
+    before, now = earlier.loc[both, compared], listed.loc[both, compared]
+    unchanged = both[((before == now) | (before.isna() & now.isna())).all(axis=1).to_numpy()]
+
+    others = earlier.drop(both)
+    if "root" in others and "root" in listed and listed["root"].notna().any():
+        root = Path(listed["root"].dropna().iloc[0])
+        others = others[~(others["drive_id"].isin(listed["drive_id"]) & others["root"].notna())]
+        moved = others["root"].notna()
+        others.loc[moved, "source"] = [str(drive_path(name, root)) for name in others["drive_id"][moved]]
+        others.loc[moved, "root"] = str(root)
+    if outdated := len(earlier) - len(unchanged) - len(others):
+        logger.warning(f"The footage of {counted(outdated, 'clip')} has changed since it was captioned.")
+    refreshed = listed.loc[unchanged].combine_first(earlier.loc[unchanged])
+    return pd.concat([others, refreshed]).rename_axis("clip_id").reset_index()
+
+
+def _captioned(
+    clips: list[Row], settings: Settings, failed: dict[str, str]
+) -> Iterator[tuple[int, list[Row]]]:
+    """For each batch, the number of clips dealt with so far and the rows of those that got a caption."""
+    if not clips:
+        return
+    captioner = start_captioner(settings)
+
+    def read(clip: Row) -> Frames | Exception:
+        try:
+            return sample_frames(clip, settings.sampling)
+        except FootageError as error:
+            return error
+
+    batches = [
+        clips[start : start + settings.batch_size] for start in range(0, len(clips), settings.batch_size)
+    ]
+    done = 0
+    with ThreadPoolExecutor(os.cpu_count()) as decoders:
+        upcoming = decoders.map(read, batches[0])
+        for batch, next_batch in zip(batches, [*batches[1:], []], strict=True):
+            footage, upcoming = list(upcoming), decoders.map(read, next_batch)
+            readable = [frames for frames in footage if isinstance(frames, Frames)]
+            answers = iter(captioner.describe(readable) if readable else [])
+            stamp = _recorded(settings) | {"captioned_at": datetime.now(UTC).isoformat(timespec="seconds")}
+            rows: list[Row] = []
+            for clip, frames in zip(batch, footage, strict=True):
+                answer = next(answers) if isinstance(frames, Frames) else frames
+                if isinstance(answer, str) and (text := _whole_sentences(answer)):
+                    rows.append(clip | {"caption": text} | stamp)
+                else:
+                    failed[clip["clip_id"]] = str(answer).strip() or "the model gave an empty answer"
+                    logger.warning(f"No caption for {clip['clip_id']}: {failed[clip['clip_id']]}.")
+            done += len(batch)
+            yield done, rows
+
+
+def _whole_sentences(answer: str) -> str:
+    """One line, without the few words of a sentence that the token limit cut off."""
+    text = " ".join(answer.split())
+    whole = re.sub(r"(?<=[.!?]) [^.!?]*[^.!?\"')\]}]$", "", text)
+    return whole if 2 * len(whole) > len(text) else text

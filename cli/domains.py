@@ -1,0 +1,202 @@
+"""The commands that make and show domains."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from . import options
+from .outputs import check_output
+from .terminal import print_json, print_table, printable, progress, say
+
+if TYPE_CHECKING:
+    from ..clustering.domains import Domains
+
+Embeddings = Annotated[
+    Path | None,
+    Option(help="Your own embeddings: a .npy in the captions' order, or a table with clip_id and embedding."),
+]
+_EXAMPLE_CHARACTERS = 260
+
+
+def cluster(
+    captions: options.Captions,
+    output: options.OutputFolder,
+    k: Annotated[
+        str | None, Option("--k", "-k", metavar="N|auto", help="How many domains. Default: 6.")
+    ] = None,
+    features: Annotated[Literal["tfidf", "mpnet"], Option(help="How captions become vectors.")] = "tfidf",
+    recipe: Annotated[Literal["stable", "paper"], Option(help="paper is MOSAIC as published.")] = "stable",
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Partition by a column such as city, or by location.")
+    ] = None,
+    seed: options.Seed = 0,
+    metadata: options.Metadata = None,
+    embeddings: Embeddings = None,
+    model: Annotated[
+        str | None, Option(help="A sentence-transformers model to use instead of mpnet.")
+    ] = None,
+    id_column: options.IdColumn = "clip_id",
+    caption_column: options.CaptionColumn = "caption",
+) -> None:
+    """Discover domains in captions, or partition clips by place."""
+    from ..clustering.discovery import cluster as find_domains
+    from ..drives.files import check_writable
+
+    check_writable(output / "domains.json")
+    with progress("Embedding") as on_progress:
+        domains = find_domains(
+            captions,
+            k=k,
+            features=features,
+            recipe=recipe,
+            by=by,
+            seed=seed,
+            metadata=metadata,
+            embeddings=embeddings,
+            model=model,
+            id_column=id_column,
+            caption_column=caption_column,
+            on_progress=on_progress,
+        )
+    domains.save(output)
+    if domains.stability:
+        chosen = domains.settings["k"]
+        rows = [
+            (
+                row["k"],
+                f"{row['agreement']:.2f}",
+                f"{row['weakest_domain']:.2f}",
+                "chosen" * (row["k"] == chosen),
+            )
+            for row in domains.stability
+        ]
+        print_table(["k", "Agreement of refits (ARI)", "Weakest domain (Jaccard)", ""], rows)
+        print()
+    _print_domains(domains)
+
+
+def _print_domains(domains: Domains) -> None:
+    rows = [
+        (profile.domain, f"{profile.size:,}", ", ".join(profile.keywords[:8])) for profile in domains.profiles
+    ]
+    print_table(["Domain", "Clips", "Keywords"], rows)
+
+
+def keywords(
+    domains: options.DomainsFolder,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Break each domain down by this column.")] = None,
+    metadata: options.Metadata = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show each domain's size, keywords and typical captions."""
+    from ..clustering.keywords import keywords as summarise
+
+    summary = summarise(domains, by=by, metadata=metadata).to_dict("records")
+    if as_json:
+        print_json(summary)
+        return
+    total = sum(row["size"] for row in summary)
+    headers = ["Domain", *([by] if by else []), "Keywords", "Typical caption"]
+    print_table(headers, [_keyword_cells(row, total) for row in summary], ruled=True)
+
+
+def _keyword_cells(row: dict[Any, Any], total: int) -> list[str]:
+    from textwrap import shorten
+
+    facts = [row["domain"], f"{row['size']:,} clips ({row['size'] / total:.0%})"]
+    facts += [f"{row['drives']:,} drives"] if row["drives"] else []
+    shares = [f"{count / row['size']:.0%} {value}" for value, count in row.get("breakdown", {}).items()]
+    shares[5:] = [f"and {len(shares) - 5:,} more"] if len(shares) > 5 else []
+    example = shorten(row["examples"][0], _EXAMPLE_CHARACTERS, placeholder=" ...") if row["examples"] else ""
+    return ["\n".join(facts), *(["\n".join(shares)] if shares else []), ", ".join(row["keywords"]), example]
+
+
+def assign(
+    domains: options.DomainsFolder,
+    captions: options.Captions,
+    output: options.OutputTable,
+    update: Annotated[bool, Option("--update", help="Also add the new clips to the domains' pool.")] = False,
+    metadata: options.Metadata = None,
+    embeddings: Embeddings = None,
+    id_column: options.IdColumn = "clip_id",
+    caption_column: options.CaptionColumn = "caption",
+    as_json: options.AsJson = False,
+) -> None:
+    """Put new clips into existing domains, and say what is new about them."""
+    from ..clustering.assignment import assign as assign_clips
+    from ..drives.tables import write_table
+
+    check_output(output, domains, captions, metadata, embeddings)
+    with progress("Embedding") as on_progress:
+        assignment = assign_clips(
+            domains,
+            captions,
+            metadata=metadata,
+            embeddings=embeddings,
+            id_column=id_column,
+            caption_column=caption_column,
+            on_progress=on_progress,
+        )
+    write_table(assignment.table, output)
+    if update:
+        assignment.updated().save(domains)
+        say(f"Added the new clips to {domains}.")
+    summary = assignment.to_dict()
+    if as_json:
+        print_json(summary)
+        return
+    if summary["unseen"]:
+        rows = [
+            (
+                row["domain"],
+                f"{row['clips']:,}",
+                f"{row['share']:.0%}",
+                f"{row['pool_share']:.0%}",
+                f"{row['novel']:,}",
+            )
+            for row in summary["domains"]
+        ]
+        print_table(["Domain", "New clips", "Share of new", "Share of pool", "Novel"], rows)
+        print()
+    print(printable("\n".join(assignment.findings())))
+
+
+def rename(
+    domains: options.DomainsFolder,
+    domain: Annotated[str, Argument(help="The domain's name now.")],
+    name: Annotated[str, Argument(help="Its new name.")],
+) -> None:
+    """Rename a domain. Its pilots follow."""
+    from ..clustering.domains import Domains
+
+    renamed = Domains.load(domains).rename(domain, name)
+    renamed.save(domains)
+    _print_domains(renamed)
+
+
+def merge(
+    domains: options.DomainsFolder,
+    names: Annotated[list[str], Argument(metavar="DOMAIN...", help="The domains to make one.")],
+    name: Annotated[str | None, Option(help="The merged domain's name. Default: that of the first.")] = None,
+) -> None:
+    """Merge domains. Pilots made before no longer apply."""
+    from ..clustering.domains import Domains
+
+    merged = Domains.load(domains).merge(names, name)
+    merged.save(domains)
+    _print_domains(merged)
+
+
+def report(
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="A domains folder, or a run folder with domains/ in it.")
+    ],
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: DIR/report.html.")] = None,
+) -> None:
+    """Write one offline HTML page: a map of the clips, a card for each domain, and search."""
+    from ..workflow.report import report as write_report
+
+    print(write_report(folder, output))

@@ -1,0 +1,32 @@
+"""Checks that keep a command's output from destroying something else."""
+
+from pathlib import Path
+
+from ..drives.errors import InputError
+
+
+def check_output(output: Path, *inputs: Path | None) -> None:
+    """Refuse an output table that cannot be written, or that is one of the command's inputs."""
+    from ..drives.tables import check_table_path
+
+    check_table_path(output)
+    if not output.exists():
+        return
+    for source in filter(None, inputs):
+        own_files = [source / name for name in ("domains.parquet", "pilots.csv")]
+        if any(file.exists() and file.samefile(output) for file in (source, *own_files)):
+            raise InputError(
+                f"The output {output} is also an input, and would be lost. Choose another output."
+            )
+
+
+def earlier_output(output: Path, what: str, telling_column: str) -> Path | None:
+    """`output` if it holds this command's earlier result, whose ids or splits the new one keeps."""
+    from ..drives.tables import read_arrow
+
+    if not output.exists() or not output.stat().st_size:
+        return None
+    columns = read_arrow(output, f"earlier {what}").column_names
+    if "caption" in columns:
+        raise InputError(f"{output} holds captions, which would be lost. Write the {what} to another file.")
+    return output if {"clip_id", telling_column} <= set(columns) else None

@@ -1,0 +1,164 @@
+"""Put new clips into existing domains, and sum up what is new about them."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..drives.errors import InputError, counted, some_of
+from ..drives.files import StrPath
+from ..drives.tables import TableSource
+from .caption_fit import embeddings_of
+from .caption_model import CaptionModel
+from .captions import read_captions
+from .discovery import labelled
+from .domains import Domains, as_domains, profiles_of
+from .embeddings import EmbeddingSource
+from .geography import ColumnModel, LocationModel
+from .profiles import describe_groups
+
+logger = logging.getLogger(__name__)
+
+NOVEL = 1.0
+"""A clip whose `novelty` is at least this fits no domain."""
+_MODELS = {model.__name__: model for model in (CaptionModel, ColumnModel, LocationModel)}
+_STANDARD_ERRORS, _LEAST_EXCESS = 2.0, 0.25
+
+
+@dataclass(frozen=True, repr=False)
+class Assignment:
+    table: pd.DataFrame
+    """A row a clip: `clip_id`, `domain`, `novelty`, and the clip's own columns."""
+    summary: pd.DataFrame
+    """A row a domain, over the clips that were not in the pool: `clips`, `share`, `pool_share`, `novel`."""
+    more_of: list[str]
+    """The domains that the unseen clips clearly hold more of than the pool."""
+    novel_keywords: list[str]
+    """What sets the novel clips apart from the pool."""
+    novel_examples: list[str]
+    _before: Domains
+
+    def updated(self) -> Domains:
+        """The domains with the unseen clips added to the pool. Nothing is refitted or renamed."""
+        pool = self._before.table
+        unseen = self.table[_is_unseen(self.table, pool)]
+        if unseen.empty:
+            return self._before
+        table = pd.concat([pool[~pool["clip_id"].isin(unseen["clip_id"])], unseen], ignore_index=True)
+        return replace(self._before, table=table, profiles=profiles_of(table))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `assign --json` prints."""
+        return {
+            "clips": len(self.table),
+            "unseen": int(self.summary["clips"].sum()),
+            "novel": int(self.summary["novel"].sum()),
+            "domains": self.summary.to_dict("records"),
+            "more_of": self.more_of,
+            "novel_keywords": self.novel_keywords,
+            "novel_examples": self.novel_examples,
+        }
+
+    def findings(self) -> list[str]:
+        """The summary in sentences."""
+        unseen, novel = int(self.summary["clips"].sum()), int(self.summary["novel"].sum())
+        lines = [f"Assigned {counted(len(self.table), 'clip')}, {unseen:,} of them new to the pool."]
+        if self.more_of:
+            lines.append(f"The new clips hold more of: {', '.join(self.more_of)}.")
+        elif unseen:
+            lines.append("The new clips hold no domain in a clearly larger share than the pool.")
+        if novel:
+            about = f": {', '.join(self.novel_keywords)}" if self.novel_keywords else ""
+            lines.append(f"Novel, fitting no domain: {counted(novel, 'clip')} ({novel / unseen:.0%}){about}.")
+        return lines
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.findings(), self.summary.round(3).to_string(index=False)])
+
+
+def assign(
+    domains: Domains | StrPath,
+    captions: TableSource,
+    *,
+    metadata: TableSource | None = None,
+    embeddings: EmbeddingSource | None = None,
+    id_column: str = "clip_id",
+    caption_column: str = "caption",
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Assignment:
+    """Give each clip the nearest saved domain. `novelty` is 0 for a typical clip, 1 or more for a misfit."""
+    domains = as_domains(domains)
+    fields = dict(domains.model)
+    model = _MODELS[fields.pop("kind")](**fields)
+    clips, source_rows = read_captions(
+        captions, isinstance(model, CaptionModel), metadata, id_column, caption_column
+    )
+    embedded = isinstance(model, CaptionModel) and model.features == "embeddings"
+    if embeddings is not None and not embedded:
+        raise InputError("These domains were not found from embeddings. Leave out --embeddings.")
+    if isinstance(model, CaptionModel):
+        _warn_of_other_captioner(clips, domains.table)
+        vectors = embeddings_of(clips, source_rows, embeddings, model.embedding_model, on_progress)
+        width = model.directions.shape[1]
+        if embedded and (vectors is None or vectors.shape[1] != width):
+            raise InputError(
+                f"These domains were found from embeddings of {width} numbers. "
+                "Give --embeddings from the same model for the new clips."
+            )
+        placed = model.place(clips, vectors)
+    elif isinstance(model, ColumnModel):
+        known, model = len(model.values), model.including(clips)
+        fields = {"kind": domains.model["kind"], **asdict(model)}
+        domains = replace(domains, model=fields, names=[*domains.names, *model.values[known:]])
+        placed = model.place(clips)
+        placed["novelty"] = (placed["cluster"] >= known).astype(float)
+    else:
+        placed = model.place(clips)
+    return _summed_up(labelled(clips, placed, domains.names), domains)
+
+
+def _is_unseen(table: pd.DataFrame, pool: pd.DataFrame) -> NDArray[np.bool_]:
+    """A clip that had no usable caption is new once it has one."""
+    return (~table["clip_id"].isin(pool["clip_id"][pool["domain"].notna()])).to_numpy()
+
+
+def _summed_up(table: pd.DataFrame, domains: Domains) -> Assignment:
+    unseen = table[_is_unseen(table, domains.table)].dropna(subset="domain")
+    novel = unseen[unseen["novelty"] >= NOVEL]
+    pool = pd.Series({profile.domain: profile.size for profile in domains.profiles})
+    counts = {"pool": pool, "clips": unseen["domain"].value_counts(), "novel": novel["domain"].value_counts()}
+    summary = pd.concat(counts, axis=1).fillna(0).astype(int).rename_axis("domain").reset_index()
+    share, pool_share = summary["clips"] / max(len(unseen), 1), summary["pool"] / summary["pool"].sum()
+    summary = summary.assign(share=share, pool_share=pool_share)[
+        ["domain", "clips", "share", "pool_share", "novel"]
+    ]
+    error = np.sqrt(pool_share * (1 - pool_share) / max(len(unseen), 1))
+    # A novel clip lands in some domain, but is no sign that there is more of that domain.
+    excess = (summary["clips"] - summary["novel"]) / max(len(unseen), 1) - pool_share
+    more = (excess > _STANDARD_ERRORS * error) & (excess > _LEAST_EXCESS * pool_share)
+    more_of = summary["domain"][excess[more].sort_values(ascending=False).index].tolist()
+
+    keywords, examples = [], []
+    if len(novel) and "caption" in novel and "caption" in domains.table:
+        both = pd.concat([novel, domains.table], ignore_index=True)
+        groups = (np.arange(len(both)) >= len(novel)).astype(np.intp)
+        (keywords, _), (typical, _) = describe_groups(both, groups, 2)
+        examples = both["caption"].iloc[typical].tolist()
+    return Assignment(table, summary, more_of, keywords, examples, domains)
+
+
+def _warn_of_other_captioner(clips: pd.DataFrame, pool: pd.DataFrame) -> None:
+    for column in ("model", "prompt"):
+        if (
+            column in clips
+            and column in pool
+            and (others := set(clips[column].dropna().unique()) - set(pool[column].unique()))
+        ):
+            logger.warning(
+                f"These captions come from another {column} than the pool's ({some_of(others)}). "
+                "Their wording alone may make them novel, or move them to another domain."
+            )

@@ -1,0 +1,125 @@
+"""Fit the caption model: our recipe, and the published one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from ..drives.errors import InputError, counted
+from ..drives.splits import drive_ids
+from .caption_model import CaptionModel, has_letters
+from .captions import Rows, caption_text, shuffled
+from .embeddings import EmbeddingSource, embed, given_embeddings
+from .features import learn_paper_terms, learn_words
+from .kmeans import Floats, Vectors, distinct_count, k_means, main_axes, project
+from .stability import MOST_AUTO_K, stability_by_k, steadiest_k
+
+_MOST_DRAWN, _MOST_FITTED, _MOST_COPIES = 60_000, 20_000, 20
+
+
+def embeddings_of(
+    clips: pd.DataFrame,
+    source_rows: int,
+    given: EmbeddingSource | None,
+    model: str | None,
+    on_progress: Callable[[int, int], None] | None,
+) -> Floats | None:
+    """The user's embeddings, else the model's with zeros for captions without words, else None."""
+    if given is not None:
+        return given_embeddings(given, clips["clip_id"], source_rows)
+    if model is None:
+        return None
+    usable = has_letters(caption_text(clips, slice(None)))
+    if not usable.any():
+        raise _no_words()
+    vectors = embed(clips["caption"][usable].tolist(), model, on_progress)
+    embeddings = np.zeros((len(clips), vectors.shape[1]), np.float32)
+    embeddings[usable] = vectors
+    return embeddings
+
+
+# These matrices are too small to gain from threads, which stall badly on a busy machine.
+@threadpool_limits.wrap(limits=1, user_api="blas")
+def fit_stable(
+    clips: pd.DataFrame, embeddings: Floats | None, k: int | None, seed: int
+) -> tuple[CaptionModel, pd.DataFrame | None]:
+    """Our recipe, on a sample. Without `k`, it is chosen, and the evidence is returned too."""
+    rows = _fitted_rows(clips, embeddings)
+    model = CaptionModel("embeddings")
+    if embeddings is None:
+        vocabulary, idf = learn_words(caption_text(clips, rows))
+        model = CaptionModel("words", vocabulary=vocabulary, idf=idf)
+    rows, vectors, held = _usable(model, clips, embeddings, rows)
+
+    mean, axes = main_axes(vectors, k or MOST_AUTO_K)
+    points = project(vectors, mean, axes)
+    distinct = _require_distinct(distinct_count(points), k or 2)
+    evidence = None
+    if k is None:
+        drives = pd.factorize(drive_ids(clips).iloc[rows])[0]
+        evidence = stability_by_k(vectors, drives, min(MOST_AUTO_K, distinct), seed)
+        k = steadiest_k(evidence)
+    return replace(model, mean=mean, axes=axes).with_centres(
+        k_means(points, k, seed), vectors, held
+    ), evidence
+
+
+def _fitted_rows(clips: pd.DataFrame, embeddings: Floats | None) -> Rows:
+    """A fair sample, but with few copies of any one caption: a parked car must not bend the domains."""
+    rows = shuffled(clips)[:_MOST_DRAWN]
+    if embeddings is None:
+        rows = rows[has_letters(caption_text(clips, rows))]
+        same = pd.factorize(clips["caption"].iloc[rows])[0]
+    else:
+        same = pd.factorize(_sketch(embeddings[rows], embeddings.shape[1])[:, 0].round(9))[0]
+    allowed = np.minimum(np.sqrt(np.bincount(same)), _MOST_COPIES)[same]
+    return rows[pd.Series(same).groupby(same).cumcount().to_numpy() < allowed][:_MOST_FITTED]
+
+
+def _sketch(vectors: Vectors, width: int) -> Floats:
+    """A few numbers a row, equal only for equal rows."""
+    return vectors @ np.random.default_rng(0).standard_normal((width, 4))
+
+
+def fit_paper(clips: pd.DataFrame, embeddings: Floats | None, k: int, seed: int) -> CaptionModel:
+    """TF-IDF of the top 1,024 unigrams and bigrams, or the embeddings, then k-means once on all clips."""
+    from sklearn.cluster import KMeans
+
+    model = CaptionModel("embeddings")
+    if embeddings is None:
+        vocabulary, idf = learn_paper_terms(caption_text(clips, slice(None)))
+        model = CaptionModel("paper_terms", vocabulary=vocabulary, idf=idf)
+    _, vectors, held = _usable(model, clips, embeddings, np.arange(len(clips)))
+    width = len(model.vocabulary) if embeddings is None else embeddings.shape[1]
+    _require_distinct(distinct_count(_sketch(vectors, width)), k)
+    return model.with_centres(KMeans(k, random_state=seed).fit(vectors).cluster_centers_, vectors, held)
+
+
+def _usable(
+    model: CaptionModel, clips: pd.DataFrame, embeddings: Floats | None, rows: Rows
+) -> tuple[Rows, Vectors, Floats]:
+    if embeddings is None and not model.vocabulary:
+        raise _no_words()
+    vectors, held = model.vectors(clips, embeddings, rows)
+    usable = np.flatnonzero(held > 0)
+    if not len(usable):
+        raise _no_words()
+    return rows[usable], vectors[usable], held[usable]
+
+
+def _no_words() -> InputError:
+    return InputError(
+        "The captions have no usable words: they are empty, or hold only numbers, common words and words "
+        "that hardly recur. Check --caption-column, or caption the clips again."
+    )
+
+
+def _require_distinct(distinct: int, k: int) -> int:
+    if distinct < k:
+        raise InputError(
+            f"There {'is' if distinct == 1 else 'are'} only {counted(distinct, 'distinct caption')}, "
+            f"too few for {k} domains. Lower --k, or caption more drives."
+        )
+    return distinct

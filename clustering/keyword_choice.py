@@ -1,0 +1,140 @@
+"""Pick the words and phrases that set each group of captions apart from the others."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+
+KEYWORDS, _LEAST_KEYWORDS = 10, 8
+_CANDIDATES = 400
+_DENIALS = ("no", "not")
+_MOST_SHARED_WORDS = 2
+_VAGUE = frozenset(
+    {
+        "recent",
+        "ongoing",
+        "impending",
+        "large",
+        "small",
+        "tall",
+        "low",
+        "high",
+        "limited",
+        "mix",
+        "row",
+        "says",
+    }
+    | {
+        "reads",
+        "away",
+        "facing",
+        "casting",
+        "marked",
+        "double",
+        "solid",
+        "separated",
+        "separating",
+        "divided",
+    }
+)
+# A word that is mostly part of one phrase is shown as that phrase: "traffic lights", not "lights".
+_HEAD_SHARE, _MODIFIER_SHARE = 0.6, 0.85
+
+
+def choose_keywords(terms: Sequence[str], shares: Floats, sizes: Floats, sampled: Floats) -> list[list[str]]:
+    """`shares` is (groups, terms), measured on `sampled` of each group's `sizes` captions.
+
+    Groups take turns to pick their best term. A word goes to one group only, unless one denies it or a
+    group would be left with too few keywords.
+    """
+    elsewhere = (sizes @ shares - sizes[:, None] * shares) / np.maximum(sizes.sum() - sizes, 1)[:, None]
+    # A share counts for less the fewer captions it was seen in.
+    floor = 0.01 + 1 / sampled[:, None]
+    scores = shares * np.log((shares + floor) / (elsewhere + floor))
+    ranked = [_ranked(terms, *group) for group in zip(scores, shares, strict=True)]
+    leads = (scores >= scores.max(axis=0)) & (scores > 0)
+    strongest_first: list[int] = np.argsort(-scores.max(axis=1), kind="stable").tolist()
+
+    picker = _Picker(len(ranked))
+    stages = [(KEYWORDS, True, True), (_LEAST_KEYWORDS, False, True), (_LEAST_KEYWORDS, False, False)]
+    for wanted, leading_only, exclusive in stages:
+        queues = [
+            iter([term for term in order if leads[group, term] or not leading_only])
+            for group, order in enumerate(ranked)
+        ]
+        for turn in range(wanted):
+            for group in strongest_first:
+                if len(picker.keywords[group]) <= turn:
+                    any(picker.take(group, terms[term], exclusive) for term in queues[group])
+    return picker.keywords
+
+
+def _ranked(terms: Sequence[str], scores: Floats, shares: Floats) -> list[int]:
+    present = np.flatnonzero(shares > 0)
+    best = present[np.argsort(-scores[present], kind="stable")[:_CANDIDATES]].tolist()
+    worth = {term: float(scores[term]) for term in best}
+    index = {terms[term]: term for term in best}
+    for phrase in best:
+        denial, words = _parsed(terms[phrase])
+        for word, enough in [(words[-1], _HEAD_SHARE), *([] if denial else [(words[0], _MODIFIER_SHARE)])]:
+            part = index.get(f"{denial} {word}".strip(), phrase)
+            if part != phrase and shares[phrase] >= enough * shares[part]:
+                worth[phrase] = max(worth[phrase], float(scores[part]))
+                # "no lights" would misreport "no traffic lights".
+                if denial:
+                    worth.pop(part, None)
+    return sorted(
+        worth, key=lambda term: (_is_vague(terms[term]), -worth[term], -terms[term].count(" "), terms[term])
+    )
+
+
+def _is_vague(term: str) -> bool:
+    """Says little unless a noun follows it."""
+    last = term.rpartition(" ")[2]
+    return last in _VAGUE or last.endswith("ly")
+
+
+class _Picker:
+    def __init__(self, groups: int) -> None:
+        self.keywords: list[list[str]] = [[] for _ in range(groups)]
+        self._stems: list[set[str]] = [set() for _ in range(groups)]
+        self._owners: dict[str, dict[int, str]] = defaultdict(dict)
+        self._shared: set[str] = set()
+
+    def take(self, group: int, term: str, exclusive: bool) -> bool:
+        denial, words = _parsed(term)
+        stems = {_stem(word) for word in words}
+        if any(_related(stem, own) for stem in stems for own in self._stems[group]):
+            return False
+        marks = stems | ({denial} if denial else set())
+        shared = {mark for mark in marks if self._owners[mark].keys() - {group}}
+        same_sense = any(denial in self._owners[stem].values() for stem in stems)
+        if exclusive and shared and (same_sense or len(self._shared | shared) > _MOST_SHARED_WORDS):
+            return False
+        self.keywords[group].append(term)
+        self._stems[group] |= stems
+        self._shared |= shared
+        for mark in marks:
+            self._owners[mark][group] = denial
+        return True
+
+
+def _parsed(term: str) -> tuple[str, list[str]]:
+    first, *rest = term.split()
+    return (first, rest) if first in _DENIALS and rest else ("", [first, *rest])
+
+
+@cache
+def _stem(word: str) -> str:
+    """Enough to see that `clouds` and `cloudy`, or `parked` and `parking`, are one word."""
+    return re.sub(r"(?<=\w{3})(ies|ing|ed|es|time|ness|[sye])$", "", word.partition("-")[2] or word)
+
+
+def _related(first: str, second: str) -> bool:
+    short, long = sorted((first, second), key=len)
+    return short == long or (len(short) >= 4 and (long.startswith(short) or long.endswith(short)))

@@ -1,0 +1,88 @@
+"""k-means that finds the same answer from any seed: few dimensions, and many starts run side by side."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import eigh
+from scipy.sparse import csr_array
+
+from .embeddings import unit_rows
+
+Floats = NDArray[np.floating]
+Vectors = csr_array | Floats
+
+_LEAST_AXES = 16
+_STARTS, _FINALISTS = 64, 6
+_POINTS_FOR_STARTS = 4000
+_EARLY_STEPS, _MOST_STEPS = 20, 200
+
+
+def main_axes(vectors: Vectors, k: int) -> tuple[Floats, Floats]:
+    """The mean (features,) and principal axes (features, axes). Stronger axes count for more."""
+    count, width = vectors.shape or (0, 0)
+    mean = np.asarray(vectors.mean(axis=0), np.float64)
+    products = vectors.T @ vectors
+    covariance = (products.toarray() if isinstance(products, csr_array) else products) / count - np.outer(
+        mean, mean
+    )
+    variances, axes = eigh(covariance, subset_by_index=(max(width - max(_LEAST_AXES, k + 4), 0), width - 1))
+    # An axis's sign is arbitrary, so fix it for the sake of what is stored.
+    signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+    return mean, (axes * signs * np.maximum(variances, 0) ** 0.25)[:, ::-1]
+
+
+def project(vectors: Vectors, mean: Floats, axes: Floats) -> Floats:
+    return unit_rows(vectors @ axes - mean @ axes)
+
+
+def nearest(points: Vectors, centres: Floats) -> NDArray[np.intp]:
+    return np.argmax(points @ centres.T - (centres**2).sum(axis=1) / 2, axis=1)
+
+
+def k_means(points: Floats, k: int, seed: int, starts: int = _STARTS) -> Floats:
+    """The best centres (k, dimensions) of many starts. `points` must be in random order."""
+    random = np.random.default_rng(seed)
+    points = points.astype(np.float32)
+    # Distinct points too, so that every start can find k of them among a mass of duplicates.
+    distinct = np.unique(points, axis=0, return_index=True)[1]
+    some = points[np.union1d(np.arange(min(len(points), _POINTS_FOR_STARTS)), distinct[:k])]
+    centres, cost = _lloyd(some, _spread_starts(some, k, starts, random), _EARLY_STEPS)
+    centres, cost = _lloyd(points, centres[np.argsort(cost)[:_FINALISTS]], _MOST_STEPS)
+    return centres[cost.argmin()].astype(np.float64)
+
+
+def _spread_starts(points: Floats, k: int, starts: int, random: np.random.Generator) -> Floats:
+    """k-means++ for every start at once: (starts, k, dimensions)."""
+    lengths = (points**2).sum(axis=1)
+    chosen = [random.integers(len(points), size=starts)]
+    distances = np.full((starts, len(points)), np.inf, np.float32)
+    for _ in range(1, k):
+        latest = lengths[chosen[-1], None] + lengths - 2 * points[chosen[-1]] @ points.T
+        distances = np.minimum(distances, np.maximum(latest, 0))
+        running = distances.cumsum(axis=1)
+        chosen.append((running >= random.random((starts, 1)) * running[:, -1:]).argmax(axis=1))
+    return points[np.stack(chosen, axis=1)]
+
+
+def _lloyd(points: Floats, centres: Floats, steps: int) -> tuple[Floats, Floats]:
+    """Improve every start's centres together. Returns them, and each start's cost up to a constant."""
+    starts, k, _ = centres.shape
+    with_ones = np.column_stack([points, np.ones(len(points), np.float32)])
+    cost = np.zeros(starts)
+    moving = np.arange(starts)
+    for _ in range(steps):
+        now = centres[moving]
+        planes = np.concatenate([now, -(now**2).sum(axis=2, keepdims=True) / 2], axis=2)
+        closeness = (planes.reshape(len(now) * k, -1) @ with_ones.T).reshape(len(now), k, -1)
+        best = closeness.max(axis=1, keepdims=True)
+        cost[moving] = -best.sum(axis=(1, 2), dtype=np.float64)
+        members = np.equal(closeness, best, out=closeness, casting="unsafe")
+        sums = (members.reshape(len(now) * k, -1) @ with_ones).reshape(len(now), k, -1)
+        centres[moving] = np.where(sums[..., -1:] > 0, sums[..., :-1] / np.maximum(sums[..., -1:], 1), now)
+        moving = moving[np.abs(centres[moving] - now).max(axis=(1, 2)) > 1e-6]
+        if not len(moving):
+            break
+    return centres, cost
+
+
+def distinct_count(points: Floats) -> int:
+    return len(np.unique(points.round(5) + 0.0, axis=0))

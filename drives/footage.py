@@ -1,0 +1,136 @@
+"""Drives on disk: video files and folders of frames."""
+
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import counted, some_of
+
+logger = logging.getLogger(__name__)
+
+VIDEO_EXTENSIONS = (".mp4", ".mov", ".mkv", ".avi", ".ts", ".mts", ".m2ts", ".m4v", ".webm", ".mpg", ".mpeg")
+IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+ASSUMED_FPS = 10.0
+
+_SYSTEM_FOLDERS = ("@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information")
+# Seconds since 1970 with milli-, micro- or nanoseconds, as nuScenes, Argoverse and ROS name their frames.
+_UNIX_TIME = re.compile(r"(?<!\d)(1\d{9})\.?((?:\d{3}){1,3})\.\w+$")
+_FINGERPRINT_BYTES = 1 << 16
+
+
+class FootageError(Exception):
+    """One drive or clip cannot be read. The others go on."""
+
+
+def _is_visible(name: str, extensions: tuple[str, ...]) -> bool:
+    return not name.startswith(".") and name.lower().endswith(extensions)
+
+
+def find_drives(folder: Path, unreadable: dict[str, str]) -> list[Path]:
+    """Every video and frame folder at or below `folder`. Folders that cannot be listed go to `unreadable`."""
+    drives: list[Path] = []
+    with_thumbnails: list[str] = []
+    visited: set[str] = set()
+
+    def note(error: OSError) -> None:
+        unreadable[str(error.filename)] = str(error.strerror)
+
+    for parent, folders, files in os.walk(folder, followlinks=True, onerror=note):
+        real = os.path.realpath(parent)
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SYSTEM_FOLDERS)
+        videos = [Path(parent, name) for name in sorted(files) if _is_visible(name, VIDEO_EXTENSIONS)]
+        drives += videos
+        if any(_is_visible(name, IMAGE_EXTENSIONS) for name in files):
+            if videos:
+                with_thumbnails.append(parent)
+            else:
+                drives.append(Path(parent))
+    if with_thumbnails:
+        logger.info(
+            f"Passed over the images beside the videos of {counted(len(with_thumbnails), 'folder')} "
+            f"({some_of(with_thumbnails)}). Frames need a folder of their own."
+        )
+    return drives
+
+
+def frame_names(folder: Path) -> list[str]:
+    """The folder's images, with `2.jpg` before `10.jpg`."""
+
+    def natural(name: str) -> list[str | int]:
+        return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+    return sorted(
+        (entry.name for entry in os.scandir(folder) if _is_visible(entry.name, IMAGE_EXTENSIONS)), key=natural
+    )
+
+
+def times_in_names(names: Sequence[str]) -> NDArray[np.float64] | None:
+    """Seconds from the earliest frame, if every name ends in a Unix time."""
+    stamps = [_UNIX_TIME.search(name) for name in names]
+    if not all(stamps):
+        return None
+    nanoseconds = np.array([int(stamp[1] + stamp[2].ljust(9, "0")) for stamp in stamps if stamp])
+    return (nanoseconds - nanoseconds.min()) / 1e9
+
+
+def timed_frames(folder: Path, fps: float | None) -> list[tuple[float, Path]]:
+    """(seconds, image) in time order. Without `fps`, the times are those in the names."""
+    names = frame_names(folder)
+    times = np.arange(len(names)) / fps if fps else times_in_names(names)
+    if times is None:
+        raise FootageError("its frames' names no longer hold their times")
+    return sorted(zip(times.tolist(), (folder / name for name in names), strict=True))
+
+
+def video_seconds(path: Path) -> float:
+    """The length of the picture, which a sound track may outlast."""
+    import av
+    from av.error import FFmpegError
+
+    try:
+        with av.open(str(path), metadata_errors="ignore") as container:
+            if not container.streams.video:
+                raise FootageError("it has no video stream")
+            stream = container.streams.video[0]
+            ticks = stream.duration
+            if not ticks:
+                if container.duration:
+                    container.seek(container.duration)
+                ends = [p.pts + (p.duration or 0) for p in container.demux(stream) if p.pts is not None]
+                ticks = max(ends, default=0) - (stream.start_time or 0)
+            if ticks <= 0 or stream.time_base is None:
+                raise FootageError("it has no timed frames")
+            return float(ticks * stream.time_base)
+    except FFmpegError as error:
+        raise FootageError(f"it is not a readable video ({error.strerror})") from error
+
+
+def fingerprint(drive: Path) -> str:
+    """Tell one recording from another, wherever it lies, by sampling its bytes.
+
+    Name and size are not enough: dashcams reuse names and write files of one fixed size.
+    """
+    digest = hashlib.blake2b(digest_size=8)
+    files = [drive]
+    if drive.is_dir():
+        names = frame_names(drive)
+        digest.update(os.fsencode("/".join(names)))
+        files = [drive / name for name in names[:1] + names[len(names) // 2 :][:1] + names[-1:]]
+    for file in files:
+        size = file.stat().st_size
+        digest.update(str(size).encode())
+        with file.open("rb") as content:
+            for offset in (0, size // 2, max(size - _FINGERPRINT_BYTES, 0)):
+                content.seek(offset)
+                digest.update(content.read(_FINGERPRINT_BYTES))
+    return digest.hexdigest()

@@ -1,0 +1,90 @@
+"""Collect the result files that trainers leave beside the pilots' clip lists."""
+
+import logging
+from functools import reduce
+from pathlib import Path
+
+import pandas as pd
+
+from ..drives.epdms_formula import SUB_SCORES
+from ..drives.errors import InputError, counted, some_of
+from ..drives.files import open_text
+from ..drives.rows import numbers
+from ..drives.scores import read_scores
+from ..drives.tables import read_table, table_format
+
+logger = logging.getLogger(__name__)
+
+CLIP_LIST = "clips.csv"
+_LONGEST_NUMBER = 64
+
+
+def collect_results(table: pd.DataFrame, folder: Path, score_column: str) -> pd.DataFrame:
+    """Fill in scores from result files, and name each file in `result`. Scores typed by hand stay."""
+    table = table.assign(
+        result=table["result"].astype("str") if "result" in table else pd.Series(dtype="str")
+    )
+    from_file = table["score"].isna() | table["result"].notna()
+    files = {run: file for run in table["run"][from_file].dropna() if (file := _result_file(folder / run))}
+    results = {run: _read_result(file, score_column) for run, file in files.items()}
+    for run, scores in _on_shared_scenes(results).items():
+        rows = from_file & (table["run"] == run)
+        table.loc[rows, "result"] = files[run].relative_to(folder).as_posix()
+        for name, value in scores.items():
+            table[name] = numbers(table, name, str(folder)) if name in table else float("nan")
+            table.loc[rows, name] = value
+    return table
+
+
+def _result_file(folder: Path) -> Path | None:
+    """`result.*`, or else the only table or text file beside the clip list."""
+    files = [
+        file
+        for file in sorted(folder.glob("[!.]*"))
+        if file.is_file() and file.stat().st_size and file.name != CLIP_LIST
+    ]
+    named = [file for file in files if file.name.partition(".")[0].lower() == "result"]
+    found = named or [file for file in files if table_format(file) or file.suffix.lower() == ".txt"]
+    if len(found) > 1:
+        raise InputError(
+            f"{folder} has several files that may be its result: {some_of(file.name for file in found)}. "
+            "Name the right one result.csv or result.txt."
+        )
+    return found[0] if found else None
+
+
+def _read_result(file: Path, score_column: str) -> pd.DataFrame:
+    """A row for each scene, indexed by its id, or a single row with the total."""
+    if table_format(file) != ".parquet":
+        with open_text(file, errors="replace") as text:
+            top = text.read(_LONGEST_NUMBER)
+        if (len(top.split()) == 1 and top.strip()[0] in "+-.0123456789") or not table_format(file):
+            return pd.DataFrame({"score": numbers(pd.DataFrame({"score": [top]}), "score", str(file))})
+    table = read_table(file, "result", ["score"], {"score": score_column})
+    if len(table) == 1 and not {"token", "clip_id"} & set(table):
+        return pd.DataFrame({"score": numbers(table, "score", str(file))})
+    scenes = read_scores(file, score_column)
+    if scenes.attrs["total"] is not None:
+        return pd.DataFrame({"score": [scenes.attrs["total"]]})
+    measures = [name for name in ("score", *SUB_SCORES) if name in scenes]
+    return scenes.groupby("token" if "token" in scenes else "clip_id")[measures].mean()
+
+
+def _on_shared_scenes(results: dict[str, pd.DataFrame]) -> dict[str, dict[str, float]]:
+    """Average each result over the scenes that all have, or a missing hard scene would pass for a gain."""
+    by_scene = {run: scenes for run, scenes in results.items() if scenes.index.name}
+    if by_scene:
+        shared = reduce(pd.Index.intersection, (scenes.index for scenes in by_scene.values()))
+        most = max(len(scenes) for scenes in by_scene.values())
+        if 2 * len(shared) < most:
+            smallest = min(by_scene, key=lambda run: len(by_scene[run]))
+            raise InputError(
+                f"The pilots' results share only {len(shared):,} of {most:,} scenes; {smallest} has "
+                f"{len(by_scene[smallest]):,}. Score every pilot on the same validation set."
+            )
+        if len(shared) < most:
+            logger.warning(
+                f"The pilots are compared on the {counted(len(shared), 'scene')} that all of them have."
+            )
+        results = results | {run: scenes.loc[shared] for run, scenes in by_scene.items()}
+    return {run: {str(name): mean for name, mean in scenes.mean().items()} for run, scenes in results.items()}

@@ -1,0 +1,138 @@
+"""Design the pilots: which clips each small training adds."""
+
+import logging
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from ..drives.domain_table import PILOT_SIZES, DomainsSource, read_domain_table
+from ..drives.errors import InputError, some_of
+from ..drives.files import StrPath, check_writable
+from ..drives.rows import numbers
+from ..drives.tables import TableSource
+from .pilot_folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
+from .pilot_results import CLIP_LIST
+from .pool import Exclusions, pool_of
+from .ranking import RankingRule, picked, ranked, with_scores
+
+logger = logging.getLogger(__name__)
+
+_BASE = "base"
+_COLUMNS = ["run", "domain", "clips", "seed", "score"]
+_SAME_SCORE = 1e-6
+_MOST_PILOTS = 10_000
+
+
+def pilot(
+    domains: DomainsSource,
+    output: StrPath | None = None,
+    *,
+    scores: TableSource | None = None,
+    sizes: Sequence[int] | None = None,
+    seeds: Sequence[int] | None = None,
+    splits: TableSource | None = None,
+    exclude: Exclusions = (),
+    id_column: str = "clip_id",
+    score_column: str = "score",
+    lower_is_better: bool = False,
+) -> Pilots:
+    """Plan a training for each domain, size and seed, and one of the base set alone for each seed.
+
+    A pilot takes its domain's hardest clips by `scores`, or varied clips without them. Where `output`
+    already holds pilots, they are kept, results that have arrived are collected, and new sizes or seeds
+    are added.
+    """
+    if min(sizes or [1]) < 1 or min(seeds or [0]) < 0:
+        raise InputError("Pilot sizes must be at least 1 and seeds at least 0, such as --sizes 100 250.")
+    clips = read_domain_table(domains, id_column)
+    if scores is not None:
+        clips = with_scores(clips, scores, score_column, id_column)
+    rule = RankingRule(scores is not None, lower_is_better, score_column)
+    pilots = _earlier_pilots(Path(output), clips) if output is not None else None
+    if pilots is None:
+        sizes, seeds = sizes or PILOT_SIZES, seeds or [0]
+        pilots = Pilots(pd.DataFrame(columns=_COLUMNS), {}, rule, list(sizes), list(seeds), clips)
+    elif scores is not None:
+        _refuse_other_ranking(pilots, rule, clips)
+    elif pilots.rule.by_score:
+        clips = pilots.scored(clips)
+    pool = pool_of(clips, splits, exclude)
+    pilots.check_drawn_from(pool, clips)
+    if sizes or seeds:
+        pilots = _with_runs(pilots, pool, sizes or pilots.sizes, seeds or pilots.seeds)
+    pilots = replace(
+        pilots, made_for=clips[["clip_id", "domain", *(["score"] if pilots.rule.by_score else [])]]
+    )
+    if output is not None:
+        pilots.save(output)
+    return pilots
+
+
+def _earlier_pilots(folder: Path, clips: pd.DataFrame) -> Pilots | None:
+    check_writable(folder / PILOTS_TABLE)
+    if (folder / PILOTS_MANIFEST).exists() and (folder / PILOTS_TABLE).exists():
+        return Pilots.load(folder).following(clips)
+    if (folder / PILOTS_TABLE).exists() or any(folder.glob(f"*/{CLIP_LIST}")):
+        raise InputError(f"{folder} holds parts of other pilots. Choose a new folder, or empty this one.")
+    return None
+
+
+def _refuse_other_ranking(pilots: Pilots, rule: RankingRule, clips: pd.DataFrame) -> None:
+    if pilots.rule.by_score and rule.lower_is_better <= pilots.rule.lower_is_better:
+        changed = (pilots.scored(clips)["score"] - clips["score"]).abs() > _SAME_SCORE
+        if not changed.any():
+            return
+    raise InputError(
+        f"The pilots in this folder took {pilots.rule}, and these scores would rank the clips differently. "
+        "Choose a new folder, or leave out --scores to keep the folder's ranking."
+    )
+
+
+def _with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: Sequence[int]) -> Pilots:
+    ranking = ranked(pool, pilots.rule)
+    if len(ranking) * len(sizes) * len(seeds) > _MOST_PILOTS:
+        raise InputError(
+            f"{len(ranking):,} domains would need more than {_MOST_PILOTS:,} pilots. "
+            "Use fewer domains, sizes or seeds."
+        )
+    if small := [domain for domain, order in ranking.items() if len(order) < max(sizes)]:
+        logger.warning(
+            f"Shrank the pilots of {some_of(small, 6)}: the pool has under {max(sizes):,} such clips."
+        )
+    if len({*sizes, *pilots.sizes}) < 2:
+        logger.warning("`select` needs two sizes to fit a curve. Add another with --sizes.")
+
+    wanted = [(_BASE, 0, seed) for seed in seeds]
+    for domain, order in ranking.items():
+        shrink = min(1, len(order) / max(sizes))
+        wanted += [(domain, max(1, round(size * shrink)), seed) for size in sorted(sizes) for seed in seeds]
+    table = pilots.table
+    table_seeds = numbers(table, "seed", PILOTS_TABLE) if "seed" in table else [0] * len(table)
+    planned = set(
+        zip(table["domain"].where(table["clips"] > 0, _BASE), table["clips"], table_seeds, strict=True)
+    )
+    lists, rows = dict(pilots.clip_lists), []
+    for domain, size, seed in dict.fromkeys(pilot for pilot in wanted if pilot not in planned):
+        run = _run_name(domain, size, seed, lists)
+        lists[run] = picked(pool, ranking[domain][:size] if size else [])
+        rows.append((run, domain, size, seed, float("nan")))
+    parts = [part for part in (table, pd.DataFrame(rows, columns=_COLUMNS)) if not part.empty]
+    return replace(
+        pilots,
+        table=pd.concat(parts, ignore_index=True),
+        clip_lists=lists,
+        sizes=sorted({*sizes, *pilots.sizes}),
+        seeds=sorted({*seeds, *pilots.seeds}),
+    )
+
+
+def _run_name(domain: str, size: int, seed: int, taken: Collection[str]) -> str:
+    """A folder name that is safe on every file system and in every shell."""
+    slug = re.sub(r"[^a-z0-9]+", "-", domain.lower())[:40].strip("-") or "domain"
+    name = f"{slug}-{size}-seed{seed}" if size else f"{_BASE}-seed{seed}"
+    while name in taken:
+        name = f"{name}-b"
+    return name

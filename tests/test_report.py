@@ -1,0 +1,83 @@
+import shutil
+
+import pandas as pd
+import pytest
+from made_up import captions, clock_video
+from playwright.sync_api import expect, sync_playwright
+
+import drivemosaic as dm
+
+MARKUP = '</script><img src=x onerror="document.title=1"><b>{{ 7*7 }}</b>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def opened(browser):
+    """Open a report offline. The test fails on any script error or request."""
+    page, problems = browser.new_context(offline=True).new_page(), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("request", lambda request: request.url.startswith("http") and problems.append(request.url))
+
+    def open_report(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield open_report
+    assert not problems
+
+
+def test_the_page_has_a_map_cards_cities_and_search(opened, run, tmp_path):
+    dm.cluster(captions(), k=4).save(tmp_path / "domains")
+    run("report", tmp_path)
+    page = opened(tmp_path / "report.html")
+    expect(page.locator("#map .point")).to_have_count(240)
+    expect(page.locator(".card")).to_have_count(4)
+    expect(page.locator("#cities tr").nth(1).locator("td")).to_have_text(["75%", "25%"])
+
+    both = captions()["caption"].str.contains("puddles") & captions()["caption"].str.contains("wipers")
+    page.fill("#search", "Puddles wipers")
+    expect(page.locator("#count")).to_have_text(f"{both.sum()} of 240 clips")
+    page.fill("#search", "")
+    page.locator("#legend button").first.click()
+    expect(page.locator("#count")).to_have_text("60 of 240 clips")
+
+
+def test_captions_ids_and_names_stay_text(opened, tmp_path):
+    table = captions(each=10)
+    table = table.assign(caption=MARKUP + table["caption"], clip_id=MARKUP + table["clip_id"], city=MARKUP)
+    page = opened(dm.report(dm.cluster(table, by="city"), tmp_path / "r.html"))
+    spot = page.locator("#map .point").last.bounding_box()
+    page.mouse.move(spot["x"] + spot["width"] / 2, spot["y"] + spot["height"] / 2)
+    for part in ("#results li", ".card h3", ".card .caption", "#legend button", "#cities"):
+        expect(page.locator(part).first).to_contain_text(MARKUP)
+    expect(page.locator("img, b")).to_have_count(0)
+
+
+def test_cards_show_thumbnails_where_the_footage_is(opened, tmp_path):
+    for name in ("kept", "gone"):
+        clock_video(tmp_path / f"{name}.mp4", 30)
+    clips = dm.clips(tmp_path).assign(caption=captions()["caption"][:6])
+    (tmp_path / "gone.mp4").unlink()
+    page = opened(dm.report(dm.cluster(clips, by="drive_id"), tmp_path / "r.html"))
+    assert (
+        page.locator(".card img").evaluate_all("images => images.map(image => image.naturalWidth)")
+        == [64] * 3
+    )
+
+
+def test_a_large_pool_is_sampled_and_keeps_its_smallest_domain(opened, tmp_path):
+    table = pd.DataFrame({"clip_id": range(200_000), "city": ["big"] * 199_995 + ["tiny"] * 5})
+    page = opened(dm.report(dm.cluster(table, by="city"), tmp_path / "r.html"))
+    expect(page.locator("header")).to_contain_text("cover a sample of 6,0")
+    page.get_by_role("button", name="tiny").click()
+    expect(page.locator("#results li")).to_have_count(5)
+    assert (tmp_path / "r.html").stat().st_size < 1_000_000

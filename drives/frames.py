@@ -55,7 +55,7 @@ class Frame:
     @cached_property
     def dynamics(self) -> Floats:
         """v_x, v_y, a_x, a_y in the ego frame, rounded to float32 as NAVSIM rounds them."""
-        return self._numbers("ego_dynamic_state", 4).astype(np.float32).astype(np.float64)
+        return self._numbers("ego_dynamic_state", 4, limit=1e3).astype(np.float32).astype(np.float64)
 
     @property
     def driving_command(self) -> Floats:
@@ -101,12 +101,12 @@ class Frame:
         name = ((self.record.get("cams") or {}).get(camera) or {}).get("data_path")
         return path if name and (path := self._sensor_folder / name).is_file() else None
 
-    def _numbers(self, key: str, count: int) -> Floats:
+    def _numbers(self, key: str, count: int, limit: float = 1e9) -> Floats:
         try:
             values = np.asarray(self.record[key], float).reshape(count)
         except (KeyError, TypeError, ValueError) as error:
             raise self._damaged(key) from error
-        if not np.isfinite(values).all():
+        if not (np.abs(values) < limit).all():
             raise self._damaged(key)
         return values
 

@@ -66,7 +66,9 @@ class RoadMap:
         self.block_index = {block.id: index for index, block in reversed(list(enumerate(blocks)))}
         self.connector_index = {lane.id: index for index, lane in enumerate(lanes) if lane.is_connector}
         self._blocks_by_kind = [
-            shapely.STRtree([block.polygon if block.is_connector == kind else None for block in blocks])
+            shapely.STRtree(
+                np.array([each.polygon if each.is_connector == kind else None for each in blocks])
+            )
             for kind in (False, True)
         ]
         self._intersections = shapely.STRtree(intersections)

@@ -1,9 +1,10 @@
 """The rules about other road users: at-fault collisions and time to collision."""
 
 import math
+from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
 from .cells import Cells
@@ -16,6 +17,7 @@ from .vehicle import AXLE_TO_CENTRE, HALF_LENGTH, STEP_SECONDS, STEPS
 EXCUSED, STOPPED_OBJECT, FRONT_CONTACT, OUT_OF_LANE = range(4)
 _AHEAD = math.cos(math.radians(30))
 _BEHIND = -_AHEAD
+_lowest_bit: Any = numbers.trailing_zeros
 
 
 @inlined
@@ -53,9 +55,9 @@ def check_collisions(
         for word in range(len(excused)):
             candidates = nearby(traffic, word, step, bins) & ~excused[word]
             while candidates:
-                bit = trailing_zeros(candidates)
+                bit = _lowest_bit(candidates)
                 candidates ^= 1 << bit
-                index = 64 * word + bit
+                index: int = 64 * word + bit
                 other = box_of(traffic.boxes, index, step)
                 if not boxes_touch(ego, other):
                     continue
@@ -95,9 +97,9 @@ def check_time_to_collision(
         for word in range(len(excused)):
             candidates = nearby(traffic, word, step, bins) & ~excused[word]
             while candidates:
-                bit = trailing_zeros(candidates)
+                bit = _lowest_bit(candidates)
                 candidates ^= 1 << bit
-                index = 64 * word + bit
+                index: int = 64 * word + bit
                 for ahead in range(0, LOOKAHEAD_STEPS + 1, 3):
                     other = box_of(traffic.boxes, index, step + ahead)
                     if boxes_touch(slid(ego, stride * ahead, HALF_LENGTH), other):

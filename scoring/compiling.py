@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.extending import register_jitable
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,10 @@ class _Cache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first import all that compiling needs, SciPy included: half a second on every run."""
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+        found = self._load_overload(sig, target_context)
+        if found is None:
+            _say_once(logging.INFO, "Compiling the scorer. This takes about 20 s, and happens only once.")
+        return found
 
 
 def entry_point(function: Function) -> Function:
@@ -46,12 +49,12 @@ def entry_point(function: Function) -> Function:
     try:
         dispatcher._cache = _Cache(function)
     except RuntimeError:  # Neither this folder nor the user's cache folder is writable.
-        _warn_of_no_cache()
+        _say_once(logging.WARNING, "The scorer is compiled on every run: set NUMBA_CACHE_DIR to keep it.")
     return dispatcher
 
 
 def compiled(function: Function) -> Function:
-    """Let compiled code call a function. Called from Python, it is still plain Python."""
+    """Let compiled code call a function. One that reads no record still works from Python too."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
@@ -65,7 +68,5 @@ def record_type(**fields: Any) -> np.dtype[np.void]:
 
 
 @cache
-def _warn_of_no_cache() -> None:
-    logger.warning(
-        "The scorer is compiled on every run. Set NUMBA_CACHE_DIR to a writable folder to keep it."
-    )
+def _say_once(level: int, message: str) -> None:
+    logger.log(level, message)

@@ -42,12 +42,15 @@ def filter_batch(weights: Floats, source: Floats, target: Floats, samples: int, 
     window = weights.shape[1]
     for sample in range(samples):
         first, row = _placement(window, sample, samples)
-        first = max(first, 0)  # Known not to be negative, the index needs no wrapping in the loop below.
+        totals = target[sample]
         for slot in range(count):
-            total = 0.0
-            for offset in range(window):
-                total += weights[row, offset] * source[first + offset, slot]
-            target[sample, slot] = np.rint(total * 1e8) / 1e8
+            totals[slot] = 0.0
+        for offset in range(window):
+            weight, values = weights[row, offset], source[first + offset]
+            for slot in range(count):
+                totals[slot] += weight * values[slot]
+        for slot in range(count):
+            totals[slot] = np.rint(totals[slot] * 1e8) / 1e8
 
 
 def filter_series(weights: Floats, series: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from ..drives.poses import Floats
 from .compiling import Record, compiled, inlined
 from .geometry import nearest_on_segment
-from .outlines import Outlines, edge, pack_line
+from .outlines import Outlines, edge, overlaps, pack_line
 
 
 class Path(NamedTuple):
@@ -38,13 +38,15 @@ def _squared_distance_to_bounds(run: Record, x: float, y: float) -> float:
 @compiled
 def project(path: Path, x: float, y: float) -> float:
     """The arc length of the path's nearest point; the earliest, on a tie."""
-    points, reach = path.line.points, math.inf
-    for run in path.line.runs:
-        dx, dy = points[run.first, 0] - x, points[run.first, 1] - y
+    points, runs, reach = path.line.points, path.line.runs, math.inf
+    for index in range(0, len(runs), 4):  # Any vertex bounds the distance, so a sample will do.
+        dx, dy = points[runs[index].first, 0] - x, points[runs[index].first, 1] - y
         reach = min(reach, dx * dx + dy * dy)
-    nearest, arc = math.inf, 0.0
-    for run in path.line.runs:
-        if _squared_distance_to_bounds(run, x, y) <= reach:
+    nearest, arc, margin = math.inf, 0.0, math.sqrt(reach) + 1e-6
+    for run in runs:
+        if overlaps(run, x - margin, y - margin, x + margin, y + margin) and (
+            _squared_distance_to_bounds(run, x, y) <= min(nearest, margin * margin)
+        ):
             for first in range(run.first, run.stop):
                 squared, share = nearest_on_segment(x, y, *edge(points, first))
                 if squared < nearest:

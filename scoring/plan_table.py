@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -27,6 +28,8 @@ class PlanTable:
 
     def __init__(self, source: TableSource) -> None:
         self.where = describe(source, "plans")
+        if isinstance(source, pd.DataFrame) and "poses" in source:
+            source = source.assign(poses=_nested(source["poses"].tolist()))
         self._stream = _PoseStream.open(source)
         table = self._stream.labels if self._stream else read_arrow(source, "plans", ["token", "poses"])
         if not len(table):
@@ -35,7 +38,7 @@ class PlanTable:
         """Every column but the poses."""
         self.one_per_scene = "plan" not in table.column_names
 
-        tokens = table["token"].fill_null("").combine_chunks().dictionary_encode()
+        tokens = table["token"].fill_null(pa.scalar("")).combine_chunks().dictionary_encode()
         numbers = tokens.indices.to_numpy()
         self._order = np.argsort(numbers, kind="stable")
         grouped = bool((np.diff(numbers) >= 0).all())
@@ -43,9 +46,11 @@ class PlanTable:
             self._stream, table = None, read_arrow(source, "plans")
         if not self._stream:
             poses = _checked(table["poses"], self.where)
-            self._poses = poses if grouped else poses.take(self._order)
+            self._poses: Any = poses if grouped else poses.take(self._order)
         stops = np.cumsum(np.bincount(numbers)).tolist()
-        self.spans = dict(zip(tokens.dictionary.to_pylist(), map(slice, [0, *stops], stops), strict=False))
+        self.spans = dict(
+            zip(map(str, tokens.dictionary.to_pylist()), map(slice, [0, *stops], stops), strict=False)
+        )
         """By token, where its rows lie once rows are grouped by token."""
         repeated = [token for token, span in self.spans.items() if token and span.stop - span.start > 1]
         if repeated and self.one_per_scene:
@@ -66,7 +71,7 @@ class PlanTable:
     def log_names(self) -> set[str] | None:
         """The logs that hold the tokens, if every row says."""
         if "log_name" in self.labels.column_names and not self.labels["log_name"].null_count:
-            return {name.removesuffix(".pkl") for name in self.labels["log_name"].unique().to_pylist()}
+            return {str(name).removesuffix(".pkl") for name in self.labels["log_name"].unique().to_pylist()}
         return None
 
     def rows(self, token: str) -> Rows:
@@ -102,12 +107,12 @@ class _PoseStream:
         """None for whatever `read_arrow` should read, or refuse, instead."""
         if isinstance(source, str | os.PathLike) and Path(source).suffix == ".parquet":
             with suppress(pa.ArrowException, OSError):
-                file = pq.ParquetFile(source, buffer_size=2**20, pre_buffer=False)
+                file = pq.ParquetFile(Path(source), buffer_size=2**20, pre_buffer=False)
                 if {"token", "plan", "poses"} <= set(file.schema_arrow.names):
                     return cls(Path(source), file)
         return None
 
-    def read(self, span: slice) -> Iterator[pa.Array]:
+    def read(self, span: slice) -> Iterator[Any]:
         row = span.start
         while row < span.stop:
             while row >= self._first_row + len(self._batch):
@@ -119,6 +124,15 @@ class _PoseStream:
             part = self._batch[row - self._first_row : span.stop - self._first_row]
             row += len(part)
             yield part
+
+
+def _nested(cells: list[Any]) -> Any:
+    """Arrow takes lists of lists, but not the (n, 3) arrays that a planner gives."""
+    if cells and all(isinstance(cell, np.ndarray) and cell.shape[1:] == (3,) for cell in cells):
+        poses = pa.FixedSizeListArray.from_arrays(pa.array(np.concatenate(cells).ravel()), 3)
+        offsets = pa.array(np.cumsum([0, *map(len, cells)]), pa.int64())
+        return pd.arrays.ArrowExtensionArray(pa.LargeListArray.from_arrays(offsets, poses))
+    return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
 
 
 def _lengths(lists: pa.Array) -> NDArray[np.int32]:

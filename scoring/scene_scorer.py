@@ -110,7 +110,7 @@ class SceneScorer:
 
     def follow(self, plan: ArrayLike) -> tuple[Ride, Records, Workspace]:
         """Simulate one (n, 3) plan: its motion, its verdict, and a workspace that holds it in slot 0."""
-        poses, workspace = _from_origin(_checked([plan])), make_workspace(self.world.road)
+        poses, workspace = _from_origin(_checked(np.asarray(plan)[None])), make_workspace(self.world.road)
         if not _are_valid(poses)[0]:
             raise InputError(BAD_NUMBERS)
         verdicts = judge(self.world, poses, workspace)

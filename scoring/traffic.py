@@ -51,7 +51,8 @@ def box_of(boxes: Floats, index: int, step: int) -> Box:
 
 @inlined
 def _bin(position: float) -> int:
-    return int(min(max(position, 0.0), _BINS - 1.0))
+    position = position if position > 0 else 0.0  # Unlike max, this also keeps NaN inside the table.
+    return int(position if position < _BINS - 1 else _BINS - 1.0)
 
 
 @inlined

@@ -174,3 +174,13 @@ def write_root(root, count=14, images=(), **log):
     straight_road().write(root, log.get("city", CITY))
     write_log(root, log_frames(count, **log), images=images)
     return root
+
+
+def straight_plan(speed=10.0, *, acceleration=0.0, shift=0.0, poses=8):
+    """A plan along x, which also moves `shift` metres to the left over its first 2.5 s."""
+    time = np.linspace(0, 4, poses + 1)[1:]
+    moving = np.minimum(time, -speed / acceleration) if acceleration < 0 else time
+    phase = np.pi * np.minimum(time / 2.5, 1)
+    heading = np.arctan(shift * np.pi / 5 * np.sin(phase) / (speed or 1))
+    x = speed * moving + acceleration * moving**2 / 2
+    return np.column_stack([x, shift * (1 - np.cos(phase)) / 2, heading])

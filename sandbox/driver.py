@@ -1,0 +1,100 @@
+"""How every vehicle drives, the logged one included: along its lane, slowing for bends, cars and halts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..drives.clip_length import CLIP_SECONDS
+from ..drives.poses import Floats
+from .fleet import CLIPS_PER_DRIVE
+
+STEP_SECONDS = 0.25
+TIMES = np.arange(-6, max(CLIPS_PER_DRIVE) * CLIP_SECONDS + 1, STEP_SECONDS)
+"""The simulation's clock. Traffic settles before the log starts, at 0."""
+
+_GENTLE_BRAKING, _USUAL_BRAKING, _HARDEST_BRAKING = 1.3, 2.2, 3.5
+_JERK = 2.5
+_STANDING_GAP = 2.5
+_LOOK_AHEAD_SECONDS = 1.2
+
+
+@dataclass(frozen=True)
+class Habits:
+    cruise: float
+    """m/s on a free, straight road."""
+    cornering: float
+    """Sideways m/s² accepted in a bend."""
+    headway: float
+    acceleration: float
+
+
+@dataclass(frozen=True)
+class Halt:
+    """A station that must not be passed between two times: a red light, or people crossing."""
+
+    station: float
+    start: float
+    end: float
+
+
+class Course:
+    """A line to follow, as (n, 3) poses beside each station of a spine, and the speed to do so at."""
+
+    def __init__(self, poses: Floats, habits: Habits) -> None:
+        self.poses, self.habits = poses, habits
+        steps = np.hypot(*np.diff(poses[:, :2], axis=0).T)
+        self.metres = np.append(0, np.cumsum(steps))
+        self.curvature = np.gradient(poses[:, 2], self.metres)
+        squared = np.minimum(habits.cruise**2, habits.cornering / np.maximum(abs(self.curvature), 1e-6))
+        braking = 2 * _GENTLE_BRAKING * self.metres
+        self.speeds = np.sqrt(np.minimum.accumulate((squared + braking)[::-1])[::-1] - braking)
+        self.free_seconds = np.append(0, np.cumsum(steps / self.speeds[1:]))
+
+    def metres_at(self, stations: float | Floats) -> Floats:
+        return np.asarray(np.interp(stations, np.arange(len(self.metres)), self.metres))
+
+    def stations_at(self, metres: Floats) -> Floats:
+        """NaN beyond the course's ends."""
+        return np.interp(metres, self.metres, np.arange(len(self.metres)), np.nan, np.nan)
+
+    def drive(
+        self, station: float, nose: float, ahead: Floats | None, halts: Sequence[Halt], pace: Floats
+    ) -> Floats:
+        """Metres along the course at `TIMES`, by the intelligent driver model with limited jerk.
+
+        `nose` is how far the vehicle reaches beyond its position, `ahead` where the tail of the one in front
+        is at each time, and `pace` the share of the course's speed that the driver wants at each time.
+        """
+        habits, speeds = self.habits, self.speeds[self._each_metre()].tolist()
+        lines = [(float(self.metres_at(halt.station)) - nose, halt.start, halt.end) for halt in halts]
+        tails = np.full(len(TIMES), 1e6) if ahead is None else ahead - nose
+        position, acceleration, positions = float(self.metres_at(station)), 0.0, []
+        tail_speeds = np.gradient(tails, STEP_SECONDS).tolist()
+        speed = min(speeds[int(position)] * pace[0], max(tails[0] - position, 0) / habits.headway)
+        softness = 2 * math.sqrt(habits.acceleration * _USUAL_BRAKING)
+
+        def keeping_clear(gap: float, other_speed: float) -> float:
+            wanted = _STANDING_GAP + speed * max(0, habits.headway + (speed - other_speed) / softness)
+            return habits.acceleration * (1 - (wanted / max(gap, 0.1)) ** 2)
+
+        for time, tail, tail_speed, share in zip(
+            TIMES.tolist(), tails.tolist(), tail_speeds, pace.tolist(), strict=True
+        ):
+            positions.append(position)
+            target = share * speeds[min(int(position + speed * _LOOK_AHEAD_SECONDS), len(speeds) - 1)]
+            wish = max((target - speed) / _LOOK_AHEAD_SECONDS, -_USUAL_BRAKING)
+            wish = min(wish, keeping_clear(tail - position, tail_speed))
+            for line, start, end in lines:
+                if start <= time < end and line - position > speed**2 / (2.5 * _HARDEST_BRAKING):
+                    wish = min(wish, keeping_clear(line - position, 0))
+            change = max(wish, -_HARDEST_BRAKING) - acceleration
+            acceleration += min(max(change, -_JERK * STEP_SECONDS), _JERK * STEP_SECONDS)
+            acceleration = max(acceleration, -speed / STEP_SECONDS)
+            position += (speed + acceleration * STEP_SECONDS / 2) * STEP_SECONDS
+            speed += acceleration * STEP_SECONDS
+        return np.array(positions)
+
+    def _each_metre(self) -> list[int]:
+        return np.searchsorted(self.metres, np.arange(self.metres[-1])).tolist()

@@ -1,0 +1,145 @@
+"""Lays out a city's roads. Each is a two-way road of its own, far from the others.
+
+A spine is an (n, 3) array of poses, one a metre, along the middle of a road. A station is a distance along
+it, and an offset a distance to its left. Positions are metres from the city's origin.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from ..drives.poses import Floats, out_of_frame
+from .cities import CITIES, ROAD_KINDS, City
+
+ROADS_PER_KIND = 8
+SHOULDER = 1.0
+SIDE_STREET = 40
+_ROAD_SPACING = 5000
+_KERB_RADIUS = 9
+
+
+@dataclass(frozen=True)
+class Link:
+    """What joins two stretches of road: a `junction`, a pedestrian `crossing`, or a plain `joint`."""
+
+    kind: str
+    first: int
+    last: int
+    turn: int = 0
+    """Where the road goes at a junction: 1 left, 0 straight on, -1 right."""
+
+
+@dataclass(frozen=True, eq=False)
+class Road:
+    city: City
+    kind: str
+    number: int
+    spine: Floats
+    links: list[Link]
+
+    @property
+    def speed_limit(self) -> float:
+        return self.city.speed_limits[ROAD_KINDS.index(self.kind)]
+
+    @property
+    def lanes(self) -> int:
+        """In each direction."""
+        return {"highway": self.city.street_lanes + 1, "junctions": self.city.street_lanes}.get(self.kind, 1)
+
+    def edge(self, lane: float) -> float:
+        """Distance from the spine to a lane's inner edge. Lane 0 is the innermost."""
+        return (1.0 if self.kind == "highway" else 0.0) + lane * self.city.lane_width
+
+    @property
+    def kerb(self) -> float:
+        return self.edge(self.lanes) + SHOULDER
+
+    def branch(self, link: Link, turn: int) -> Floats:
+        """The spine through a junction by `turn`, and on along `SIDE_STREET` metres."""
+        return _traced(self.spine[link.first], np.append(_through(self.city, turn), np.zeros(SIDE_STREET)))
+
+    def cross_street(self, link: Link) -> Floats:
+        """The spine across a junction, from the end of its right side street to the end of its left one."""
+        half = _junction_size(self.city) / 2
+        start = out_of_frame(self.spine[link.first], np.array([half, -half - SIDE_STREET, np.pi / 2]))
+        return _traced(start, np.zeros(round(2 * (half + SIDE_STREET))))
+
+
+def beside(spine: Floats, offset: float | Floats) -> Floats:
+    """The spine's poses, moved to their left."""
+    shifted = spine.copy()
+    shifted[..., 0] -= offset * np.sin(spine[..., 2])
+    shifted[..., 1] += offset * np.cos(spine[..., 2])
+    return shifted
+
+
+def backwards(spine: Floats) -> Floats:
+    return spine[::-1] + np.array([0, 0, np.pi])
+
+
+def poses_at(spine: Floats, stations: Floats) -> Floats:
+    """NaN beyond the spine's ends."""
+    along = np.arange(len(spine))
+    return np.stack([np.interp(stations, along, column, np.nan, np.nan) for column in spine.T], axis=-1)
+
+
+def lay_road(seed: int, city: City, number: int) -> Road:
+    """Road `number` of the city's `ROADS_PER_KIND` × 5."""
+    kind_index, column = divmod(number, ROADS_PER_KIND)
+    kind = ROAD_KINDS[kind_index]
+    random = np.random.default_rng([seed, 0, CITIES.index(city), number])
+    curvature, links = np.zeros(0), []
+    while len(curvature) < 75 * city.speed_limits[kind_index] + 300:
+        # Turning back towards the first heading keeps a road from meeting itself.
+        turned = curvature.sum()
+        way = -int(np.sign(turned)) if abs(turned) > 0.3 else int(random.choice([-1, 1]))
+        curvature = np.concatenate([curvature, *_stretch(random, city, kind, way)])
+        link = {"junctions": "junction", "crossings": "crossing"}.get(kind, "joint")
+        turn = way if link == "junction" and random.random() < 0.4 else 0
+        across = _through(city, turn) if link == "junction" else np.zeros(4)
+        links.append(Link(link, len(curvature), len(curvature) + len(across), turn))
+        curvature = np.append(curvature, across)
+    start = np.array([column * _ROAD_SPACING, kind_index * _ROAD_SPACING, random.uniform(-np.pi, np.pi)])
+    return Road(city, kind, number, _traced(start, np.append(curvature, np.zeros(60))), links)
+
+
+def _stretch(random: Generator, city: City, kind: str, way: int) -> Iterator[Floats]:
+    """The curvature of each metre between two links."""
+    if kind == "highway":
+        yield np.zeros(random.integers(100, 300))
+        yield _bend(way * random.uniform(0.05, 0.3), random.uniform(400, 900))
+    elif kind == "bends":
+        yield np.zeros(random.integers(5, 40))
+        yield _bend(way * random.uniform(0.5, 1.2), city.tightest_bend * random.uniform(1, 2))
+    elif kind == "car_park":
+        yield np.zeros(random.integers(35, 70))
+        yield _bend(way * np.pi / 2, random.uniform(10, 13))
+    elif kind == "crossings":
+        yield np.zeros(random.integers(20, 50))
+        yield _bend(way * random.uniform(0.05, 0.3), 2.5 * city.tightest_bend)
+        yield np.zeros(20)
+    else:
+        yield np.zeros(random.integers(100, 170))
+
+
+def _bend(angle: float, radius: float) -> Floats:
+    """Eases in and out, and is no tighter than `radius`."""
+    shape = np.sqrt(np.sin(np.linspace(0, np.pi, round(1.35 * abs(angle) * radius) + 2)[1:-1]))
+    return angle * shape / shape.sum()
+
+
+def _junction_size(city: City) -> int:
+    return round(2 * (city.street_lanes * city.lane_width + SHOULDER + _KERB_RADIUS))
+
+
+def _through(city: City, turn: int) -> Floats:
+    metres = round(_junction_size(city) * (np.pi / 4 if turn else 1))
+    return np.full(metres, turn * np.pi / 2 / metres)
+
+
+def _traced(start: Floats, curvature: Floats) -> Floats:
+    headings = np.append(0, np.cumsum(curvature))
+    points = np.append(0, np.cumsum(np.exp(1j * (headings[:-1] + curvature / 2))))
+    return out_of_frame(start, np.column_stack([points.real, points.imag, headings]))

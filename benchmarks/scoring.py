@@ -25,6 +25,7 @@ from drivemosaic.drives.scenes import OpenScene
 from drivemosaic.scoring.scene_scorer import score_scene
 
 PLANS = 16_384
+SINGLE_PLAN_SCENES = 400
 
 
 def write_plans(path: Path, tokens: list[str], plans: np.ndarray) -> None:
@@ -96,7 +97,11 @@ def main() -> None:
             results["densest test scenes"] = measure(scratch / "cases", densest, scratch)
         else:
             print("DRIVEMOSAIC_TEST_DATA is not set, so the test scenes are skipped.", file=sys.stderr)
-    print(pd.DataFrame(results).to_string())
+        print(pd.DataFrame(results).to_string())
+        root = scratch / "many-scenes"
+        seconds, _ = run_command(root, write_city(root, SINGLE_PLAN_SCENES, 100), vocabulary(1), scratch)
+        each = 1e3 * seconds / SINGLE_PLAN_SCENES
+        print(f"command, one plan in each of {SINGLE_PLAN_SCENES} city scenes: {each:.1f} ms a scene")
 
 
 if __name__ == "__main__":

@@ -138,9 +138,12 @@ class MapLayers:
                 lambda points: np.column_stack(to_stored(*(points + self.origin).T)),
             )
             values = [np.array([row[2 + i] for row in rows], float) for i in range(len(columns))]
-            fields = [np.array([row[0] for row in rows], int), *values]
+            fields = [np.array([row[0] for row in rows], int)]
+            for name, column in zip(columns, values, strict=True):
+                fields.append(np.nan_to_num(column).astype(int) if name.endswith("_fid") else column)
+            nulls = [None, *map(np.isnan, values)]
             options = {"layer": layer, "geometry_type": "Unknown", "crs": self.stored_crs.upper()}
-            pyogrio.raw.write(path, shapely.to_wkb(shapes), fields, ["fid", *columns], **options)
+            pyogrio.raw.write(path, shapely.to_wkb(shapes), fields, ["fid", *columns], nulls, **options)
         meta = [np.array(["projectedCoordSystem"], object), np.array([self.crs], object)]
         pyogrio.raw.write(path, None, meta, ["key", "value"], layer="meta")
         return path

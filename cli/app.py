@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import typer
 
 from ..drives.errors import InputError
-from . import demo, domains, footage, score, selection
+from . import demo, domains, footage, score, selection, train
 from .terminal import say, show_library_messages
 
 app = typer.Typer(
@@ -35,6 +35,7 @@ for command in (
     domains.assign,
     domains.report,
     footage.split,
+    train.train,
     score.score,
     score.explain,
     selection.pilot,

@@ -1,0 +1,86 @@
+"""`train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..drives.errors import counted
+from .options import DataSplit, OutputFolder, SceneFilter, Seed
+from .score import Root
+from .terminal import printable, progress
+
+Cache = Annotated[
+    Path | None, Option(help="The folder for labels and prepared inputs. Default: in your cache folder.")
+]
+
+
+def train(
+    clips: Annotated[
+        list[Path], Option(help="A table with clip_id: the clips to train on. May be repeated.")
+    ],
+    output: OutputFolder,
+    drives: Root = None,
+    split: Annotated[
+        str | None, Option(help="Which clips of a splits table: base (default), base,pool or all.")
+    ] = None,
+    base: Annotated[Path | None, Option(help="A planner to fine-tune. List its clips too.")] = None,
+    preset: Annotated[str | None, Option(help="small (default), or paper, which needs GPUs.")] = None,
+    inputs: Annotated[
+        str | None, Option(help="What the planner sees: any of cameras,image,boxes,lanes, or none.")
+    ] = None,
+    image_size: Annotated[tuple[int, int] | None, Option(help="Width and height in pixels.")] = None,
+    vocabulary: Annotated[
+        str | None, Option(help="How many trajectories to find by k-means, or a .npy of shape (K, 40, 3).")
+    ] = None,
+    backbone_weights: Annotated[Path | None, Option(help="DD3D's checkpoint, for --preset paper.")] = None,
+    recipe: Annotated[str | None, Option(help="small, or the paper's navtrain or openscene.")] = None,
+    steps: Annotated[int | None, Option(help="Optimiser steps. Default: the recipe's.")] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the clips, in place of --steps.")] = None,
+    batch_size: Annotated[int | None, Option(help="Scenes in a step, over all processes.")] = None,
+    learning_rate: Annotated[float | None, Option(help="Default: the recipe's.")] = None,
+    imitation_only: Annotated[
+        bool | None, Option("--imitation-only/--distil", help="Whether to leave out the scorer's labels.")
+    ] = None,
+    mixed_precision: Annotated[str | None, Option(help="no (default), bf16 or fp16.")] = None,
+    seed: Seed = 0,
+    cache: Cache = None,
+    data_split: DataSplit = None,
+    scene_filter: SceneFilter = None,
+) -> None:
+    """Train or fine-tune a Hydra-MDP planner. Run it again to resume."""
+    from accelerate import PartialState
+
+    from ..training import trainer
+    from ..training.planner_folder import Planner
+
+    with progress("Training") as report:
+        trainer.train(
+            drives,
+            clips,
+            output,
+            preset=preset,
+            base=base,
+            seed=seed,
+            steps=steps,
+            cache=cache,
+            data_split=data_split,
+            scene_filter=scene_filter,
+            on_progress=report,
+            split=split,
+            inputs=inputs,
+            image_size=image_size,
+            vocabulary=int(vocabulary) if vocabulary and vocabulary.isdecimal() else vocabulary,
+            backbone_weights=backbone_weights,
+            recipe=recipe,
+            epochs=epochs,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            imitation_only=imitation_only,
+            mixed_precision=mixed_precision,
+        )
+    processes, planner = PartialState(), Planner.read(output)
+    if processes.is_main_process:
+        scenes, used = (counted(planner.details[f"{noun}s"], noun) for noun in ("scene", "clip"))
+        print(f"{printable(output)}: {counted(planner.steps, 'step')} on {scenes} of {used}")
+    processes.destroy_process_group()

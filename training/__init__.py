@@ -1,0 +1,1 @@
+"""Hydra-MDP: its vocabulary, model, labels and training."""

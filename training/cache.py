@@ -1,0 +1,74 @@
+"""A folder of arrays, each named by a digest of all that it was computed from.
+
+So nothing is ever stale or rewritten, and files appear whole: processes share the folder without locks.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+from ..drives.errors import InputError
+from ..drives.files import StrPath, read_manifest, replacing, write_manifest
+
+FORMAT_VERSION = 1
+
+
+def digest(*values: object) -> str:
+    """Of JSON values."""
+    return bytes_digest(json.dumps(values, sort_keys=True).encode())
+
+
+def bytes_digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Stored(NamedTuple):
+    """An array on disk, whose rows are read as they are needed."""
+
+    path: Path
+    dtype: np.dtype[Any]
+    offset: int
+
+    def read(self, first: int = 0, count: int = -1) -> NDArray[Any]:
+        with self.path.open("rb", buffering=0) as file:
+            file.seek(self.offset + first * self.dtype.itemsize)
+            return np.frombuffer(file.read(max(count * self.dtype.itemsize, -1)), self.dtype)
+
+
+class Cache:
+    def __init__(self, folder: StrPath | None) -> None:
+        shared = Path(os.environ.get("DRIVEMOSAIC_CACHE") or user_cache_path("drivemosaic"))
+        self.folder = Path(folder) if folder else shared / "training"
+        self._release = version("drivemosaic")
+        manifest = self.folder / "cache.json"
+        if manifest.exists():
+            read_manifest(manifest, FORMAT_VERSION)
+        else:
+            write_manifest(manifest, FORMAT_VERSION, {})
+
+    def get(self, kind: str, sources: object, compute: Callable[[], NDArray[Any]]) -> Stored:
+        """The array that `compute` gives, which must follow from the JSON value `sources` alone."""
+        name = digest(self._release, sources)[:32]
+        path = self.folder / kind / name[:1] / f"{name}.npy"
+        if not path.exists():
+            array = compute()
+            with replacing(path) as draft:
+                np.save(draft, array, allow_pickle=False)
+        try:
+            mapped = np.lib.format.open_memmap(path, "r")
+        except ValueError as error:
+            raise InputError(f"{path} is damaged. Delete it, and it will be computed again.") from error
+        return Stored(path, np.dtype((mapped.dtype, mapped.shape[1:])), mapped.offset)

@@ -1,0 +1,113 @@
+"""The two sizes of the model, and the recipes that train them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ..drives.errors import InputError
+
+INPUTS = ("cameras", "image", "boxes", "lanes")
+_NAVTRAIN_BASE_CLIPS = 460
+
+
+@dataclass(frozen=True)
+class Architecture:
+    inputs: tuple[str, ...]
+    """Of `INPUTS`: three stitched cameras through VoVNet, a small front image, boxes, the lane ahead."""
+    image_size: tuple[int, int]
+    """Width and height in pixels."""
+    width: int
+    attention_heads: int
+    layers: int
+    hidden_width: int
+    """Of the feed-forward layers and the trajectory embedding."""
+    head_width: int
+    compact: bool
+    """Entries do not attend to each other, see the ego's status before the scene, and are standardised."""
+
+
+@dataclass(frozen=True)
+class ChoiceWeights:
+    """How the logarithms of the heads' outputs add up to an entry's merit."""
+
+    imitation: float
+    multipliers: tuple[float, float, float, float]
+    """NC, DAC, DDC, TLC."""
+    mixture: float
+    mixed: tuple[float, float, float]
+    """TTC, LK, EP, which are summed before the logarithm."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    batch_size: int
+    """Scenes in an optimiser step, over all processes."""
+    learning_rate: float
+    anneals: bool
+    """Warm up, then fall to zero. Otherwise the rate is constant."""
+    imitation_only: bool
+    epochs: tuple[tuple[float, int], ...] = ()
+    """Pairs of the most clips, and the epochs for that many."""
+    steps: tuple[int, int] | None = None
+    """In place of epochs: the steps of a training from scratch, and of a fine-tuning."""
+
+    def count_steps(self, clips: int, scenes: int, base_steps: int | None) -> int:
+        """A fine-tuning's length never depends on its clips, so that pilots and their control are alike."""
+        if self.steps:
+            return self.steps[base_steps is not None]
+        epochs = next(epochs for most, epochs in self.epochs if clips <= most)
+        return base_steps or self.steps_in(epochs, scenes)
+
+    def steps_in(self, epochs: int, scenes: int) -> int:
+        return math.ceil(epochs * scenes / self.batch_size)
+
+
+@dataclass(frozen=True)
+class Preset:
+    architecture: Architecture
+    vocabulary_size: int
+    recipe: str
+    choice: ChoiceWeights
+    scenes_at_once: int
+    """The most that one process holds in memory. Larger batches accumulate gradients."""
+    loader_workers: int
+
+
+RECIPES = {
+    "small": Recipe(32, 4e-3, anneals=True, imitation_only=False, steps=(600, 150)),
+    "openscene": Recipe(16 * 20, 2e-4, anneals=False, imitation_only=True, epochs=((math.inf, 40),)),
+    "navtrain": Recipe(
+        8 * 20,
+        1e-4,
+        anneals=False,
+        imitation_only=False,
+        epochs=((_NAVTRAIN_BASE_CLIPS + 800, 60), (_NAVTRAIN_BASE_CLIPS + 1600, 50), (math.inf, 45)),
+    ),
+}
+PRESETS = {
+    "small": Preset(
+        Architecture(("boxes", "lanes"), (64, 32), 48, 2, 1, 96, 16, compact=True),
+        vocabulary_size=256,
+        recipe="small",
+        choice=ChoiceWeights(0.1, (1.0, 1.0, 1.0, 1.0), 1.0, (5.0, 2.0, 5.0)),
+        scenes_at_once=64,
+        loader_workers=0,
+    ),
+    "paper": Preset(
+        Architecture(("cameras",), (2048, 512), 256, 8, 3, 1024, 1024, compact=False),
+        vocabulary_size=16_384,
+        recipe="navtrain",
+        choice=ChoiceWeights(0.03, (0.1, 0.9, 0.2, 0.1), 6.0, (7.0, 3.0, 7.0)),
+        scenes_at_once=20,
+        loader_workers=4,
+    ),
+}
+
+Named = TypeVar("Named")
+
+
+def look_up(choices: Mapping[str, Named], name: str, what: str) -> Named:
+    if name not in choices:
+        raise InputError(f"There is no {what} {name!r}. Choose from {', '.join(choices)}.")
+    return choices[name]

@@ -1,0 +1,59 @@
+"""The trajectories that a planner chooses from: (K, 40, 3) ego-frame poses at 0.1, 0.2, ..., 4.0 s."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..drives.errors import InputError
+from ..drives.poses import Floats
+from ..drives.scenes import FUTURE_FRAMES
+
+logger = logging.getLogger(__name__)
+
+Vocabulary = NDArray[np.float32]
+POSES = 40
+AT_FRAMES = slice(POSES // FUTURE_FRAMES - 1, None, POSES // FUTURE_FRAMES)
+"""The poses that fall on a log's frames: 0.5, 1.0, ..., 4.0 s."""
+_SCALES = (0.8, 1.0, 1.25)
+_FARTHEST_METRES = 1000.0
+
+
+def cluster_futures(futures: Floats, size: int) -> Vocabulary:
+    """K-means on (N, 8, 3) logged futures.
+
+    Fine-tuning cannot add entries, and a base set has few turns and speeds. So each future also counts
+    mirrored, shrunk and stretched.
+    """
+    from scipy.interpolate import CubicSpline
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    variants = [futures * (scale, side * scale, side) for scale in _SCALES for side in (1, -1)]
+    # Repeats would spend entries on standing still and cruising.
+    points = np.unique(np.concatenate(variants).reshape(-1, futures[0].size).round(2) + 0.0, axis=0)
+    if len(points) > size:
+        with threadpool_limits(1):  # Threads would add up in an order that varies between runs.
+            points = KMeans(size, random_state=0).fit(points).cluster_centers_
+    elif len(points) < size:
+        logger.warning(f"The clips give only {len(points):,} distinct trajectories, not {size:,}. Add clips.")
+    from_origin = np.pad(points.reshape(-1, FUTURE_FRAMES, 3), ((0, 0), (1, 0), (0, 0)))
+    spline = CubicSpline(np.linspace(0, 1, FUTURE_FRAMES + 1), from_origin, axis=1)
+    return np.ascontiguousarray(spline(np.linspace(0, 1, POSES + 1)[1:]), np.float32)
+
+
+def read_vocabulary(path: Path) -> Vocabulary:
+    fix = (
+        f"Give a .npy array of shape (K, {POSES}, 3): x, y and heading at 0.1 to 4 s, in metres and radians."
+    )
+    try:
+        with path.open("rb") as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the vocabulary {path}: {error}. {fix}") from error
+    if array.shape[1:] != (POSES, 3) or not len(array) or array.dtype.kind not in "fiu":
+        raise InputError(f"The vocabulary {path} is {array.dtype} of shape {array.shape}. {fix}")
+    if not (np.abs(array) <= _FARTHEST_METRES).all():
+        raise InputError(f"The vocabulary {path} has NaN, or a value beyond ±{_FARTHEST_METRES:,.0f}. {fix}")
+    return np.ascontiguousarray(array, np.float32)

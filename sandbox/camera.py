@@ -6,12 +6,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ..drives.poses import Floats, into_frame, out_of_frame
-from .driver import TIMES
+from .driver import AMBER, GREEN, RED, TIMES
 from .models import PAINTS, actor_model, signal_model
 from .scenery import LANDSCAPES, scenery
 from .shapes import Shapes, joined, moved
-from .sky import NIGHT_LIGHT, SKIES, backdrop, rainfall
-from .traffic import AMBER_SECONDS, Traffic
+from .sky import NIGHT_LIGHT, SKIES, backdrop, headlights, rainfall
+from .traffic import Traffic
 
 CAMERA = "CAM_F0"
 IMAGE_SIZE = (384, 216)
@@ -39,20 +39,17 @@ class Camera:
     def _props(self) -> Iterator[tuple[Shapes, Floats]]:
         """Whatever moves or changes, with its poses at `TIMES`."""
         road = self.traffic.road
+        random = self.traffic.drive.own_random()
         for actor in self.traffic.actors:
-            yield (
-                actor_model(actor.kind, PAINTS[actor.look % len(PAINTS)], self.night, self.rain),
-                actor.poses,
-            )
+            paint = PAINTS[random.integers(len(PAINTS))]
+            yield actor_model(actor.kind, paint, self.night, self.rain), actor.poses
         for link in (link for link in road.links if link.kind == "junction"):
-            states = np.full(len(TIMES), 2)
-            if red := self.traffic.reds.get(link):
-                states[(red.start <= TIMES) & (red.end > TIMES)] = 1
-                states[(red.start + AMBER_SECONDS <= TIMES) & (red.end > TIMES)] = 0
+            halt = self.traffic.halts.get(link)
+            states = halt.lights() if halt else np.full(len(TIMES), GREEN)
             # Beyond the stop line, where a waiting car still sees it.
             offset = road.city.side * road.kerb / 2
             pose = out_of_frame(road.spine[link.first], np.array([2 * road.kerb + 11, offset, 0]))
-            for state in range(3):
+            for state in (RED, AMBER, GREEN):
                 yield signal_model(state, 1.3 * offset), np.where((states == state)[:, None], pose, np.nan)
 
     def picture(self, step: int) -> Image.Image:
@@ -65,6 +62,8 @@ class Camera:
             parts.append(moved(joined(models), poses))
         image = self._backdrop.copy()
         self._paint(image, joined(parts), ego)
+        if self.night:
+            image.paste((255, 240, 190), mask=headlights(IMAGE_SIZE))
         if self.rain:
             image.paste((205, 215, 228), mask=rainfall(step % _RAIN_PATTERNS, IMAGE_SIZE))
         return image
@@ -101,6 +100,8 @@ class Camera:
         light = 0.8 if self.rain else 1.0
         if self.night:
             beam = np.exp(-((places[:, 1:] / (3 + 0.15 * distance)) ** 2) - distance / 40)
+            # The road's quads are too large to be lit one by one, so only its paint reflects the beam.
+            beam[shapes["on_ground"] & (shapes["colour"][:, 0] < 220)] = 0
             light = NIGHT_LIGHT + beam * np.array([0.8, 0.75, 0.55])
         glows = shapes["glows"][:, None]
         haze = (1 - np.exp(-distance / (110 if self.rain else 500))) * np.where(glows, 0.3, 1)

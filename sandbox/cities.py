@@ -33,6 +33,10 @@ class City:
     bustle: float
     """From 0 to 1: how common pedestrians, cyclists and parked cars are."""
 
+    def lanes(self, road_kind: str) -> int:
+        """In each direction."""
+        return {"highway": self.street_lanes + 1, "junctions": self.street_lanes}.get(road_kind, 1)
+
 
 # fmt: off
 CITIES = (
@@ -51,7 +55,7 @@ CITIES = (
     City(
         "sim-hills", "epsg:32617", (520_000, 4_300_000), share=0.17,
         road_shares=(0.22, 0.14, 0.50, 0.08, 0.06), rain_share=0.2, landscape="forest",
-        side=-1, street_lanes=1, lane_width=3.7, speed_limits=(22, 11, 12, 10, 4.5), tightest_bend=40,
+        side=-1, street_lanes=1, lane_width=3.9, speed_limits=(22, 11, 12, 10, 4.5), tightest_bend=48,
         headway=1.5, acceleration=1.3, bustle=0.4,
     ),
     City(

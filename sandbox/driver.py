@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..drives.clip_length import CLIP_SECONDS
 from ..drives.poses import Floats
@@ -14,8 +15,12 @@ STEP_SECONDS = 0.25
 TIMES = np.arange(-6, max(CLIPS_PER_DRIVE) * CLIP_SECONDS + 1, STEP_SECONDS)
 """The simulation's clock. Traffic settles before the log starts, at 0."""
 
+RED, AMBER, GREEN = range(3)
+
+_AMBER_SECONDS = 1.5
 _GENTLE_BRAKING, _USUAL_BRAKING, _HARDEST_BRAKING = 1.3, 2.2, 3.5
 _JERK = 2.5
+_YAW_RATE = 0.35
 _STANDING_GAP = 2.5
 _LOOK_AHEAD_SECONDS = 1.2
 
@@ -38,6 +43,11 @@ class Halt:
     start: float
     end: float
 
+    def lights(self) -> NDArray[np.int64]:
+        """As a traffic light: `RED`, `AMBER` or `GREEN` at `TIMES`."""
+        changes = np.searchsorted([self.start, self.start + _AMBER_SECONDS, self.end], TIMES, side="right")
+        return np.array([GREEN, AMBER, RED, GREEN])[changes]
+
 
 class Course:
     """A line to follow, as (n, 3) poses beside each station of a spine, and the speed to do so at."""
@@ -46,11 +56,12 @@ class Course:
         self.poses, self.habits = poses, habits
         steps = np.hypot(*np.diff(poses[:, :2], axis=0).T)
         self.metres = np.append(0, np.cumsum(steps))
-        self.curvature = np.gradient(poses[:, 2], self.metres)
-        squared = np.minimum(habits.cruise**2, habits.cornering / np.maximum(abs(self.curvature), 1e-6))
+        radii = 1 / np.maximum(abs(np.gradient(poses[:, 2], self.metres)), 1e-6)
+        squared = np.minimum(np.minimum(habits.cornering * radii, (_YAW_RATE * radii) ** 2), habits.cruise**2)
         braking = 2 * _GENTLE_BRAKING * self.metres
-        self.speeds = np.sqrt(np.minimum.accumulate((squared + braking)[::-1])[::-1] - braking)
-        self.free_seconds = np.append(0, np.cumsum(steps / self.speeds[1:]))
+        speeds = np.sqrt(np.minimum.accumulate((squared + braking)[::-1])[::-1] - braking)
+        self.free_seconds = np.append(0, np.cumsum(steps / speeds[1:]))
+        self._speeds = np.interp(np.arange(self.metres[-1]), self.metres, speeds).tolist()
 
     def metres_at(self, stations: float | Floats) -> Floats:
         return np.asarray(np.interp(stations, np.arange(len(self.metres)), self.metres))
@@ -67,7 +78,7 @@ class Course:
         `nose` is how far the vehicle reaches beyond its position, `ahead` where the tail of the one in front
         is at each time, and `pace` the share of the course's speed that the driver wants at each time.
         """
-        habits, speeds = self.habits, self.speeds[self._each_metre()].tolist()
+        habits, speeds = self.habits, self._speeds
         lines = [(float(self.metres_at(halt.station)) - nose, halt.start, halt.end) for halt in halts]
         tails = np.full(len(TIMES), 1e6) if ahead is None else ahead - nose
         position, acceleration, positions = float(self.metres_at(station)), 0.0, []
@@ -95,6 +106,3 @@ class Course:
             position += (speed + acceleration * STEP_SECONDS / 2) * STEP_SECONDS
             speed += acceleration * STEP_SECONDS
         return np.array(positions)
-
-    def _each_metre(self) -> list[int]:
-        return np.searchsorted(self.metres, np.arange(self.metres[-1])).tolist()

@@ -16,7 +16,7 @@ CLIPS_PER_DRIVE = (3, 2, 3, 2, 4, 3, 3)
 _COMMUTES = 40
 _COMMUTE_SHARE = 0.5
 _NIGHT_SHARE = 0.25
-_EVENT_SHARES = {"none": 0.62, "braking": 0.24, "cyclist": 0.07, "roadworks": 0.07}
+_EVENT_SHARES = {"none": 0.52, "braking": 0.24, "cyclist": 0.12, "roadworks": 0.12}
 _FIRST_DAY = datetime(2024, 1, 1, tzinfo=UTC)
 
 
@@ -69,6 +69,11 @@ def plan_drives(clips: int, seed: int) -> list[Drive]:
     return drives
 
 
+def events_on(city: City, road_kind: str) -> list[str]:
+    possible = {"cyclist": road_kind not in ("highway", "car_park"), "roadworks": city.lanes(road_kind) > 1}
+    return [event for event in _EVENT_SHARES if possible.get(event, True)]
+
+
 def _plan_drive(seed: int, number: int, clips: int) -> Drive:
     random = np.random.default_rng([seed, 1, number])
     commutes = random.random() < _COMMUTE_SHARE
@@ -83,7 +88,7 @@ def _plan_drive(seed: int, number: int, clips: int) -> Drive:
         bool(_pick(random, [1 - share, share], power)) for share in (_NIGHT_SHARE, city.rain_share)
     )
     event = list(_EVENT_SHARES)[_pick(random, list(_EVENT_SHARES.values()), power)]
-    if event == "cyclist" and ROAD_KINDS[road // ROADS_PER_KIND] in ("highway", "car_park"):
+    if event not in events_on(city, ROAD_KINDS[road // ROADS_PER_KIND]):
         event = "none"
     return Drive(seed, number, clips, trip, city, road, night, rain, event)
 

@@ -42,7 +42,7 @@ def city_layers(roads: Sequence[Road]) -> MapLayers:
                 _add_intersection(layers, road, block, road.links[piece // 2])
         if road.kind == "car_park":
             reach = road.kerb + CAR_PARK_BAY
-            layers.add("carpark_areas", _block(road, 0), _line(road.spine, 0).buffer(reach))
+            layers.add("carpark_areas", _block(road, 0), _line(road.spine).buffer(reach))
     return layers
 
 
@@ -79,15 +79,15 @@ def _add_block(
     outline = _strip(spine, side * (road.edge(0) - _OVERLAP), side * road.kerb)
     layers.add("lane_group_connectors" if joins else "lane_groups_polygons", block, outline, *joins or ())
     for lane in range(road.lanes):
-        baseline = _line(spine, side * road.edge(lane + 0.5))
+        baseline = _line(road.lane_centre(spine, lane))
         polygon = _strip(spine, side * road.edge(lane), side * road.edge(lane + 1))
         ends = (joins[0] + 1 + lane, joins[1] + 1 + lane) if joins else None
         layers.add_lane(block + 1 + lane, block, baseline, polygon, road.speed_limit, ends)
 
 
-def _line(spine: Floats, offset: float) -> Geometry:
+def _line(poses: Floats) -> Geometry:
     """A vertex every 2 m: NAVSIM finds the ego's lane by its nearest vertex."""
-    return shapely.LineString(beside(np.vstack([spine[:-1:2], spine[-1:]]), offset)[:, :2])
+    return shapely.LineString(np.vstack([poses[:-1:2], poses[-1:]])[:, :2])
 
 
 def _strip(spine: Floats, one_offset: float, other_offset: float) -> Geometry:

@@ -8,11 +8,12 @@ import numpy as np
 from ..drives.clip_length import CLIP_SECONDS
 from ..drives.logs import FRAME_SECONDS
 from ..drives.poses import Floats, into_frame, rotated
+from .actors import SIZES
 from .camera import CAMERA, CAMERA_POSITION, CAMERA_ROTATION, INTRINSICS
-from .driver import STEP_SECONDS, TIMES
+from .driver import RED, STEP_SECONDS, TIMES
 from .lane_graph import connectors_under_light, route_of
 from .roads import poses_at
-from .traffic import AMBER_SECONDS, SIZES, Traffic
+from .traffic import Traffic
 
 FRAMES_PER_CLIP = round(CLIP_SECONDS / FRAME_SECONDS)
 _ANNOTATED_METRES = 80
@@ -109,8 +110,8 @@ def _lights(traffic: Traffic, step: int) -> list[tuple[int, bool]]:
     lights = []
     for link in traffic.road.links:
         if link.kind == "junction" and -60 < link.first - traffic.stations[step] < 120:
-            halt = traffic.reds.get(link)
-            is_red = halt is not None and bool(halt.start + AMBER_SECONDS <= TIMES[step] < halt.end)
+            halt = traffic.halts.get(link)
+            is_red = halt is not None and bool(halt.lights()[step] == RED)
             lights += [(connector, is_red) for connector in connectors_under_light(traffic.road, link)]
     return lights
 

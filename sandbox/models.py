@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
+from .actors import SIZES
 from .shapes import Colour, Shapes, ball, box, joined, panel, quads, shifted
-from .traffic import SIZES
 
 PAINTS: list[Colour] = [
     (235, 235, 235), (190, 35, 35), (40, 80, 180), (170, 175, 182), (45, 48, 55), (230, 180, 40)
@@ -69,9 +69,8 @@ def signal_model(state: int, reach: float) -> Shapes:
 def street_lamp(night: bool) -> Shapes:
     """Its arm reaches out to the left."""
     parts = [box(0.2, 0.2, (0, 7.5), _STEEL)[:4], shifted(box(0.15, 2, (7.35, 7.5), _STEEL)[:4], 0, 1)]
-    return joined(
-        [*parts, ball((0, 2, 7.2), 0.5 if night else 0.22, _LAMPLIGHT if night else PAINTS[0], night)]
-    )
+    bulbs = [(0.8, (120, 100, 60)), (0.5, (255, 245, 200))] if night else [(0.22, PAINTS[0])]
+    return joined([*parts, *(ball((0, 2, 7.2), radius, colour, night) for radius, colour in bulbs)])
 
 
 @cache

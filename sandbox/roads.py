@@ -17,12 +17,15 @@ ROADS_PER_KIND = 8
 SHOULDER = 1.0
 SIDE_STREET = 40
 _ROAD_SPACING = 5000
-_KERB_RADIUS = 9
+_KERB_RADIUS = 10
 
 
 @dataclass(frozen=True)
 class Link:
-    """What joins two stretches of road: a `junction`, a pedestrian `crossing`, or a plain `joint`."""
+    """What joins two stretches of road: a `junction`, a pedestrian `crossing`, or a plain `joint`.
+
+    In a car park people cross at the joints, unmarked.
+    """
 
     kind: str
     first: int
@@ -45,8 +48,7 @@ class Road:
 
     @property
     def lanes(self) -> int:
-        """In each direction."""
-        return {"highway": self.city.street_lanes + 1, "junctions": self.city.street_lanes}.get(self.kind, 1)
+        return self.city.lanes(self.kind)
 
     def edge(self, lane: float) -> float:
         """Distance from the spine to a lane's inner edge. Lane 0 is the innermost."""
@@ -55,6 +57,10 @@ class Road:
     @property
     def kerb(self) -> float:
         return self.edge(self.lanes) + SHOULDER
+
+    def lane_centre(self, spine: Floats, lane: int) -> Floats:
+        """Of the traffic that follows `spine`, which may be a side street's or a reversed one."""
+        return beside(spine, self.city.side * self.edge(lane + 0.5))
 
     def branch(self, link: Link, turn: int) -> Floats:
         """The spine through a junction by `turn`, and on along `SIDE_STREET` metres."""
@@ -114,8 +120,9 @@ def _stretch(random: Generator, city: City, kind: str, way: int) -> Iterator[Flo
         yield np.zeros(random.integers(5, 40))
         yield _bend(way * random.uniform(0.5, 1.2), city.tightest_bend * random.uniform(1, 2))
     elif kind == "car_park":
-        yield np.zeros(random.integers(35, 70))
-        yield _bend(way * np.pi / 2, random.uniform(10, 13))
+        yield np.zeros(random.integers(15, 50))
+        yield _bend(way * np.pi / 2, random.uniform(11, 15))
+        yield np.zeros(20)
     elif kind == "crossings":
         yield np.zeros(random.integers(20, 50))
         yield _bend(way * random.uniform(0.05, 0.3), 2.5 * city.tightest_bend)

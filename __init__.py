@@ -15,14 +15,26 @@ if TYPE_CHECKING:
     from .clustering.keywords import keywords as keywords
     from .drives.clips import clips as clips
     from .drives.errors import InputError as InputError
+    from .drives.scenes import OpenScene as OpenScene
     from .drives.splits import split as split
     from .drives.tables import read_table as read_table
     from .drives.tables import write_table as write_table
+    from .sandbox.generate import write_sandbox as write_sandbox
+    from .scoring.explanation import explain as explain
+    from .scoring.scene_scorer import SceneScorer as SceneScorer
+    from .scoring.scene_scorer import score_scene as score_scene
+    from .scoring.score_table import score as score
     from .selection.pilot_folder import Pilots as Pilots
-    from .selection.pilots import pilot as pilot
     from .selection.selector import Selection as Selection
     from .selection.selector import select as select
+    from .training.planning import score_planner as score_planner
+    from .training.trainer import train as train
+    from .workflow.demo import demo as demo
+    from .workflow.export import export as export
+    from .workflow.piloting import pilot as pilot
     from .workflow.report import report as report
+    from .workflow.whole_run import Run as Run
+    from .workflow.whole_run import run as run
 
 _MODULES = {
     "caption": "captioning.job",
@@ -33,14 +45,26 @@ _MODULES = {
     "keywords": "clustering.keywords",
     "clips": "drives.clips",
     "InputError": "drives.errors",
+    "OpenScene": "drives.scenes",
     "split": "drives.splits",
     "read_table": "drives.tables",
     "write_table": "drives.tables",
+    "write_sandbox": "sandbox.generate",
+    "explain": "scoring.explanation",
+    "SceneScorer": "scoring.scene_scorer",
+    "score_scene": "scoring.scene_scorer",
+    "score": "scoring.score_table",
     "Pilots": "selection.pilot_folder",
-    "pilot": "selection.pilots",
     "Selection": "selection.selector",
     "select": "selection.selector",
+    "score_planner": "training.planning",
+    "train": "training.trainer",
+    "demo": "workflow.demo",
+    "export": "workflow.export",
+    "pilot": "workflow.piloting",
     "report": "workflow.report",
+    "Run": "workflow.whole_run",
+    "run": "workflow.whole_run",
 }
 __all__ = list(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]
 

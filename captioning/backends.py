@@ -17,6 +17,7 @@ SMALL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # 64 GiB of bfloat16 weights and room for the cache: an 80 GB card.
 _LARGE_MODEL_GIB = 78
 _QWEN_PATCH_PX = 28
+_FRAME_SIZES = range(64, 4097)
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,30 @@ class Captioner(Protocol):
 
 
 def choose_settings(
-    backend: str | None, model: str | None, prompt: str | None, frames: int | None, batch_size: int | None
+    backend: str | None = None,
+    model: str | None = None,
+    prompt: str | None = None,
+    frames: int | None = None,
+    frame_size: int | None = None,
+    batch_size: int | None = None,
 ) -> Settings:
     """Fill in what the user left open, without loading a model."""
     if prompt is not None and not prompt.strip():
         raise InputError("The prompt is empty. Write one, or leave it out for the driving prompt.")
     if any(count is not None and count < 1 for count in (frames, batch_size)):
         raise InputError("--frames and --batch-size must be at least 1.")
+    if frame_size is not None and frame_size not in _FRAME_SIZES:
+        raise InputError(
+            f"--frame-size is {frame_size}. Give {_FRAME_SIZES[0]} to {_FRAME_SIZES[-1]:,} pixels."
+        )
     backend = backend or _default_backend(model)
     if backend == "vllm":
-        sampling = Sampling(frames or 20, 448, _QWEN_PATCH_PX)
+        sampling = Sampling(frames or 20, frame_size or 448, _QWEN_PATCH_PX)
         return Settings(backend, model or LARGE_MODEL, prompt or DRIVING_PROMPT, sampling, batch_size or 64)
     if backend == "transformers":
         model = model or SMALL_MODEL
         prompt = prompt or (SHORT_PROMPT if "smolvlm" in model.lower() else DRIVING_PROMPT)
-        return Settings(backend, model, prompt, Sampling(frames or 1, 512), batch_size or 16)
+        return Settings(backend, model, prompt, Sampling(frames or 1, frame_size or 512), batch_size or 16)
     raise InputError(f"There is no back end {backend!r}. Choose transformers or vllm.")
 
 
@@ -85,7 +95,7 @@ def start_captioner(settings: Settings) -> Captioner:
             return VllmCaptioner(settings.model, settings.prompt, settings.sampling)
         from .transformers_captioner import TransformersCaptioner
 
-        return TransformersCaptioner(settings.model, settings.prompt)
+        return TransformersCaptioner(settings.model, settings.prompt, settings.sampling.size)
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import av
@@ -57,11 +58,8 @@ def sample_frames(clip: Clip, sampling: Sampling) -> Frames:
     source, start_s, end_s = Path(clip["source"]), clip["start_s"], clip["end_s"]
     times = sampling.times(start_s, end_s)
     try:
-        if source.suffix == ".pkl" or source.is_dir():
-            fps = clip.get("fps", math.nan)
-            images = _images_of(source, None if math.isnan(fps) else fps, source.stat().st_mtime_ns)
-            within = [(time, path) for time, path in images if start_s <= time < end_s]
-            pixels = _from_images(within, times, sampling)
+        if is_log(clip) or source.is_dir():
+            pixels = _from_images(images_of(clip), times, sampling)
         else:
             with av.open(str(source), metadata_errors="ignore") as container:
                 pixels = _from_video(container, times, sampling)
@@ -70,8 +68,22 @@ def sample_frames(clip: Clip, sampling: Sampling) -> Frames:
     return Frames(np.stack(pixels), end_s - start_s)
 
 
+def is_log(clip: Clip) -> bool:
+    return clip["source"].endswith(".pkl")
+
+
+def images_of(clip: Clip) -> list[tuple[float, Path]]:
+    """(seconds, image) within a clip of a frame folder or of an OpenScene log."""
+    source, fps = Path(clip["source"]), clip.get("fps", math.nan)
+    # Images may arrive while a program runs, so a listing is trusted only for a moment.
+    images = _images_in(
+        source, None if math.isnan(fps) else fps, source.stat().st_mtime_ns, int(monotonic() / 5)
+    )
+    return [(time, path) for time, path in images if clip["start_s"] <= time < clip["end_s"]]
+
+
 @lru_cache(maxsize=8)
-def _images_of(source: Path, fps: float | None, _modified_ns: int) -> list[tuple[float, Path]]:
+def _images_in(source: Path, fps: float | None, *_freshness: int) -> list[tuple[float, Path]]:
     return timed_frames(source, fps) if source.is_dir() else front_images(source)
 
 

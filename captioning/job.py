@@ -14,11 +14,11 @@ import pandas as pd
 from ..drives.clip_root import drive_path
 from ..drives.clips import clips as list_clips
 from ..drives.errors import InputError, counted
-from ..drives.files import StrPath
+from ..drives.files import StrPath, locked
 from ..drives.footage import FootageError
 from ..drives.tables import TableSource
 from .backends import Settings, choose_settings, start_captioner
-from .frames import Frames, sample_frames
+from .frames import Frames, images_of, is_log, sample_frames
 from .store import CaptionStore, Row
 
 logger = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ def caption(
     model: str | None = None,
     prompt: str | None = None,
     frames: int | None = None,
+    frame_size: int | None = None,
     batch_size: int | None = None,
     fps: float | None = None,
     data_split: str | None = None,
@@ -47,9 +48,9 @@ def caption(
     and the result is that whole table. Drives and clips that fail are left out, logged, and listed with
     their reasons in the result's `attrs["failed"]`.
     """
-    settings = choose_settings(backend, model, prompt, frames, batch_size)
+    settings = choose_settings(backend, model, prompt, frames, frame_size, batch_size)
     store = None if output is None else CaptionStore(Path(output))
-    with store.locked() if store else nullcontext():
+    with locked(store.path) if store else nullcontext():
         earlier = store.load() if store else None
         if earlier is not None:
             _refuse_other_settings(earlier, settings, str(output))
@@ -63,8 +64,9 @@ def caption(
         )
         failed: dict[str, str] = clips.attrs.pop("failed")
         kept = clips.iloc[:0] if earlier is None else _still_true(earlier, clips)
-        waiting = clips[~clips["clip_id"].isin(kept["clip_id"])].to_dict("records")
-        logger.info(f"{counted(len(waiting), 'clip')} to caption, {len(clips) - len(waiting):,} done before.")
+        is_done = clips["clip_id"].isin(kept["clip_id"])
+        waiting = _with_pictures(clips[~is_done].to_dict("records"), may_be_none=bool(is_done.any()))
+        logger.info(f"{counted(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
 
         new: list[Row] = []
         for done, rows in _captioned(waiting, settings, failed):
@@ -82,8 +84,24 @@ def caption(
     return captions
 
 
+def _with_pictures(clips: list[Row], may_be_none: bool) -> list[Row]:
+    """OpenScene downloads such as navtrain hold only some images, so a clip without any is no failure."""
+    pictured = [clip for clip in clips if not is_log(clip) or images_of(clip)]
+    if not pictured and not may_be_none:
+        raise InputError(
+            "None of the clips has a front-camera image on disk. Put the images under sensor_blobs/, "
+            "or list the clips with `clips` and partition them with `cluster --by city`."
+        )
+    if len(pictured) < len(clips):
+        logger.warning(
+            f"Passed over {counted(len(clips) - len(pictured), 'clip')} with no front image on disk."
+        )
+    return pictured
+
+
 def _recorded(settings: Settings) -> dict[str, str]:
-    return {"model": settings.model, "prompt": settings.prompt, "frames": str(settings.sampling.frames)}
+    sampling = {"frames": str(settings.sampling.frames), "frame_size": str(settings.sampling.size)}
+    return {"model": settings.model, "prompt": settings.prompt, **sampling}
 
 
 def _refuse_other_settings(earlier: pd.DataFrame, settings: Settings, where: str) -> None:
@@ -92,7 +110,8 @@ def _refuse_other_settings(earlier: pd.DataFrame, settings: Settings, where: str
             raise InputError(f"{where} holds captions that `caption` did not write. Choose a new output.")
         if len(others := earlier[name][earlier[name].astype(str) != value]):
             raise InputError(
-                f"{where} was captioned with --{name} {others.iloc[0]!r}, and this run would use {value!r}. "
+                f"{where} was captioned with --{name.replace('_', '-')} {others.iloc[0]!r}, "
+                f"and this run would use {value!r}. "
                 "Such captions do not cluster together. Use the same setting, or a new output."
             )
 

@@ -2,15 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
-from ..drives.errors import InputError
 from ..drives.tables import check_table_path, read_table, write_table
 
 Row = dict[Any, Any]
@@ -18,25 +16,9 @@ Row = dict[Any, Any]
 
 class CaptionStore:
     def __init__(self, path: Path) -> None:
+        check_table_path(path)
         self.path = path
         self._journal = path.with_name(f"{path.name}.journal")
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        check_table_path(self.path)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path.with_name(f".{self.path.name}.lock"), blocking=False)
-        try:
-            lock.acquire()
-        except Timeout as error:
-            raise InputError(
-                f"Another job is writing {self.path}. Wait for it, or use another output."
-            ) from error
-        try:
-            yield
-        finally:
-            Path(lock.lock_file).unlink(missing_ok=True)
-            lock.release()
 
     def load(self) -> pd.DataFrame | None:
         """Every caption so far, those of an interrupted job included."""

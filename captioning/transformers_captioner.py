@@ -16,7 +16,7 @@ _LONGEST_REPEAT = 5
 
 
 class TransformersCaptioner:
-    def __init__(self, model: str, prompt: str) -> None:
+    def __init__(self, model: str, prompt: str, frame_size: int) -> None:
         disable_progress_bar()
         device = "cuda" if torch.cuda.is_available() else "cpu"
         # Emulated bfloat16 is five times slower than float32.
@@ -31,10 +31,17 @@ class TransformersCaptioner:
         self._model: Any = AutoModelForImageTextToText.from_pretrained(model, dtype=self._dtype)
         self._model.to(device)
         self._processor.tokenizer.padding_side = "left"
-        images = self._processor.image_processor
-        if hasattr(images, "do_image_splitting"):
-            # SmolVLM would blow each frame up to 2,048 pixels and cut it into 13 tiles.
-            images.do_image_splitting, images.size = False, images.max_image_size
+        if self._model.config.model_type in ("idefics3", "smolvlm"):
+            self._use_one_tile(frame_size)
+
+    def _use_one_tile(self, frame_size: int) -> None:
+        """SmolVLM would blow each frame up to 2,048 pixels and cut it into 13 tiles."""
+        config, images = self._model.config, self._processor.image_processor
+        token_px = config.vision_config.patch_size * config.scale_factor
+        across = max(1, min(frame_size, config.vision_config.image_size) // token_px)
+        images.do_image_splitting = False
+        images.size = images.max_image_size = {"longest_edge": across * token_px}
+        self._processor.image_seq_len = across**2
 
     def describe(self, batch: Sequence[Frames]) -> list[str | Exception]:
         inputs = self._processor.apply_chat_template(

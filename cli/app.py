@@ -1,13 +1,20 @@
 """The `drivemosaic` command: its sub-commands, and the exit status of each kind of failure."""
 
+import re
 import sys
 from collections.abc import Sequence
 
 import typer
 
 from ..drives.errors import InputError
-from . import demo, domains, footage, score, selection, train
+from . import domains, footage, sandbox, score, selection, train, whole_run
 from .terminal import say, show_library_messages
+
+_LIST_VALUES = {
+    "--sizes": r"[\d,]+",
+    "--seeds": r"[\d,]+",
+    "--clips": r"[^-].*\.(csv|tsv|jsonl|ndjson|parquet)(\.gz)?",
+}
 
 app = typer.Typer(
     help="Find out what is in your drives, and which clips to train on next.",
@@ -25,7 +32,8 @@ def _start() -> None:
 
 
 for command in (
-    demo.demo,
+    whole_run.demo,
+    whole_run.run,
     footage.clips,
     footage.caption,
     domains.cluster,
@@ -40,24 +48,26 @@ for command in (
     score.explain,
     selection.pilot,
     selection.select,
+    selection.export,
+    sandbox.sandbox,
 ):
     app.command()(command)
 
 
-def _with_lists_joined(arguments: Sequence[str]) -> list[str]:
-    """`--sizes 100 250` as `--sizes 100,250`, since an option can take only a fixed number of values."""
-    joined: list[str] = []
+def _with_options_repeated(arguments: Sequence[str]) -> list[str]:
+    """`--sizes 100 250` as `--sizes 100 --sizes 250`, since an option takes a fixed number of values."""
+    spelled_out: list[str] = []
     for argument in arguments:
-        if joined[-2:-1] and joined[-2] in selection.NUMBER_LISTS and argument.strip(",").isdecimal():
-            joined[-1] += f",{argument}"
-        else:
-            joined.append(argument)
-    return joined
+        option = spelled_out[-2] if len(spelled_out) > 1 else ""
+        if option in _LIST_VALUES and re.fullmatch(_LIST_VALUES[option], argument, re.IGNORECASE):
+            spelled_out.append(option)
+        spelled_out.append(argument)
+    return spelled_out
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        app(_with_lists_joined(sys.argv[1:] if arguments is None else arguments), prog_name="drivemosaic")
+        app(_with_options_repeated(sys.argv[1:] if arguments is None else arguments), prog_name="drivemosaic")
     except InputError as error:
         say(f"Error: {error}")
         sys.exit(2)

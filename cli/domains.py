@@ -75,10 +75,10 @@ def cluster(
         ]
         print_table(["k", "Agreement of refits (ARI)", "Weakest domain (Jaccard)", ""], rows)
         print()
-    _print_domains(domains)
+    print_domains(domains)
 
 
-def _print_domains(domains: Domains) -> None:
+def print_domains(domains: Domains) -> None:
     rows = [
         (profile.domain, f"{profile.size:,}", ", ".join(profile.keywords[:8])) for profile in domains.profiles
     ]
@@ -174,7 +174,7 @@ def rename(
 
     renamed = Domains.load(domains).rename(domain, name)
     renamed.save(domains)
-    _print_domains(renamed)
+    print_domains(renamed)
 
 
 def merge(
@@ -187,7 +187,7 @@ def merge(
 
     merged = Domains.load(domains).merge(names, name)
     merged.save(domains)
-    _print_domains(merged)
+    print_domains(merged)
 
 
 def report(

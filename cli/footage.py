@@ -38,7 +38,7 @@ def clips(
         f"{counted(len(table), 'clip')} of {counted(table['drive_id'].nunique(), 'drive')}, "
         f"{hours:.2f} h, in {output}"
     )
-    _exit_if_failed(table.attrs["failed"])
+    exit_if_failed(table.attrs["failed"])
 
 
 def caption(
@@ -62,6 +62,9 @@ def caption(
     frames: Annotated[
         int | None, Option(help="Frames a clip. Default: 20 on vllm, 1 on transformers.")
     ] = None,
+    frame_size: Annotated[
+        int | None, Option(help="Longest side in pixels. Default: 448 on vllm, 512 on transformers.")
+    ] = None,
     batch_size: Annotated[
         int | None, Option(help="Clips a batch. Default: 64 on vllm, 16 on transformers.")
     ] = None,
@@ -83,6 +86,7 @@ def caption(
             model=model,
             prompt=prompt_file.read_text("utf-8-sig").strip() if prompt_file else prompt,
             frames=frames,
+            frame_size=frame_size,
             batch_size=batch_size,
             fps=fps,
             data_split=data_split,
@@ -91,10 +95,10 @@ def caption(
             on_progress=on_progress,
         )
     print(f"{counted(len(table), 'caption')} in {output}" if len(table) else "No clip was captioned.")
-    _exit_if_failed(table.attrs["failed"])
+    exit_if_failed(table.attrs["failed"])
 
 
-def _exit_if_failed(failed: dict[str, str]) -> None:
+def exit_if_failed(failed: dict[str, str]) -> None:
     if failed:
         say(f"{len(failed):,} of the drives and clips failed, as listed above. A rerun tries them again.")
         raise Exit(1)

@@ -23,6 +23,7 @@ OutputTable = Annotated[
 ]
 OutputFolder = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+Budget = Annotated[int, Option(help="How many clips to pick.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Seed of every random choice.")]
 
 Fps = Annotated[

@@ -1,21 +1,20 @@
-"""The commands that spend a budget: `pilot` and `select`."""
+"""The commands that spend a budget: `pilot`, `select` and `export`."""
 
 from __future__ import annotations
 
 import math
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from . import options
 from .outputs import check_output
-from .terminal import print_json, print_table, say
+from .terminal import print_json, print_table, progress, say
 
 if TYPE_CHECKING:
     from ..selection.selector import Selection
-
-NUMBER_LISTS = ("--sizes", "--seeds")
 
 
 def _whole_numbers(values: list[str] | None, flag: str) -> list[int] | None:
@@ -40,37 +39,71 @@ def pilot(
     id_column: options.IdColumn = "clip_id",
     score_column: options.ScoreColumn = "score",
     lower_is_better: options.LowerIsBetter = False,
+    command: Annotated[
+        str | None, Option(help="Your trainer, run once a pilot with {clips}, {seed} and {out} filled in.")
+    ] = None,
+    jobs: Annotated[int, Option(help="Commands to run at a time.")] = 1,
+    resubmit: Annotated[
+        bool, Option("--resubmit", help="Run pending commands again: their jobs died.")
+    ] = False,
+    drives: Annotated[Path | None, Option(help="An OpenScene root: train and score the pilots here.")] = None,
+    planner: Annotated[
+        Path | None,
+        Option(help="With --drives, the base planner. Default: train a small one on the base set."),
+    ] = None,
+    steps: Annotated[int | None, Option(help="With --drives, the optimiser steps of every pilot.")] = None,
+    data_split: options.DataSplit = None,
+    scene_filter: options.SceneFilter = None,
 ) -> None:
-    """Write the clip lists of small pilot trainings. A rerun collects their results."""
-    from ..selection.pilots import pilot as plan_pilots
+    """Plan small pilot trainings, and run them if given a trainer. A rerun collects results."""
+    from ..workflow.piloting import pilot as run_pilots
 
-    table = plan_pilots(
-        domains,
-        output,
-        scores=scores,
-        sizes=_whole_numbers(sizes, "--sizes"),
-        seeds=_whole_numbers(seeds, "--seeds"),
-        splits=splits,
-        exclude=exclude or (),
-        id_column=id_column,
-        score_column=score_column,
-        lower_is_better=lower_is_better,
-    ).table
-    shown = table.reindex(columns=["run", "domain", "clips"]).astype("str").fillna("")
-    shown["score"] = ["waiting" if math.isnan(score) else f"{score:.6g}" for score in table["score"]]
-    print_table(["Run", "Domain", "Clips", "Score"], shown.to_numpy().tolist())
-    if waiting := int(table["score"].isna().sum()):
-        say(
-            f"{waiting:,} of {len(table):,} pilots have no score yet. "
-            f"Train on the base set plus {output}/RUN/clips.csv, "
-            f"then put the validation score in {output}/pilots.csv, or a result file beside the list."
+    training = {"steps": steps, "data_split": data_split, "scene_filter": scene_filter}
+    with progress("Pilots") as on_progress:
+        pilots = run_pilots(
+            domains,
+            output,
+            scores=scores,
+            sizes=_whole_numbers(sizes, "--sizes"),
+            seeds=_whole_numbers(seeds, "--seeds"),
+            splits=splits,
+            exclude=exclude or (),
+            id_column=id_column,
+            score_column=score_column,
+            lower_is_better=lower_is_better,
+            command=command,
+            jobs=jobs,
+            resubmit=resubmit,
+            drives=drives,
+            planner=planner,
+            training={name: value for name, value in training.items() if value is not None},
+            on_progress=on_progress,
         )
+    table = pilots.table.reindex(columns=["run", "domain", "clips", "score"])
+    shown = table.astype("str").fillna("")
+    shown["score"] = [
+        "failed" if run in pilots.failed else "pending" if math.isnan(score) else f"{score:.6g}"
+        for run, score in zip(table["run"], table["score"], strict=True)
+    ]
+    print_table(["Run", "Domain", "Clips", "Score"], shown.to_numpy().tolist())
+    if pending := int((shown["score"] == "pending").sum()):
+        by_hand = (
+            f"Train on the base set plus {output}/RUN/clips.csv, then put the validation score in "
+            f"{output}/pilots.csv, or a result file beside the list."
+        )
+        say(
+            f"{pending:,} of {len(table):,} pilots are pending. {'Rerun this later.' if command else by_hand}"
+        )
+    for run, reason in pilots.failed.items():
+        say(f"The pilot {run} failed: {reason}")
+    if pilots.failed:
+        raise Exit(1)
 
 
 def select(
     domains: options.DomainsOrTable,
     output: options.OutputTable,
-    budget: Annotated[int, Option(help="How many clips to pick.")],
+    budget: options.Budget,
     pilots: Annotated[
         Path | None, Option(help="A pilot folder, or a table with domain, clips and score.")
     ] = None,
@@ -121,3 +154,31 @@ def print_selection(selection: Selection) -> None:
     print_table(["Domain", "Pool", "Picked", *(["Gain"] if selection.gain else [])], rows)
     if selection.gain:
         print(f"\n{selection.gain}")
+
+
+def export(
+    table: Annotated[Path, Argument(metavar="TABLE", help="A selection, or a pilot folder.")],
+    output: options.OutputFolder,
+    format: Annotated[str, Option(help="navsim: splits that NAVSIM and GTRS load.")] = "navsim",
+    splits: Annotated[
+        Path | None, Option(help="Adds the base set, and exports each split. Default: the run folder's.")
+    ] = None,
+    drives: Annotated[Path | None, Option(help="The OpenScene root, if the tables have no tokens.")] = None,
+    data_split: options.DataSplit = None,
+    scene_filter: options.SceneFilter = None,
+) -> None:
+    """Hand a selection, or each pilot, to NAVSIM or GTRS."""
+    from ..workflow.export import export as export_clips
+
+    written = export_clips(
+        table,
+        output,
+        format=format,
+        splits=splits,
+        drives=drives,
+        data_split=data_split,
+        scene_filter=scene_filter,
+    )
+    print_table(["Name", "Clips", "Tokens", "Logs"], written.to_numpy().tolist())
+    folder = shlex.quote(str(output.absolute()))
+    say(f"To train on one, give NAVSIM: --config-dir {folder} train_test_split=NAME +log_split=NAME")

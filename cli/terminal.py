@@ -13,8 +13,9 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: object) -> str:
-    """Users' text without the control characters that a terminal would act on."""
-    return _CONTROL_CHARACTERS.sub(" ", str(text))
+    """Users' text without the control characters that a terminal would act on, or any that it cannot show."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return _CONTROL_CHARACTERS.sub(" ", str(text)).encode(encoding, "replace").decode(encoding)
 
 
 def say(message: object) -> None:

@@ -76,7 +76,7 @@ def choose_keywords(terms: Sequence[str], shares: Floats, sizes: Floats, sampled
 
 def _ranked(terms: Sequence[str], scores: Floats, shares: Floats) -> list[int]:
     present = np.flatnonzero(shares > 0)
-    best = present[np.argsort(-scores[present], kind="stable")[:_CANDIDATES]].tolist()
+    best: list[int] = present[np.argsort(-scores[present], kind="stable")[:_CANDIDATES]].tolist()
     worth = {term: float(scores[term]) for term in best}
     index = {terms[term]: term for term in best}
     for phrase in best:

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -43,6 +43,31 @@ def replacing(path: Path) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+
+
+@contextmanager
+def locked(output: Path) -> Iterator[None]:
+    """Keep a second job off an output. The lock ends with the process, however that ends."""
+    from filelock import FileLock, Timeout
+
+    check_writable(output)
+    target = output.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lock_file = target.with_name(f".{target.name}.lock")
+    lock = FileLock(lock_file, blocking=False)
+    try:
+        lock.acquire()
+        if not lock_file.exists():  # The job before removed it as we took it.
+            lock.release()
+            lock.acquire()
+    except Timeout as error:
+        raise InputError(f"Another job is writing {output}. Wait for it, or use another output.") from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock_file.unlink()
+        lock.release()
 
 
 def write_manifest(path: Path, version: int, fields: Mapping[str, Any]) -> None:

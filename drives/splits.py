@@ -5,6 +5,7 @@ import logging
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .errors import InputError, counted, some_of
 from .rows import one_row_each, require_filled
@@ -26,7 +27,7 @@ def split(
     earlier: TableSource | None = None,
     id_column: str = "clip_id",
 ) -> pd.DataFrame:
-    """Give every clip its drive's split. The result has `clip_id`, `drive_id` and `split`.
+    """Give every clip its drive's split: `clip_id`, `drive_id`, `split` and what locates the clip.
 
     `validation` and `test` are shares of the drives, decided by a hash of each drive's id alone. So is `base`
     when it is below 1. Otherwise it is a number of clips: whole drives join the base set until it has that
@@ -44,10 +45,11 @@ def split(
         )
     if "drive_id" not in table:
         logger.warning(f"{where} has no drive_id, so clips of one drive may land in different splits.")
+    whereabouts = table.filter(["source", "start_s", "end_s", "city", "log_name", "data_split", "tokens"])
     table = table[["clip_id"]].assign(drive_id=drive_ids(table))
 
     sizes = table["drive_id"].value_counts().sort_index()
-    draws = np.array([_draw(str(drive), seed) for drive in sizes.index])
+    draws = drive_draws(sizes.index.tolist(), seed)
     edges = np.cumsum([test, validation, base_share])
     names = np.array(["test", "validation", "base", "pool"])[np.searchsorted(edges, draws, side="right")]
     if base >= 1:
@@ -69,7 +71,7 @@ def split(
             f"No drive fell into {' or '.join(empty)}: there are only {len(sizes):,}. "
             "Add drives, change the shares or try another --seed."
         )
-    return table.assign(split=table["drive_id"].map(pd.Series(names, sizes.index)))
+    return table.assign(split=table["drive_id"].map(pd.Series(names, sizes.index))).join(whereabouts)
 
 
 def drive_ids(clips: pd.DataFrame) -> pd.Series:
@@ -77,10 +79,10 @@ def drive_ids(clips: pd.DataFrame) -> pd.Series:
     return clips["drive_id"].fillna(clips["clip_id"]) if "drive_id" in clips else clips["clip_id"]
 
 
-def _draw(drive: str, seed: int) -> float:
-    """A number in [0, 1) that stored splits depend on: it must never change."""
-    digest = hashlib.sha256(f"{seed}:{drive}".encode()).digest()
-    return int.from_bytes(digest[:6]) / 2**48
+def drive_draws(drives: list[str], seed: int) -> NDArray[np.float64]:
+    """For each drive, a number in [0, 1) that stored splits depend on: it must never change."""
+    digests = (hashlib.sha256(f"{seed}:{drive}".encode()).digest() for drive in drives)
+    return np.array([int.from_bytes(digest[:6]) / 2**48 for digest in digests])
 
 
 def _base_drives(earlier: TableSource | None) -> list[str]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -34,6 +34,8 @@ class Pilots:
     seeds: list[int]
     made_for: pd.DataFrame
     """The clips at the time: `clip_id`, `domain`, and `score` if that ranked them."""
+    failed: Mapping[str, str] = field(default_factory=dict)
+    """For each run that failed or left an unusable result, the reason."""
 
     def __repr__(self) -> str:
         return f"Pilots, {self.rule}\n{self.table.to_string(index=False)}"
@@ -47,14 +49,13 @@ class Pilots:
         manifest = read_manifest(folder / PILOTS_MANIFEST, _FORMAT)
         rule = RankingRule(**manifest["ranking"])
         rows = read_pilot_table(table or folder / PILOTS_TABLE, rule.score_column)
-        if "run" in rows:
-            rows = collect_results(rows, folder, rule.score_column)
+        rows, unusable = collect_results(rows, folder, rule.score_column) if "run" in rows else (rows, {})
         lists = {
             file.parent.name: read_table(file, "pilot's clips", ["clip_id"])
             for file in sorted(folder.glob(f"*/{CLIP_LIST}"))
         }
         made_for = read_table(folder / _MADE_FOR, "pilots' domains", ["clip_id", "domain"])
-        return cls(rows, lists, rule, manifest["sizes"], manifest["seeds"], made_for)
+        return cls(rows, lists, rule, manifest["sizes"], manifest["seeds"], made_for, unusable)
 
     def save(self, folder: StrPath) -> None:
         """Write the folder. Clip lists that are there stay as they are, since jobs may be reading them."""

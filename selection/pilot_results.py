@@ -4,6 +4,7 @@ import logging
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ..drives.epdms_formula import SUB_SCORES
@@ -15,28 +16,40 @@ from ..drives.tables import read_table, table_format
 
 logger = logging.getLogger(__name__)
 
-CLIP_LIST = "clips.csv"
+CLIP_LIST, RESULT = "clips.csv", "result.csv"
 _LONGEST_NUMBER = 64
+_NUMBER_STARTS = (*"+-.0123456789", "nan", "inf")
 
 
-def collect_results(table: pd.DataFrame, folder: Path, score_column: str) -> pd.DataFrame:
-    """Fill in scores from result files, and name each file in `result`. Scores typed by hand stay."""
+def collect_results(
+    table: pd.DataFrame, folder: Path, score_column: str
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Fill in scores from result files, and name each file in `result`. Scores typed by hand stay.
+
+    Also returns, for each run whose result cannot be used, the reason.
+    """
     table = table.assign(
         result=table["result"].astype("str") if "result" in table else pd.Series(dtype="str")
     )
     from_file = table["score"].isna() | table["result"].notna()
-    files = {run: file for run in table["run"][from_file].dropna() if (file := _result_file(folder / run))}
-    results = {run: _read_result(file, score_column) for run, file in files.items()}
+    files, results, unusable = {}, {}, {}
+    for run in table["run"][from_file].dropna().unique():
+        try:
+            if file := result_file(folder / run):
+                files[run], results[run] = file, read_result(file, score_column)
+        except InputError as error:
+            unusable[run] = str(error)
+            table.loc[from_file & (table["run"] == run), ["score", "result"]] = None
     for run, scores in _on_shared_scenes(results).items():
         rows = from_file & (table["run"] == run)
         table.loc[rows, "result"] = files[run].relative_to(folder).as_posix()
         for name, value in scores.items():
             table[name] = numbers(table, name, str(folder)) if name in table else float("nan")
             table.loc[rows, name] = value
-    return table
+    return table, unusable
 
 
-def _result_file(folder: Path) -> Path | None:
+def result_file(folder: Path) -> Path | None:
     """`result.*`, or else the only table or text file beside the clip list."""
     files = [
         file
@@ -53,12 +66,21 @@ def _result_file(folder: Path) -> Path | None:
     return found[0] if found else None
 
 
-def _read_result(file: Path, score_column: str) -> pd.DataFrame:
+def read_result(file: Path, score_column: str) -> pd.DataFrame:
     """A row for each scene, indexed by its id, or a single row with the total."""
+    result = _read_number_or_table(file, score_column)
+    if not np.isfinite(result["score"]).all():
+        raise InputError(f"{file} holds no finite score. Train that pilot again.")
+    return result
+
+
+def _read_number_or_table(file: Path, score_column: str) -> pd.DataFrame:
     if table_format(file) != ".parquet":
         with open_text(file, errors="replace") as text:
             top = text.read(_LONGEST_NUMBER)
-        if (len(top.split()) == 1 and top.strip()[0] in "+-.0123456789") or not table_format(file):
+        if (len(top.split()) == 1 and top.strip().lower().startswith(_NUMBER_STARTS)) or not table_format(
+            file
+        ):
             return pd.DataFrame({"score": numbers(pd.DataFrame({"score": [top]}), "score", str(file))})
     table = read_table(file, "result", ["score"], {"score": score_column})
     if len(table) == 1 and not {"token", "clip_id"} & set(table):

@@ -26,7 +26,7 @@ _SAME_SCORE = 1e-6
 _MOST_PILOTS = 10_000
 
 
-def pilot(
+def plan_pilots(
     domains: DomainsSource,
     output: StrPath | None = None,
     *,
@@ -39,12 +39,7 @@ def pilot(
     score_column: str = "score",
     lower_is_better: bool = False,
 ) -> Pilots:
-    """Plan a training for each domain, size and seed, and one of the base set alone for each seed.
-
-    A pilot takes its domain's hardest clips by `scores`, or varied clips without them. Where `output`
-    already holds pilots, they are kept, results that have arrived are collected, and new sizes or seeds
-    are added.
-    """
+    """The pilots of `workflow.piloting.pilot`, planned and collected but not run."""
     if min(sizes or [1]) < 1 or min(seeds or [0]) < 0:
         raise InputError("Pilot sizes must be at least 1 and seeds at least 0, such as --sizes 100 250.")
     clips = read_domain_table(domains, id_column)
@@ -98,22 +93,26 @@ def _with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: 
             f"{len(ranking):,} domains would need more than {_MOST_PILOTS:,} pilots. "
             "Use fewer domains, sizes or seeds."
         )
-    if small := [domain for domain, order in ranking.items() if len(order) < max(sizes)]:
-        logger.warning(
-            f"Shrank the pilots of {some_of(small, 6)}: the pool has under {max(sizes):,} such clips."
-        )
     if len({*sizes, *pilots.sizes}) < 2:
         logger.warning("`select` needs two sizes to fit a curve. Add another with --sizes.")
-
-    wanted = [(_BASE, 0, seed) for seed in seeds]
-    for domain, order in ranking.items():
-        shrink = min(1, len(order) / max(sizes))
-        wanted += [(domain, max(1, round(size * shrink)), seed) for size in sorted(sizes) for seed in seeds]
     table = pilots.table
     table_seeds = numbers(table, "seed", PILOTS_TABLE) if "seed" in table else [0] * len(table)
     planned = set(
         zip(table["domain"].where(table["clips"] > 0, _BASE), table["clips"], table_seeds, strict=True)
     )
+    if set(sizes) <= set(pilots.sizes) and set(seeds) <= set(pilots.seeds):
+        # A small domain that has grown keeps the shrunken pilots that it has.
+        curves = table[table["clips"] > 0].groupby("domain")["clips"].nunique()
+        ranking = {domain: order for domain, order in ranking.items() if curves.get(domain, 0) < 2}
+
+    wanted = [(_BASE, 0, seed) for seed in seeds]
+    for domain, order in ranking.items():
+        shrink = min(1, len(order) / max(sizes))
+        wanted += [(domain, max(1, round(size * shrink)), seed) for size in sorted(sizes) for seed in seeds]
+    if small := [domain for domain, order in ranking.items() if len(order) < max(sizes)]:
+        logger.warning(
+            f"Shrank the pilots of {some_of(small, 6)}: the pool has under {max(sizes):,} such clips."
+        )
     lists, rows = dict(pilots.clip_lists), []
     for domain, size, seed in dict.fromkeys(pilot for pilot in wanted if pilot not in planned):
         run = _run_name(domain, size, seed, lists)

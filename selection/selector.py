@@ -80,10 +80,7 @@ def select(
     `pilots` is `pilot`'s result or folder, or any table with `domain`, `clips` and `score`. Without pilots
     the domains share evenly. A domain gives its hardest clips by `scores`, or varied clips without them.
     """
-    if method not in METHODS:
-        raise InputError(f"There is no method {method!r}. Choose {', '.join(METHODS)}.")
-    if budget < 1 or budget != int(budget):
-        raise InputError(f"The budget is {budget}. Give a whole number of clips, at least 1.")
+    check_request(budget, method)
     budget = int(budget)
     clips = read_domain_table(domains, id_column)
     if scores is not None:
@@ -96,6 +93,8 @@ def select(
         rule = _rule_of(pilots.rule, rule)
         if rule.by_score and scores is None:
             clips = pilots.scored(clips)
+        for run, reason in pilots.failed.items():
+            logger.warning(f"Cannot use the pilot {run}: {reason}")
         pilots = pilots.table
 
     pool = pool_of(clips, splits, exclude)
@@ -122,6 +121,13 @@ def select(
     )
     curves, gain = (fit.curves, fit.forecast(allocation)) if fit else ({}, None)
     return Selection(picked(pool, positions), allocation, available, rule, curves, gain)
+
+
+def check_request(budget: int, method: str = METHODS[0]) -> None:
+    if method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Choose {', '.join(METHODS)}.")
+    if budget < 1 or budget != int(budget):
+        raise InputError(f"The budget is {budget}. Give a whole number of clips, at least 1.")
 
 
 def _with_folder(pilots: Pilots | TableSource | None) -> Pilots | TableSource | None:

@@ -6,7 +6,7 @@ from made_up import clock_video
 
 import drivemosaic as dm
 from drivemosaic.captioning import backends, job
-from drivemosaic.captioning.store import CaptionStore
+from drivemosaic.drives.files import locked
 
 
 class Scripted:
@@ -59,7 +59,7 @@ def test_the_real_model_takes_a_users_prompt_and_clips_of_unequal_length(tmp_pat
     clock_video(tmp_path / "long.mp4", 10)
     clock_video(tmp_path / "short.mp4", 0.5)
     prompt = "What colour is this image?"
-    captions = dm.caption(tmp_path, backend="transformers", prompt=prompt, frames=2)
+    captions = dm.caption(tmp_path, backend="transformers", prompt=prompt, frames=2, frame_size=256)
     assert captions["prompt"].tolist() == [prompt] * 2
     assert captions["caption"].str.contains("gr[ae]y|black|dark", case=False).all()
 
@@ -112,7 +112,7 @@ def test_captions_of_other_settings_or_jobs_never_mix(model, fleet, run, tmp_pat
     before = output.read_bytes()
     assert "--prompt" in run("caption", fleet, "-o", output, "--prompt", "Other?", code=2).stderr
     assert "would be lost" in run("clips", fleet, "-o", output, code=2).stderr
-    with CaptionStore(output).locked():
+    with locked(output):
         assert "Another job" in run("caption", fleet, "-o", output, code=2).stderr
     assert output.read_bytes() == before
 
@@ -129,7 +129,7 @@ def test_captions_of_other_settings_or_jobs_never_mix(model, fleet, run, tmp_pat
 def test_vllm_is_the_default_where_it_and_a_large_gpu_are(monkeypatch, installed, gib, expected):
     monkeypatch.setattr(backends, "find_spec", lambda name: object() if installed else None)
     monkeypatch.setattr(backends, "_gpu_gib", lambda: gib)
-    settings = backends.choose_settings(None, None, None, None, None)
+    settings = backends.choose_settings()
     assert settings.backend == expected
     assert ("Qwen2.5-VL-32B" in settings.model) == (expected == "vllm")
 

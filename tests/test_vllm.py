@@ -21,7 +21,7 @@ def engine(tmp_path_factory):
     os.environ.update(VLLM_CPU_KVCACHE_SPACE="1", VLLM_CPU_OMP_THREADS_BIND="nobind")
     folder = tmp_path_factory.mktemp("qwen")
     ids = write_tiny_qwen(folder)
-    settings = choose_settings("vllm", str(folder), None, None, None)
+    settings = choose_settings("vllm", str(folder))
     return start_captioner(settings), settings, ids["video_pad"]
 
 

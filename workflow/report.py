@@ -22,6 +22,8 @@ from ..clustering.keywords import breakdown
 from ..drives.errors import InputError, counted
 from ..drives.files import StrPath, replacing
 from ..drives.footage import FootageError
+from .outcome import Outcome
+from .stages import result_of
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +40,9 @@ def report(domains: Domains | StrPath, output: StrPath | None = None) -> Path:
     The folder is one that `cluster` wrote, or a run folder with `domains/` in it. The page needs no network.
     """
     folder = Path() if isinstance(domains, Domains) else Path(domains)
+    result = None
     if not isinstance(domains, Domains) and (folder / "domains").is_dir():
-        domains = folder / "domains"
+        domains, result = folder / "domains", result_of(folder)
     path = Path(output) if output else folder / "report.html"
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"Cannot write the report to {path}. Name a file ending in .html.")
@@ -56,6 +59,8 @@ def report(domains: Domains | StrPath, output: StrPath | None = None) -> Path:
         settings=domains.settings,
         stability=domains.stability,
         cards=cards,
+        result=result,
+        outcome=Outcome(**result["outcome"]) if result and result["outcome"] else None,
         cities=_city_shares(domains),
         data={"domains": [{"name": card["domain"], "colour": card["colour"]} for card in cards], **sample},
         style=assets.joinpath("report.css").read_text("utf-8"),

@@ -1,0 +1,70 @@
+import pandas as pd
+import pytest
+import yaml
+
+import drivemosaic as dm
+
+TOKENS = ["0123456701234567", "1234567890e12345", "6db4868738c25921", "1234567890123456", "0e00000000000000"]
+SPLITS = ["base", "pool", "pool", "validation", "test"]
+
+
+@pytest.fixture
+def clips():
+    table = pd.DataFrame({"clip_id": list("abcde"), "split": SPLITS, "domain": "x", "data_split": "trainval"})
+    return table.assign(log_name=[f"2021.10.0{n}" for n in range(5)], tokens=[[token] for token in TOKENS])
+
+
+def loaded(folder, name):
+    split = yaml.safe_load((folder / f"train_test_split/{name}.yaml").read_text())
+    assert split == {"defaults": [{"scene_filter": name}], "data_split": "trainval"}
+    return yaml.safe_load((folder / f"train_test_split/scene_filter/{name}.yaml").read_text())
+
+
+def test_a_selection_trains_on_the_base_set_and_exactly_its_clips(clips, run, tmp_path):
+    dm.write_table(clips, tmp_path / "splits.csv")
+    dm.write_table(clips[1:2], tmp_path / "selection.csv")
+    run(
+        "export",
+        tmp_path / "selection.csv",
+        "--format",
+        "navsim",
+        "--splits",
+        tmp_path / "splits.csv",
+        "-o",
+        tmp_path,
+    )
+    scene_filter = loaded(tmp_path, "selection")
+    assert (scene_filter["tokens"], scene_filter["frame_interval"]) == (TOKENS[:2], 1)
+    assert f"'{TOKENS[1]}'" in (tmp_path / "train_test_split/scene_filter/selection.yaml").read_text()
+    log_split = (tmp_path / "log_split/selection.yaml").read_text()
+    assert log_split.startswith("# @package _global_\n")
+    logs = yaml.safe_load(log_split)
+    assert logs["train_logs"] == scene_filter["log_names"] == ["2021.10.00", "2021.10.01"]
+    assert logs["val_logs"] == ["2021.10.00"]
+    assert loaded(tmp_path, "pool")["tokens"] == TOKENS[1:3]
+    assert loaded(tmp_path, "validation")["tokens"] == TOKENS[3:4]
+
+
+def test_each_pilot_gets_a_split(clips, tmp_path):
+    dm.pilot(clips, tmp_path / "pilots", sizes=[1, 2])
+    written = dm.export(tmp_path / "pilots", tmp_path, splits=clips).set_index("name")["clips"]
+    assert written.filter(like="pilot").to_dict() == {
+        "pilot-base-seed0": 1,
+        "pilot-x-1-seed0": 2,
+        "pilot-x-2-seed0": 3,
+    }
+    assert loaded(tmp_path, "pilot-x-2-seed0")["tokens"] == TOKENS[:3]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda clips: clips[3:4], "in validation or test"),
+        (lambda clips: clips[:1].assign(clip_id="z", tokens=None), "only OpenScene clips"),
+        (lambda clips: clips[1:2].assign(data_split="mini"), "reads only one"),
+    ],
+)
+def test_what_navsim_would_load_wrongly_is_refused(clips, tmp_path, spoil, cause):
+    with pytest.raises(dm.InputError, match=cause):
+        dm.export(spoil(clips), tmp_path, splits=clips)
+    assert not list(tmp_path.iterdir())

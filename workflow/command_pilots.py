@@ -1,0 +1,115 @@
+"""Run pilots with the user's own trainer, which may be a scheduler that finishes them days later."""
+
+import json
+import logging
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ..drives.errors import InputError
+from ..drives.files import replacing
+from ..selection.pilot_results import CLIP_LIST, RESULT, read_result, result_file
+
+logger = logging.getLogger(__name__)
+
+_JOB, _LOG = "job.json", "trainer.log"
+
+
+def parse_command(command: str) -> list[str]:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise InputError(f"Cannot split --command into words: {error}. Close its quotes.") from error
+    if not words or not shutil.which(words[0]):
+        raise InputError(
+            f"--command starts with {''.join(words[:1])!r}, which is not a program here. Check its path."
+        )
+    if operators := {"|", "&&", "||", ";", ">", ">>", "<", "&"}.intersection(words):
+        raise InputError(
+            f"--command runs without a shell, so {min(operators)!r} would not work. Put it in a script."
+        )
+    return words
+
+
+def run_commands(
+    words: list[str],
+    folder: Path,
+    seeds: dict[str, int],
+    *,
+    score_column: str,
+    jobs: int,
+    resubmit: bool,
+    on_progress: Callable[[int, int], None] | None,
+) -> dict[str, str]:
+    """Start each run of `seeds` that is neither running nor with a scheduler. Returns why any failed."""
+    startable = [run for run in seeds if _may_start(folder / run, resubmit)]
+    failed: dict[str, str] = {}
+    trainers = ThreadPoolExecutor(jobs)
+    try:
+        started = {
+            trainers.submit(_train, words, folder / run, seeds[run], score_column): run for run in startable
+        }
+        for done, finished in enumerate(as_completed(started), 1):
+            if reason := finished.result():
+                failed[started[finished]] = reason
+            if on_progress:
+                on_progress(done, len(started))
+    finally:
+        trainers.shutdown(cancel_futures=True)
+    return failed
+
+
+def _may_start(run: Path, resubmit: bool) -> bool:
+    job = json.loads((run / _JOB).read_text()) if (run / _JOB).exists() else {}
+    if job.get("state") == "running" and _start_time(job["pid"]) == job["started"]:
+        logger.info(f"The pilot {run.name} is still running, as process {job['pid']}.")
+        return False
+    return resubmit or job.get("state") != "submitted"
+
+
+def _start_time(pid: int) -> float | None:
+    """Tells a process from a later one with its id. None once it has ended."""
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
+    except psutil.Error:
+        return None
+
+
+def _train(words: list[str], run: Path, seed: int, score_column: str) -> str | None:
+    """Run one pilot's command, and return the reason if it fails."""
+    run = run.absolute()
+    _set_result_aside(run)
+    values = {"{clips}": run / CLIP_LIST, "{out}": run / RESULT, "{seed}": seed, "{run}": run.name}
+    for placeholder, value in values.items():
+        words = [word.replace(placeholder, str(value)) for word in words]
+    with (run / _LOG).open("ab") as log:
+        trainer = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT)
+    _record(run, "running", pid=trainer.pid, started=_start_time(trainer.pid) or 0)
+    reason = f"its command exited with {status}. See {run / _LOG}." if (status := trainer.wait()) else None
+    try:
+        if not reason and (file := result_file(run)):
+            read_result(file, score_column)
+    except InputError as error:
+        reason = str(error)
+    if reason:
+        _set_result_aside(run)
+    _record(run, "failed" if reason else "submitted", reason=reason)
+    return reason
+
+
+def _set_result_aside(run: Path) -> None:
+    """What a failed trainer left must not be taken for its score."""
+    if (run / RESULT).exists():
+        (run / RESULT).replace(run / "failed-result.log")
+
+
+def _record(run: Path, state: str, **details: Any) -> None:
+    with replacing(run / _JOB) as draft:
+        draft.write_text(json.dumps({"state": state, **details}))

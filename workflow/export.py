@@ -1,0 +1,144 @@
+"""Hand clips to NAVSIM and GTRS, as the Hydra configuration files that they load."""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+from ..drives.clips import clips as list_clips
+from ..drives.errors import InputError, some_of
+from ..drives.files import StrPath, replacing
+from ..drives.splits import SPLITS, splits_of
+from ..drives.tables import TableSource, describe, read_table
+from ..selection.pilot_folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
+from .stages import RUN_MANIFEST, SPLITS_TABLE
+
+logger = logging.getLogger(__name__)
+
+_WHEREABOUTS = ["log_name", "data_split", "tokens"]
+
+
+def export(
+    table: TableSource,
+    output: StrPath,
+    *,
+    format: str = "navsim",
+    splits: TableSource | None = None,
+    drives: StrPath | None = None,
+    data_split: str | None = None,
+    scene_filter: StrPath | None = None,
+) -> pd.DataFrame:
+    """Write a NAVSIM split for a selection, or for each pilot of a pilot folder. Returns a row a split.
+
+    With `splits`, which a run folder supplies, each of those includes the base set, and the base, pool,
+    validation and test sets are written too. `drives` supplies the tokens that the tables lack.
+    """
+    if format != "navsim":
+        raise InputError(f"There is no format {format!r}. Choose navsim.")
+    added = _clip_lists(table)
+    splits = _splits_beside(table) if splits is None else splits
+    known = [*added.values(), *([] if splits is None else [read_table(splits, "splits", ["split"])])]
+    if drives is not None:
+        known.insert(0, list_clips(drives, data_split=data_split, scene_filter=scene_filter))
+    located = pd.concat([part.reindex(columns=["clip_id", "drive_id", *_WHEREABOUTS]) for part in known])
+    located = located.sort_values("log_name", key=pd.isna, kind="stable").dropna(subset="clip_id")
+    located = located.drop_duplicates("clip_id", ignore_index=True)
+
+    sets = {name: clips["clip_id"] for name, clips in added.items()}
+    if splits is None:
+        logger.warning("Without --splits, the files hold the added clips only, and no base set.")
+    else:
+        if drives is None and "clip_id" not in known[-1]:
+            raise InputError(
+                f"{describe(splits, 'splits')} lists drives, not clips. Give their root with --drives."
+            )
+        split = splits_of(located, splits)
+        members = {name: located["clip_id"][split == name] for name in SPLITS}
+        held_out = pd.concat([members["validation"], members["test"]])
+        if len(leaked := held_out[held_out.isin(pd.concat(sets.values()))]):
+            raise InputError(
+                f"The clips {some_of(leaked)} are in validation or test. Select again with --splits."
+            )
+        sets = {name: pd.concat([members["base"], ids]) for name, ids in sets.items()} | members
+    chosen = {name: located[located["clip_id"].isin(ids)] for name, ids in sets.items() if len(ids)}
+    if not chosen:
+        raise InputError(f"{describe(table, 'selection')} has no clips. Give a selection or a pilot folder.")
+
+    files = {
+        path: text for name, clips in chosen.items() for path, text in _navsim_files(name, clips).items()
+    }
+    for path, text in files.items():
+        with replacing(Path(output, path)) as draft:
+            draft.write_text(text, "utf-8")
+    rows = [
+        (name, len(clips), len(_tokens(clips)), clips["log_name"].nunique()) for name, clips in chosen.items()
+    ]
+    return pd.DataFrame(rows, columns=["name", "clips", "tokens", "logs"])
+
+
+def _clip_lists(table: TableSource) -> dict[str, pd.DataFrame]:
+    if isinstance(table, str | os.PathLike):
+        folder = Path(table).parent if Path(table).name == PILOTS_TABLE else Path(table)
+        if (folder / PILOTS_MANIFEST).exists():
+            return {f"pilot-{run}": clips for run, clips in Pilots.load(folder).clip_lists.items()}
+    return {"selection": read_table(table, "selection", ["clip_id"])}
+
+
+def _splits_beside(table: TableSource) -> Path | None:
+    parents = Path(table).absolute().parents[:2] if isinstance(table, str | os.PathLike) else ()
+    found = (parent / SPLITS_TABLE for parent in parents if (parent / RUN_MANIFEST).exists())
+    return next((path for path in found if path.exists()), None)
+
+
+def _tokens(clips: pd.DataFrame) -> list[str]:
+    return sorted({str(token) for tokens in clips["tokens"] for token in tokens})
+
+
+class _Quoted(yaml.SafeDumper):
+    """Quotes every text but the keys: some tokens would read as numbers, such as 0123 or 12e345."""
+
+    def choose_scalar_style(self) -> str:
+        is_text = self.event.tag == "tag:yaml.org,2002:str"  # pyright: ignore
+        return "'" if is_text and not self.simple_key_context else super().choose_scalar_style()
+
+
+def _yaml(fields: Mapping[str, object]) -> str:
+    return yaml.dump(fields, Dumper=_Quoted, sort_keys=False, allow_unicode=True)
+
+
+def _navsim_files(name: str, clips: pd.DataFrame) -> dict[str, str]:
+    if len(lost := clips["clip_id"][clips[_WHEREABOUTS].isna().any(axis=1)]):
+        raise InputError(
+            f"The clips {some_of(lost)} have no {', '.join(_WHEREABOUTS)}. "
+            "NAVSIM can load only OpenScene clips: give their root with --drives."
+        )
+    if len(data_splits := clips["data_split"].unique()) > 1:
+        raise InputError(
+            f"The clips of {name} come from {some_of(data_splits)}, and a NAVSIM split reads only one. "
+            "List the clips with --data-split."
+        )
+    logs = sorted(clips["log_name"].unique())
+    scene_filter = {
+        "_target_": "navsim.common.dataclasses.SceneFilter",
+        "_convert_": "all",
+        "num_history_frames": 4,
+        "num_future_frames": 10,
+        # Any other stride drops tokens without a warning.
+        "frame_interval": 1,
+        "has_route": True,
+        "max_scenes": None,
+        "log_names": logs,
+        "tokens": _tokens(clips),
+    }
+    # Training keeps only the logs in its own `train_logs`, and needs some `val_logs` to watch its loss on.
+    log_split = {"train_logs": logs, "val_logs": logs[::20]}
+
+    split = {"defaults": [{"scene_filter": name}], "data_split": data_splits[0]}
+    return {
+        f"train_test_split/{name}.yaml": _yaml(split),
+        f"train_test_split/scene_filter/{name}.yaml": _yaml(scene_filter),
+        f"log_split/{name}.yaml": "# @package _global_\n" + _yaml(log_split),
+    }

@@ -1,0 +1,111 @@
+"""Plan pilots, run them when there is a trainer, and collect their results."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..drives.domain_table import DomainsSource
+from ..drives.errors import InputError
+from ..drives.files import StrPath, locked
+from ..drives.rows import numbers
+from ..drives.tables import TableSource
+from ..selection.pilot_folder import PILOTS_TABLE, Pilots
+from ..selection.pilots import plan_pilots
+from ..selection.pool import Exclusions
+from .command_pilots import parse_command, run_commands
+
+
+def pilot(
+    domains: DomainsSource,
+    output: StrPath | None = None,
+    *,
+    scores: TableSource | None = None,
+    sizes: Sequence[int] | None = None,
+    seeds: Sequence[int] | None = None,
+    splits: TableSource | None = None,
+    exclude: Exclusions = (),
+    id_column: str = "clip_id",
+    score_column: str = "score",
+    lower_is_better: bool = False,
+    command: str | None = None,
+    jobs: int = 1,
+    resubmit: bool = False,
+    drives: StrPath | None = None,
+    planner: StrPath | None = None,
+    training: Mapping[str, Any] | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Pilots:
+    """Plan a training for each domain, size and seed, and one of the base set alone for each seed.
+
+    A pilot takes its domain's hardest clips by `scores`, or varied clips without them. Where `output`
+    already holds pilots, they are kept, results that have arrived are collected, and new sizes or seeds
+    are added.
+
+    Pilots without a score are then run, if there is a trainer. `command` is your own, `jobs` at a time, with
+    `{clips}`, `{seed}` and `{out}` filled in. One that exits with 0 and leaves no result is pending, and runs
+    again only with `resubmit`. `drives` instead fine-tunes the base `planner` with `train`'s `training`
+    options, and scores it on the validation split. The result's `failed` gives the reason for each failure.
+    """
+    if command is not None and drives is not None:
+        raise InputError("Both --command and --drives are given. Keep the one trainer that you want.")
+    if output is None and (command is not None or drives is not None):
+        raise InputError("Running pilots needs a folder for their results. Give `output`.")
+    if drives is None and (planner or training):
+        raise InputError("--planner, --steps, --data-split and --scene-filter need --drives. Add it.")
+    if drives is not None and (splits is None or lower_is_better or score_column != "score"):
+        raise InputError(
+            "--drives needs --splits, for the base set and the validation set, and judges by EPDMS. "
+            "Run `split` first, and leave out --score-column and --lower-is-better."
+        )
+    if jobs < 1:
+        raise InputError(f"--jobs is {jobs}. Give 1 or more.")
+    words = None if command is None else parse_command(command)
+    with nullcontext() if output is None else locked(Path(output)):
+        pilots = plan_pilots(
+            domains,
+            output,
+            scores=scores,
+            sizes=sizes,
+            seeds=seeds,
+            splits=splits,
+            exclude=exclude,
+            id_column=id_column,
+            score_column=score_column,
+            lower_is_better=lower_is_better,
+        )
+        if output is None or (words is None and drives is None):
+            return pilots
+        folder, waiting = Path(output), _waiting(pilots)
+        if words is not None:
+            column = pilots.rule.score_column
+            failed = run_commands(
+                words,
+                folder,
+                waiting,
+                score_column=column,
+                jobs=jobs,
+                resubmit=resubmit,
+                on_progress=on_progress,
+            )
+        else:
+            assert drives is not None and splits is not None
+            from .planner_pilots import train_pilots
+
+            failed = train_pilots(
+                pilots, folder, waiting, drives, splits, planner, training or {}, on_progress
+            )
+        collected = Pilots.load(folder)
+        collected.save(folder)
+        return replace(collected, failed={**collected.failed, **failed})
+
+
+def _waiting(pilots: Pilots) -> dict[str, int]:
+    """The seed of each run that has a clip list and no score."""
+    table = pilots.table.reindex(columns=["run", "seed", "score"])
+    table["seed"] = pd.Series(numbers(table, "seed", PILOTS_TABLE), table.index).fillna(0)
+    waiting = table[table["score"].isna() & table["run"].isin(pilots.clip_lists)]
+    return dict(zip(waiting["run"], waiting["seed"].astype(int), strict=True))

@@ -1,0 +1,70 @@
+"""Run pilots with our own planner: fine-tune it for each, and score it on the validation set."""
+
+import logging
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..drives.errors import InputError
+from ..drives.files import StrPath, read_manifest, write_manifest
+from ..drives.splits import read_splits
+from ..drives.tables import TableSource, describe, write_table
+from ..selection.pilot_folder import Pilots
+from ..selection.pilot_results import RESULT
+from ..training.trainer import train
+from .fine_tuning import FineTuner, OnProgress, whereabouts
+
+logger = logging.getLogger(__name__)
+
+_TRAINER, _FORMAT = "trainer.json", 1
+
+
+def train_pilots(
+    pilots: Pilots,
+    folder: Path,
+    seeds: Mapping[str, int],
+    drives: StrPath,
+    splits: TableSource,
+    base: StrPath | None,
+    options: Mapping[str, Any],
+    on_progress: OnProgress,
+) -> dict[str, str]:
+    """Train each run of `seeds`, and leave its result beside its clip list. Returns the failures' reasons."""
+    if lacking := {"base", "validation"}.difference(read_splits(splits)["split"]):
+        raise InputError(
+            f"{describe(splits, 'splits')} has no {' or '.join(sorted(lacking))} clips. "
+            "Run `split` with larger shares or another --seed."
+        )
+    if base is None:
+        logger.info("No --planner, so the base planner is trained on the base set first.")
+        base = train(drives, splits, folder / "base-planner", **whereabouts(options))
+    tuner = FineTuner(drives, splits, Path(base), options)
+    _refuse_other_trainer(
+        folder, tuner.identity("validation"), has_results=bool(pilots.table["score"].notna().any())
+    )
+
+    failed: dict[str, str] = {}
+    for done, (run, seed) in enumerate(seeds.items()):
+        if on_progress:
+            on_progress(done, len(seeds))
+        try:
+            planner = tuner.train(pilots.clip_lists[run], folder / run / "planner", seed)
+            scores = tuner.score(planner, splits, "validation")
+        except RuntimeError as error:  # as torch raises when it runs out of memory
+            failed[run] = str(error)
+            continue
+        write_table(scores.drop(columns="features"), folder / run / RESULT)
+        shutil.rmtree(planner)
+    return failed
+
+
+def _refuse_other_trainer(folder: Path, identity: dict[str, Any], has_results: bool) -> None:
+    if has_results and (folder / _TRAINER).exists():
+        before = read_manifest(folder / _TRAINER, _FORMAT)
+        if changed := [name for name, value in identity.items() if before.get(name) != value]:
+            raise InputError(
+                f"The pilots in {folder} were trained with another {' and '.join(changed)}, "
+                "so new ones would not compare with them. Choose a new folder."
+            )
+    write_manifest(folder / _TRAINER, _FORMAT, identity)

@@ -1,0 +1,85 @@
+"""The settings of a run: a TOML or YAML file with a section for each stage, checked before any work."""
+
+import inspect
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..captioning.job import caption
+from ..clustering.discovery import cluster
+from ..drives.errors import InputError, some_of
+from ..drives.files import StrPath, open_text
+from ..drives.splits import split
+from ..selection.selector import select
+from ..training.trainer import train
+from .piloting import pilot
+
+Config = dict[str, dict[str, Any]]
+
+_TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precision checkpoint_seconds"
+_SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
+    "drives": (caption, "fps data_split scene_filter metadata"),
+    "caption": (caption, "backend model prompt frames frame_size batch_size"),
+    "cluster": (cluster, "k features recipe by seed model"),
+    "split": (split, "base validation test seed"),
+    "train": (train, f"preset inputs image_size vocabulary backbone_weights seed epochs {_TRAINING}"),
+    "finetune": (train, _TRAINING),
+    "pilot": (pilot, "sizes seeds"),
+    "select": (select, "method"),
+}
+_FILES = ("scene_filter", "metadata", "vocabulary", "backbone_weights")
+
+
+def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> Config:
+    """Every section, with its function's keyword arguments. Files are relative to the config's folder."""
+    where, folder, given = "the config", Path(), source or {}
+    if not isinstance(given, Mapping):
+        where, folder, given = str(given), Path(given).parent, _parse(Path(given))
+    if unknown := [name for name in given if name not in _SECTIONS or not isinstance(given[name], Mapping)]:
+        raise InputError(
+            f"{where} has {some_of(unknown)} at its top. Use the sections {', '.join(_SECTIONS)}."
+        )
+    config = {section: dict(given.get(section, {})) for section in _SECTIONS}
+    for section, settings in config.items():
+        function, names = _SECTIONS[section]
+        for name, value in settings.items():
+            if name not in names.split():
+                raise InputError(
+                    f"[{section}] of {where} has no setting {name!r}. It has {names.replace(' ', ', ')}."
+                )
+            if not _fits(value, str(inspect.signature(function).parameters[name].annotation)):
+                raise InputError(
+                    f"{name} = {value!r} in [{section}] of {where} is of the wrong type. See docs/run.md."
+                )
+            if name in _FILES and isinstance(value, str):
+                settings[name] = (folder / value).absolute()
+                if not settings[name].exists():
+                    raise InputError(
+                        f"The {name} of {where}, {settings[name]}, does not exist. Check the path."
+                    )
+    return config
+
+
+def _parse(path: Path) -> Mapping[str, Any]:
+    if not path.is_file() or path.suffix not in (".toml", ".yaml", ".yml", ".json"):
+        raise InputError(f"The config {path} is not a .toml, .yaml or .json file. Check the path.")
+    try:
+        with open_text(path) as file:
+            parsed = tomllib.loads(file.read()) if path.suffix == ".toml" else yaml.safe_load(file) or {}
+    except (ValueError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}. Mend it.") from error
+    if not isinstance(parsed, dict):
+        raise InputError(f"{path} has no sections. Use {', '.join(_SECTIONS)}.")
+    return parsed
+
+
+def _fits(value: object, annotation: str) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(f"Sequence[{type(item).__name__}]" in annotation for item in value)
+    plain = annotation.replace("Sequence[int]", "")
+    if type(value) is int:
+        return "int" in plain or "float" in plain
+    return ("PathLike" if isinstance(value, Path) else type(value).__name__.removesuffix("Type")) in plain

@@ -1,0 +1,67 @@
+"""A run's splits: made once, then kept while drives arrive, so that its results stay comparable."""
+
+import logging
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..drives.errors import InputError, counted
+from ..drives.splits import SPLITS, drive_draws, split, splits_of
+from ..drives.tables import TableSource, describe, write_table
+from .stages import SPLITS_TABLE, Stages
+
+logger = logging.getLogger(__name__)
+
+_DEFAULTS = {"base": 0.2, "validation": 0.1, "test": 0.1}
+_SEEDS_TRIED = 200
+
+
+def run_splits(
+    stages: Stages, clips: pd.DataFrame, own: TableSource | None, settings: Mapping[str, Any]
+) -> pd.DataFrame:
+    """A row a clip. New drives join the pool, unless the user's `own` splits say otherwise."""
+    path = stages.folder / SPLITS_TABLE
+    if own is not None:
+        found = splits_of(clips, own)
+    elif stages.begin("split", settings) and path.exists():
+        found = splits_of(clips, path).fillna("pool")
+    else:
+        found = split(clips, **_with_seed(clips, {**_DEFAULTS, **settings}))["split"]
+    table = clips.assign(split=found).dropna(subset="split")
+    table = table[["clip_id", "drive_id", "split"]].join(table.filter(["log_name", "data_split", "tokens"]))
+    where = "The splits" if own is None else describe(own, "splits")
+    if empty := [name for name in SPLITS if not (table["split"] == name).any()]:
+        raise InputError(
+            f"{where} leave {' and '.join(empty)} empty, with "
+            f"{counted(clips['drive_id'].nunique(), 'drive')}. "
+            "A run needs a drive in each of base, pool, validation and test."
+        )
+    if len(divided := table["drive_id"][table.groupby("drive_id")["split"].transform("nunique") > 1]):
+        logger.warning(
+            f"{where} divide {counted(divided.nunique(), 'drive')}, so test scores may be too kind."
+        )
+    write_table(table, path)
+    if own is None:
+        stages.finish("split")
+    return table
+
+
+def _with_seed(clips: pd.DataFrame, settings: dict[str, Any]) -> dict[str, Any]:
+    """With few drives, a hash can leave a split nearly empty. Take the first seed that does not."""
+    if "seed" in settings:
+        return settings
+    drives = clips["drive_id"].unique().tolist()
+    shares = [settings["test"], settings["validation"], *([settings["base"]] if settings["base"] < 1 else [])]
+    edges = [0, *accumulate(shares), 1]
+    if edges != sorted(edges):
+        return settings
+    least = np.maximum(0.75 * np.diff(edges) * len(drives) // 1, 1)
+    fair = (
+        seed
+        for seed in range(_SEEDS_TRIED)
+        if (np.histogram(drive_draws(drives, seed), edges)[0] >= least).all()
+    )
+    return settings | {"seed": next(fair, 0)}

@@ -1,0 +1,122 @@
+"""The run folder's record of each stage's inputs and settings, so that a rerun does only what changed."""
+
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Callable, Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..drives.errors import InputError
+from ..drives.files import read_manifest, write_manifest
+
+logger = logging.getLogger(__name__)
+
+RUN_MANIFEST = "run.json"
+SPLITS_TABLE = "splits.csv"
+_FORMAT = 1
+_OWN_NAMES = {"domains", "pilots", "planner", "base-planner", "control-planner", "test", "cache"}
+_OWN_NAMES |= {SPLITS_TABLE, "scores.parquet", "selection.csv", "report.html"}
+
+
+def digest(*parts: pd.DataFrame | Path) -> str:
+    """A short mark of tables' rows, in any order, and of files' bytes."""
+    mark = hashlib.blake2b(digest_size=8)
+    for part in parts:
+        if isinstance(part, Path):
+            with part.open("rb") as file:
+                mark.update(hashlib.file_digest(file, "sha256").digest())
+        else:
+            mark.update(
+                pd.util.hash_pandas_object(part.map(_as_text), index=False).sort_values().to_numpy().tobytes()
+            )
+    return mark.hexdigest()
+
+
+def _as_text(cell: object) -> str:
+    """Lists read the same whether they come from CSV, from Parquet or from memory."""
+    return " ".join(map(str, cell)) if isinstance(cell, list | np.ndarray) else str(cell)
+
+
+class Stages:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        manifest = folder / RUN_MANIFEST
+        self._records: dict[str, Any] = (
+            read_manifest(manifest, _FORMAT)["stages"] if manifest.exists() else {}
+        )
+
+    def record_of(self, stage: str) -> Mapping[str, Any]:
+        return self._records.get(stage, {})
+
+    def begin(self, stage: str, inputs: Mapping[str, Any], *costly: Path) -> bool:
+        """Note a stage's inputs, and say whether it has finished with these before.
+
+        `costly` outputs that were made from other inputs are moved to `earlier/`, never deleted.
+        """
+        inputs = json.loads(json.dumps(inputs, default=str))
+        record = self._records.get(stage)
+        if record and record["inputs"] == inputs:
+            return record["finished"]
+        if record:
+            changed = sorted(
+                name
+                for name in {*inputs, *record["inputs"]}
+                if inputs.get(name) != record["inputs"].get(name)
+            )
+            logger.info(f"Changed for {stage}: {', '.join(changed)}.")
+            self.set_aside(*costly)
+        self._save(stage, inputs=inputs, finished=False)
+        return False
+
+    def finish(self, stage: str, **notes: Any) -> None:
+        self._save(stage, **{**self._records[stage], **notes, "finished": True})
+
+    def do(
+        self, stage: str, inputs: Mapping[str, Any], outputs: list[Path], work: Callable[[], object]
+    ) -> None:
+        """Call `work`, unless it has made `outputs` from these inputs before."""
+        if self.begin(stage, inputs) and all(map(Path.exists, outputs)):
+            logger.info(f"Up to date: {stage}.")
+            return
+        logger.info(f"Working on: {stage}.")
+        start = time.monotonic()
+        work()
+        self.finish(stage, seconds=round(time.monotonic() - start, 1))
+
+    def conclude(self, result: Mapping[str, Any]) -> None:
+        """Store what the run found. Any stage that begins anew removes it."""
+        write_manifest(self.folder / RUN_MANIFEST, _FORMAT, {"stages": self._records, "result": result})
+
+    def set_aside(self, *outputs: Path) -> None:
+        for output in filter(Path.exists, outputs):
+            places = (self.folder / "earlier" / str(number) / output.name for number in count(1))
+            place = next(place for place in places if not place.exists())
+            place.parent.mkdir(parents=True, exist_ok=True)
+            output.rename(place)
+            logger.info(f"Moved the earlier {output.name} to {place}.")
+
+    def _save(self, stage: str, **record: Any) -> None:
+        self._records[stage] = record
+        write_manifest(self.folder / RUN_MANIFEST, _FORMAT, {"stages": self._records})
+
+
+def result_of(folder: Path) -> dict[str, Any] | None:
+    """What the run in this folder found, if there is one and it has finished."""
+    manifest = folder / RUN_MANIFEST
+    return read_manifest(manifest, _FORMAT).get("result") if manifest.exists() else None
+
+
+def check_run_folder(folder: Path) -> None:
+    """Refuse a folder in which a run would overwrite files that it did not write."""
+    if (folder / RUN_MANIFEST).exists():
+        return
+    if taken := sorted(path.name for path in folder.glob("*") if path.name in _OWN_NAMES):
+        raise InputError(
+            f"{folder} already holds {', '.join(taken)}, from something else. Choose a new folder."
+        )

@@ -1,0 +1,91 @@
+"""The whole loop in one folder: from drives to domains, pilots, a selection, a planner and a report."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..clustering.domains import Domains
+from ..drives.clips import clips as list_clips
+from ..drives.errors import InputError, counted
+from ..drives.files import StrPath, locked
+from ..drives.openscene_root import is_openscene_root
+from ..drives.tables import TableSource
+from ..sandbox.generate import MANIFEST as SANDBOX_MANIFEST
+from ..selection.selector import Selection, check_request
+from .outcome import Outcome
+from .report import report
+from .run_config import read_config
+from .run_splits import run_splits
+from .run_steps import Progress, Steps
+from .stages import Stages, check_run_folder
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    domains: Domains
+    selection: Selection
+    outcome: Outcome | None
+    """None for plain videos, on which no planner can be trained."""
+    simulated: bool
+    report: Path
+    failed: dict[str, str]
+    """Drives and clips that could not be captioned, with the reasons."""
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            str(part) for part in (self.domains, self.selection, self.outcome, self.report) if part
+        )
+
+
+def run(
+    drives: StrPath,
+    budget: int,
+    output: StrPath,
+    *,
+    config: Mapping[str, Mapping[str, Any]] | StrPath | None = None,
+    splits: TableSource | None = None,
+    progress: Progress = lambda stage: nullcontext(),
+) -> Run:
+    """Caption, cluster, train the base planner, score the pool, pilot, select, train and report.
+
+    Calling it again does only what changed, and resumes what was interrupted. `config` has a section of
+    settings for each stage, and `splits` replaces the run's own.
+    """
+    settings, folder = read_config(config), Path(output)
+    check_request(budget, **settings["select"])
+    if splits is not None and settings["split"]:
+        raise InputError("Both --splits and the config's [split] are given. Keep one.")
+    check_run_folder(folder)
+    with locked(folder):
+        steps = Steps(Path(drives), Stages(folder), settings, progress)
+        clips = list_clips(drives, **settings["drives"]) if is_openscene_root(Path(drives)) else None
+        parts = None if clips is None else run_splits(steps.stages, clips, splits, settings["split"])
+        if parts is not None and budget > (pool := int((parts["split"] == "pool").sum())):
+            raise InputError(
+                f"The budget of {budget:,} is above the pool's {counted(pool, 'clip')}. Lower --budget."
+            )
+
+        described = clips if clips is not None and settings["cluster"].get("by") else steps.captions()
+        failed = described.attrs.pop("failed")
+        domains = steps.domains(
+            described if clips is None else described[described["clip_id"].isin(clips["clip_id"])]
+        )
+        if parts is None:
+            logger.warning("These drives have no OpenScene logs, so no planner is trained and no pilots run.")
+            selection, outcome = steps.selection(domains, budget, splits=splits), None
+        else:
+            tuner = steps.base_planner()
+            scores = steps.pool_scores(tuner, parts)
+            pilots = steps.pilots(tuner, domains, scores)
+            selection = steps.selection(domains, budget, splits=parts, scores=scores, pilots=pilots)
+            outcome = steps.outcome(tuner, selection, parts)
+        simulated = Path(drives, SANDBOX_MANIFEST).exists()
+        steps.stages.conclude(
+            {**selection.to_dict(), "outcome": outcome and asdict(outcome), "simulated": simulated}
+        )
+        return Run(domains, selection, outcome, simulated, report(folder), failed)

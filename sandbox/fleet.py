@@ -44,7 +44,7 @@ class Drive:
 
     @property
     def vehicle(self) -> str:
-        return f"sim-{self.seed}"
+        return f"veh-sim{self.seed}"
 
     @property
     def name(self) -> str:

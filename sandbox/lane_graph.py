@@ -42,7 +42,7 @@ def city_layers(roads: Sequence[Road]) -> MapLayers:
                 _add_intersection(layers, road, block, road.links[piece // 2])
         if road.kind == "car_park":
             reach = road.kerb + CAR_PARK_BAY
-            layers.add("carpark_areas", _block(road, 0), _line(road.spine).buffer(reach))
+            layers.add("carpark_areas", _block(road, 0), shapely.buffer(_line(road.spine), reach))
     return layers
 
 
@@ -87,9 +87,9 @@ def _add_block(
 
 def _line(poses: Floats) -> Geometry:
     """A vertex every 2 m: NAVSIM finds the ego's lane by its nearest vertex."""
-    return shapely.LineString(np.vstack([poses[:-1:2], poses[-1:]])[:, :2])
+    return shapely.LineString(np.concatenate([poses[:-1:2], poses[-1:]])[:, :2])
 
 
 def _strip(spine: Floats, one_offset: float, other_offset: float) -> Geometry:
-    outline = np.vstack([beside(spine, one_offset), beside(spine, other_offset)[::-1]])
-    return shapely.simplify(shapely.Polygon(outline[:, :2]), 0.02, preserve_topology=False)
+    outline = np.concatenate([beside(spine, one_offset), beside(spine, other_offset)[::-1]])
+    return shapely.simplify(shapely.polygons(outline[:, :2]), 0.02, preserve_topology=False)

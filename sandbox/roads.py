@@ -149,4 +149,4 @@ def _through(city: City, turn: int) -> Floats:
 def _traced(start: Floats, curvature: Floats) -> Floats:
     headings = np.append(0, np.cumsum(curvature))
     points = np.append(0, np.cumsum(np.exp(1j * (headings[:-1] + curvature / 2))))
-    return out_of_frame(start, np.column_stack([points.real, points.imag, headings]))
+    return out_of_frame(start, np.column_stack([np.real(points), np.imag(points), headings]))

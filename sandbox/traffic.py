@@ -42,16 +42,16 @@ class Traffic:
         self.lane_centre = Course(road.lane_centre(road.spine, ego_lane), self._habits)
         self.course = self._ego_course(own)
         self._time_halts(trip.spawn(len(road.links)), own.uniform(-0.4, 0.4))
-        ahead = self._send_leader(*trip.spawn(1))
+        ahead = self._send_leader(trip.spawn(1)[0])
         start, nose = self._start - own.uniform(0, 3), AXLE_TO_CENTRE + HALF_LENGTH
         metres = self.course.drive(start, nose, ahead, list(self.halts.values()), _STEADY)
         self.stations = self.course.stations_at(metres)
         self.ego = poses_at(self.course.poses, self.stations)
 
         for lane in range(road.lanes):
-            self._fill_lane(*trip.spawn(1), lane, oncoming=True)
+            self._fill_lane(trip.spawn(1)[0], lane, oncoming=True)
             if lane != ego_lane and drive.event != "roadworks":
-                self._fill_lane(*trip.spawn(1), lane, oncoming=False)
+                self._fill_lane(trip.spawn(1)[0], lane, oncoming=False)
         self.actors += roadside(trip, road, self._span, self._density)
         if drive.event == "roadworks":
             self.actors += roadworks(road, self._span, ego_lane)

@@ -1,1 +1,1 @@
-"""Generated drives for the demo and the tests."""
+"""Simulated drives, written in OpenScene's format."""

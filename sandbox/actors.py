@@ -80,7 +80,7 @@ def roadside(random: Generator, road: Road, span: range, density: float) -> Iter
 
 def roadworks(road: Road, span: range, open_lane: int) -> Iterator[Actor]:
     """Cones that close the lanes beside the open one."""
-    for edge in (open_lane - 0.15, open_lane + 1.15):
+    for edge in (open_lane - 0.3, open_lane + 1.3):
         if 0 < edge < road.lanes:
             offset = road.city.side * road.edge(edge)
             yield from _standing("traffic_cone", road, _free_stations(road, span[::8]), offset, 0)
@@ -89,8 +89,8 @@ def roadworks(road: Road, span: range, open_lane: int) -> Iterator[Actor]:
 def _free_stations(road: Road, stations: range) -> Floats:
     """Those that are neither in a corner nor where roads or people cross."""
     free = abs(np.gradient(road.spine[:, 2])) < 0.02
-    for link in road.links:
-        if road.kind != "highway":
+    if road.kind != "highway":
+        for link in road.links:
             free[link.first - (3 if road.kind == "car_park" else 12) : link.last + 6] = False
     return np.array([station for station in stations if free[station]], float)
 

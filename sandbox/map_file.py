@@ -73,11 +73,16 @@ class MapLayers:
                     lambda points: np.column_stack(to_stored(*(points + self.origin).T)),
                 )
                 values = [np.array([row[2 + i] for row in rows], float) for i in range(len(columns))]
+                fields = [
+                    np.nan_to_num(column).astype(int) if name.endswith("_fid") else column
+                    for name, column in zip(columns, values, strict=True)
+                ]
                 pyogrio.raw.write(
                     str(draft),
                     shapely.to_wkb(shapes),
-                    [np.array([row[0] for row in rows], int), *values],
+                    [np.array([row[0] for row in rows], int), *fields],
                     ["fid", *columns],
+                    field_mask=[None, *map(np.isnan, values)],
                     layer=layer,
                     geometry_type="Unknown",
                     crs=self.stored_crs.upper(),

@@ -121,7 +121,7 @@ def _stretch(random: Generator, city: City, kind: str, way: int) -> Iterator[Flo
         yield _bend(way * random.uniform(0.5, 1.2), city.tightest_bend * random.uniform(1, 2))
     elif kind == "car_park":
         yield np.zeros(random.integers(15, 50))
-        yield _bend(way * np.pi / 2, random.uniform(11, 15))
+        yield _bend(way * np.pi / 2, random.uniform(14, 19))
         yield np.zeros(20)
     elif kind == "crossings":
         yield np.zeros(random.integers(20, 50))

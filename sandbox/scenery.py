@@ -77,6 +77,7 @@ def _markings(road: Road) -> Iterator[Shapes]:
     if road.kind == "car_park":
         for way in (-1, 1):
             yield _bars(spine[::3], way * (road.kerb + 2.5), 0.15, 5)
+            yield strip(_coarse(spine), (way * road.kerb - 0.1, way * road.kerb + 0.1), _WHITE)
         return
     breaks = [link for link in road.links if link.kind != "joint"]
     starts, ends = [0, *(link.last for link in breaks)], [*(link.first for link in breaks), len(spine)]

@@ -140,6 +140,8 @@ def test_a_killed_or_grown_sandbox_equals_one_written_at_once(root, tmp_path, ru
 
     assert "6 simulated clips of 3 drives" in run("sandbox", "-o", tmp_path, "--clips", 6).stdout
     assert contents(tmp_path) == contents(root)
+    grown, whole = (OpenScene(each).road_map("sim-hills").lanes for each in (tmp_path, root))
+    assert [(lane.id, lane.polygon) for lane in grown] == [(lane.id, lane.polygon) for lane in whole]
     assert all(path.stat().st_mtime_ns == written for path, written in before.items())
 
 

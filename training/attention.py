@@ -8,9 +8,11 @@ from .encoders import mlp
 from .presets import Architecture
 from .vocabulary import POSES
 
-_GLANCE_SECONDS = (1.0, 2.0, 3.0, 4.0)
+GLANCED_POSES = slice(9, None, 10)
+"""Those at 1, 2, 3 and 4 s."""
 _GLANCE_CHANNELS = 4
-_NOTHING_THERE = -4.0
+# The weight of an empty spot, so that a head far from everything reports nothing.
+_NOTHING_THERE = 0.02
 
 
 class _Attention(nn.Module):
@@ -59,36 +61,31 @@ class Glances(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        heads = len(_GLANCE_SECONDS)
-        self.seconds = nn.Buffer(torch.tensor(_GLANCE_SECONDS), persistent=False)
+        self.seconds = nn.Buffer(torch.linspace(0.1, 4.0, POSES)[GLANCED_POSES], persistent=False)
+        heads = len(self.seconds)
         self.log_reach = nn.Parameter(torch.tensor([6.0, 1.5]).log().repeat(heads, 1))
         self.value = nn.Linear(width, heads * _GLANCE_CHANNELS)
         self.out = nn.Linear(heads * (_GLANCE_CHANNELS + 3), width)
 
-    def forward(self, vocabulary: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
-        """From (K, 40, 3) entries, (B, T, columns) rows and their (B, T, width) tokens to (B, K, width)."""
+    def forward(self, poses: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
+        """(B, K, width), from (B or 1, K, heads, 3) poses, (B, T, columns) rows and their tokens."""
         values = self.value(tokens).unflatten(-1, (len(self.seconds), -1)).permute(0, 2, 3, 1)
-        # Squares of 100 m cancel down to centimetres here, which half precision cannot do.
+        # Half precision is off by half a metre at 100 m.
         with torch.autocast(rows.device.type, enabled=False):
-            seen = self._look(vocabulary, rows, values.float())
+            seen = self._look(poses, rows, values.float())
         return self.out(seen.flatten(1, 2).mT)
 
-    def _look(self, vocabulary: Tensor, rows: Tensor, values: Tensor) -> Tensor:
-        x, y, heading = vocabulary[:, (self.seconds * POSES / 4).long() - 1].permute(2, 1, 0)
+    def _look(self, poses: Tensor, rows: Tensor, values: Tensor) -> Tensor:
+        x, y, heading = poses.permute(3, 0, 2, 1)
         cos, sin = heading.cos(), heading.sin()
-        # (heads, K, 2, 3): from a point's (x, y, 1) to how far ahead and to the left of a pose it is.
-        into_pose = torch.stack([cos, sin, -x * cos - y * sin, -sin, cos, x * sin - y * cos], -1)
-        into_pose = into_pose.unflatten(-1, (2, 3))
-        scaled = into_pose / self.log_reach.exp()[:, None, :, None]
-
-        present = rows[:, None, :, :1]
         places = rows[:, None, :, 1:3] + self.seconds[:, None, None] * rows[:, None, :, 3:5]
         places = functional.pad(places, (0, 1), value=1.0)
-        # A squared distance is linear in these products, so one matrix product gives every pair's.
-        products = (places[..., None] * places[..., None, :]).flatten(-2)
-        squared = products @ (scaled.mT @ scaled).flatten(-2).mT
-        weights = (-0.5 * squared).clamp(min=-30.0).exp()
-        found = (torch.cat([places.mT, values], dim=2) * present.mT) @ weights
-        found = found / (found[:, :, 2:3] + torch.e**_NOTHING_THERE)
-        offsets = (into_pose.permute(0, 2, 3, 1) * found[:, :, None, :3]).sum(dim=3)
-        return torch.cat([offsets * offsets.new_tensor([[0.2], [1.0]]), found[:, :, 2:]], dim=2)
+        # (B, heads, T, K): how far ahead of each pose, and to its left, each row is.
+        ahead = places @ torch.stack([cos, sin, -x * cos - y * sin], dim=2)
+        left = places @ torch.stack([-sin, cos, x * sin - y * cos], dim=2)
+        along, across = (-0.5 / self.log_reach.exp().square()).T[..., None, None]
+        nearness = (along * ahead.square() + across * left.square()).clamp(min=-30.0).exp()
+        weights = nearness * rows[:, None, :, :1]
+        mass = weights.sum(dim=2, keepdim=True)
+        offsets = [(weights * each).sum(dim=2, keepdim=True) for each in (ahead / 5, left)]
+        return torch.cat([mass, *offsets, values @ weights], dim=2) / (mass + _NOTHING_THERE)

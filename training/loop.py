@@ -15,7 +15,7 @@ from ..drives.errors import InputError
 from .batches import Pieces
 from .checkpoints import load_checkpoint, save_checkpoint
 from .model import HydraMDP
-from .objective import distillation_loss, imitation_loss
+from .objective import training_loss
 from .presets import Recipe
 from .samples import Sample
 from .settings import Settings
@@ -39,15 +39,15 @@ def fit(
     recipe, processes = settings.recipe, accelerator.num_processes
     model.rule_heads.requires_grad_(not recipe.imitation_only)
     model.to(accelerator.device).train()
-    adam = torch.optim.Adam([each for each in model.parameters() if each.requires_grad], fused=True)
+    trained = [each for each in model.parameters() if each.requires_grad]
+    adam = torch.optim.AdamW(trained, weight_decay=recipe.weight_decay, fused=True)
     done = 0
     if checkpoint.exists():
         done = load_checkpoint(checkpoint, model, adam, accelerator.scaler)
         logger.info(f"Resuming at step {done:,} of {steps:,}.")
     network, optimiser = accelerator.prepare(model, adam)
 
-    at_once = settings.preset.scenes_at_once
-    pieces = Pieces(samples, model.shape, settings.seed, recipe.batch_size, at_once, processes)
+    pieces = Pieces(samples, model.vocabulary, settings, processes)
     own = range(done * pieces.per_step + accelerator.process_index, steps * pieces.per_step, processes)
     workers = settings.preset.loader_workers
     batches = iter(DataLoader(pieces, None, sampler=own, num_workers=workers, generator=torch.Generator()))
@@ -57,12 +57,9 @@ def fit(
         for left in reversed(range(pieces.per_step // processes)):
             batch = {name: values.to(accelerator.device) for name, values in next(batches).items()}
             with accelerator.no_sync(network) if left else nullcontext():
-                judgement = network(batch)
-                part = imitation_loss(judgement.imitation, model.vocabulary, batch["human"])
-                if not recipe.imitation_only:
-                    part = part + distillation_loss(judgement.rules, batch["rules"])
                 # Gradients are averaged over processes, and pieces may differ in size.
-                part = part * len(batch["human"]) * processes / recipe.batch_size
+                share = len(batch["human"]) * processes / recipe.batch_size
+                part = share * training_loss(network(batch), batch)
                 accelerator.backward(part)
             total += part.detach()
         loss = torch.as_tensor(accelerator.reduce(total, "mean")).item()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .attention import Glances, Layer
+from .attention import GLANCED_POSES, Glances, Layer
 from .encoders import ROW_SIZES, make_encoder, mlp
 from .inputs import STATUS_SIZE
 from .labels import RULES
@@ -63,18 +63,24 @@ class HydraMDP(nn.Module):
             return cls(shape, vocabulary)
 
     def forward(self, scenes: Mapping[str, Tensor]) -> Judgement:
-        """`scenes` has a batch of `status`, and of each of the architecture's inputs."""
+        """`scenes` has a batch of `status`, and of each of the architecture's inputs.
+
+        If it has (B, k) `entries`, only those are judged.
+        """
         vocabulary, status = self.vocabulary, scenes["status"]
         if self.shape.compact:
             vocabulary = vocabulary / vocabulary.new_tensor(_TYPICAL_POSE)
             status = status / status.new_tensor(_TYPICAL_STATUS)
         status = self.embed_status(status)[:, None]
         entries = self.entry_layer(self.embed_entries(vocabulary.flatten(1))[None])
+        poses = self.vocabulary[None, :, GLANCED_POSES]
+        if (drawn := scenes.get("entries")) is not None:
+            entries, poses = nn.functional.embedding(drawn, entries[0]), poses[0, drawn]
         entries = entries + status if self.shape.compact else entries.expand(len(status), -1, -1)
 
         tokens = {name: encoder(scenes[name]) for name, encoder in self.encoders.items()}
         for name, glances in self.glances.items():
-            entries = entries + glances(self.vocabulary, scenes[name], tokens[name])
+            entries = entries + glances(poses, scenes[name], tokens[name])
         scene = torch.cat(list(tokens.values()), dim=1) if tokens else None
         for layer in self.layers:
             entries = layer(entries, scene)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
 
-import numpy as np
 import pandas as pd
 import torch
 from accelerate import PartialState
@@ -80,7 +79,7 @@ def score_planner(
 @torch.inference_mode()
 def _plan(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iterator[tuple[object, ...]]:
     preset, device = look_up(PRESETS, planner.preset, "preset"), PartialState().device
-    vocabulary: np.ndarray = model.vocabulary.numpy()
+    vocabulary = model.vocabulary.numpy()
     model.to(device).eval()
     loader = DataLoader(
         samples,  # pyright: ignore[reportArgumentType]
@@ -92,7 +91,7 @@ def _plan(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Itera
     waiting = iter(samples)
     for batch in loader:
         judgement = model({name: values.to(device) for name, values in batch.items()})
-        chosen = choose(judgement, None if planner.imitation_only else preset.choice)
+        chosen = choose(judgement, planner.imitation_only)
         results = chosen.tolist(), entropy(judgement).tolist(), judgement.features.cpu().numpy()
         for entry, nats, features, sample in zip(*results, waiting, strict=False):
             yield sample.token, sample.clip.log_name, vocabulary[entry], nats, features

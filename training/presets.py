@@ -28,29 +28,20 @@ class Architecture:
 
 
 @dataclass(frozen=True)
-class ChoiceWeights:
-    """How the logarithms of the heads' outputs add up to an entry's merit."""
-
-    imitation: float
-    multipliers: tuple[float, float, float, float]
-    """NC, DAC, DDC, TLC."""
-    mixture: float
-    mixed: tuple[float, float, float]
-    """TTC, LK, EP, which are summed before the logarithm."""
-
-
-@dataclass(frozen=True)
 class Recipe:
     batch_size: int
     """Scenes in an optimiser step, over all processes."""
     learning_rate: float
-    anneals: bool
-    """Warm up, then fall to zero. Otherwise the rate is constant."""
     imitation_only: bool
     epochs: tuple[tuple[float, int], ...] = ()
     """Pairs of the most clips, and the epochs for that many."""
     steps: tuple[int, int] | None = None
     """In place of epochs: the steps of a training from scratch, and of a fine-tuning."""
+    anneals: bool = False
+    """The rate warms up, then falls to zero."""
+    weight_decay: float = 0.0
+    draws_entries: bool = False
+    """Each scene trains on a few entries only. That needs entries that do not attend to each other."""
 
     def count_steps(self, clips: int, scenes: int, base_steps: int | None) -> int:
         """A fine-tuning's length never depends on its clips, so that pilots and their control are alike."""
@@ -68,19 +59,19 @@ class Preset:
     architecture: Architecture
     vocabulary_size: int
     recipe: str
-    choice: ChoiceWeights
     scenes_at_once: int
     """The most that one process holds in memory. Larger batches accumulate gradients."""
     loader_workers: int
 
 
 RECIPES = {
-    "small": Recipe(32, 4e-3, anneals=True, imitation_only=False, steps=(600, 150)),
-    "openscene": Recipe(16 * 20, 2e-4, anneals=False, imitation_only=True, epochs=((math.inf, 40),)),
+    "small": Recipe(
+        32, 4e-3, imitation_only=False, steps=(900, 300), anneals=True, weight_decay=0.3, draws_entries=True
+    ),
+    "openscene": Recipe(16 * 20, 2e-4, imitation_only=True, epochs=((math.inf, 40),)),
     "navtrain": Recipe(
         8 * 20,
         1e-4,
-        anneals=False,
         imitation_only=False,
         epochs=((_NAVTRAIN_BASE_CLIPS + 800, 60), (_NAVTRAIN_BASE_CLIPS + 1600, 50), (math.inf, 45)),
     ),
@@ -88,17 +79,15 @@ RECIPES = {
 PRESETS = {
     "small": Preset(
         Architecture(("boxes", "lanes"), (64, 32), 48, 2, 1, 96, 16, compact=True),
-        vocabulary_size=256,
+        vocabulary_size=512,
         recipe="small",
-        choice=ChoiceWeights(0.1, (1.0, 1.0, 1.0, 1.0), 1.0, (5.0, 2.0, 5.0)),
-        scenes_at_once=64,
+        scenes_at_once=32,
         loader_workers=0,
     ),
     "paper": Preset(
         Architecture(("cameras",), (2048, 512), 256, 8, 3, 1024, 1024, compact=False),
         vocabulary_size=16_384,
         recipe="navtrain",
-        choice=ChoiceWeights(0.03, (0.1, 0.9, 0.2, 0.1), 6.0, (7.0, 3.0, 7.0)),
         scenes_at_once=20,
         loader_workers=4,
     ),

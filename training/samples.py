@@ -14,7 +14,7 @@ from . import inputs
 from .cache import Cache, Stored, bytes_digest
 from .clip_scenes import Clip
 from .images import cameras_of, front_image, stitched_image
-from .labels import label_scene, unpack
+from .labels import label_scene
 from .presets import Architecture
 from .vocabulary import Vocabulary
 
@@ -115,14 +115,14 @@ class Preparer:
 
 
 def read_batch(samples: Sequence[Sample], shape: Architecture) -> Batch:
-    """`status`, `human`, the architecture's inputs and, where labelled, `rules`, with a row a sample."""
+    """`status`, `human`, the architecture's inputs and any `labels`, with a row a sample."""
     records = _read_rows([(sample.inputs, sample.row) for sample in samples])
     arrays = {name: records[name].copy() for name in records.dtype.names or () if name != "problem"}
     if "cameras" in shape.inputs:
         paths = ([path for path in sample.clip.images[sample.row] if path] for sample in samples)
         arrays["cameras"] = np.stack([stitched_image(three, shape.image_size) for three in paths])
     if labelled := [(sample.labels, sample.row) for sample in samples if sample.labels]:
-        arrays["rules"] = unpack(_read_rows(labelled)["labels"])
+        arrays["labels"] = _read_rows(labelled)["labels"].copy()
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 

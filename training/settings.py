@@ -110,7 +110,10 @@ def choose_settings(
     name = recipe or (start.base.recipe if start.base else PRESETS[start.preset].recipe)
     changes = {"batch_size": batch_size, "learning_rate": learning_rate, "imitation_only": imitation_only}
     given = {field: value for field, value in changes.items() if value is not None}
-    return Settings(start, name, replace(look_up(RECIPES, name, "recipe"), **given), seed, steps, epochs)
+    chosen = replace(look_up(RECIPES, name, "recipe"), **given)
+    if chosen.draws_entries and not start.architecture.compact:
+        raise InputError(f"The recipe {name!r} is for --preset small. Use the recipe navtrain or openscene.")
+    return Settings(start, name, chosen, seed, steps, epochs)
 
 
 def _checked_inputs(inputs: str | Sequence[str]) -> tuple[str, ...]:

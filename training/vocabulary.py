@@ -1,6 +1,7 @@
 """The trajectories that a planner chooses from: (K, 40, 3) ego-frame poses at 0.1, 0.2, ..., 4.0 s."""
 
 import logging
+import math
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,11 @@ Vocabulary = NDArray[np.float32]
 POSES = 40
 AT_FRAMES = slice(POSES // FUTURE_FRAMES - 1, None, POSES // FUTURE_FRAMES)
 """The poses that fall on a log's frames: 0.5, 1.0, ..., 4.0 s."""
-_SCALES = (0.8, 1.0, 1.25)
+_LENGTHS = np.array([0.6, 0.8, 1.0, 1.2])
+_TURNS = np.array([0.6, 1.0, 1.6, -0.6, -1.0, -1.6])
+# A metre to the side leaves the lane, and a metre ahead hardly matters.
+_IMPORTANCE = np.array([1.0, 2.0, 5.0])
+_POINTS_PER_ENTRY, _ENOUGH_POINTS = 10, 20_000
 _FARTHEST_METRES = 1000.0
 
 
@@ -24,23 +29,34 @@ def cluster_futures(futures: Floats, size: int) -> Vocabulary:
     """K-means on (N, 8, 3) logged futures.
 
     Fine-tuning cannot add entries, and a base set has few turns and speeds. So each future also counts
-    mirrored, shrunk and stretched.
+    mirrored, slower and faster, and turning less and more.
     """
     from scipy.interpolate import CubicSpline
     from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
 
-    variants = [futures * (scale, side * scale, side) for scale in _SCALES for side in (1, -1)]
+    choices = (len(futures), len(_LENGTHS), len(_TURNS))
+    drawn = np.random.default_rng(0).permutation(math.prod(choices))
+    future, length, turn = np.unravel_index(drawn[: max(_POINTS_PER_ENTRY * size, _ENOUGH_POINTS)], choices)
+    variants = _varied(futures[future], _LENGTHS[length, None], _TURNS[turn, None]) * _IMPORTANCE
     # Repeats would spend entries on standing still and cruising.
-    points = np.unique(np.concatenate(variants).reshape(-1, futures[0].size).round(2) + 0.0, axis=0)
+    points = np.unique(variants.reshape(len(variants), -1).round(2).astype(np.float32), axis=0)
     if len(points) > size:
         with threadpool_limits(1):  # Threads would add up in an order that varies between runs.
             points = KMeans(size, random_state=0).fit(points).cluster_centers_
     elif len(points) < size:
         logger.warning(f"The clips give only {len(points):,} distinct trajectories, not {size:,}. Add clips.")
-    from_origin = np.pad(points.reshape(-1, FUTURE_FRAMES, 3), ((0, 0), (1, 0), (0, 0)))
+    from_origin = np.pad(points.reshape(-1, FUTURE_FRAMES, 3) / _IMPORTANCE, ((0, 0), (1, 0), (0, 0)))
     spline = CubicSpline(np.linspace(0, 1, FUTURE_FRAMES + 1), from_origin, axis=1)
     return np.ascontiguousarray(spline(np.linspace(0, 1, POSES + 1)[1:]), np.float32)
+
+
+def _varied(futures: Floats, lengths: Floats, turns: Floats) -> Floats:
+    """Scale each future's distances and headings, and lay it out again so that it can still be driven."""
+    steps, headings = np.diff(futures[..., 0] + 1j * futures[..., 1], prepend=0), futures[..., 2]
+    halfway = headings - np.diff(headings, prepend=0) / 2
+    places = (lengths * steps * np.exp(1j * (abs(turns) - 1) * halfway)).cumsum(axis=1)
+    return np.stack([places.real, np.sign(turns) * places.imag, turns * headings], axis=-1)
 
 
 def read_vocabulary(path: Path) -> Vocabulary:

@@ -6,6 +6,7 @@ for each of its blocks, of which the first is the block's own and the next are i
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import shapely
@@ -92,4 +93,4 @@ def _line(poses: Floats) -> Geometry:
 
 def _strip(spine: Floats, one_offset: float, other_offset: float) -> Geometry:
     outline = np.concatenate([beside(spine, one_offset), beside(spine, other_offset)[::-1]])
-    return shapely.simplify(shapely.polygons(outline[:, :2]), 0.02, preserve_topology=False)
+    return shapely.simplify(cast(Geometry, shapely.polygons(outline[:, :2])), 0.02, preserve_topology=False)

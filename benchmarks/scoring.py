@@ -6,6 +6,7 @@ It runs on a generated city, and on the test scenes too when DRIVEMOSAIC_TEST_DA
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -26,6 +27,13 @@ from drivemosaic.scoring.scene_scorer import score_scene
 
 PLANS = 16_384
 SINGLE_PLAN_SCENES = 400
+# A small process in between, because a child's peak memory starts from its parent's.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print([used.ru_utime + used.ru_stime, used.ru_maxrss / 1024])
+"""
 
 
 def write_plans(path: Path, tokens: list[str], plans: np.ndarray) -> None:
@@ -43,14 +51,9 @@ def run_command(root: Path, tokens: list[str], plans: np.ndarray, scratch: Path)
     """The median CPU seconds of three runs, start-up included, and the peak memory in MB."""
     write_plans(scratch / "plans.parquet", tokens, plans)
     command = [sys.executable, "-m", "drivemosaic", "score", root, "--plans", scratch / "plans.parquet"]
-    runs = []
-    for _ in range(3):
-        child = subprocess.Popen([*command, "-o", scratch / "scores.parquet"], stdout=subprocess.DEVNULL)
-        _, child.returncode, usage = os.wait4(child.pid, 0)
-        if child.returncode:
-            raise RuntimeError(f"score failed on {root}")
-        runs.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
-    return sorted(runs)[1]
+    metered = [sys.executable, "-c", METER, *command, "-o", scratch / "scores.parquet"]
+    seconds, megabytes = np.median([json.loads(subprocess.check_output(metered)) for _ in range(3)], axis=0)
+    return seconds, megabytes
 
 
 def cpu_seconds(call: Callable[[], object]) -> float:

@@ -16,11 +16,14 @@ if TYPE_CHECKING:
     from .drives.clips import clips as clips
     from .drives.errors import InputError as InputError
     from .drives.scenes import OpenScene as OpenScene
+    from .drives.scenes import Scene as Scene
     from .drives.splits import split as split
     from .drives.tables import read_table as read_table
     from .drives.tables import write_table as write_table
     from .sandbox.generate import write_sandbox as write_sandbox
+    from .scoring.explanation import Explanation as Explanation
     from .scoring.explanation import explain as explain
+    from .scoring.explanation import explain_scene as explain_scene
     from .scoring.scene_scorer import SceneScorer as SceneScorer
     from .scoring.scene_scorer import score_scene as score_scene
     from .scoring.score_table import score as score
@@ -46,11 +49,14 @@ _MODULES = {
     "clips": "drives.clips",
     "InputError": "drives.errors",
     "OpenScene": "drives.scenes",
+    "Scene": "drives.scenes",
     "split": "drives.splits",
     "read_table": "drives.tables",
     "write_table": "drives.tables",
     "write_sandbox": "sandbox.generate",
+    "Explanation": "scoring.explanation",
     "explain": "scoring.explanation",
+    "explain_scene": "scoring.explanation",
     "SceneScorer": "scoring.scene_scorer",
     "score_scene": "scoring.scene_scorer",
     "score": "scoring.score_table",

@@ -99,7 +99,8 @@ def _from_images(
     for index in nearest:
         with Image.open(images[index][1]) as stored:
             stored.draft("RGB", sampling.scaled(*stored.size))
-            image = ImageOps.exif_transpose(stored).convert("RGB")
+            image = ImageOps.exif_transpose(stored)
+        image = (image.point(lambda level: level / 257) if image.mode == "I;16" else image).convert("RGB")
         size = size or sampling.scaled(*image.size)
         pixels.append(np.asarray(image.resize(size, Image.Resampling.BICUBIC)))
     return pixels

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..drives.clip_root import drive_path
+from ..drives.clip_root import rerooted
 from ..drives.clips import clips as list_clips
 from ..drives.errors import InputError, counted
 from ..drives.files import StrPath, locked
@@ -128,9 +128,7 @@ def _still_true(earlier: pd.DataFrame, clips: pd.DataFrame) -> pd.DataFrame:
     if "root" in others and "root" in listed and listed["root"].notna().any():
         root = Path(listed["root"].dropna().iloc[0])
         others = others[~(others["drive_id"].isin(listed["drive_id"]) & others["root"].notna())]
-        moved = others["root"].notna()
-        others.loc[moved, "source"] = [str(drive_path(name, root)) for name in others["drive_id"][moved]]
-        others.loc[moved, "root"] = str(root)
+        others = rerooted(others, root)
     if outdated := len(earlier) - len(unchanged) - len(others):
         logger.warning(f"The footage of {counted(outdated, 'clip')} has changed since it was captioned.")
     refreshed = listed.loc[unchanged].combine_first(earlier.loc[unchanged])

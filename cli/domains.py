@@ -19,6 +19,11 @@ Embeddings = Annotated[
     Option(help="Your own embeddings: a .npy in the captions' order, or a table with clip_id and embedding."),
 ]
 _EXAMPLE_CHARACTERS = 260
+_EVIDENCE = {
+    "agreement": "Agreement of refits (ARI)",
+    "weakest_domain": "Weakest domain (Jaccard)",
+    "separation": "Separation (silhouette)",
+}
 
 
 def cluster(
@@ -65,15 +70,10 @@ def cluster(
     if domains.stability:
         chosen = domains.settings["k"]
         rows = [
-            (
-                row["k"],
-                f"{row['agreement']:.2f}",
-                f"{row['weakest_domain']:.2f}",
-                "chosen" * (row["k"] == chosen),
-            )
+            (row["k"], *(f"{row[name]:.2f}" for name in _EVIDENCE), "chosen" * (row["k"] == chosen))
             for row in domains.stability
         ]
-        print_table(["k", "Agreement of refits (ARI)", "Weakest domain (Jaccard)", ""], rows)
+        print_table(["k", *_EVIDENCE.values(), ""], rows)
         print()
     print_domains(domains)
 
@@ -141,10 +141,10 @@ def assign(
             on_progress=on_progress,
         )
     write_table(assignment.table, output)
+    summary = assignment.to_dict()
     if update:
         assignment.updated().save(domains)
-        say(f"Added the new clips to {domains}.")
-    summary = assignment.to_dict()
+        say(f"Added {summary['unseen']:,} new clips to {domains}. Known clips keep their domains.")
     if as_json:
         print_json(summary)
         return

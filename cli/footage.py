@@ -78,13 +78,17 @@ def caption(
 
     if prompt_file and prompt is not None:
         raise InputError("Both --prompt and --prompt-file are given. Keep one.")
+    try:
+        prompt = prompt_file.read_text("utf-8-sig").strip() if prompt_file else prompt
+    except UnicodeError as error:
+        raise InputError(f"{prompt_file} is not UTF-8 text. Save it as UTF-8.") from error
     with progress("Captioning") as on_progress:
         table = caption_drives(
             drives,
             output,
             backend=backend,
             model=model,
-            prompt=prompt_file.read_text("utf-8-sig").strip() if prompt_file else prompt,
+            prompt=prompt,
             frames=frames,
             frame_size=frame_size,
             batch_size=batch_size,

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from ..drives.errors import InputError
 
+_FOLDER_TABLES = ("domains.parquet", "pilots.csv")
+
 
 def check_output(output: Path, *inputs: Path | None) -> None:
     """Refuse an output table that cannot be written, or that is one of the command's inputs."""
@@ -12,12 +14,10 @@ def check_output(output: Path, *inputs: Path | None) -> None:
     check_table_path(output)
     if not output.exists():
         return
-    for source in filter(None, inputs):
-        own_files = [source / name for name in ("domains.parquet", "pilots.csv")]
-        if any(file.exists() and file.samefile(output) for file in (source, *own_files)):
-            raise InputError(
-                f"The output {output} is also an input, and would be lost. Choose another output."
-            )
+    if any(source.is_file() and source.samefile(output) for source in filter(None, inputs)):
+        raise InputError(f"The output {output} is also an input, and would be lost. Choose another output.")
+    if output.name in _FOLDER_TABLES and output.with_suffix(".json").exists():
+        raise InputError(f"{output} belongs to its folder, and would be lost. Choose another output.")
 
 
 def earlier_output(output: Path, what: str, telling_column: str) -> Path | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 
 def _whole_numbers(values: list[str] | None, flag: str) -> list[int] | None:
+    if any(re.search(r",0\d\d|^\d,\d{3}$", value) for value in values or ()) and flag == "--sizes":
+        raise BadParameter("write thousands without a comma, and put spaces between sizes", param_hint=flag)
     try:
         return [int(part) for value in values for part in value.replace(",", " ").split()] if values else None
     except ValueError as error:
@@ -87,13 +90,12 @@ def pilot(
     ]
     print_table(["Run", "Domain", "Clips", "Score"], shown.to_numpy().tolist())
     if pending := int((shown["score"] == "pending").sum()):
+        later = "Run this again when their jobs have finished, or with --resubmit if they died."
         by_hand = (
             f"Train on the base set plus {output}/RUN/clips.csv, then put the validation score in "
             f"{output}/pilots.csv, or a result file beside the list."
         )
-        say(
-            f"{pending:,} of {len(table):,} pilots are pending. {'Rerun this later.' if command else by_hand}"
-        )
+        say(f"{pending:,} of {len(table):,} pilots are pending. {later if command else by_hand}")
     for run, reason in pilots.failed.items():
         say(f"The pilot {run} failed: {reason}")
     if pilots.failed:

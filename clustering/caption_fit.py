@@ -13,8 +13,9 @@ from .caption_model import CaptionModel, has_letters
 from .captions import Rows, caption_text, shuffled
 from .embeddings import EmbeddingSource, embed, given_embeddings
 from .features import learn_paper_terms, learn_words
-from .kmeans import Floats, Vectors, distinct_count, k_means, main_axes, project
+from .kmeans import distinct_count, k_means, main_axes, project
 from .stability import MOST_AUTO_K, stability_by_k, steadiest_k
+from .vectors import Floats, Vectors
 
 _MOST_DRAWN, _MOST_FITTED, _MOST_COPIES = 60_000, 20_000, 20
 
@@ -56,14 +57,12 @@ def fit_stable(
     mean, axes = main_axes(vectors, k or MOST_AUTO_K)
     points = project(vectors, mean, axes)
     distinct = _require_distinct(distinct_count(points), k or 2)
-    evidence = None
+    drives, evidence = pd.factorize(drive_ids(clips).iloc[rows])[0], None
     if k is None:
-        drives = pd.factorize(drive_ids(clips).iloc[rows])[0]
         evidence = stability_by_k(vectors, drives, min(MOST_AUTO_K, distinct), seed)
         k = steadiest_k(evidence)
-    return replace(model, mean=mean, axes=axes).with_centres(
-        k_means(points, k, seed), vectors, held
-    ), evidence
+    model = replace(model, mean=mean, axes=axes)
+    return model.with_centres(k_means(points, k, seed), vectors, held, drives), evidence
 
 
 def _fitted_rows(clips: pd.DataFrame, embeddings: Floats | None) -> Rows:
@@ -91,10 +90,11 @@ def fit_paper(clips: pd.DataFrame, embeddings: Floats | None, k: int, seed: int)
     if embeddings is None:
         vocabulary, idf = learn_paper_terms(caption_text(clips, slice(None)))
         model = CaptionModel("paper_terms", vocabulary=vocabulary, idf=idf)
-    _, vectors, held = _usable(model, clips, embeddings, np.arange(len(clips)))
+    rows, vectors, held = _usable(model, clips, embeddings, np.arange(len(clips)))
     width = len(model.vocabulary) if embeddings is None else embeddings.shape[1]
     _require_distinct(distinct_count(_sketch(vectors, width)), k)
-    return model.with_centres(KMeans(k, random_state=seed).fit(vectors).cluster_centers_, vectors, held)
+    centres = KMeans(k, random_state=seed).fit(vectors).cluster_centers_
+    return model.with_centres(centres, vectors, held, pd.factorize(drive_ids(clips).iloc[rows])[0])
 
 
 def _usable(

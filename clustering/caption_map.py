@@ -5,7 +5,8 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from .features import learn_words, word_vectors
-from .kmeans import Floats, main_axes, project
+from .kmeans import main_axes, project
+from .vectors import Floats
 
 _LANDMARKS, _NEIGHBOURS = 1200, 3
 

@@ -15,14 +15,15 @@ from threadpoolctl import threadpool_limits
 
 from ..drives.domain_table import LOOKALIKE
 from .captions import Rows, caption_text
-from .embeddings import unit_rows
 from .features import paper_vectors, word_vectors
-from .kmeans import Floats, Vectors, nearest, project
+from .kmeans import nearest, project
+from .vectors import Floats, Vectors, unit_rows
 
-NOVEL_SHARE = 0.02
-"""The share of the fitted clips that fit badly enough to count as novel."""
+NOVEL_SHARE = 0.03
+"""The share of ordinary new clips that fit badly enough to count as novel."""
 
 _CAPTIONS_AT_ONCE = 5000
+_FOLDS = 10
 _LOOKALIKE_BITS = 12
 
 
@@ -61,12 +62,18 @@ class CaptionModel:
     def points(self, vectors: Vectors) -> Vectors:
         return project(vectors, self.mean, self.axes) if self.axes.size else vectors
 
-    def with_centres(self, centres: Floats, vectors: Vectors, held: Floats) -> Self:
-        """Finish a fit: learn from the fitted captions how similar to a cluster a caption usually is."""
-        clusters = nearest(self.points(vectors), centres)
-        members = np.equal.outer(clusters, np.arange(len(centres))).astype(float)
+    def with_centres(self, centres: Floats, vectors: Vectors, held: Floats, drives: Rows) -> Self:
+        """Finish a fit: learn how similar to a cluster the captions of a drive that it has not seen are."""
+        members = np.equal.outer(nearest(self.points(vectors), centres), np.arange(len(centres))).astype(
+            float
+        )
         directions = unit_rows((vectors.T @ members).T)
-        similarity = held * (vectors @ directions.T).max(axis=1)
+        folds = (drives if drives.max() >= _FOLDS else np.arange(len(drives))) % _FOLDS
+        similarity = np.zeros(len(folds))
+        for fold in np.unique(folds):
+            others = members * (folds != fold)[:, None]
+            without = np.where(others.any(axis=0)[:, None], unit_rows((vectors.T @ others).T), directions)
+            similarity[folds == fold] = (held * (vectors @ without.T).max(axis=1))[folds == fold]
         typical, novel = np.quantile(similarity, [0.5, NOVEL_SHARE]).tolist()
         return replace(
             self,
@@ -95,7 +102,9 @@ class CaptionModel:
             return pd.concat(workers.map(place_some, chunks)).set_axis(clips.index)
 
     def _placed(self, points: csr_array | Floats, similarity: Floats, planes: Floats) -> pd.DataFrame:
-        misfit = (self.typical_similarity - similarity) / (self.typical_similarity - self.novel_similarity)
+        misfit = (self.typical_similarity - similarity) / max(
+            self.typical_similarity - self.novel_similarity, 1e-6
+        )
         return pd.DataFrame(
             {
                 "cluster": np.where(np.isnan(similarity), -1, nearest(points, self.centres)),

@@ -34,6 +34,7 @@ def cluster(
     metadata: TableSource | None = None,
     embeddings: EmbeddingSource | None = None,
     model: str | None = None,
+    pilot_size: int = max(PILOT_SIZES),
     id_column: str = "clip_id",
     caption_column: str = "caption",
     on_progress: Callable[[int, int], None] | None = None,
@@ -42,7 +43,8 @@ def cluster(
 
     `features` is "tfidf" or "mpnet"; `model` names another sentence-transformers model, and `embeddings`
     brings your own. `recipe="paper"` is MOSAIC as published. `by` partitions by a column such as "city"
-    instead, or by latitude and longitude with "location"; captions are then optional.
+    instead, or by latitude and longitude with "location"; captions are then optional. Domains with
+    fewer clips than `pilot_size` are warned of.
     """
     count = _checked_k(k)
     _check_choices(
@@ -71,7 +73,7 @@ def cluster(
     profiles = profile_groups(clips, placed["cluster"].to_numpy(), [""] * count)
     names = _distinct(values or ["+".join(profile.keywords[:2]).replace(" ", "-") for profile in profiles])
     profiles = largest_first([replace(p, domain=name) for p, name in zip(profiles, names, strict=True)])
-    _warn_about(profiles, evidence, by)
+    _warn_about(profiles, evidence, by, pilot_size)
     return Domains(
         labelled(clips, placed, names),
         profiles,
@@ -145,10 +147,12 @@ def labelled(clips: pd.DataFrame, placed: pd.DataFrame, names: Sequence[str]) ->
     return table
 
 
-def _warn_about(profiles: Sequence[Profile], evidence: pd.DataFrame | None, by: str | None) -> None:
-    if small := [profile.domain for profile in profiles if profile.size < max(PILOT_SIZES)]:
+def _warn_about(
+    profiles: Sequence[Profile], evidence: pd.DataFrame | None, by: str | None, pilot_size: int
+) -> None:
+    if small := [profile.domain for profile in profiles if profile.size < pilot_size]:
         logger.warning(
-            f"Too small for a pilot of {max(PILOT_SIZES)} clips: {some_of(small, 8)}. "
+            f"Too small for a pilot of {pilot_size} clips: {some_of(small, 8)}. "
             "Merge domains, ask for fewer, or use smaller pilots."
         )
     if narrow := [profile.domain for profile in profiles if profile.drives == 1]:

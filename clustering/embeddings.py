@@ -13,17 +13,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath
 from ..drives.tables import describe, read_arrow, write_table
+from .vectors import Floats, unit_rows
 
 logger = logging.getLogger(__name__)
 
-Vectors = NDArray[np.float32]
-EmbeddingSource = NDArray[np.floating] | pd.DataFrame | StrPath
+EmbeddingSource = Floats | pd.DataFrame | StrPath
 
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 _CACHE_FORMAT = "embeddings-v1"
@@ -33,7 +32,7 @@ _LOOP = re.compile(r"(.{8,300}?)\1{2,}")
 
 def embed(
     captions: Sequence[str], model: str, on_progress: Callable[[int, int], None] | None = None
-) -> Vectors:
+) -> Floats:
     """(captions, dimensions). Each distinct caption is embedded once, and an interrupted run resumes."""
     keys = pd.Index([_digest(caption) for caption in captions])
     cache = Path(os.environ.get("DRIVEMOSAIC_CACHE") or user_cache_path("drivemosaic"))
@@ -84,7 +83,7 @@ def _load(model: str) -> Any:
         ) from error
 
 
-def _encode(encoder: Any, captions: list[str]) -> Vectors:
+def _encode(encoder: Any, captions: list[str]) -> Floats:
     """A caption that is longer than the model reads is the length-weighted mean of its parts."""
     parts = [(row, part) for row, caption in enumerate(captions) for part in _parts(encoder, caption)]
     vectors = encoder.encode([part for _, part in parts], normalize_embeddings=True, show_progress_bar=False)
@@ -104,11 +103,7 @@ def _parts(encoder: Any, caption: str) -> Iterator[str]:
     yield from (text[cuts[part] : cuts[part + 1]] for part in range(len(cuts) - 1))
 
 
-def unit_rows(vectors: NDArray[np.floating]) -> NDArray[Any]:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-
-
-def given_embeddings(source: EmbeddingSource, clip_ids: pd.Series, table_rows: int) -> Vectors:
+def given_embeddings(source: EmbeddingSource, clip_ids: pd.Series, table_rows: int) -> Floats:
     """Unit vectors for `clip_ids`, whose index holds each clip's row in a captions table of `table_rows`."""
     where = "the embeddings" if isinstance(source, np.ndarray) else describe(source, "embeddings")
     if isinstance(source, str | os.PathLike) and Path(source).suffix == ".npy":
@@ -137,7 +132,7 @@ def given_embeddings(source: EmbeddingSource, clip_ids: pd.Series, table_rows: i
     return unit_rows(vectors)
 
 
-def _as_matrix(lists: pa.ChunkedArray, where: str) -> Vectors:
+def _as_matrix(lists: pa.ChunkedArray, where: str) -> Floats:
     if (
         lists.null_count
         or not pa.types.is_nested(lists.type)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from .terms import find_terms
-
-Floats = NDArray[np.floating]
+from .vectors import Floats
 
 _MOST_WORDS = 2000
 _RAREST_SHARE = 0.005
+# A short caption gives one word to the light and a dozen to the road, but night changes everything.
+_EMPHASIS = {"night": 2.0}
 _PAPER_TERMS = 1024
 
 
@@ -29,7 +29,9 @@ def learn_words(captions: pa.Array) -> tuple[list[str], Floats]:
     rarest = _RAREST_SHARE * usable
     common = sorted(np.flatnonzero(counts >= rarest), key=lambda term: (-counts[term], terms[term]))
     kept = common[:_MOST_WORDS]
-    return [terms[term] for term in kept], 1 + np.log(usable / np.append(counts[kept], max(rarest, 1)))
+    vocabulary = [terms[term] for term in kept]
+    idf = 1 + np.log(usable / np.append(counts[kept], max(rarest, 1)))
+    return vocabulary, idf * [*(_EMPHASIS.get(term, 1) for term in vocabulary), 1]
 
 
 def word_vectors(captions: pa.Array, vocabulary: Sequence[str], idf: Floats) -> tuple[csr_array, Floats]:

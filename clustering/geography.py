@@ -5,14 +5,12 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ..drives.columns import find_column
 from ..drives.errors import InputError, counted, some_of
 from ..drives.rows import labels, numbers
 from .captions import shuffled
-
-Floats = NDArray[np.float64]
+from .vectors import Floats
 
 UNKNOWN = "unknown"
 _LATITUDES, _LONGITUDES = ("latitude", "lat", "gps_lat"), ("longitude", "lon", "lng", "long", "gps_lon")

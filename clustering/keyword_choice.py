@@ -2,46 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating]
+from .lexicon import VAGUE_WORDS
+from .vectors import Floats
 
 KEYWORDS, _LEAST_KEYWORDS = 10, 8
 _CANDIDATES = 400
 _DENIALS = ("no", "not")
 _MOST_SHARED_WORDS = 2
-_VAGUE = frozenset(
-    {
-        "recent",
-        "ongoing",
-        "impending",
-        "large",
-        "small",
-        "tall",
-        "low",
-        "high",
-        "limited",
-        "mix",
-        "row",
-        "says",
-    }
-    | {
-        "reads",
-        "away",
-        "facing",
-        "casting",
-        "marked",
-        "double",
-        "solid",
-        "separated",
-        "separating",
-        "divided",
-    }
-)
+_STANDARD_ERRORS = 2.5
 # A word that is mostly part of one phrase is shown as that phrase: "traffic lights", not "lights".
 _HEAD_SHARE, _MODIFIER_SHARE = 0.6, 0.85
 
@@ -49,29 +23,42 @@ _HEAD_SHARE, _MODIFIER_SHARE = 0.6, 0.85
 def choose_keywords(terms: Sequence[str], shares: Floats, sizes: Floats, sampled: Floats) -> list[list[str]]:
     """`shares` is (groups, terms), measured on `sampled` of each group's `sizes` captions.
 
-    Groups take turns to pick their best term. A word goes to one group only, unless one denies it or a
-    group would be left with too few keywords.
+    Groups take turns to pick the best term that they clearly have more of. A word goes to one group only,
+    unless one denies it. A group left with too few keywords fills up with its commonest words, shared last.
     """
     elsewhere = (sizes @ shares - sizes[:, None] * shares) / np.maximum(sizes.sum() - sizes, 1)[:, None]
     # A share counts for less the fewer captions it was seen in.
     floor = 0.01 + 1 / sampled[:, None]
     scores = shares * np.log((shares + floor) / (elsewhere + floor))
-    ranked = [_ranked(terms, *group) for group in zip(scores, shares, strict=True)]
-    leads = (scores >= scores.max(axis=0)) & (scores > 0)
+    chance = _STANDARD_ERRORS * np.sqrt(elsewhere * (1 - elsewhere) / sampled[:, None])
+    leads = (scores >= scores.max(axis=0)) & (shares > elsewhere + chance)
     strongest_first: list[int] = np.argsort(-scores.max(axis=1), kind="stable").tolist()
+    ranked = [_ranked(terms, *group) for group in zip(scores, shares, strict=True)]
+    telling = [[term for term in order if lead[term]] for order, lead in zip(ranked, leads, strict=True)]
+    common = [_ranked(terms, share, share) for share in shares]
 
-    picker = _Picker(len(ranked))
-    stages = [(KEYWORDS, True, True), (_LEAST_KEYWORDS, False, True), (_LEAST_KEYWORDS, False, False)]
-    for wanted, leading_only, exclusive in stages:
-        queues = [
-            iter([term for term in order if leads[group, term] or not leading_only])
-            for group, order in enumerate(ranked)
+    def picked(allowed: Callable[[str], bool]) -> list[list[str]]:
+        picker = _Picker(len(shares))
+        stages = [
+            (KEYWORDS, telling, True),
+            (_LEAST_KEYWORDS, common, True),
+            (_LEAST_KEYWORDS, common, False),
         ]
-        for turn in range(wanted):
-            for group in strongest_first:
+        for wanted, orders, exclusive in stages:
+            queues = [filter(allowed, [terms[term] for term in order]) for order in orders]
+            for turn, group in product(range(wanted), strongest_first):
                 if len(picker.keywords[group]) <= turn:
-                    any(picker.take(group, terms[term], exclusive) for term in queues[group])
-    return picker.keywords
+                    any(picker.take(group, term, exclusive) for term in queues[group])
+        return picker.keywords
+
+    with_phrases = picked(lambda term: True)
+    if (
+        min(len(keywords) for keywords, size in zip(with_phrases, sizes, strict=True) if size)
+        >= _LEAST_KEYWORDS
+    ):
+        return with_phrases
+    # Phrases use words up, and these captions have too few.
+    return picked(lambda term: " " not in term or bool(_parsed(term)[0]))
 
 
 def _ranked(terms: Sequence[str], scores: Floats, shares: Floats) -> list[int]:
@@ -96,7 +83,7 @@ def _ranked(terms: Sequence[str], scores: Floats, shares: Floats) -> list[int]:
 def _is_vague(term: str) -> bool:
     """Says little unless a noun follows it."""
     last = term.rpartition(" ")[2]
-    return last in _VAGUE or last.endswith("ly")
+    return last in VAGUE_WORDS or last.endswith("ly")
 
 
 class _Picker:

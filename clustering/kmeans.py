@@ -5,10 +5,7 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
 
-from .embeddings import unit_rows
-
-Floats = NDArray[np.floating]
-Vectors = csr_array | Floats
+from .vectors import Floats, Vectors, unit_rows
 
 _LEAST_AXES = 16
 _STARTS, _FINALISTS = 64, 6

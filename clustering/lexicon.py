@@ -5,7 +5,8 @@ from functools import lru_cache
 from . import denial
 
 _WORDS = {
-    denial.FULL_STOP: ". ! ? ; ( ) [ ] { } |",
+    denial.FULL_STOP: ". ! ? ; ( ) [ ] { } | ¶",
+    denial.LINE_BREAK: "¶",
     denial.COMMA: ",",
     denial.COLON: ": =",
     denial.AND: "and &",
@@ -14,7 +15,7 @@ _WORDS = {
     denial.ARTICLE: (
         "a an the this that these those its their his her our your some several many few both each"
     ),
-    denial.ANY: "any single anything",
+    denial.ANY: "any single anything one",
     denial.AUXILIARY: (
         "is are was were be been being am can could may might must will would should do does did has have "
         "had appear appears appeared seem seems seemed remain remains to"
@@ -30,7 +31,8 @@ _WORDS = {
     # Say that a thing is there: are not *visible*.
     denial.SEEN: (
         "visible present seen observed observable detected detectable discernible noticeable apparent "
-        "evident shown depicted captured found spotted noted sight view around anywhere"
+        "evident shown depicted captured found spotted noted sight view around anywhere "
+        "scene frame image picture photo video clip area vicinity"
     ),
     # Come between a negation and its object: does not *contain* cars.
     denial.SHOWS: (
@@ -49,11 +51,15 @@ _WORDS = {
     denial.EMPTY: "devoid free clear empty void absence absent lack none bereft",
     denial.ABSENT: "absent missing nonexistent lacking",
     # Deny what precedes their colon: pedestrians: *none*.
-    denial.NONE: "none no false nil 0 zero absent",
+    denial.NONE: "none no false null nil 0 zero absent",
     # Stand for what follows their "of": no *sign* of cars.
     denial.TRACE: "sign signs evidence indication indications trace traces presence",
+    denial.EXAMPLE: "such like including",
+    # "no pedestrian traffic" denies pedestrians, not traffic.
+    denial.ACTOR: "pedestrian foot human vehicle vehicular cyclist bicycle construction",
+    denial.ACTIVITY: "activity traffic movement movements count",
     denial.PREPOSITION: (
-        "in on at by with within into onto over under above below behind beside between among along "
+        "from in on at by with within into onto over under above below behind beside between among along "
         "alongside across through throughout toward towards near past against amid for during after before "
         "off out up down about via per than like beyond upon due including"
     ),
@@ -85,7 +91,21 @@ for _role, _words in _WORDS.items():
 # These also name things in a scene: a clear sky, an empty road, a stop sign.
 _ALSO_CONTENT = frozenset({"clear", "empty", "free", "sign", "signs"})
 
+# Captioners have many words for the light and the weather, which must not split or hide those domains.
+SAME_CONDITION = {
+    word: condition
+    for condition, words in {
+        "night": "nighttime night-time nightfall nightly midnight nocturnal darkness",
+        "day": "daytime daylight",
+        "rain": "rainy raining rainfall downpour drizzle",
+        "snow": "snowy snowing snowfall snow-covered",
+        "fog": "foggy mist misty",
+    }.items()
+    for word in words.split()
+}
+
 SPELLED_OUT = {
+    "[]": ("none",),
     "cannot": ("can", "not"),
     "can't": ("can", "not"),
     "won't": ("will", "not"),
@@ -99,11 +119,21 @@ SPELLED_OUT = {
 }
 
 
+# These say little unless a noun follows them.
+_VAGUE = """
+recent ongoing impending large small tall low high limited mix row says reads away facing casting marked
+double solid separated separating divided goes
+"""
+VAGUE_WORDS = frozenset(_VAGUE.split())
+
+
 @lru_cache(maxsize=1 << 17)
 def role_of(word: str) -> int:
     role = _ROLES.get(word, 0)
+    if word in _FILLER_WORDS:
+        return role | denial.FILLER
     is_word = any(character.isalpha() for character in word) and (len(word) > 1 or not word.isascii())
-    if is_word and word not in _FILLER_WORDS and (not role or word in _ALSO_CONTENT):
+    if is_word and (not role & ~(denial.ACTOR | denial.ACTIVITY) or word in _ALSO_CONTENT):
         role |= denial.CONTENT
         if word in _PLURALS or (word.endswith("s") and not word.endswith(("ss", "us", "is"))):
             role |= denial.PLURAL

@@ -7,9 +7,9 @@ from scipy.sparse import csr_array
 
 from ..drives.splits import drive_ids
 from .captions import caption_text, sample_of_each, shuffled
-from .embeddings import unit_rows
 from .keyword_choice import choose_keywords
 from .terms import find_terms
+from .vectors import unit_rows
 
 _SAMPLED, _LEAST_SAMPLED_EACH = 18_000, 300
 _EXAMPLES = 3

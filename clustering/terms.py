@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from .compiling import entry_point
 from .denial import CONTENT, DENIED_NOUN, DENIED_QUALITY, IN_DENIAL, PLURAL, PRESENT, mark_denials
+from .lexicon import SAME_CONDITION
 from .words import Ints, split_words
 
 Codes = NDArray[np.int64]
@@ -23,7 +24,13 @@ def find_terms(captions: pa.Array, pairs: bool = False) -> tuple[list[str], csr_
     at = np.flatnonzero((words.roles & CONTENT != 0) & (marks != IN_DENIAL))
     starts = np.searchsorted(at, words.bounds)
     # One integer holds a term: its mark, the word before it or 0, and its word.
-    codes = marks[at].astype(np.int64) << 2 * _WORD_BITS | words.ids[at]
+    spellings, ids = words.spellings, words.ids[at]
+    if not pairs:
+        merged, distinct = pd.factorize(
+            np.array([SAME_CONDITION.get(word, word) for word in spellings], object)
+        )
+        spellings, ids = distinct.tolist(), merged[ids]
+    codes = marks[at].astype(np.int64) << 2 * _WORD_BITS | ids
     if pairs:
         # A plural ends its phrase even where the caption has no punctuation.
         paired = words.roles[at - 1] & (CONTENT | PLURAL) == CONTENT
@@ -31,7 +38,7 @@ def find_terms(captions: pa.Array, pairs: bool = False) -> tuple[list[str], csr_
         before = np.where(paired, words.ids[at - 1], 0).astype(np.int64)
         codes, starts = np.stack([codes, codes | before << _WORD_BITS], axis=1).ravel(), 2 * starts
     columns, distinct = pd.factorize(codes)
-    terms = [_spelled(code, words.spellings) for code in distinct.tolist()]
+    terms = [_spelled(code, spellings) for code in distinct.tolist()]
     indices, pointers = _once_a_row(columns, starts, len(terms))
     return terms, csr_array(
         (np.ones(len(indices), np.float32), indices, pointers), (len(captions), len(terms))
@@ -44,7 +51,7 @@ def _spelled(code: int, spellings: list[str]) -> str:
     return _PREFIXES[mark] + (f"{spellings[before]} " if before else "") + spellings[word]
 
 
-@njit(cache=True, nogil=True)
+@entry_point
 def _once_a_row(columns: Codes, starts: Codes, width: int) -> tuple[Ints, Ints]:
     """CSR indices and row pointers, without repeats within a row."""
     last_row = np.full(width, -1, np.int32)

@@ -15,7 +15,7 @@ from .lexicon import SPELLED_OUT, role_of
 Ints = NDArray[np.int32]
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
-_PIECE = re.compile(rf"w/o\b|n/a\b|[{_CJK}]|[^\W_{_CJK}]+(?:['-][^\W_{_CJK}]+)*|[.,;:!?()\[\]{{}}|&/=]")
+_PIECE = re.compile(rf"w/o\b|n/a\b|\[\]|[{_CJK}]|[^\W_{_CJK}]+(?:['-][^\W_{_CJK}]+)*|[.,;:!?()\[\]{{}}|&/=¶]")
 _PUNCTUATION = str.maketrans({"’": "'", "‐": "-", "–": ":", "—": ":", "。": ".", "•": ";"})  # noqa: RUF001
 _LONGEST_WORD = 40
 
@@ -35,7 +35,7 @@ class Words:
 
 def split_words(captions: pa.Array) -> Words:
     nothing = pa.scalar("", captions.type)
-    lines = pc.replace_substring(pc.fill_null(captions, nothing), "\n", " ; ")
+    lines = pc.replace_substring(pc.fill_null(captions, nothing), "\n", " ¶ ")
     chunks = pc.ascii_split_whitespace(lines)
     encoded = chunks.flatten().dictionary_encode()
     assert isinstance(encoded, pa.DictionaryArray)
@@ -59,7 +59,7 @@ def split_words(captions: pa.Array) -> Words:
 @lru_cache(maxsize=1 << 17)
 def _pieces(chunk: str) -> tuple[str, ...]:
     """The lower-case words and marks in a run of text without spaces."""
-    if chunk == "-":
+    if chunk in ("-", "*"):
         return (":",)
     words: list[str] = []
     for word in _PIECE.findall(unicodedata.normalize("NFKC", chunk).translate(_PUNCTUATION).lower()):

@@ -1,7 +1,8 @@
-"""The folder that clip ids are relative to: chosen once, then followed when the footage moves."""
+"""Ids that follow the footage: relative to a root that is chosen once, and kept when drives move."""
 
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
@@ -14,12 +15,58 @@ logger = logging.getLogger(__name__)
 _DRIVES_COMPARED = 40
 
 
-def drive_id(drive: Path, root: Path) -> str:
-    return Path(os.path.relpath(drive, root)).as_posix().strip()
-
-
 def drive_path(drive_id: str, root: Path) -> Path:
     return Path(os.path.normpath(root / drive_id))
+
+
+def rerooted(footage: pd.DataFrame, root: Path) -> pd.DataFrame:
+    """The rows with `source` and `root` as they are now that their root is `root`."""
+    moved = footage["root"].notna() & (footage["root"] != str(root))
+    if not moved.any():
+        return footage
+    pairs = footage.loc[moved, ["source", "root"]].to_numpy().tolist()
+    footage = footage.copy()
+    footage.loc[moved, "source"] = [
+        str(drive_path(os.path.relpath(source, old), root)) for source, old in pairs
+    ]
+    footage.loc[moved, "root"] = str(root)
+    return footage
+
+
+class DriveNames:
+    """A drive's id is its path from the root when it was first seen. It keeps that id if it is moved."""
+
+    def __init__(self, root: Path, known: pd.DataFrame) -> None:
+        self._root = root
+        known = rerooted(known, root)
+        self._at = dict(zip(known["source"], known["drive_id"], strict=True))
+        self._taken = set(known["drive_id"])
+        self._lost: dict[str, list[str]] = defaultdict(list)
+        for source, name, mark in known[["source", "drive_id", "fingerprint"]].to_numpy().tolist():
+            if not Path(source).exists():
+                self._lost[mark].append(name)
+
+    def of(self, drive: Path, mark: str) -> str:
+        if str(drive) in self._at:
+            return self._at[str(drive)]
+        if self._lost[mark]:
+            return self._lost[mark].pop(0)
+        name = Path(os.path.relpath(drive, self._root)).as_posix().strip()
+        return f"{name}~{mark[:6]}" if name in self._taken else name
+
+
+def with_ids_of(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows` under the ids that `clips` gives the same footage, as they may be listed from another root."""
+    footage, ids = ["fingerprint", "start_s"], ["clip_id", "drive_id"]
+    if not {*footage, *ids} <= set(clips) & set(rows):
+        return rows
+    ours = clips[[*footage, *ids]].dropna()
+    same = pd.MultiIndex.from_frame(rows[[*footage, "clip_id"]]).isin(
+        pd.MultiIndex.from_frame(ours[[*footage, "clip_id"]])
+    )
+    found = rows[~same].merge(ours, "left", footage, suffixes=("_listed", ""))
+    found = found.fillna({name: found[f"{name}_listed"] for name in ids})
+    return pd.concat([rows[same], found[rows.columns]], ignore_index=True)
 
 
 def choose_root(inputs: Sequence[Path], drives: Sequence[Path], known: pd.DataFrame) -> Path:

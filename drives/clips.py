@@ -11,7 +11,7 @@ import pandas as pd
 
 from . import footage
 from .clip_length import CLIP_SECONDS
-from .clip_root import choose_root, drive_id
+from .clip_root import DriveNames, choose_root
 from .errors import InputError, counted, some_of
 from .files import StrPath
 from .metadata import with_metadata
@@ -93,14 +93,16 @@ def _footage_clips(
     drives = sorted({drive for some in found for drive in some})
     known = known.reindex(columns=FOOTAGE_COLUMNS).dropna(subset="root").drop_duplicates("drive_id")
     root = choose_root(inputs, drives, known)
+    names = DriveNames(root, known)
     known_fps = known.dropna(subset="fps").set_index("drive_id")["fps"].to_dict()
 
     rows: list[tuple[object, ...]] = []
     unclocked: list[str] = []
     for drive in drives:
-        name = drive_id(drive, root)
         try:
             str(drive).encode()
+            mark = footage.fingerprint(drive)
+            name = names.of(drive, mark)
             if drive.is_dir():
                 rate = fps or known_fps.get(name)
                 if rate is None and footage.times_in_names(footage.frame_names(drive)) is None:
@@ -109,7 +111,6 @@ def _footage_clips(
                 spans = _frame_spans(drive, rate)
             else:
                 spans = _spans(footage.video_seconds(drive), math.nan)
-            mark = footage.fingerprint(drive)
         except (footage.FootageError, OSError) as error:
             failed[str(drive)] = str(error)
         except UnicodeEncodeError:
@@ -121,7 +122,13 @@ def _footage_clips(
             f"Took {counted(len(unclocked), 'frame folder')} ({some_of(unclocked)}) to hold "
             f"{footage.ASSUMED_FPS:g} frames a second. If that is wrong, give --fps."
         )
-    return pd.DataFrame(rows, columns=FOOTAGE_COLUMNS)
+    table = pd.DataFrame(rows, columns=FOOTAGE_COLUMNS)
+    if len(copies := table["drive_id"][table.duplicated(["fingerprint", "start_s"])].unique()):
+        logger.warning(
+            f"Found {counted(len(copies), 'drive')} with the same content as another: {some_of(copies)}. "
+            "Remove copies, or one may be trained on while the other is held out."
+        )
+    return table
 
 
 def _spans(seconds: float, fps: float) -> list[Span]:

@@ -15,12 +15,14 @@ from .errors import counted, some_of
 logger = logging.getLogger(__name__)
 
 VIDEO_EXTENSIONS = (".mp4", ".mov", ".mkv", ".avi", ".ts", ".mts", ".m2ts", ".m4v", ".webm", ".mpg", ".mpeg")
+# Raw streams have no clock. They are listed so that they are reported, and not passed over.
+VIDEO_EXTENSIONS += (".flv", ".wmv", ".asf", ".3gp", ".h264", ".h265", ".hevc")
 IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 ASSUMED_FPS = 10.0
 
 _SYSTEM_FOLDERS = ("@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information")
-# Seconds since 1970 with milli-, micro- or nanoseconds, as nuScenes, Argoverse and ROS name their frames.
-_UNIX_TIME = re.compile(r"(?<!\d)(1\d{9})\.?((?:\d{3}){1,3})\.\w+$")
+# Seconds since 1970, or their thousandths and below, as nuScenes, Argoverse and ROS name their frames.
+_UNIX_TIME = re.compile(r"(?<!\d)(1[2-9]\d{8})(?:\.(\d{1,9})|((?:\d{3}){0,3}))(?!\d)")
 _FINGERPRINT_BYTES = 1 << 16
 
 
@@ -75,12 +77,15 @@ def frame_names(folder: Path) -> list[str]:
 
 
 def times_in_names(names: Sequence[str]) -> NDArray[np.float64] | None:
-    """Seconds from the earliest frame, if every name ends in a Unix time."""
+    """Seconds from the earliest frame, if every name holds a Unix time of its own."""
     stamps = [_UNIX_TIME.search(name) for name in names]
     if not all(stamps):
         return None
-    nanoseconds = np.array([int(stamp[1] + stamp[2].ljust(9, "0")) for stamp in stamps if stamp])
-    return (nanoseconds - nanoseconds.min()) / 1e9
+    nanoseconds = np.array(
+        [int(stamp[1] + (stamp[2] or stamp[3]).ljust(9, "0")) for stamp in stamps if stamp]
+    )
+    # A time that frames share is the drive's start, or too coarse to be their clock.
+    return (nanoseconds - nanoseconds.min()) / 1e9 if len(set(nanoseconds)) == len(names) else None
 
 
 def timed_frames(folder: Path, fps: float | None) -> list[tuple[float, Path]]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .clip_root import with_ids_of
 from .errors import InputError, counted, some_of
 from .rows import one_row_each, require_filled
 from .tables import TableSource, describe, read_table
@@ -14,6 +15,7 @@ from .tables import TableSource, describe, read_table
 logger = logging.getLogger(__name__)
 
 SPLITS = ("base", "pool", "validation", "test")
+_WHEREABOUTS = ["source", "start_s", "end_s", "fingerprint", "city", "log_name", "data_split", "tokens"]
 _SYNONYMS = {"val": "validation", "valid": "validation"}
 
 
@@ -45,7 +47,7 @@ def split(
         )
     if "drive_id" not in table:
         logger.warning(f"{where} has no drive_id, so clips of one drive may land in different splits.")
-    whereabouts = table.filter(["source", "start_s", "end_s", "city", "log_name", "data_split", "tokens"])
+    whereabouts = table.filter(_WHEREABOUTS)
     table = table[["clip_id"]].assign(drive_id=drive_ids(table))
 
     sizes = table["drive_id"].value_counts().sort_index()
@@ -96,9 +98,14 @@ def split_names(column: pd.Series) -> pd.Series:
     return column.str.lower().replace(_SYNONYMS)
 
 
-def read_splits(source: TableSource) -> pd.DataFrame:
+def read_splits(source: TableSource, id_column: str = "clip_id") -> pd.DataFrame:
     where = describe(source, "splits")
-    table = read_table(source, "splits", [("clip_id", "drive_id"), "split"])
+    table = read_table(
+        source,
+        "splits",
+        [tuple(dict.fromkeys(["clip_id", "drive_id", id_column])), "split"],
+        {"clip_id": id_column},
+    )
     require_filled(table, "split", where)
     table["split"] = split_names(table["split"])
     if len(unknown := table["split"][~table["split"].isin(SPLITS)].unique()):
@@ -108,13 +115,13 @@ def read_splits(source: TableSource) -> pd.DataFrame:
     return one_row_each(table, "clip_id" if "clip_id" in table else "drive_id", ["split"], where)
 
 
-def splits_of(clips: pd.DataFrame, source: TableSource) -> pd.Series:
+def splits_of(clips: pd.DataFrame, source: TableSource, id_column: str = "clip_id") -> pd.Series:
     """Each clip's split: its own, else that of its drive, else missing."""
     where = describe(source, "splits")
-    splits = read_splits(source)
+    splits = with_ids_of(clips, read_splits(source, id_column))
     found = pd.Series(None, clips.index, dtype="str")
     if "clip_id" in splits:
-        found = clips["clip_id"].map(splits.set_index("clip_id")["split"])
+        found = clips["clip_id"].map(splits.drop_duplicates("clip_id").set_index("clip_id")["split"])
     if "drive_id" in splits and found.hasnans:
         undivided = splits[["drive_id", "split"]].drop_duplicates().drop_duplicates("drive_id", keep=False)
         found = found.where(found.notna(), drive_ids(clips).map(undivided.set_index("drive_id")["split"]))

@@ -55,7 +55,7 @@ def read_arrow(
 ) -> pa.Table:
     """`read_table` without making Python objects, for tables of lists."""
     aliases = {standard: own for standard, own in (aliases or {}).items() if own != standard}
-    wanted = [next((aliases[name] for name in choices(need) if name in aliases), need) for need in needs]
+    wanted = [_under_alias(need, aliases) for need in needs]
     where = describe(source, what)
     if isinstance(source, str | os.PathLike):
         table = _read_file(Path(source), what, wanted)
@@ -73,6 +73,12 @@ def read_arrow(
     if all(column.null_count for column in table.columns) and table.num_columns:
         table = table.filter(reduce(pc.or_, (column.is_valid() for column in table.columns)))
     return table
+
+
+def _under_alias(need: Need, aliases: Mapping[str, str]) -> Need:
+    """The user's name for a column replaces the standard one, unless it is listed as a further choice."""
+    own = [aliases[name] for name in choices(need) if name in aliases]
+    return own[0] if own and own[0] not in choices(need) else need
 
 
 def _read_file(path: Path, what: str, needs: Sequence[Need]) -> pa.Table:

@@ -10,10 +10,10 @@ import pandas as pd
 
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath, read_manifest, write_manifest
-from ..drives.tables import read_table, write_table
+from ..drives.tables import TableSource, read_table, write_table
 from .pilot_results import CLIP_LIST, collect_results
 from .pilot_table import read_pilot_table
-from .ranking import RankingRule
+from .ranking import RankingRule, with_scores
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +21,7 @@ PILOTS_TABLE = "pilots.csv"
 PILOTS_MANIFEST = "pilots.json"
 _MADE_FOR = "made_for.parquet"
 _FORMAT = 1
+_SAME_SCORE = 1e-6
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +34,7 @@ class Pilots:
     sizes: list[int]
     seeds: list[int]
     made_for: pd.DataFrame
-    """The clips at the time: `clip_id`, `domain`, and `score` if that ranked them."""
+    """The clips then: their `domain`, the `score` that ranked them, and what kept them out of the pool."""
     failed: Mapping[str, str] = field(default_factory=dict)
     """For each run that failed or left an unusable result, the reason."""
 
@@ -97,6 +98,23 @@ class Pilots:
                 "Choose a new folder for pilots of this pool."
             )
 
-    def scored(self, clips: pd.DataFrame) -> pd.DataFrame:
-        """`clips` with the scores that ranked the pilots."""
-        return clips.assign(score=clips["clip_id"].map(self.made_for.set_index("clip_id")["score"]))
+    def scored(
+        self, clips: pd.DataFrame, scores: TableSource | None, asked: RankingRule, id_column: str
+    ) -> pd.DataFrame:
+        """`clips` with `scores`, read as the pilots' were, or else with the scores that ranked the pilots."""
+        if self.rule.by_score and asked.lower_is_better and not self.rule.lower_is_better:
+            raise InputError(
+                f"The pilots took the {self.rule}, which --lower-is-better contradicts. "
+                "Leave it out, or run `pilot --lower-is-better` with a new folder."
+            )
+        if scores is not None:
+            column = self.rule.score_column if asked.score_column == "score" else asked.score_column
+            return with_scores(clips, scores, column, id_column)
+        return clips.assign(score=self._scores_then(clips)) if self.rule.by_score else clips
+
+    def has_scores_of(self, clips: pd.DataFrame) -> bool:
+        """Whether the clips that the pilots knew still have the scores that ranked them."""
+        return not ((self._scores_then(clips) - clips["score"]).abs() > _SAME_SCORE).any()
+
+    def _scores_then(self, clips: pd.DataFrame) -> pd.Series:
+        return clips["clip_id"].map(self.made_for.set_index("clip_id")["score"])

@@ -24,14 +24,16 @@ _NUMBER_STARTS = (*"+-.0123456789", "nan", "inf")
 def collect_results(
     table: pd.DataFrame, folder: Path, score_column: str
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Fill in scores from result files, and name each file in `result`. Scores typed by hand stay.
+    """Fill in scores from result files, noted in `result` and `collected`. Scores typed by hand stay.
 
     Also returns, for each run whose result cannot be used, the reason.
     """
     table = table.assign(
         result=table["result"].astype("str") if "result" in table else pd.Series(dtype="str")
     )
-    from_file = table["score"].isna() | table["result"].notna()
+    table["collected"] = numbers(table, "collected", str(folder)) if "collected" in table else np.nan
+    # A spreadsheet rounds both columns alike, so a difference means that somebody typed over the score.
+    from_file = table["score"].isna() | np.isclose(table["score"], table["collected"], rtol=1e-6)
     files, results, unusable = {}, {}, {}
     for run in table["run"][from_file].dropna().unique():
         try:
@@ -39,11 +41,11 @@ def collect_results(
                 files[run], results[run] = file, read_result(file, score_column)
         except InputError as error:
             unusable[run] = str(error)
-            table.loc[from_file & (table["run"] == run), ["score", "result"]] = None
+            table.loc[from_file & (table["run"] == run), ["score", "result", "collected"]] = None
     for run, scores in _on_shared_scenes(results).items():
         rows = from_file & (table["run"] == run)
         table.loc[rows, "result"] = files[run].relative_to(folder).as_posix()
-        for name, value in scores.items():
+        for name, value in {**scores, "collected": scores["score"]}.items():
             table[name] = numbers(table, name, str(folder)) if name in table else float("nan")
             table.loc[rows, name] = value
     return table, unusable
@@ -63,6 +65,8 @@ def result_file(folder: Path) -> Path | None:
             f"{folder} has several files that may be its result: {some_of(file.name for file in found)}. "
             "Name the right one result.csv or result.txt."
         )
+    if found and not named:
+        logger.info(f"Taking {found[0]} as that pilot's result.")
     return found[0] if found else None
 
 

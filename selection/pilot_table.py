@@ -17,8 +17,9 @@ _THOUSANDS_MARK = "[, '\u00a0\u202f](?=[0-9]{3}(?![0-9]))"
 def read_pilot_table(source: TableSource, score_column: str = "score") -> pd.DataFrame:
     """`clips` as whole numbers, and `score` as floats with NaN for a pilot that has not finished."""
     where = describe(source, "pilots")
-    table = read_table(source, "pilots", ["domain", "clips", (score_column, "score")])
-    table = read_table(table, "pilots", aliases={"score": score_column})
+    table = read_table(
+        source, "pilots", ["domain", "clips", ("score", score_column)], {"score": score_column}
+    )
     table["score"] = numbers(table, "score", where)
     written = labels(table, "clips", where)
     table["clips"] = written.str.replace(_THOUSANDS_MARK, "", regex=True)
@@ -53,6 +54,10 @@ def single_domain_pilots(table: pd.DataFrame, where: str) -> pd.DataFrame:
                 f"Rows of {where} share a run but not a score. Rows that share a run are one training on "
                 "a mixture: give each training its own run, or drop the column."
             )
+        # Such a row is a domain that a mixture leaves out, and not the base model.
+        left_out = (table["clips"] == 0) & table["run"].notna()
+        left_out &= table.groupby([*training, "score"], dropna=False)["clips"].transform("max") > 0
+        table = table[~left_out]
         if len(mixed := added.filter(lambda rows: rows["domain"].nunique() > 1)):
             logger.info(f"The published fit does not use mixed pilots: {some_of(mixed['run'].unique())}.")
             table = table.drop(mixed.index)

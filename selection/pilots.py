@@ -15,14 +15,13 @@ from ..drives.rows import numbers
 from ..drives.tables import TableSource
 from .pilot_folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
 from .pilot_results import CLIP_LIST
-from .pool import Exclusions, pool_of
+from .pool import Exclusions, pool_marks, pool_of
 from .ranking import RankingRule, picked, ranked, with_scores
 
 logger = logging.getLogger(__name__)
 
 _BASE = "base"
 _COLUMNS = ["run", "domain", "clips", "seed", "score"]
-_SAME_SCORE = 1e-6
 _MOST_PILOTS = 10_000
 
 
@@ -43,24 +42,27 @@ def plan_pilots(
     if min(sizes or [1]) < 1 or min(seeds or [0]) < 0:
         raise InputError("Pilot sizes must be at least 1 and seeds at least 0, such as --sizes 100 250.")
     clips = read_domain_table(domains, id_column)
-    if scores is not None:
-        clips = with_scores(clips, scores, score_column, id_column)
-    rule = RankingRule(scores is not None, lower_is_better, score_column)
     pilots = _earlier_pilots(Path(output), clips) if output is not None else None
+    rule = RankingRule(scores is not None, lower_is_better, score_column)
     if pilots is None:
+        clips = clips if scores is None else with_scores(clips, scores, score_column, id_column)
+        marks = pool_marks(clips, splits, exclude, id_column)
         sizes, seeds = sizes or PILOT_SIZES, seeds or [0]
         pilots = Pilots(pd.DataFrame(columns=_COLUMNS), {}, rule, list(sizes), list(seeds), clips)
-    elif scores is not None:
-        _refuse_other_ranking(pilots, rule, clips)
-    elif pilots.rule.by_score:
-        clips = pilots.scored(clips)
-    pool = pool_of(clips, splits, exclude)
+    else:
+        clips = pilots.scored(clips, scores, rule, id_column)
+        if scores is not None and not (pilots.rule.by_score and pilots.has_scores_of(clips)):
+            raise InputError(
+                f"The pilots in {output} took {pilots.rule}, and these scores would rank the clips "
+                "differently. Choose a new folder, or leave out --scores to keep the folder's ranking."
+            )
+        marks = pool_marks(clips, splits, exclude, id_column, pilots.made_for)
+    pool = pool_of(clips, marks)
     pilots.check_drawn_from(pool, clips)
     if sizes or seeds:
         pilots = _with_runs(pilots, pool, sizes or pilots.sizes, seeds or pilots.seeds)
-    pilots = replace(
-        pilots, made_for=clips[["clip_id", "domain", *(["score"] if pilots.rule.by_score else [])]]
-    )
+    kept = ["clip_id", "drive_id", "domain", *(["score"] if pilots.rule.by_score else [])]
+    pilots = replace(pilots, made_for=clips.filter(kept).join(marks))
     if output is not None:
         pilots.save(output)
     return pilots
@@ -73,17 +75,6 @@ def _earlier_pilots(folder: Path, clips: pd.DataFrame) -> Pilots | None:
     if (folder / PILOTS_TABLE).exists() or any(folder.glob(f"*/{CLIP_LIST}")):
         raise InputError(f"{folder} holds parts of other pilots. Choose a new folder, or empty this one.")
     return None
-
-
-def _refuse_other_ranking(pilots: Pilots, rule: RankingRule, clips: pd.DataFrame) -> None:
-    if pilots.rule.by_score and rule.lower_is_better <= pilots.rule.lower_is_better:
-        changed = (pilots.scored(clips)["score"] - clips["score"]).abs() > _SAME_SCORE
-        if not changed.any():
-            return
-    raise InputError(
-        f"The pilots in this folder took {pilots.rule}, and these scores would rank the clips differently. "
-        "Choose a new folder, or leave out --scores to keep the folder's ranking."
-    )
 
 
 def _with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: Sequence[int]) -> Pilots:

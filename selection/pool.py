@@ -6,33 +6,53 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from ..drives.clip_root import with_ids_of
 from ..drives.errors import InputError, counted, some_of
-from ..drives.splits import split_names, splits_of
+from ..drives.splits import SPLITS, split_names, splits_of
 from ..drives.tables import TableSource, describe, read_table
 
 logger = logging.getLogger(__name__)
 
 Exclusions = Sequence[TableSource] | TableSource
 
+_TRAINING_SPLITS = ("pool", "train", "training", "navtrain")
 
-def pool_of(clips: pd.DataFrame, splits: TableSource | None, exclude: Exclusions) -> pd.DataFrame:
-    """The clips that are in the pool split and in no excluded table."""
-    keep = pd.Series(True, clips.index)
+
+def pool_marks(
+    clips: pd.DataFrame,
+    splits: TableSource | None,
+    exclude: Exclusions,
+    id_column: str = "clip_id",
+    remembered: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """For each clip, whether it is `excluded` and, if there are splits, its `split`.
+
+    `remembered` holds the marks that pilots were made with. Its exclusions stay, and so do its splits
+    unless others are given.
+    """
+    marks = pd.DataFrame({"excluded": False}, clips.index)
+    for table in [exclude] if isinstance(exclude, str | os.PathLike | pd.DataFrame) else exclude:
+        marks["excluded"] |= _listed_in(clips, table, id_column)
+    if remembered is not None:
+        marks["excluded"] |= clips["clip_id"].isin(remembered["clip_id"][remembered["excluded"]])
+        if splits is None and "split" in remembered:
+            splits = remembered.dropna(subset="split")
     if splits is not None:
-        found = splits_of(clips, splits)
-        if unlisted := int(found.isna().sum()):
+        marks["split"] = splits_of(clips, splits, id_column)
+    return marks
+
+
+def pool_of(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
+    keep = ~marks["excluded"]
+    if "split" in marks:
+        if unlisted := int((keep & marks["split"].isna()).sum()):
             logger.warning(
-                f"Left out {counted(unlisted, 'clip')} that {describe(splits, 'splits')} does not list. "
-                "Run `split` again to add new drives."
+                f"Left out {counted(unlisted, 'clip')} that the splits do not list. "
+                "Run `split` again to add new drives, and give it as --splits."
             )
-        keep &= found == "pool"
+        keep &= marks["split"] == "pool"
     elif "split" in clips:
-        keep &= ~split_names(clips["split"]).isin(["base", "validation", "test"])
-        if not keep.all():
-            logger.info(f"Left out {counted(int((~keep).sum()), 'clip')} that the split column holds out.")
-    single = isinstance(exclude, str | os.PathLike | pd.DataFrame)
-    for table in [exclude] if single else exclude:
-        keep &= ~_listed_in(clips, table)
+        keep &= _in_own_pool(split_names(clips["split"]))
     if unplaced := int((keep & clips["domain"].isna()).sum()):
         logger.warning(f"Left out {counted(unplaced, 'clip')} without a domain.")
         keep &= clips["domain"].notna()
@@ -41,13 +61,27 @@ def pool_of(clips: pd.DataFrame, splits: TableSource | None, exclude: Exclusions
     return clips if keep.all() else clips[keep].reset_index(drop=True)
 
 
-def _listed_in(clips: pd.DataFrame, source: TableSource) -> pd.Series:
+def _in_own_pool(split: pd.Series) -> pd.Series:
+    """A split column that came with the clips holds too."""
+    if len(unknown := split[~split.isin([*SPLITS, *_TRAINING_SPLITS])].dropna().unique()):
+        raise InputError(
+            f"The clips' split column has {some_of(unknown)}, which may be held out. "
+            f"Use {', '.join(SPLITS)}, give --splits, or rename the column."
+        )
+    inside = split.isna() | split.isin(_TRAINING_SPLITS)
+    if not inside.all():
+        logger.info(f"Left out {counted(int((~inside).sum()), 'clip')} that the split column holds out.")
+    return inside
+
+
+def _listed_in(clips: pd.DataFrame, source: TableSource, id_column: str) -> pd.Series:
     """A row names a clip, else the clip that holds a token, else a whole drive."""
     where = describe(source, "excluded")
-    keys = ("clip_id", "token", "drive_id")
-    rows = read_table(source, "excluded", [keys]).reindex(columns=keys)
+    keys = ["clip_id", "token", "drive_id"]
+    rows = read_table(source, "excluded", [tuple(dict.fromkeys([*keys, id_column]))], {"clip_id": id_column})
+    rows = with_ids_of(clips, rows).reindex(columns=keys)
     listed = clips["clip_id"].isin(rows["clip_id"].dropna())
-    rows = rows[rows["clip_id"].isna()] if rows["clip_id"].notna().any() else rows
+    rows = rows[rows["clip_id"].isna()]
     if len(tokens := rows["token"].dropna()):
         listed |= clips["clip_id"].isin(tokens)
         if "tokens" in clips:

@@ -17,7 +17,7 @@ from .curves import Curve
 from .paper_fit import Forecast, PaperFit
 from .pilot_folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
 from .pilot_table import read_pilot_table, single_domain_pilots
-from .pool import Exclusions, pool_of
+from .pool import Exclusions, pool_marks, pool_of
 from .ranking import RankingRule, picked, ranked, with_scores
 
 logger = logging.getLogger(__name__)
@@ -83,21 +83,19 @@ def select(
     check_request(budget, method)
     budget = int(budget)
     clips = read_domain_table(domains, id_column)
-    if scores is not None:
-        clips = with_scores(clips, scores, score_column, id_column)
     rule = RankingRule(scores is not None, lower_is_better, score_column)
     where = "the pilots table" if pilots is None or isinstance(pilots, Pilots) else describe(pilots, "pilots")
-    pilots = _with_folder(pilots)
+    pilots, remembered = _with_folder(pilots), None
     if isinstance(pilots, Pilots):
         pilots = pilots.following(clips)
-        rule = _rule_of(pilots.rule, rule)
-        if rule.by_score and scores is None:
-            clips = pilots.scored(clips)
-        for run, reason in pilots.failed.items():
-            logger.warning(f"Cannot use the pilot {run}: {reason}")
-        pilots = pilots.table
+        clips = pilots.scored(clips, scores, rule, id_column)
+        _warn_of_differences(pilots, clips, has_own_scores=scores is not None)
+        rule = replace(pilots.rule, lower_is_better=pilots.rule.lower_is_better or lower_is_better)
+        pilots, remembered = pilots.table, pilots.made_for
+    elif scores is not None:
+        clips = with_scores(clips, scores, score_column, id_column)
 
-    pool = pool_of(clips, splits, exclude)
+    pool = pool_of(clips, pool_marks(clips, splits, exclude, id_column, remembered))
     if budget > len(pool):
         raise InputError(
             f"The budget of {budget:,} is above the pool's {counted(len(pool), 'clip')}. "
@@ -144,16 +142,14 @@ def _with_folder(pilots: Pilots | TableSource | None) -> Pilots | TableSource | 
     return path
 
 
-def _rule_of(piloted: RankingRule, asked: RankingRule) -> RankingRule:
-    """The curves describe clips ranked as the pilots' were, so that ranking holds."""
-    if piloted.by_score and asked.lower_is_better and not piloted.lower_is_better:
-        raise InputError(
-            f"The pilots took the {piloted}, which --lower-is-better contradicts. "
-            "Leave it out, or run `pilot --lower-is-better` with a new folder."
-        )
-    if asked.by_score and not piloted.by_score:
+def _warn_of_differences(pilots: Pilots, clips: pd.DataFrame, has_own_scores: bool) -> None:
+    """The curves describe clips ranked as the pilots' were, so their rule holds."""
+    for run, reason in pilots.failed.items():
+        logger.warning(f"Cannot use the pilot {run}: {reason}")
+    if has_own_scores and not pilots.rule.by_score:
         logger.warning(
-            f"The pilots took {piloted}, so the selection does too. "
+            f"The pilots took {pilots.rule}, so the selection does too. "
             "To take the hardest clips first, run `pilot --scores` with a new folder."
         )
-    return replace(piloted, lower_is_better=piloted.lower_is_better or asked.lower_is_better)
+    elif has_own_scores and not pilots.has_scores_of(clips):
+        logger.warning("These are not the scores that ranked the pilots, so the pilots' curves may not hold.")

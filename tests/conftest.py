@@ -27,6 +27,11 @@ def shared_data():
     return Path(folder).resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["DRIVEMOSAIC_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @dataclass
 class Printed:
     stdout: str

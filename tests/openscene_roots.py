@@ -6,15 +6,14 @@ are centred on y = 0 and y = -4. The oncoming lane, on y = 4, is off the route. 
 """
 
 import hashlib
-import json
 import pickle
 from dataclasses import dataclass
 
 import numpy as np
-import pyogrio.raw
-import pyproj
 import shapely
 from PIL import Image
+
+from drivemosaic.sandbox import map_file
 
 ORIGIN = np.array([331_000.0, 4_690_000.0])
 CITY = "us-ma-boston"
@@ -94,58 +93,14 @@ def write_log(root, frames, data_split="test", images=()):
     return path
 
 
-class MapLayers:
-    """Collects the layers of a nuPlan map, and writes them as a GeoPackage."""
-
+class MapLayers(map_file.MapLayers):
     def __init__(self, origin=ORIGIN, crs="epsg:32619", stored_crs="epsg:4326"):
-        self.origin, self.crs, self.stored_crs = origin, crs, stored_crs
-        self.rows = {layer: [] for layer in self.COLUMNS}
-
-    COLUMNS = {  # noqa: RUF012
-        "lane_groups_polygons": [],
-        "lane_group_connectors": ["from_lane_group_fid", "to_lane_group_fid"],
-        "lanes_polygons": ["lane_group_fid", "speed_limit_mps", "lane_fid"],
-        "lane_connectors": ["exit_lane_fid", "entry_lane_fid", "lane_group_connector_fid", "speed_limit_mps"],
-        "gen_lane_connectors_scaled_width_polygons": ["lane_connector_fid"],
-        "baseline_paths": ["lane_fid", "lane_connector_fid"],
-        "intersections": [],
-        "carpark_areas": [],
-    }
-
-    def add(self, layer, fid, geometry, *values):
-        self.rows[layer].append((int(fid), geometry, *values))
-
-    def add_lane(self, fid, block, baseline, polygon, speed_limit=None, joins=None):
-        """`joins` makes it a connector, from one lane to another."""
-        if joins:
-            self.add("lane_connectors", fid, baseline, *joins, block, speed_limit)
-            self.add("gen_lane_connectors_scaled_width_polygons", fid, polygon, fid)
-        else:
-            self.add("lanes_polygons", fid, polygon, block, speed_limit, fid)
-        self.add("baseline_paths", fid, baseline, *((None, fid) if joins else (fid, None)))
+        super().__init__(origin, crs, stored_crs)
 
     def write(self, root, city=CITY):
-        path = root / "maps" / city / "1.0" / "map.gpkg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        index = root / "maps" / "nuplan-maps-v1.0.json"
-        versions = json.loads(index.read_text()) if index.exists() else {}
-        index.write_text(json.dumps(versions | {city: {"version": "1.0"}}))
-        to_stored = pyproj.Transformer.from_crs(self.crs, self.stored_crs, always_xy=True).transform
-        for layer, columns in self.COLUMNS.items():
-            rows = self.rows[layer]
-            shapes = shapely.transform(
-                np.array([row[1] for row in rows], object),
-                lambda points: np.column_stack(to_stored(*(points + self.origin).T)),
-            )
-            values = [np.array([row[2 + i] for row in rows], float) for i in range(len(columns))]
-            fields = [np.array([row[0] for row in rows], int)]
-            for name, column in zip(columns, values, strict=True):
-                fields.append(np.nan_to_num(column).astype(int) if name.endswith("_fid") else column)
-            nulls = [None, *map(np.isnan, values)]
-            options = {"layer": layer, "geometry_type": "Unknown", "crs": self.stored_crs.upper()}
-            pyogrio.raw.write(path, shapely.to_wkb(shapes), fields, ["fid", *columns], nulls, **options)
-        meta = [np.array(["projectedCoordSystem"], object), np.array([self.crs], object)]
-        pyogrio.raw.write(path, None, meta, ["key", "value"], layer="meta")
+        path = map_file.map_path(root, city)
+        super().write(path)
+        map_file.write_map_index(root, [folder.name for folder in root.glob("maps/*/")])
         return path
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import clock_frames, clock_video, seconds_shown
+from PIL import Image
 
 import drivemosaic as dm
 from drivemosaic.captioning.frames import Sampling, sample_frames
@@ -66,9 +67,10 @@ def test_frame_folders_keep_number_order_and_take_fps(tmp_path, caplog):
     assert "--fps" in caplog.text
 
 
-def test_times_in_frame_names_are_the_clock(tmp_path):
+@pytest.mark.parametrize("name", ["CAM__{}000000.jpg", "{}.jpg", "{}.5.jpg", "{}000_front.jpg"])
+def test_times_in_frame_names_are_the_clock(tmp_path, name):
     seconds = [0, 1, 2, 31, 32]
-    clock_frames(tmp_path / "a", [f"CAM__{(1537291002 + s) * 10**6}.jpg" for s in seconds], [0] * 5)
+    clock_frames(tmp_path / "a", [name.format(1537291002 + s) for s in seconds], [0] * 5)
     assert spans(dm.clips(tmp_path)) == [[0, 10], [30, 33]]
 
 
@@ -97,6 +99,28 @@ def test_a_copy_keeps_the_ids_and_a_namesake_does_not(fleet):
     assert dm.clips(copy, earlier=week1)["clip_id"].tolist() == week1["clip_id"].tolist()
     assert dm.clips(fleet / "week2", earlier=week1)["clip_id"].tolist() == ["../week2/front.mp4@0000s"]
     assert dm.clips([fleet, fleet / "week1"], earlier=week1)["clip_id"].nunique() == 3
+
+
+def test_a_renamed_folder_keeps_its_ids_and_its_old_name_can_be_used_again(fleet):
+    first = dm.clips(fleet)
+    (fleet / "week2").rename(fleet / "week02")
+    second = dm.clips(fleet, earlier=first)
+    assert set(second["clip_id"]) == set(first["clip_id"])
+    clock_video(fleet / "week2/front.mp4", 4)
+    third = dm.clips(fleet, earlier=second).set_index("source")["clip_id"]
+    assert third[second["source"]].tolist() == second["clip_id"].tolist() and third.nunique() == 4
+
+
+def test_clips_listed_from_another_root_exclude_the_same_footage(fleet):
+    clock_video(fleet / "front.mp4", 3)
+    pool = dm.clips(fleet).assign(domain="all")
+    picked = dm.select(pool, 3, exclude=dm.clips(fleet / "week2")).table["drive_id"]
+    assert sorted(picked) == ["front.mp4", "week1/front.mov", "week1/front.mp4"]
+
+
+def test_sixteen_bit_frames_keep_their_brightness(tmp_path):
+    Image.fromarray(np.full((48, 64), 80 * 257, np.uint16)).save(tmp_path / "0.png")
+    assert seconds_shown(sample_frames(dm.clips(tmp_path).iloc[0].to_dict(), Sampling(1, 64))) == 10
 
 
 def test_clutter_is_passed_over_and_a_broken_video_is_named(fleet, run, tmp_path):

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,19 @@ def test_denial_alone_separates_domains_and_is_shown():
     domains = dm.cluster(pd.DataFrame({"clip_id": range(40), "caption": text, "topic": [0, 1] * 20}), k=2)
     assert agreement(domains) == 1
     assert any(profile.keywords[0] == "no pedestrians" for profile in domains.profiles)
+
+
+def test_night_is_a_domain_even_where_captions_give_it_one_word():
+    parts = [
+        ["a highway", "a city street", "a rural road", "a parking lot"],
+        [*["by day", "in daylight", "at midday", "in the sun"] * 2, "at night", "at nighttime"],
+        ["in light traffic", "in heavy traffic"],
+        ["the car goes straight", "the car changes lanes", "the car waits"],
+    ]
+    table = pd.DataFrame({"caption": [", ".join(words) for words in product(*parts)]}).rename_axis("clip_id")
+    domains = dm.cluster(table).table
+    night = domains["caption"].str.contains("night")
+    assert night.equals(domains["domain"] == domains["domain"][night].iloc[0])
 
 
 def test_the_paper_recipe_is_scikit_learns():
@@ -178,6 +192,7 @@ def test_a_new_city_is_a_new_and_novel_domain():
         dm.cluster(captions(), by="city"), captions(["snow"], 5, prefix="n").assign(city="oslo")
     )
     assert assignment.table[["domain", "novelty"]].drop_duplicates().to_numpy().tolist() == [["oslo", 1]]
+    assert assignment.more_of == ["oslo"]
     assert dm.assign(assignment.updated(), assignment.table).table["novelty"].max() == 0
 
 

@@ -113,6 +113,7 @@ def test_a_trainer_that_outlives_a_killed_command_is_not_started_again(pilot):
         ("absent-trainer {clips}", "not a program"),
         ("echo 1 > {out}", "without a shell"),
         ("echo 'a", "quotes"),
+        ("echo {clips} {output}", r"Write \{out\}"),
     ],
 )
 def test_a_command_that_cannot_work_is_refused_before_anything_is_written(tmp_path, command, cause):

@@ -35,6 +35,19 @@ def terms_of(*captions, pairs=False):
         "Pedestrians on the sidewalk cannot be seen.",
         "Pedestrians are nowhere to be seen.",
         "Pedestrians do not appear in the image.",
+        "Pedestrians are notably absent from the sidewalk.",
+        "Pedestrians are not in the scene.",
+        "Pedestrians in the image are absent.",
+        "There are no cyclists and pedestrians.",
+        "No vehicles and pedestrians are visible.",
+        "No other road users, such as pedestrians or cyclists, are visible.",
+        "It does not appear that there are any pedestrians.",
+        "There are no cars, nor are there any pedestrians.",
+        "**Pedestrians:**\n- None",
+        "Pedestrians:\n* No pedestrians",
+        "Pedestrians: There are none.",
+        '{"pedestrians": [], "cars": 2}',
+        '{"pedestrians_present": false}',
         "**Pedestrians:** None\nWeather: rain",
         "Pedestrians: No pedestrians are visible",
         '{"pedestrians": false, "rain": true}',
@@ -60,12 +73,23 @@ def test_a_denied_thing_is_not_a_present_one(caption):
         "Pedestrians are not crossing.",
         "Not only pedestrians but also cyclists.",
         "Cyclists: none\nPedestrians: two",
+        "There are no cars and pedestrians are visible.",
+        "No cars and many pedestrians.",
+        "- pedestrians\n- no cars",
+        "Pedestrians are not in the crosswalk.",
         "A clear sky above pedestrians.",
     ],
 )
 def test_a_denial_ends_where_its_phrase_does(caption):
     (terms,) = terms_of(caption)
     assert "pedestrians" in terms and "no pedestrians" not in terms
+
+
+@pytest.mark.parametrize(
+    "caption", ["No pedestrian traffic.", "Not one pedestrian.", "Pedestrian activity is absent."]
+)
+def test_the_actor_is_denied_and_not_its_activity(caption):
+    assert terms_of(caption) == [{"no pedestrian"}]
 
 
 def test_phrases_and_qualities_keep_their_denial():

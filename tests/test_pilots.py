@@ -75,6 +75,29 @@ def test_result_files_are_collected_on_the_scenes_that_all_have(folder, run):
     assert "same validation set" in run("pilot", "domains.csv", "-o", "pilots", code=2).stderr
 
 
+def test_a_score_typed_over_a_collected_one_stays(folder, run):
+    (folder / "base-seed0/result.txt").write_text("0.5")
+    run("pilot", "domains.csv", "-o", "pilots")
+    planned(folder).assign(score=0.9).to_csv(folder / "pilots.csv")
+    run("pilot", "domains.csv", "-o", "pilots")
+    assert planned(folder)["score"]["base-seed0"] == 0.9
+
+
+def test_a_pilot_folder_remembers_what_is_held_out(tmp_path):
+    table, scores = domains(a=20)
+    splits = pd.DataFrame({"drive_id": ["a0", "a1", "a2", "a3"], "split": ["test", "pool", "pool", "pool"]})
+    losses = scores.assign(loss=-scores.pop("score"))
+    options = {"splits": splits, "exclude": table.query("drive_id == 'a1'"), "score_column": "loss"}
+    dm.pilot(table, tmp_path, scores=losses, sizes=[2, 4], lower_is_better=True, **options)
+    pilots = dm.pilot(table, tmp_path, sizes=[6])
+    assert pilots.clip_lists["a-6-seed0"]["clip_id"].min() == "a-010"
+    pilots.table["score"] = [9, 8, 7.5, 7.2]
+    assert dm.select(table, 10, pilots=pilots, scores=losses).table["clip_id"].tolist()[::9] == [
+        "a-010",
+        "a-019",
+    ]
+
+
 def test_pilots_follow_a_rename_and_new_clips_but_not_a_reclustering(folder):
     fill_in(folder)
     table, _ = domains(a=70, b=60)

@@ -64,6 +64,19 @@ def test_night_is_novel_to_domains_found_by_day(tables, captioner):
     assert "night" in " ".join(assignment.novel_keywords)
 
 
+def test_night_is_still_a_domain_when_captions_are_short(tables):
+    table = tables["qwen-2.5-72b"]
+    domains = dm.cluster(table.assign(caption=table["caption"].str.split().str[:30].str.join(" "))).table
+    night = domains["time_of_day"] == "night"
+    assert f1_score(night, domains["domain"] == domains["domain"][night].mode()[0]) >= 0.9
+
+
+def test_few_ordinary_clips_are_novel_even_to_a_small_pool(tables):
+    table = tables["qwen-2.5-72b"].groupby("drive_id").head(3)
+    in_pool = pd.factorize(table["drive_id"])[0] % 5 == 0
+    assert (dm.assign(dm.cluster(table[in_pool]), table[~in_pool]).table["novelty"] >= 1).mean() < 0.1
+
+
 @pytest.mark.parametrize("recipe", ["stable", "paper"])
 def test_the_commands_go_from_captions_to_a_selection(shared_data, run, tmp_path, monkeypatch, recipe):
     monkeypatch.chdir(tmp_path)

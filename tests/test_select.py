@@ -93,9 +93,19 @@ def test_only_pool_clips_are_picked(caplog):
     exclude = [pd.DataFrame({"clip_id": ["a-015"], "drive_id": ["a3"]}), pd.DataFrame({"drive_id": ["a4"]})]
     picked = dm.select(table, 14, scores=scores, splits=splits, exclude=exclude).table["clip_id"]
     assert picked.tolist() == [f"a-{index:03d}" for index in [*range(16, 20), *range(25, 35)]]
-    assert "5 clips that the splits table does not list" in caplog.text
+    assert "5 clips that the splits do not list" in caplog.text
     own_column = table.assign(split=np.where(table["drive_id"] == "a0", "train", "test"))
     assert set(dm.select(own_column, 5).table["drive_id"]) == {"a0"}
+
+
+def test_a_split_column_with_unknown_names_is_refused():
+    with pytest.raises(dm.InputError, match="'holdout', which may be held out"):
+        dm.select(domains(a=4)[0].assign(split=["train", "holdout"] * 2), 1)
+
+
+def test_the_id_column_reaches_the_excluded_table():
+    table = domains(a=10)[0].rename(columns={"clip_id": "id"})
+    assert dm.select(table, 1, exclude=table[:2], id_column="id").available == {"a": 8}
 
 
 def test_without_scores_clips_are_varied():
@@ -130,7 +140,7 @@ def test_the_interval_covers_the_true_gain_about_nine_times_in_ten():
 
 def test_a_mixed_pilot_does_not_bend_the_curves():
     table, _ = domains(a=80, b=80, c=80)
-    mixed = pd.DataFrame({"domain": ["a", "b"], "clips": 10, "score": 99.0, "run": "mix"})
+    mixed = pd.DataFrame({"domain": ["a", "b", "c"], "clips": [10, 10, 0], "score": 99.0, "run": "mix"})
     curves = dm.select(table, 9, pilots=pd.concat([exact_pilots(CURVES), mixed]), method="paper").curves
     assert (curves["a"].a, curves["a"].tau) == pytest.approx(CURVES["a"])
 

@@ -2,11 +2,13 @@
 
 import json
 import logging
+import re
 import shlex
 import shutil
 import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,10 @@ def parse_command(command: str) -> list[str]:
         raise InputError(
             f"--command runs without a shell, so {min(operators)!r} would not work. Put it in a script."
         )
+    absent = [name for name in ("clips", "out", "seed") if f"{{{name}}}" not in command]
+    for written in re.findall(r"(?<!\$)\{(\w+)\}", command):
+        if meant := get_close_matches(written.lower(), absent, 1):
+            raise InputError(f"--command has {{{written}}}, which is not filled in. Write {{{meant[0]}}}.")
     return words
 
 
@@ -90,7 +96,12 @@ def _train(words: list[str], run: Path, seed: int, score_column: str) -> str | N
     for placeholder, value in values.items():
         words = [word.replace(placeholder, str(value)) for word in words]
     with (run / _LOG).open("ab") as log:
-        trainer = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT)
+        try:
+            trainer = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT)
+        except OSError as error:
+            raise InputError(
+                f"Cannot start {words[0]}: {error.strerror}. Does it begin with a #! line?"
+            ) from error
     _record(run, "running", pid=trainer.pid, started=_start_time(trainer.pid) or 0)
     reason = f"its command exited with {status}. See {run / _LOG}." if (status := trainer.wait()) else None
     try:

@@ -40,27 +40,29 @@ class FineTuner:
                 "With epochs, more clips mean more steps, which would pass for better data. Give steps."
             )
 
+    def clips_of(self, split: str) -> pd.DataFrame:
+        splits = read_splits(self.splits)
+        return splits[splits["split"] == split].filter(["clip_id", "drive_id", "log_name", "tokens"])
+
     def train(self, added: pd.DataFrame, output: Path, seed: int, on_progress: OnProgress = None) -> Path:
         """Go on training the base planner on the base set and `added`, for steps that depend on neither."""
-        clips = [self.splits, added.drop(columns="split", errors="ignore")]
+        clips = [self.clips_of("base"), added.drop(columns="split", errors="ignore")]
         return train(
             self.drives, clips, output, base=self.base, seed=seed, on_progress=on_progress, **self.options
         )
 
-    def score(
-        self, planner: Path, clips: TableSource, split: str, on_progress: OnProgress = None
-    ) -> pd.DataFrame:
+    def score(self, planner: Path, clips: pd.DataFrame, on_progress: OnProgress = None) -> pd.DataFrame:
         return score_planner(
-            self.drives, planner, clips, split=split, on_progress=on_progress, **whereabouts(self.options)
+            self.drives, planner, clips, on_progress=on_progress, **whereabouts(self.options)
         )
 
     def identity(self, judged_on: str) -> dict[str, Any]:
         """Everything but the added clips and the seed that a score on this split depends on."""
-        splits = read_splits(self.splits)
-        rows = splits.filter(["clip_id", "drive_id", "tokens"])
         return {
             "base planner": Planner.read(self.base).fingerprint,
-            "base set": digest(rows[splits["split"] == "base"]),
-            f"{judged_on} set": digest(rows[splits["split"] == judged_on]),
-            "options": {name: str(value) for name, value in self.options.items() if name not in _WHERE},
+            "base set": digest(self.clips_of("base")),
+            f"{judged_on} set": digest(self.clips_of(judged_on)),
+            "training options": {
+                name: str(value) for name, value in self.options.items() if name not in _WHERE
+            },
         }

@@ -50,7 +50,7 @@ def train_pilots(
             on_progress(done, len(seeds))
         try:
             planner = tuner.train(pilots.clip_lists[run], folder / run / "planner", seed)
-            scores = tuner.score(planner, splits, "validation")
+            scores = tuner.score(planner, tuner.clips_of("validation"))
         except RuntimeError as error:  # as torch raises when it runs out of memory
             failed[run] = str(error)
             continue
@@ -64,7 +64,7 @@ def _refuse_other_trainer(folder: Path, identity: dict[str, Any], has_results: b
         before = read_manifest(folder / _TRAINER, _FORMAT)
         if changed := [name for name, value in identity.items() if before.get(name) != value]:
             raise InputError(
-                f"The pilots in {folder} were trained with another {' and '.join(changed)}, "
+                f"The {' and '.join(changed)} changed since the pilots in {folder} were trained, "
                 "so new ones would not compare with them. Choose a new folder."
             )
     write_manifest(folder / _TRAINER, _FORMAT, identity)

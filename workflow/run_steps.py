@@ -17,7 +17,7 @@ from ..drives.domain_table import PILOT_SIZES
 from ..drives.errors import InputError
 from ..drives.tables import read_table, write_table
 from ..selection.pilot_folder import PILOTS_MANIFEST, Pilots
-from ..selection.pool import pool_of
+from ..selection.pool import pool_marks, pool_of
 from ..selection.selector import Selection, select
 from ..training.planner_folder import Planner
 from ..training.trainer import train
@@ -63,7 +63,10 @@ class Steps:
             "captions": source,
             "metadata": metadata and settings.get("by") and digest(metadata),
         }
-        self.stages.do("cluster", inputs, [path], lambda: cluster(clips, **settings).save(path))
+        largest = max(self.settings["pilot"].get("sizes", PILOT_SIZES))
+        self.stages.do(
+            "cluster", inputs, [path], lambda: cluster(clips, **settings, pilot_size=largest).save(path)
+        )
         domains = Domains.load(path)
         if not clips["clip_id"].isin(domains.table["clip_id"]).all():
             assignment = assign(domains, clips)
@@ -103,7 +106,9 @@ class Steps:
         if (path / PILOTS_MANIFEST).exists():
             try:
                 earlier = Pilots.load(path).following(domains.table)
-                earlier.check_drawn_from(pool_of(domains.table, tuner.splits, ()), domains.table)
+                earlier.check_drawn_from(
+                    pool_of(domains.table, pool_marks(domains.table, tuner.splits, ())), domains.table
+                )
             except InputError:
                 logger.info("The domains or the pool have changed, so the pilots run again.")
                 self.stages.set_aside(path)

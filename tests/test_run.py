@@ -1,0 +1,222 @@
+"""The whole loop on a small sandbox, with a real planner that trains for a few steps."""
+
+import shutil
+from pathlib import Path
+from zlib import crc32
+
+import pandas as pd
+import pytest
+import yaml
+from made_up import clock_video
+
+import drivemosaic as dm
+from drivemosaic.captioning import job
+from drivemosaic.workflow import fine_tuning, run_steps, stages
+from drivemosaic.workflow.outcome import compare_on_test
+
+CONFIG = {
+    "cluster": {"k": 2},
+    "train": {"steps": 8, "vocabulary": 16},
+    "finetune": {"steps": 2},
+    "pilot": {"sizes": [1, 2]},
+}
+
+
+class ByChecksum:
+    """Captions at once, so that these tests spend their time on the loop."""
+
+    def describe(self, batch):
+        return [
+            "An odd street." if crc32(frames.pixels.tobytes()) % 2 else "An even highway." for frames in batch
+        ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_captions():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(job, "start_captioner", lambda settings: ByChecksum())
+        yield
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("loop")
+    dm.write_sandbox(folder / "drives", 30)
+    return folder, dm.run(folder / "drives", 5, folder / "run", config=CONFIG)
+
+
+@pytest.fixture
+def again(finished, tmp_path, monkeypatch):
+    """Work in a copy of the finished run, and list the trainings that follow."""
+    monkeypatch.chdir(shutil.copytree(finished[0], tmp_path / "copy"))
+    trained = []
+
+    def train(drives, clips, output, **options):
+        trained.append(output.parent.name if output.parent.parent.name == "pilots" else output.name)
+        return dm.train(drives, clips, output, **options)
+
+    monkeypatch.setattr(fine_tuning, "train", train)
+    return trained
+
+
+def test_a_run_fills_its_folder_and_keeps_the_splits_apart(finished):
+    folder, result = finished[0] / "run", finished[1]
+    for name in ("captions.parquet", "domains/domains.parquet", "planner/planner.json", "report.html"):
+        assert (folder / name).is_file()
+    splits = dm.read_table(folder / "splits.csv", "splits")
+    assert len(splits) == 30 and splits.groupby("drive_id")["split"].nunique().max() == 1
+
+    def splits_in(path):
+        return set(dm.read_table(path, "clips")["clip_id"].map(splits.set_index("clip_id")["split"]))
+
+    assert splits_in(folder / "scores.parquet") == splits_in(folder / "selection.csv") == {"pool"}
+    assert [splits_in(path) for path in folder.glob("pilots/*/result.csv")] == [{"validation"}] * 5
+    assert splits_in(folder / "test/before.parquet") == splits_in(folder / "test/after.parquet") == {"test"}
+    assert result.outcome.after == pytest.approx(
+        pd.read_parquet(folder / "test/after.parquet")["score"].mean()
+    )
+    page = (folder / "report.html").read_text()
+    assert str(result.outcome) in page and "simulated" in page
+
+
+def test_the_control_trains_as_long_as_the_planner_on_the_base_set_alone(finished):
+    folder = finished[0] / "run"
+    control, planner = (
+        yaml.safe_load((folder / name / "planner.json").read_text())
+        for name in ("control-planner", "planner")
+    )
+    assert control["steps"] == planner["steps"] == 2
+    assert planner["details"]["clips"] == control["details"]["clips"] + 5
+
+
+def test_a_rerun_trains_nothing_and_a_new_budget_only_the_planner(finished, again, run):
+    Path("config.yaml").write_text(yaml.safe_dump(CONFIG))
+    printed = run("run", "drives", "--budget", 5, "-o", "run", "--config", "config.yaml")
+    assert again == [] and str(finished[1].outcome) in printed.stdout and "report.html" in printed.stdout
+    assert len(dm.run("drives", 7, "run", config=CONFIG).selection.table) == 7
+    assert again == ["planner"]
+
+
+def test_new_drives_join_the_pool_and_its_domains_without_new_pilots(finished, again):
+    known = set(finished[1].domains.table["drive_id"])
+    conditions = dm.write_sandbox("more", 40)
+    for log in Path("more/navsim_logs/trainval").iterdir():
+        if not any(log.name.startswith(drive) for drive in known):
+            shutil.copy(log, "drives/navsim_logs/trainval")
+    shutil.copytree("more/sensor_blobs", "drives/sensor_blobs", dirs_exist_ok=True)
+    new = conditions["clip_id"][~conditions["clip_id"].str.startswith(tuple(known))]
+    result = dm.run("drives", 5, "run", config=CONFIG)
+    assert set(again) <= {"planner"} and result.domains.names == finished[1].domains.names
+    assert sum(result.selection.available.values()) == sum(finished[1].selection.available.values()) + len(
+        new
+    )
+    assert len(new) and new.isin(pd.read_parquet("run/scores.parquet")["clip_id"]).all()
+
+
+def test_other_domains_get_new_pilots_and_the_earlier_ones_are_kept(again):
+    before = Path("run/pilots/pilots.csv").read_text()
+    result = dm.run("drives", 5, "run", config=CONFIG | {"cluster": {"by": "city"}})
+    assert set(result.selection.allocation) <= set(dm.clips("drives")["city"]) and "base-seed0" in again
+    assert Path("run/earlier/1/pilots/pilots.csv").read_text() == before
+
+
+def test_a_run_stopped_at_every_stage_ends_with_the_same_selection(finished, tmp_path, monkeypatch):
+    """Each attempt dies just before one more stage or pilot would be marked as done."""
+    stopped = set()
+
+    def dying(real, name_of):
+        def call(*arguments, **options):
+            if (name := name_of(*arguments)) not in stopped:
+                stopped.add(name)
+                raise KeyboardInterrupt
+            return real(*arguments, **options)
+
+        return call
+
+    monkeypatch.setattr(stages.Stages, "finish", dying(stages.Stages.finish, lambda _, stage: stage))
+    monkeypatch.setattr(
+        fine_tuning, "score_planner", dying(dm.score_planner, lambda _, planner, clips: planner)
+    )
+    monkeypatch.setattr(run_steps, "write_table", dying(dm.write_table, lambda _, path: path))
+    shutil.copytree(finished[0] / "run/cache", tmp_path / "cache")
+    stages.Stages(tmp_path).begin("select", {})
+    result = None
+    while result is None:
+        try:
+            result = dm.run(finished[0] / "drives", 5, tmp_path, config=CONFIG)
+        except KeyboardInterrupt:
+            continue
+    assert len(stopped) > 15
+    assert result.selection.table["clip_id"].equals(finished[1].selection.table["clip_id"])
+    assert result.outcome == finished[1].outcome
+
+
+def test_pilot_with_drives_matches_the_run_and_refuses_another_trainer(again, run):
+    call = [
+        "pilot",
+        "run/domains",
+        "--scores",
+        "run/scores.parquet",
+        "--splits",
+        "run/splits.csv",
+        "-o",
+        "pilots",
+    ]
+    call += ["--drives", "drives", "--planner", "run/base-planner", "--sizes", 1, 2]
+    run(*call, "--steps", 2)
+    assert Path("pilots/pilots.csv").read_text() == Path("run/pilots/pilots.csv").read_text()
+    assert "training options changed" in run(*call, "--steps", 3, code=2).stderr
+    assert len(again) == 5
+
+
+def test_users_splits_are_followed_and_exported(again, run):
+    drives = dm.clips("drives")["drive_id"].unique()
+    own = pd.DataFrame(
+        {"drive_id": drives, "split": ["base", "validation", "test", *["pool"] * (len(drives) - 3)]}
+    )
+    selection = dm.run("drives", 5, "run", config=CONFIG, splits=own).selection.table
+    assert not selection["drive_id"].isin(drives[:3]).any()
+    run("export", "run/selection.csv", "--format", "navsim", "-o", "navsim")
+    base = dm.clips("drives").query("drive_id == @drives[0]")
+    exported = yaml.safe_load(Path("navsim/train_test_split/scene_filter/selection.yaml").read_text())
+    assert set(exported["tokens"]) == set(pd.concat([base, selection])["tokens"].explode())
+
+
+def test_plain_videos_get_domains_and_an_even_selection(tmp_path, caplog):
+    for seconds in range(1, 9):
+        clock_video(tmp_path / f"videos/{seconds}.mp4", seconds, size=(62, 46), tint=seconds * 30)
+    result = dm.run(tmp_path / "videos", 2, tmp_path / "run", config={"cluster": {"k": 2}})
+    assert list(result.selection.allocation.values()) == [1, 1] and result.outcome is None
+    assert "no planner is trained" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("config", "budget", "cause"),
+    [
+        ("[clustering]\nk = 2", 5, "'clustering'.*Use the sections"),
+        ("[finetune]\nepochs = 2", 5, "no setting 'epochs'"),
+        ("[pilot]\nsizes = 100", 5, "wrong type"),
+        ("[train]\nsteps = 'many'", 5, "wrong type"),
+        ("[train", 5, "Cannot read"),
+        ("", 31, "above the pool"),
+    ],
+)
+def test_mistakes_are_refused_before_any_captioning(finished, tmp_path, config, budget, cause):
+    (tmp_path / "config.toml").write_text(config)
+    with pytest.raises(dm.InputError, match=cause):
+        dm.run(finished[0] / "drives", budget, tmp_path / "run", config=tmp_path / "config.toml")
+    assert not (tmp_path / "run/captions.parquet").exists()
+
+
+def test_a_folder_of_other_work_is_not_overwritten(tmp_path):
+    (tmp_path / "selection.csv").write_text("mine")
+    with pytest.raises(dm.InputError, match=r"already holds selection\.csv"):
+        dm.demo(tmp_path)
+
+
+def test_the_interval_is_a_paired_t_interval_over_drives():
+    splits = pd.DataFrame({"clip_id": list("abc"), "drive_id": list("xyz")})
+    before = pd.DataFrame({"token": range(7), "clip_id": list("aabbccc"), "score": 0.5})
+    outcome = compare_on_test(before, before.assign(score=[0.6, 0.6, 0.7, 0.7, 0.8, 0.8, None]), splits)
+    assert (outcome.before, outcome.after, outcome.scenes) == pytest.approx((0.5, 0.7, 6))
+    assert outcome.high - 0.2 == pytest.approx(2.920 * 0.1 / 3**0.5, rel=1e-3)

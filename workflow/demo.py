@@ -11,7 +11,7 @@ from .whole_run import Run, run
 
 CLIPS, BUDGET = 200, 50
 CONFIG = {
-    "caption": {"backend": "transformers", "frame_size": 256},
+    "caption": {"backend": "transformers", "frame_size": 320},
     "cluster": {"k": 4},
     "split": {"base": 0.15, "validation": 0.12, "test": 0.15},
     "pilot": {"sizes": [8, 20]},

@@ -15,6 +15,7 @@ from ..clustering.discovery import cluster
 from ..clustering.domains import Domains
 from ..drives.domain_table import PILOT_SIZES
 from ..drives.errors import InputError
+from ..drives.splits import read_splits
 from ..drives.tables import read_table, write_table
 from ..selection.pilot_folder import PILOTS_MANIFEST, Pilots
 from ..selection.pool import pool_marks, pool_of
@@ -85,9 +86,9 @@ class Steps:
         self.stages.finish("train the base", planner=Planner.read(base).fingerprint)
         return FineTuner(self.drives, folder / SPLITS_TABLE, base, where | self.settings["finetune"])
 
-    def pool_scores(self, tuner: FineTuner, parts: pd.DataFrame) -> Path:
+    def pool_scores(self, tuner: FineTuner) -> Path:
         """Only clips that this base planner has not been scored on are scored."""
-        path, pool = self.stages.folder / "scores.parquet", parts[parts["split"] == "pool"]
+        path, pool = self.stages.folder / "scores.parquet", tuner.clips_of("pool")
         is_current = self.stages.begin(
             "score the pool", {"base planner": Planner.read(tuner.base).fingerprint}
         )
@@ -95,7 +96,7 @@ class Steps:
         waiting = pool[~pool["clip_id"].isin(earlier[0]["clip_id"])] if earlier else pool
         if self.stages.record_of("score the pool").get("pool") != (mark := digest(pool)) or not earlier:
             with self.progress("Scoring the pool") as on_progress:
-                new = [tuner.score(tuner.base, waiting, "pool", on_progress)] if len(waiting) else []
+                new = [tuner.score(tuner.base, waiting, on_progress)] if len(waiting) else []
             write_table(pd.concat([*earlier, *new], ignore_index=True), path)
             self.stages.finish("score the pool", pool=mark)
         return path
@@ -137,7 +138,7 @@ class Steps:
         self.stages.finish("select")
         return selection
 
-    def outcome(self, tuner: FineTuner, selection: Selection, parts: pd.DataFrame) -> Outcome:
+    def outcome(self, tuner: FineTuner, selection: Selection) -> Outcome:
         seed = self.settings["train"].get("seed", 0)
 
         def tested(stage: str, added: pd.DataFrame, planner: str, result: str) -> pd.DataFrame:
@@ -146,13 +147,12 @@ class Steps:
             def work() -> None:
                 with self.progress(f"Training the {planner.replace('-', ' ')}") as on_progress:
                     tuner.train(added, folder, seed, on_progress)
-                write_table(tuner.score(folder, parts, "test"), path)
+                write_table(tuner.score(folder, tuner.clips_of("test")), path)
 
             inputs = {**tuner.identity("test"), "added clips": digest(added.filter(["clip_id", "tokens"]))}
             self.stages.do(stage, inputs, [folder, path], work)
             return read_table(path, "test scores")
 
         before = tested("train the control", selection.table[:0], "control-planner", "before")
-        return compare_on_test(
-            before, tested("train the planner", selection.table, "planner", "after"), parts
-        )
+        after = tested("train the planner", selection.table, "planner", "after")
+        return compare_on_test(before, after, read_splits(tuner.splits))

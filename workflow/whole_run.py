@@ -80,10 +80,10 @@ def run(
             selection, outcome = steps.selection(domains, budget, splits=splits), None
         else:
             tuner = steps.base_planner()
-            scores = steps.pool_scores(tuner, parts)
+            scores = steps.pool_scores(tuner)
             pilots = steps.pilots(tuner, domains, scores)
             selection = steps.selection(domains, budget, splits=parts, scores=scores, pilots=pilots)
-            outcome = steps.outcome(tuner, selection, parts)
+            outcome = steps.outcome(tuner, selection)
         simulated = Path(drives, SANDBOX_MANIFEST).exists()
         steps.stages.conclude(
             {**selection.to_dict(), "outcome": outcome and asdict(outcome), "simulated": simulated}

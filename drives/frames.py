@@ -15,6 +15,7 @@ from .poses import Floats
 AGENTS = ("vehicle", "pedestrian", "bicycle")
 CATEGORIES = (*AGENTS, "traffic_cone", "barrier", "czone_sign", "generic_object")
 _CATEGORY_INDEX = {name: index for index, name in enumerate(CATEGORIES)}
+_DAMAGE = (KeyError, TypeError, ValueError, OverflowError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ class Frame:
         """Ids of the route's blocks, as logged."""
         try:
             return [int(block) for block in self.record["roadblock_ids"] if block != ""]
-        except (KeyError, TypeError, ValueError) as error:
+        except _DAMAGE as error:
             raise self._damaged("route (roadblock_ids)") from error
 
     @property
@@ -75,7 +76,7 @@ class Frame:
         """Ids of the lane connectors whose light is red."""
         try:
             return [int(connector) for connector, is_red in self.record["traffic_lights"] if is_red]
-        except (KeyError, TypeError, ValueError) as error:
+        except _DAMAGE as error:
             raise self._damaged("traffic_lights") from error
 
     @cached_property
@@ -86,7 +87,7 @@ class Frame:
             boxes = np.asarray(annotations["gt_boxes"], float).reshape(len(tracks), 7)
             velocities = np.asarray(annotations["gt_velocity_3d"], float).reshape(len(tracks), 3)
             categories = np.array([_CATEGORY_INDEX.get(name, -1) for name in names], int).reshape(len(tracks))
-        except (KeyError, TypeError, ValueError) as error:
+        except _DAMAGE as error:
             raise self._damaged("object annotations (anns)") from error
         if (categories < 0).any():
             raise self._damaged(f"gt_names: unknown class {some_of(set(names).difference(CATEGORIES))}")
@@ -104,7 +105,7 @@ class Frame:
     def _numbers(self, key: str, count: int, limit: float = 1e9) -> Floats:
         try:
             values = np.asarray(self.record[key], float).reshape(count)
-        except (KeyError, TypeError, ValueError) as error:
+        except _DAMAGE as error:
             raise self._damaged(key) from error
         if not (np.abs(values) < limit).all():
             raise self._damaged(key)

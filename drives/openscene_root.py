@@ -28,7 +28,7 @@ def find_logs(root: Path, data_split: str | None = None) -> dict[str, Path]:
 
     `mini` repeats logs of other splits. Such a log is listed once, from a split that has its sensor files.
     """
-    if "two_stage" in f"{data_split} {root.name}":
+    if "two_stage" in (data_split or "") or ("two_stage" in root.name and not is_openscene_root(root)):
         raise InputError(TWO_STAGE_REFUSAL)
     if not is_openscene_root(root):
         above = next((parent for parent in root.absolute().parents if is_openscene_root(parent)), None)

@@ -33,7 +33,9 @@ def pack_polygons(polygons: Sequence[Geometry], origin: Floats, flags: ArrayLike
     """Pack polygons, holes and parts included, into the frame of the pose `origin`."""
     rings = np.array(polygons, object)
     owners = np.arange(len(rings))
-    if shapely.get_num_interior_rings(rings).any() or (shapely.get_num_geometries(rings) > 1).any():
+    # A multipolygon reports no holes, even when its only part has some.
+    is_simple = shapely.get_type_id(rings) == shapely.GeometryType.POLYGON
+    if not is_simple.all() or shapely.get_num_interior_rings(rings).any():
         parts, part_owners = shapely.get_parts(rings, return_index=True)
         rings, ring_owners = shapely.get_rings(parts, return_index=True)
         owners = part_owners[ring_owners]

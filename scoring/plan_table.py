@@ -108,8 +108,11 @@ class _PoseStream:
         if isinstance(source, str | os.PathLike) and Path(source).suffix == ".parquet":
             with suppress(pa.ArrowException, OSError):
                 file = pq.ParquetFile(Path(source), buffer_size=2**20, pre_buffer=False)
-                if {"token", "plan", "poses"} <= set(file.schema_arrow.names):
-                    return cls(Path(source), file)
+                kinds = {field.name: field.type for field in file.schema_arrow}
+                if {"token", "plan", "poses"} <= kinds.keys() and pa.types.is_nested(kinds["poses"]):
+                    stream = cls(Path(source), file)
+                    # `read_arrow` drops blank rows, so its poses would not line up with these labels.
+                    return None if stream.labels["token"].null_count else stream
         return None
 
     def read(self, span: slice) -> Iterator[Any]:
@@ -127,12 +130,12 @@ class _PoseStream:
 
 
 def _nested(cells: list[Any]) -> Any:
-    """Arrow takes lists of lists, but not the (n, 3) arrays that a planner gives."""
+    """Arrow takes lists of lists, but not the (n, 3) arrays or tensors that a planner gives."""
     if cells and all(isinstance(cell, np.ndarray) and cell.shape[1:] == (3,) for cell in cells):
         poses = pa.FixedSizeListArray.from_arrays(pa.array(np.concatenate(cells).ravel()), 3)
         offsets = pa.array(np.cumsum([0, *map(len, cells)]), pa.int64())
         return pd.arrays.ArrowExtensionArray(pa.LargeListArray.from_arrays(offsets, poses))
-    return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
+    return [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
 
 
 def _lengths(lists: pa.Array) -> NDArray[np.int32]:

@@ -100,3 +100,10 @@ def test_filters_agree_with_scipy(shape):
     series = np.random.default_rng(3).normal(size=55)
     expected = savgol_filter(series, *shape, delta=0.1)
     np.testing.assert_allclose(filter_series(savitzky_golay(*shape), series), expected, rtol=0, atol=1e-7)
+
+
+def test_a_multipolygon_of_one_part_keeps_its_hole():
+    island = shapely.MultiPolygon([shapely.box(0, 0, 10, 10).difference(shapely.box(4, 3, 6, 7))])
+    packed = pack_polygons([island], np.zeros(3))
+    points = np.random.default_rng(4).uniform(-1, 11, (500, 2))
+    assert [contains(packed, 0, x, y) for x, y in points] == shapely.contains_xy(island, *points.T).tolist()

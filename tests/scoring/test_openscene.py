@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
 from openscene_roots import CITY, LOG_NAME, ORIGIN, log_frames, straight_road, token_of, write_log
 
 from drivemosaic.drives.errors import InputError
@@ -75,6 +76,14 @@ def test_references_may_be_text_and_speed_limits_null(root):
     database.close()
     road_map = read_map(find_map(root, CITY))
     assert (road_map.blocks[road_map.lanes[0].block].id, road_map.lanes[0].speed_limit) == (100, None)
+
+
+def test_a_multipolygon_of_one_part_is_read_as_that_polygon(tmp_path):
+    layers = straight_road()
+    holed = shapely.box(-30, -6, 30, 2).difference(shapely.box(10, -1, 20, 1))
+    layers.rows["lane_groups_polygons"][0] = (100, shapely.MultiPolygon([holed]))
+    polygon = read_map(layers.write(tmp_path)).blocks[0].polygon
+    assert (polygon.geom_type, polygon.area) == ("Polygon", pytest.approx(460))
 
 
 def test_a_lane_without_a_baseline_is_left_out_with_a_warning(tmp_path, caplog):

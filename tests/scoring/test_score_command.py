@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -112,6 +114,7 @@ def with_nan_box():
         (without("anns", 6), STEADY, "object annotations"),
         (without("ego_dynamic_state", 1), STEADY, "ego_dynamic_state"),
         (with_nan_box(), STEADY, "gt_boxes"),
+        (log_frames(red=[np.inf]), STEADY, "traffic_lights"),
         (log_frames(things=[Thing(30, category="tram")]), STEADY, "'tram'"),
     ],
 )
@@ -235,3 +238,35 @@ def test_the_root_and_maps_may_come_from_navsims_variables(root, tmp_path, monke
     monkeypatch.setenv("OPENSCENE_DATA_ROOT", str(root))
     monkeypatch.setenv("NUPLAN_MAPS_ROOT", str((root / "maps").rename(tmp_path / "elsewhere")))
     assert score(None, plans_for(token_of(3)))["score"][0] == 1
+
+
+def test_a_blank_row_in_parquet_does_not_shift_plans_to_other_tokens(root, tmp_path):
+    write_log(root, log_frames())
+    tokens, off_road = [None, token_of(3), token_of(4)], straight_plan(shift=-8).tolist()
+    plans = pa.table({"token": tokens, "plan": [None, 0, 0], "poses": [None, STEADY, off_road]})
+    pq.write_table(plans, tmp_path / "plans.parquet")
+    scores = score(root, tmp_path / "plans.parquet")
+    assert scores[["token", "score"]].to_numpy().tolist() == [[token_of(3), 1], [token_of(4), 0]]
+
+
+def test_poses_may_be_json_text_in_a_parquet_file_with_many_plans_a_scene(root, tmp_path):
+    write_log(root, log_frames())
+    plans = pd.DataFrame({"token": token_of(3), "plan": range(1024), "poses": json.dumps(STEADY)})
+    plans.to_parquet(tmp_path / "plans.parquet")
+    assert score(root, tmp_path / "plans.parquet")["score"].tolist() == [1] * 1024
+
+
+def test_a_dataframe_may_hold_plans_as_tensors(root):
+    torch = pytest.importorskip("torch")
+    write_log(root, log_frames())
+    poses = [torch.tensor(straight_plan(shift=shift), requires_grad=True) for shift in (0, -8)]
+    plans = pd.DataFrame([{"token": token_of(3), "plan": n, "poses": each} for n, each in enumerate(poses)])
+    assert score(root, plans)["score"].tolist() == [1, 0]
+
+
+def test_a_root_may_have_two_stage_in_its_name_if_it_holds_logs(root):
+    root = root.rename(root.with_name("navhard_two_stage"))
+    with pytest.raises(InputError, match="Two-stage"):
+        score(root, plans_for(token_of(3)))
+    write_log(root, log_frames())
+    assert score(root, plans_for(token_of(3)))["score"][0] == 1

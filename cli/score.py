@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
 from ..drives.errors import InputError, counted
 from ..drives.openscene_root import TWO_STAGE_REFUSAL
 from .options import AsJson, DataSplit, OutputTable, SceneFilter
+from .outputs import check_output
 from .terminal import print_json, printable, progress, say
 
 if TYPE_CHECKING:
@@ -27,11 +28,23 @@ Root = Annotated[
     Path | None, Argument(metavar="DRIVES", help="An OpenScene root. Default: $OPENSCENE_DATA_ROOT.")
 ]
 
+Cache = Annotated[
+    Path | None, Option(help="The folder for a planner's labels and inputs. Default: in your cache folder.")
+]
+
 
 def score(
-    plans: Annotated[Path, Option(help=_PLANS_HELP)],
     output: OutputTable,
     drives: Root = None,
+    plans: Annotated[Path | None, Option(help=_PLANS_HELP)] = None,
+    planner: Annotated[Path | None, Option(help="In place of --plans: a folder that `train` wrote.")] = None,
+    clips: Annotated[
+        list[Path] | None, Option(help="With --planner: a table of the clips to score. Default: all.")
+    ] = None,
+    split: Annotated[
+        str | None, Option(help="Which clips of a splits table: pool (default), validation, test or all.")
+    ] = None,
+    cache: Cache = None,
     data_split: DataSplit = None,
     scene_filter: SceneFilter = None,
     cores: Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")] = None,
@@ -41,29 +54,34 @@ def score(
     two_stage: Annotated[bool, Option("--two-stage", "--reactive", hidden=True)] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score plans by EPDMS, as NAVSIM v2.2's one-stage evaluation does."""
+    """Score plans or a planner by EPDMS, as NAVSIM v2.2's one-stage evaluation does."""
     if two_stage:
         raise InputError(TWO_STAGE_REFUSAL)
     if traffic.replace("_", "-") != "log-replay":
         raise InputError("Reactive traffic is not supported. Use --traffic log-replay, or the NAVSIM devkit.")
-    if output.resolve() == plans.resolve():
+    if (plans is None) == (planner is None):
+        raise InputError("Say what to score with one of --plans and --planner.")
+    if (clips and not planner) or (split and not clips):
+        raise InputError("--clips needs --planner, and --split needs --clips. Add those, or leave these out.")
+    if plans and output.resolve() == plans.resolve():
         raise InputError(f"The scores would replace the plans in {plans}. Choose another output.")
 
     with _lean_imports():
-        from ..drives.tables import check_table_path, write_table
+        from ..drives.tables import write_table
         from ..scoring.score_table import score as score_plans
 
-    check_table_path(output)
+    check_output(output, *clips or ())
     with progress("Scoring scenes") as report:
-        scores = score_plans(
-            drives,
-            plans,
-            data_split=data_split,
-            scene_filter=scene_filter,
-            cores=cores,
-            processes=True,
-            progress=report,
-        )
+        narrowing: dict[str, Any] = {"data_split": data_split, "scene_filter": scene_filter}
+        spread: dict[str, Any] = {"cores": cores, "processes": True}
+        if planner:
+            from ..training.planning import score_planner
+
+            scores = score_planner(
+                drives, planner, clips, cache=cache, split=split, on_progress=report, **narrowing, **spread
+            )
+        else:
+            scores = score_plans(drives, cast(Path, plans), progress=report, **narrowing, **spread)
     write_table(scores, output)
     _summarise(scores, as_json)
     if invalid := int((~scores["valid"]).sum()):

@@ -7,12 +7,8 @@ from typer import Option
 
 from ..drives.errors import counted
 from .options import DataSplit, OutputFolder, SceneFilter, Seed
-from .score import Root
+from .score import Cache, Root
 from .terminal import printable, progress
-
-Cache = Annotated[
-    Path | None, Option(help="The folder for labels and prepared inputs. Default: in your cache folder.")
-]
 
 
 def train(
@@ -43,6 +39,9 @@ def train(
         bool | None, Option("--imitation-only/--distil", help="Whether to leave out the scorer's labels.")
     ] = None,
     mixed_precision: Annotated[str | None, Option(help="no (default), bf16 or fp16.")] = None,
+    scenes_at_once: Annotated[
+        int | None, Option(help="The most that a process holds in memory. It does not change the batch.")
+    ] = None,
     seed: Seed = 0,
     cache: Cache = None,
     data_split: DataSplit = None,
@@ -78,6 +77,7 @@ def train(
             learning_rate=learning_rate,
             imitation_only=imitation_only,
             mixed_precision=mixed_precision,
+            scenes_at_once=scenes_at_once,
         )
     processes, planner = PartialState(), Planner.read(output)
     if processes.is_main_process:

@@ -27,7 +27,7 @@ class Pieces(Dataset[Batch]):
     ) -> None:
         self._samples, self._settings, self._size = samples, settings, settings.recipe.batch_size
         self._futures = vocabulary[:, AT_FRAMES].flatten(1).cpu()
-        self.per_step = processes * math.ceil(self._size / (processes * settings.preset.scenes_at_once))
+        self.per_step = settings.pieces_per_step(processes)
         self._epoch, self._order = -1, np.empty(0, int)
 
     def __getitem__(self, index: int) -> Batch:

@@ -48,6 +48,9 @@ def make_encoder(name: str, width: int) -> nn.Module:
     if name == "cameras":
         return ImageEncoder(VoVNet(), CHANNELS, (16, 64), width)
     if name == "image":
-        patches = nn.Sequential(nn.Conv2d(3, 16, 4, 4), nn.ReLU(), nn.Conv2d(16, 32, 4, 4), nn.ReLU())
-        return ImageEncoder(patches, 32, (2, 4), width)
+        # The first norm evens out day and night.
+        layers = nn.Sequential(nn.GroupNorm(1, 3), nn.Conv2d(3, 16, 4, 4), nn.ReLU())
+        layers.extend([nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU()])
+        layers.extend([nn.Conv2d(32, 64, 4, 4), nn.GroupNorm(1, 64), nn.ReLU()])
+        return ImageEncoder(layers, 64, (1, 2), width)
     return RowEncoder(ROW_SIZES[name], width)

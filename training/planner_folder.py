@@ -48,7 +48,9 @@ class Planner:
             shape |= {name: tuple(shape[name]) for name in ("inputs", "image_size")}
             return cls(Path(folder), architecture=Architecture(**shape), **fields)
         except (KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged ({error}). Restore it, or train again.") from error
+            raise InputError(
+                f"{path} is damaged ({error}). Restore it, or delete it and train again."
+            ) from error
 
     @property
     def weights(self) -> Path:

@@ -36,12 +36,14 @@ def score_planner(
     scene_filter: StrPath | None = None,
     on_progress: Callable[[int, int], None] | None = None,
     split: str | None = None,
+    cores: int | None = None,
+    processes: bool = False,
 ) -> pd.DataFrame:
     """EPDMS of a planner on the scenes of `clips`, or on all, with a row a scene in log and time order.
 
     The columns are `token`, `clip_id`, `valid`, NAVSIM's sub-scores, `score`, `reason`, `entropy` (of the
     imitation head, in nats) and `features`. Of a table with several splits, only the pool is scored, unless
-    `split` names others.
+    `split` names others. `cores` and `processes` are the scorer's: see `scoring.score_table.score`.
     """
     stored = Planner.read(planner)
     model = stored.load()
@@ -66,6 +68,8 @@ def score_planner(
         finder.source.root,
         plans[["token", "log_name", "poses"]],
         data_split=data_split,
+        cores=cores,
+        processes=processes,
         progress=lambda done, planned: report(total - planned + done, total),
     )
     table = pd.DataFrame(

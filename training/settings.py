@@ -35,10 +35,16 @@ class Settings:
     seed: int
     steps: int | None
     epochs: int | None
+    scenes_at_once: int | None = None
 
     @property
     def preset(self) -> Preset:
-        return PRESETS[self.start.preset]
+        usual = PRESETS[self.start.preset]
+        return replace(usual, scenes_at_once=self.scenes_at_once or usual.scenes_at_once)
+
+    def pieces_per_step(self, processes: int) -> int:
+        """Into how many pieces a batch is cut, so that each process has equally many and each fits."""
+        return processes * math.ceil(self.recipe.batch_size / (processes * self.preset.scenes_at_once))
 
     def count_steps(self, clips: int, scenes: int) -> int:
         if self.epochs:
@@ -99,8 +105,10 @@ def choose_settings(
     batch_size: int | None,
     learning_rate: float | None,
     imitation_only: bool | None,
+    scenes_at_once: int | None,
 ) -> Settings:
     _require_positive(steps=steps, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate)
+    _require_positive(scenes_at_once=scenes_at_once)
     if steps and epochs:
         raise InputError("Both --steps and --epochs set the length of a training. Give one.")
     if seed < 0:
@@ -113,7 +121,7 @@ def choose_settings(
     chosen = replace(look_up(RECIPES, name, "recipe"), **given)
     if chosen.draws_entries and not start.architecture.compact:
         raise InputError(f"The recipe {name!r} is for --preset small. Use the recipe navtrain or openscene.")
-    return Settings(start, name, chosen, seed, steps, epochs)
+    return Settings(start, name, chosen, seed, steps, epochs, scenes_at_once)
 
 
 def _checked_inputs(inputs: str | Sequence[str]) -> tuple[str, ...]:

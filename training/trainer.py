@@ -57,6 +57,7 @@ def train(
     learning_rate: float | None = None,
     imitation_only: bool | None = None,
     mixed_precision: str | None = None,
+    scenes_at_once: int | None = None,
     checkpoint_seconds: float = 60.0,
 ) -> Path:
     """Train Hydra-MDP on the scenes of `clips`, or fine-tune `base` on them. Returns the planner folder.
@@ -77,6 +78,7 @@ def train(
         batch_size=batch_size,
         learning_rate=learning_rate,
         imitation_only=imitation_only,
+        scenes_at_once=scenes_at_once,
     )
     folder = Path(output)
     check_writable(folder / MANIFEST)
@@ -143,9 +145,12 @@ def _accelerator(mixed_precision: str | None, settings: Settings) -> Accelerator
         raise InputError(f"There is no precision {mixed_precision!r}. Choose from {', '.join(_PRECISIONS)}.")
     # Processes first meet once each has its labels, which can take hours.
     patience = InitProcessGroupKwargs(timeout=timedelta(days=1))
-    accelerator = Accelerator(mixed_precision=mixed_precision, kwargs_handlers=[patience])
-    if settings.recipe.batch_size < accelerator.num_processes:
-        raise InputError(f"{accelerator.num_processes} processes need a scene each. Raise --batch-size.")
+    try:
+        accelerator = Accelerator(mixed_precision=mixed_precision, kwargs_handlers=[patience])
+    except ValueError as error:
+        raise InputError(f"{error} Try a new process, or another --mixed-precision.") from error
+    if settings.pieces_per_step(accelerator.num_processes) > settings.recipe.batch_size:
+        raise InputError(f"{accelerator.num_processes} processes cannot share the batch. Raise --batch-size.")
     return accelerator
 
 

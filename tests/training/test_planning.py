@@ -1,0 +1,129 @@
+"""Scoring a planner, the two commands, and that training learns to drive."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from openscene_roots import Thing, log_frames, straight_plan, straight_road, token_of, write_log
+
+from drivemosaic.drives.clips import clips as list_clips
+from drivemosaic.drives.epdms_formula import SUB_SCORES
+from drivemosaic.drives.tables import read_table
+from drivemosaic.scoring.score_table import score
+from drivemosaic.training.planning import score_planner
+from drivemosaic.training.trainer import train
+
+
+def test_a_planner_scores_as_its_plans_do(quick, root, tmp_path):
+    plan = straight_plan(9, poses=40).astype(np.float32)
+    np.save(tmp_path / "one.npy", plan[None])
+    scores = score_planner(root, quick("planner", vocabulary=tmp_path / "one.npy").folder)
+    assert list(scores) == [
+        "token",
+        "clip_id",
+        "valid",
+        *SUB_SCORES,
+        "score",
+        "reason",
+        "entropy",
+        "features",
+    ]
+    assert scores["token"].tolist() == [token_of(frame, log) for log in "abc" for frame in range(3, 16)]
+    direct = score(root, scores[["token"]].assign(poses=[plan] * len(scores)))
+    pd.testing.assert_frame_equal(scores[list(direct)], direct)
+    assert scores["score"].nunique() > 1 and scores["two_frame_extended_comfort"].count() == 36
+
+
+def test_scenes_that_cannot_be_planned_for_say_why(quick, root):
+    planner = quick("planner", inputs="image,lanes").folder
+    frames = log_frames(24, log_name="a")
+    frames[4]["roadblock_ids"] = []
+    frames[5]["cams"] = {}
+    write_log(root, frames)
+    next(root.rglob(f"{token_of(6, 'a')}.jpg")).write_text("not a picture")
+    scores = score_planner(root, planner)
+    failed = scores[~scores["valid"]]
+    assert failed["token"].tolist() == [token_of(frame, "a") for frame in (4, 5, 6)]
+    for reason, cause in zip(
+        failed["reason"], ("route is empty", "CAM_F0", "Cannot read the image"), strict=True
+    ):
+        assert cause in reason
+    assert (scores["score"].notna() == scores["valid"]).all()
+
+
+def test_the_commands_train_and_score(run, root, clips, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    splits = clips.assign(split=clips["drive_id"].map({"a": "base", "b": "pool", "c": "test"}))
+    splits[["clip_id", "split"]].to_csv("splits.csv")
+    splits[splits["split"] == "pool"].to_parquet("selection.parquet")
+    clips[["clip_id"]][:0].to_csv("nothing.csv", index=False)
+    tables = ["--clips", "splits.csv", "--clips", "selection.parquet", "--clips", "nothing.csv"]
+    printed = run("train", root, *tables, "-o", "planner", "--steps", 2, "--vocabulary", 8)
+    assert printed.stdout == "planner: 2 steps on 26 scenes of 2 clips\n"
+    call = ["--planner", "planner", "--clips", "splits.csv", "--split", "test", "-o", "scores.csv", "--json"]
+    assert run("score", root, *call).json["valid"] == 13
+    scores = read_table("scores.csv", "scores")
+    assert set(scores["clip_id"]) == {"c-0000"} and np.stack(scores["features"]).shape == (13, 48)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause", "fix"),
+    [
+        ("train --preset huge", "no preset 'huge'", "small, paper"),
+        ("train --inputs lidar", "no input 'lidar'", "boxes, lanes"),
+        ("train --preset paper --recipe small", "is for --preset small", "navtrain"),
+        ("train --preset paper", "CAM_L0", "Download"),
+        ("train --steps 0", "--steps is 0", "above 0"),
+        ("train --steps 1 --epochs 1", "Both", "Give one"),
+        ("train --vocabulary flat.npy", "shape (4, 120)", "(K, 40, 3)"),
+        ("train --vocabulary clips.csv", "Cannot read the vocabulary", ".npy"),
+        ("train --backbone-weights flat.npy", "has a backbone", "--preset paper"),
+        ("train --base drives", "no finished planner", "Run `train`"),
+        ("train --base planner", "would replace its base", "another output"),
+        ("train --base planner --inputs image", "Fine-tuning keeps", "without --base"),
+        ("train --split training", "no split 'training'", "base, pool"),
+        ("train --clips unknown.csv", "'elsewhere'", "made from these drives"),
+        ("train --vocabulary 8 --steps 9 --learning-rate 1e30", "The loss is", "Lower --learning-rate"),
+        ("score", "what to score", "--planner"),
+        ("score --plans clips.csv --clips clips.csv", "--clips needs --planner", "leave these out"),
+        ("score --planner planner --clips ends.csv", "No frame of the clips is a scene", "more clips"),
+    ],
+)
+def test_a_mistake_is_named_and_the_planner_kept(run, quick, clips, tmp_path, monkeypatch, call, cause, fix):
+    monkeypatch.chdir(tmp_path)
+    clips[["clip_id"]][:1].to_csv("clips.csv")
+    clips[["clip_id"]][1:2].to_csv("ends.csv")
+    pd.DataFrame({"clip_id": ["elsewhere"]}).to_csv("unknown.csv")
+    np.save("flat.npy", np.zeros((4, 120)))
+    planner = quick("planner", clips[:1], steps=1, imitation_only=True)
+    command, *options = call.split()
+    rest = ["--clips", "clips.csv", "-o", "planner"] if command == "train" else ["-o", "scores.csv"]
+    message = run(command, "drives", *options, *rest, code=2).stderr.splitlines()[-1]
+    assert cause in message and fix in message and planner.weights.exists()
+
+
+def write_approaches(root, gaps):
+    """For each gap, a scene that brakes for a car parked in the lane, and one that passes it in the next."""
+    straight_road().write(root)
+    for gap, side in product(gaps, (0, -4)):
+        future = straight_plan(10, acceleration=0 if side else -50 / (gap - 9))[:, 0]
+        log = {"log_name": f"{gap}{side}", "speed": 0, "things": [Thing(gap, side)]}
+        frames = [log_frames(12, x=x, **log)[index] for index, x in enumerate([-15, -10, -5, 0, *future])]
+        write_log(root, [frame | {"ego_dynamic_state": [10, 0, 0, 0]} for frame in frames])
+    return root
+
+
+@pytest.mark.parametrize("imitation_only", [False, True])
+def test_only_a_planner_that_sees_learns_when_to_brake(tmp_path, imitation_only):
+    seen = write_approaches(tmp_path / "seen", range(26, 42, 2))
+    new = write_approaches(tmp_path / "new", (29, 33, 37))
+
+    def scores(inputs):
+        options = {"steps": 120, "batch_size": 16, "vocabulary": 64, "imitation_only": imitation_only}
+        return score_planner(new, train(seen, list_clips(seen), tmp_path / inputs, inputs=inputs, **options))
+
+    seeing, blind = scores("boxes,lanes"), scores("none")
+    passing = seeing[seeing["clip_id"].str.contains("-4-")]
+    assert seeing["no_at_fault_collisions"].min() == 1 and passing["ego_progress"].min() > 0.9
+    assert seeing["score"].mean() > blind["score"].mean() + 0.03

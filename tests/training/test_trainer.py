@@ -1,0 +1,187 @@
+"""Seeds, reruns, interruptions, fine-tuning and several processes."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from openscene_roots import log_frames, write_log
+from safetensors.torch import load_file
+
+from drivemosaic.drives.errors import InputError
+from drivemosaic.drives.files import locked
+from drivemosaic.training.batches import Pieces
+from drivemosaic.training.cache import Cache
+from drivemosaic.training.clip_scenes import ClipFinder
+from drivemosaic.training.planner_folder import Planner
+from drivemosaic.training.presets import RECIPES
+from drivemosaic.training.samples import Preparer
+from drivemosaic.training.settings import Settings, Start
+
+KILLED_AFTER_TWO_STEPS = """
+import os, signal, sys
+from drivemosaic.training.trainer import train
+
+def kill(done, total):
+    if total - done == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+train(*sys.argv[1:4], cache=sys.argv[4], steps=4, batch_size=8, vocabulary=60, checkpoint_seconds=0,
+      on_progress=kill)
+"""
+
+
+def weights(planner):
+    return planner.weights.read_bytes()
+
+
+def interrupt(done, total):
+    if total - done == 2:
+        raise KeyboardInterrupt
+
+
+def test_the_seed_alone_decides_the_weights(quick, clips):
+    before = torch.get_rng_state(), torch.get_num_threads()
+    first = quick("first")
+    assert torch.equal(torch.get_rng_state(), before[0]) and torch.get_num_threads() == before[1]
+    assert weights(quick("reordered", [clips[::-1], clips[["clip_id"]], clips[:0]])) == weights(first)
+    assert weights(quick("other", seed=1)) != weights(first)
+
+
+def test_drawn_entries_hold_the_nearest_and_keep_their_labels(quick, root, tmp_path):
+    planner, finder = quick("planner"), ClipFinder(root, None, None)
+    vocabulary = planner.load().vocabulary
+    preparer = Preparer(finder.source, Cache(tmp_path / "cache"), planner.architecture)
+    samples = preparer.samples(finder.find(None, None, (), for_training=True), vocabulary.numpy())
+    drawn, whole = (
+        Pieces(
+            samples, vocabulary, Settings(Start("small", planner.architecture), "", recipe, 0, 1, None), 1
+        )[0]
+        for recipe in (RECIPES["small"], replace(RECIPES["small"], draws_entries=False))
+    )
+    assert drawn["entries"].shape == (32, 48) and drawn["log_counts"].exp().sum() == pytest.approx(60)
+    for row, entries in enumerate(drawn["entries"]):
+        assert whole["distances"][row].argmin() in entries[drawn["log_counts"] == 0]
+        assert torch.equal(drawn["distances"][row], whole["distances"][row, entries])
+        assert torch.equal(drawn["labels"][row], whole["labels"][row][:, entries])
+
+
+def test_a_finished_planner_is_not_trained_again(quick, tmp_path):
+    first, calls = quick("planner"), []
+    again = quick("planner", cache=tmp_path / "new", on_progress=lambda *call: calls.append(call))
+    assert again == first and not calls and not (tmp_path / "new").exists()
+
+
+def test_progress_only_rises_and_reaches_its_total(quick):
+    calls = []
+    quick("planner", imitation_only=True, on_progress=lambda *call: calls.append(call))
+    shares = [done / total for done, total in calls]
+    assert shares == sorted(set(shares)) and shares[-1] == 1
+
+
+def test_a_killed_training_resumes_to_the_same_bits(quick, root, clips, tmp_path):
+    clips.to_parquet(tmp_path / "clips.parquet")
+    paths = root, tmp_path / "clips.parquet", tmp_path / "killed", tmp_path / "cache"
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED_AFTER_TWO_STEPS, *paths]).returncode == -signal.SIGKILL
+    )
+    with pytest.raises(InputError, match="no finished planner"):
+        Planner.read(tmp_path / "killed")
+    left = []
+    resumed = quick("killed", on_progress=lambda done, total: left.append(total - done))
+    assert 3 not in left and 2 not in left and left[-2:] == [1, 0]
+    assert weights(resumed) == weights(quick("whole"))
+    assert {path.name for path in resumed.folder.glob("[!.]*")} == {"planner.json", resumed.weights.name}
+
+
+def test_other_settings_neither_resume_a_checkpoint_nor_destroy_the_planner(quick):
+    first = quick("planner")
+    kept = weights(first)
+    with pytest.raises(KeyboardInterrupt):
+        quick("planner", seed=1, checkpoint_seconds=0, on_progress=interrupt)
+    assert list(first.folder.glob("checkpoint-*"))
+    assert Planner.read(first.folder) == first and weights(first) == kept
+    assert weights(quick("planner", seed=2)) == weights(quick("fresh", seed=2))
+    assert len(list(first.folder.glob("*.safetensors"))) == 1
+
+
+def test_a_changed_log_is_trained_on_again(quick, root):
+    before = weights(quick("planner"))
+    write_log(root, log_frames(24, log_name="a", speed=3.0))
+    assert weights(quick("planner")) != before
+
+
+def test_one_job_at_a_time_writes_a_planner(quick, tmp_path):
+    (tmp_path / "planner").mkdir()
+    with locked(tmp_path / "planner"), pytest.raises(InputError, match="Another job"):
+        quick("planner")
+
+
+def test_fine_tuning_starts_from_the_base_and_keeps_its_shape(quick, clips):
+    base = quick("base", clips[:1], inputs="image,lanes", imitation_only=True)
+    tuned = quick("tuned", base=base.folder, vocabulary=60, seed=1, learning_rate=1e-5)
+    before, after = load_file(base.weights), load_file(tuned.weights)
+    assert tuned.architecture == base.architecture and tuned.imitation_only
+    assert torch.equal(before["vocabulary"], after["vocabulary"])
+    assert 0 < max((after[name] - before[name]).abs().max() for name in before) < 1e-3
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_fine_tunings_steps_do_not_depend_on_its_clips(recipe):
+    count = RECIPES[recipe].count_steps
+    assert count(460, 9_200, base_steps=3_450) == count(2_860, 57_200, base_steps=3_450)
+
+
+def test_the_papers_recipes_count_its_epochs(quick):
+    assert RECIPES["openscene"].count_steps(1_000, 3_200, None) == 40 * 10
+    added = {0: 60, 800: 60, 1_600: 50, 2_400: 45}
+    assert {clips: RECIPES["navtrain"].count_steps(460 + clips, 160, None) for clips in added} == added
+    assert quick("planner", steps=None, epochs=2, batch_size=13).steps == 2 * 39 // 13
+
+
+def test_two_processes_learn_what_one_does(quick, root, clips, tmp_path):
+    """An odd batch of two pieces a process, and a cache that both fill at once."""
+    clips.to_parquet(tmp_path / "clips.parquet")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    command = [sys.executable, "-m", "drivemosaic", "train", root, "--clips", tmp_path / "clips.parquet"]
+    command += ["-o", tmp_path / "two", "--cache", tmp_path / "both"]
+    command += ["--steps", "3", "--batch-size", "67", "--vocabulary", "60"]
+    environment = os.environ | group | {"OMP_NUM_THREADS": "1", "ACCELERATE_USE_CPU": "1"}
+    processes = [
+        subprocess.Popen(
+            command, env=environment | {"RANK": rank, "LOCAL_RANK": rank}, stdout=subprocess.PIPE
+        )
+        for rank in "01"
+    ]
+    try:
+        printed = [process.communicate(timeout=300)[0].decode() for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0, 0]
+    assert ["3 steps on 39 scenes of 3 clips" in text for text in printed] == [True, False]
+
+    one, two = quick("one", steps=3, batch_size=67, scenes_at_once=67), Planner.read(tmp_path / "two")
+    assert two.details["last_loss"] == pytest.approx(one.details["last_loss"], rel=1e-4)
+    alone, together = (load_file(each.weights)["embed_status.weight"] for each in (one, two))
+    np.testing.assert_allclose(together, alone, atol=1e-4)
+
+
+def test_mixed_precision_trains_nearly_alike(quick, root, clips, tmp_path):
+    clips.to_parquet(tmp_path / "clips.parquet")
+    full = quick("full")
+    command = [sys.executable, "-m", "drivemosaic", "train", root, "--clips", tmp_path / "clips.parquet"]
+    command += ["-o", tmp_path / "half", "--cache", tmp_path / "cache", "--mixed-precision", "bf16"]
+    subprocess.run([*command, "--steps", "4", "--batch-size", "8", "--vocabulary", "60"], check=True)
+    half = Planner.read(tmp_path / "half").details
+    assert half["mixed_precision"] == "bf16" and half["last_loss"] != full.details["last_loss"]
+    assert half["last_loss"] == pytest.approx(full.details["last_loss"], rel=0.05)
+    with pytest.raises(InputError, match="a new process"):
+        quick("late", mixed_precision="bf16")

@@ -56,7 +56,7 @@ def _varied(futures: Floats, lengths: Floats, turns: Floats) -> Floats:
     steps, headings = np.diff(futures[..., 0] + 1j * futures[..., 1], prepend=0), futures[..., 2]
     halfway = headings - np.diff(headings, prepend=0) / 2
     places = (lengths * steps * np.exp(1j * (abs(turns) - 1) * halfway)).cumsum(axis=1)
-    return np.stack([places.real, np.sign(turns) * places.imag, turns * headings], axis=-1)
+    return np.stack([np.real(places), np.sign(turns) * np.imag(places), turns * headings], axis=-1)
 
 
 def read_vocabulary(path: Path) -> Vocabulary:

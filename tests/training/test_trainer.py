@@ -147,9 +147,12 @@ def test_the_papers_recipes_count_its_epochs(quick):
 def test_two_processes_learn_what_one_does(quick, root, clips, tmp_path):
     """An odd batch of two pieces a process, and a cache that both fill at once."""
     clips.to_parquet(tmp_path / "clips.parquet")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    # Left to itself, the first process would listen on every interface.
+    listener = socket.create_server(("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    store = torch.distributed.TCPStore("127.0.0.1", port, is_master=True, master_listen_fd=listener.detach())
+    group = {"MASTER_ADDR": store.host, "MASTER_PORT": str(port), "TORCHELASTIC_USE_AGENT_STORE": "True"}
+    group |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
     command = [sys.executable, "-m", "drivemosaic", "train", root, "--clips", tmp_path / "clips.parquet"]
     command += ["-o", tmp_path / "two", "--cache", tmp_path / "both"]
     command += ["--steps", "3", "--batch-size", "67", "--vocabulary", "60"]

@@ -26,7 +26,8 @@ logger = logging.getLogger(__name__)
 NOVEL = 1.0
 """A clip whose `novelty` is at least this fits no domain."""
 _MODELS = {model.__name__: model for model in (CaptionModel, ColumnModel, LocationModel)}
-_STANDARD_ERRORS, _LEAST_EXCESS, _MOST_NOVEL = 2.0, 0.25, 0.25
+_TYPICAL, _MOST_NOVEL = 0.5, 0.15
+_STANDARD_ERRORS, _LEAST_EXCESS = 2.0, 0.25
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,10 +138,11 @@ def _summed_up(table: pd.DataFrame, domains: Domains) -> Assignment:
         ["domain", "clips", "share", "pool_share", "novel"]
     ]
     error = np.sqrt(pool_share * (1 - pool_share) / max(len(unseen), 1))
-    excess = share - pool_share
+    # Clips of a new kind must land in some domain, so where they do, only the typical ones count.
+    typical = summary["domain"].map(unseen["domain"][unseen["novelty"] < _TYPICAL].value_counts()).fillna(0)
+    is_invaded = (summary["novel"] > _MOST_NOVEL * summary["clips"]) & (pool_share > 0)
+    excess = share.mask(is_invaded, typical / max(len(unseen), 1)) - pool_share
     more = (excess > _STANDARD_ERRORS * error) & (excess > _LEAST_EXCESS * pool_share)
-    # Clips of a new kind must land in some domain, which is no sign that there is more of that domain.
-    more &= (summary["novel"] <= _MOST_NOVEL * summary["clips"]) | (pool_share == 0)
     more_of = summary["domain"][excess[more].sort_values(ascending=False).index].tolist()
 
     keywords, examples = [], []

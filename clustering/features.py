@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from .lexicon import SAME_CONDITION
 from .terms import find_terms
 from .vectors import Floats
 
@@ -15,6 +16,8 @@ _MOST_WORDS = 2000
 _RAREST_SHARE = 0.005
 # A short caption gives one word to the light and a dozen to the road, but night changes everything.
 _EMPHASIS = {"night": 2.0}
+# The first snow makes a clip more novel than an unseen street name does.
+_NEW_CONDITION_EMPHASIS = 3.0
 _PAPER_TERMS = 1024
 
 
@@ -39,7 +42,8 @@ def word_vectors(captions: pa.Array, vocabulary: Sequence[str], idf: Floats) -> 
     terms, has = find_terms(captions)
     columns = pd.Index(vocabulary).get_indexer(pd.Index(terms))
     known = np.flatnonzero(columns >= 0)
-    weights = idf[columns]
+    is_new_condition = (columns < 0) & pd.Index(terms).isin(set(SAME_CONDITION.values()) - {"day"})
+    weights = idf[columns] * np.where(is_new_condition, _NEW_CONDITION_EMPHASIS, 1)
     to_columns = csr_array((weights[known], (known, columns[known])), (len(terms), len(vocabulary)))
     vectors = csr_array(has @ to_columns)
     known_length = np.sqrt(has @ np.where(columns >= 0, weights**2, 0))

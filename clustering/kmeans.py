@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
 
-from .vectors import Floats, Vectors, unit_rows
+from .vectors import Floats, Vectors
 
 _LEAST_AXES = 16
 _STARTS, _FINALISTS = 64, 6
@@ -28,7 +28,9 @@ def main_axes(vectors: Vectors, k: int) -> tuple[Floats, Floats]:
 
 
 def project(vectors: Vectors, mean: Floats, axes: Floats) -> Floats:
-    return unit_rows(vectors @ axes - mean @ axes)
+    """Points go halfway to unit length: all the way is less stable, and none blurs small domains."""
+    points = vectors @ axes - mean @ axes
+    return points / np.sqrt(np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-9))
 
 
 def nearest(points: Vectors, centres: Floats) -> NDArray[np.intp]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +24,13 @@ _OTHER_KNOWN = frozenset({"caption", "clips", "score", "seed", "rank", "valid", 
 _KNOWN = TEXT_COLUMNS | NUMBER_COLUMNS | LIST_COLUMNS | _OTHER_KNOWN
 
 _MISSING = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "null", "none"])
+_PRINTED_AS_JSON = [
+    ("nan", "NaN"),
+    ("inf", "Infinity"),
+    ("None", "null"),
+    (r"(?<=\d)\.(?!\d)", ".0"),
+    (r"(?<=[\w\]])\s+(?=[-\w\[])", ","),
+]
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
@@ -72,13 +80,25 @@ def _typed(column: pa.ChunkedArray, name: str, where: str) -> Column:
         return as_numbers(column, name, where)
     if name in LIST_COLUMNS and is_text(column.type):
         try:
-            return pa.array([json.loads(cell) if cell else None for cell in column.to_pylist()])
+            return pa.array([_parsed_list(cell, name) if cell else None for cell in column.to_pylist()])
         except (ValueError, pa.ArrowException) as error:
+            cause = repr(error.doc[:40]) if isinstance(error, json.JSONDecodeError) else error
             raise InputError(
-                f"Column {name!r} of {where} must hold JSON lists, and does not ({error}). "
+                f"Column {name!r} of {where} must hold lists, all nested alike, but has {cause}. "
                 "Write each list with json.dumps, or save the table as Parquet."
             ) from error
     return column
+
+
+def _parsed_list(cell: str, name: str) -> object:
+    """JSON, or a list or array as pandas prints it into a CSV."""
+    if name == "tokens":
+        return re.findall(r"""[^\s,;'"\[\]]+""", cell)
+    with suppress(ValueError):
+        return json.loads(cell)
+    for printed, written in _PRINTED_AS_JSON:
+        cell = re.sub(printed, written, cell)
+    return json.loads(cell)
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -1,5 +1,6 @@
 import gzip
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -41,6 +42,17 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, text):
     assert list(table) == ["clip_id", "score"]
     assert table["clip_id"].tolist() == ["007", "NA"]
     assert numbers(table, "score", "scores").tolist() == [0.5, 1.25]
+
+
+def test_lists_that_pandas_printed_into_a_csv_are_read(tmp_path):
+    poses = [[1.0, -2.5e-7, float("nan")], [4.0, 5.0, 6.0]]
+    table = pd.DataFrame(
+        {"tokens": [["01", "2e3"], np.array(["01", "2e3"])], "poses": [poses, np.array(poses)]}
+    )
+    table.to_csv(tmp_path / "t.csv")
+    for row in read_table(tmp_path / "t.csv", "plans").itertuples():
+        assert list(row.tokens) == ["01", "2e3"]
+        np.testing.assert_array_equal(np.stack(row.poses), poses)
 
 
 def test_json_ids_of_mixed_types_are_text(tmp_path):

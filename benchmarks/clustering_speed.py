@@ -57,7 +57,7 @@ def compare(count: int, folder: Path) -> None:
         ["keywords", domains],
         ["assign", domains, captions, "-o", out],
         ["report", domains],
-        ["split", captions, "--base", 0.1, "-o", out],
+        ["split", captions, "--base", 0.1, "-o", folder / "splits.parquet"],
         ["pilot", domains, "-o", folder / "pilots"],
         ["select", domains, "--budget", count // 10, "-o", out],
     ):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..drives.clip_root import rerooted
 from ..drives.clips import clips as list_clips
 from ..drives.errors import InputError, counted
 from ..drives.files import StrPath, locked
@@ -19,11 +18,10 @@ from ..drives.footage import FootageError
 from ..drives.tables import TableSource
 from .backends import Settings, choose_settings, start_captioner
 from .frames import Frames, images_of, is_log, sample_frames
+from .reuse import recorded, refuse_other_settings, still_true
 from .store import CaptionStore, Row
 
 logger = logging.getLogger(__name__)
-
-_SAME_FOOTAGE = ("fingerprint", "start_s", "end_s", "fps")
 
 
 def caption(
@@ -53,7 +51,7 @@ def caption(
     with locked(store.path) if store else nullcontext():
         earlier = store.load() if store else None
         if earlier is not None:
-            _refuse_other_settings(earlier, settings, str(output))
+            refuse_other_settings(earlier, settings, str(output))
         clips = list_clips(
             drives,
             fps=fps,
@@ -63,7 +61,7 @@ def caption(
             earlier=earlier,
         )
         failed: dict[str, str] = clips.attrs.pop("failed")
-        kept = clips.iloc[:0] if earlier is None else _still_true(earlier, clips)
+        kept = clips.iloc[:0] if earlier is None else still_true(earlier, clips)
         is_done = clips["clip_id"].isin(kept["clip_id"])
         waiting = _with_pictures(clips[~is_done].to_dict("records"), may_be_none=bool(is_done.any()))
         logger.info(f"{counted(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
@@ -99,42 +97,6 @@ def _with_pictures(clips: list[Row], may_be_none: bool) -> list[Row]:
     return pictured
 
 
-def _recorded(settings: Settings) -> dict[str, str]:
-    sampling = {"frames": str(settings.sampling.frames), "frame_size": str(settings.sampling.size)}
-    return {"model": settings.model, "prompt": settings.prompt, **sampling}
-
-
-def _refuse_other_settings(earlier: pd.DataFrame, settings: Settings, where: str) -> None:
-    for name, value in _recorded(settings).items():
-        if name not in earlier:
-            raise InputError(f"{where} holds captions that `caption` did not write. Choose a new output.")
-        if len(others := earlier[name][earlier[name].astype(str) != value]):
-            raise InputError(
-                f"{where} was captioned with --{name.replace('_', '-')} {others.iloc[0]!r}, "
-                f"and this run would use {value!r}. "
-                "Such captions do not cluster together. Use the same setting, or a new output."
-            )
-
-
-def _still_true(earlier: pd.DataFrame, clips: pd.DataFrame) -> pd.DataFrame:
-    """Earlier captions whose footage is unchanged, with today's paths and metadata."""
-    earlier, listed = earlier.set_index("clip_id"), clips.set_index("clip_id")
-    both = earlier.index.intersection(listed.index)
-    compared = [name for name in _SAME_FOOTAGE if name in earlier and name in listed]
-    before, now = earlier.loc[both, compared], listed.loc[both, compared]
-    unchanged = both[((before == now) | (before.isna() & now.isna())).all(axis=1).to_numpy()]
-
-    others = earlier.drop(both)
-    if "root" in others and "root" in listed and listed["root"].notna().any():
-        root = Path(listed["root"].dropna().iloc[0])
-        others = others[~(others["drive_id"].isin(listed["drive_id"]) & others["root"].notna())]
-        others = rerooted(others, root)
-    if outdated := len(earlier) - len(unchanged) - len(others):
-        logger.warning(f"The footage of {counted(outdated, 'clip')} has changed since it was captioned.")
-    refreshed = listed.loc[unchanged].combine_first(earlier.loc[unchanged])
-    return pd.concat([others, refreshed]).rename_axis("clip_id").reset_index()
-
-
 def _captioned(
     clips: list[Row], settings: Settings, failed: dict[str, str]
 ) -> Iterator[tuple[int, list[Row]]]:
@@ -159,7 +121,7 @@ def _captioned(
             footage, upcoming = list(upcoming), decoders.map(read, next_batch)
             readable = [frames for frames in footage if isinstance(frames, Frames)]
             answers = iter(captioner.describe(readable) if readable else [])
-            stamp = _recorded(settings) | {"captioned_at": datetime.now(UTC).isoformat(timespec="seconds")}
+            stamp = recorded(settings) | {"captioned_at": datetime.now(UTC).isoformat(timespec="seconds")}
             rows: list[Row] = []
             for clip, frames in zip(batch, footage, strict=True):
                 answer = next(answers) if isinstance(frames, Frames) else frames

@@ -22,7 +22,7 @@ from .vectors import Floats, Vectors, unit_rows
 NOVEL_SHARE = 0.03
 """The share of ordinary new clips that fit badly enough to count as novel."""
 
-_CAPTIONS_AT_ONCE = 5000
+_CAPTIONS_AT_ONCE = 10_000
 _FOLDS = 10
 _LOOKALIKE_BITS = 12
 

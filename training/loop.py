@@ -68,11 +68,8 @@ def fit(
         adam.param_groups[0]["lr"] = _learning_rate(recipe, step, steps)
         optimiser.step()
         optimiser.zero_grad()
-        if (
-            accelerator.is_main_process
-            and time.monotonic() - saved_at >= checkpoint_seconds
-            and step + 1 < steps
-        ):
+        is_due = time.monotonic() - saved_at >= checkpoint_seconds and step + 1 < steps
+        if is_due and accelerator.is_main_process:
             save_checkpoint(checkpoint, step + 1, model, adam, accelerator.scaler)
             saved_at = time.monotonic()
         on_step(step + 1)

@@ -134,6 +134,9 @@ def _checked_inputs(inputs: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _require_positive(**values: float | None) -> None:
+    """Values may come from a configuration file, in which YAML reads 1e-4 as text."""
     for name, value in values.items():
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"--{name.replace('_', '-')} is {value}. Give a number above 0.")
+        kinds, example = (int | float, "0.001") if name == "learning_rate" else (int, "8")
+        if value is not None and not (isinstance(value, kinds) and 0 < value < math.inf):
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(f"{flag} is {value!r}. Give a number above 0, such as {example}.")

@@ -116,6 +116,12 @@ def test_a_changed_log_is_trained_on_again(quick, root):
     assert weights(quick("planner")) != before
 
 
+@pytest.mark.parametrize("option", [{"learning_rate": "1e-4"}, {"steps": 2.5}, {"vocabulary": 0}])
+def test_mistyped_settings_are_refused(quick, option):
+    with pytest.raises(InputError, match="a number above 0"):
+        quick("planner", **option)
+
+
 def test_one_job_at_a_time_writes_a_planner(quick, tmp_path):
     (tmp_path / "planner").mkdir()
     with locked(tmp_path / "planner"), pytest.raises(InputError, match="Another job"):

@@ -52,6 +52,10 @@ class Assignment:
         table = pd.concat([pool[~pool["clip_id"].isin(unseen["clip_id"])], unseen], ignore_index=True)
         return replace(self._before, table=table, profiles=profiles_of(table))
 
+    def as_pool(self) -> Domains:
+        """The same domains, holding exactly the assigned clips."""
+        return replace(self._before, table=self.table, profiles=profiles_of(self.table))
+
     def to_dict(self) -> dict[str, Any]:
         """What `assign --json` prints."""
         return {

@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from platformdirs import user_cache_path
 
 from ..drives.errors import InputError, counted, some_of
-from ..drives.files import StrPath
+from ..drives.files import StrPath, cache_folder
 from ..drives.tables import describe, read_arrow, write_table
 from .vectors import Floats, unit_rows
 
@@ -35,7 +34,7 @@ def embed(
 ) -> Floats:
     """(captions, dimensions). Each distinct caption is embedded once, and an interrupted run resumes."""
     keys = pd.Index([_digest(caption) for caption in captions])
-    cache = Path(os.environ.get("DRIVEMOSAIC_CACHE") or user_cache_path("drivemosaic"))
+    cache = cache_folder()
     folder = cache / _CACHE_FORMAT / _model_key(model)
     wanted = pa.array(keys.unique())
     stored = (read_arrow(file, "cached embeddings") for file in sorted(folder.glob("*.parquet")))

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
+from platformdirs import user_cache_path
+
 from .errors import InputError
 
 StrPath = str | os.PathLike[str]
@@ -18,6 +20,10 @@ StrPath = str | os.PathLike[str]
 def open_text(path: Path, errors: str = "strict") -> TextIO:
     opener = gzip.open if path.suffix == ".gz" else open
     return opener(path, "rt", encoding="utf-8-sig", errors=errors)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DRIVEMOSAIC_CACHE") or user_cache_path("drivemosaic"))
 
 
 def check_writable(path: Path) -> None:

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 PILOTS_TABLE = "pilots.csv"
 PILOTS_MANIFEST = "pilots.json"
+PILOT_COLUMNS = ["run", "domain", "clips", "seed", "score"]
 _MADE_FOR = "made_for.parquet"
 _FORMAT = 1
 _SAME_SCORE = 1e-6
@@ -49,8 +50,12 @@ class Pilots:
             raise InputError(f"{folder} has no {PILOTS_MANIFEST}. Give the folder that `pilot -o` wrote.")
         manifest = read_manifest(folder / PILOTS_MANIFEST, _FORMAT)
         rule = RankingRule(**manifest["ranking"])
-        rows = read_pilot_table(table or folder / PILOTS_TABLE, rule.score_column)
-        rows, unusable = collect_results(rows, folder, rule.score_column) if "run" in rows else (rows, {})
+        rows = pd.DataFrame(columns=PILOT_COLUMNS)
+        if table or (folder / PILOTS_TABLE).exists():
+            rows = read_pilot_table(table or folder / PILOTS_TABLE, rule.score_column)
+        rows, unusable = (
+            collect_results(rows, folder, rule.score_column) if "run" in rows and len(rows) else (rows, {})
+        )
         lists = {
             file.parent.name: read_table(file, "pilot's clips", ["clip_id"])
             for file in sorted(folder.glob(f"*/{CLIP_LIST}"))
@@ -61,12 +66,15 @@ class Pilots:
     def save(self, folder: StrPath) -> None:
         """Write the folder. Clip lists that are there stay as they are, since jobs may be reading them."""
         folder = Path(folder)
+        design = {"ranking": asdict(self.rule), "sizes": self.sizes, "seeds": self.seeds}
+        write_table(self.made_for, folder / _MADE_FOR)
+        if not (folder / PILOTS_MANIFEST).exists():
+            # From here on the folder is known as ours, so a rerun can finish it.
+            write_manifest(folder / PILOTS_MANIFEST, _FORMAT, design)
         for run, clips in self.clip_lists.items():
             if not (folder / run / CLIP_LIST).exists():
                 write_table(clips, folder / run / CLIP_LIST)
-        write_table(self.made_for, folder / _MADE_FOR)
         write_table(self.table, folder / PILOTS_TABLE)
-        design = {"ranking": asdict(self.rule), "sizes": self.sizes, "seeds": self.seeds}
         write_manifest(folder / PILOTS_MANIFEST, _FORMAT, design)
 
     def following(self, clips: pd.DataFrame) -> Self:

@@ -1,8 +1,10 @@
 """Collect the result files that trainers leave beside the pilots' clip lists."""
 
+import json
 import logging
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from ..drives.tables import read_table, table_format
 
 logger = logging.getLogger(__name__)
 
-CLIP_LIST, RESULT = "clips.csv", "result.csv"
+CLIP_LIST, RESULT, JOB = "clips.csv", "result.csv", "job.json"
 _LONGEST_NUMBER = 64
 _NUMBER_STARTS = (*"+-.0123456789", "nan", "inf")
 
@@ -51,8 +53,15 @@ def collect_results(
     return table, unusable
 
 
+def job_of(folder: Path) -> dict[str, Any]:
+    """How the pilot's command stands, if `pilot` started one: `running`, `submitted` or `failed`."""
+    return json.loads((folder / JOB).read_text()) if (folder / JOB).exists() else {}
+
+
 def result_file(folder: Path) -> Path | None:
     """`result.*`, or else the only table or text file beside the clip list."""
+    if job_of(folder).get("state") in ("running", "failed"):
+        return None
     files = [
         file
         for file in sorted(folder.glob("[!.]*"))

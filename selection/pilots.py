@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,15 +13,14 @@ from ..drives.errors import InputError, some_of
 from ..drives.files import StrPath, check_writable
 from ..drives.rows import numbers
 from ..drives.tables import TableSource
-from .pilot_folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
-from .pilot_results import CLIP_LIST
+from .pilot_folder import PILOT_COLUMNS, PILOTS_MANIFEST, PILOTS_TABLE, Pilots
+from .pilot_results import CLIP_LIST, collect_results
 from .pool import Exclusions, pool_marks, pool_of
 from .ranking import RankingRule, picked, ranked, with_scores
 
 logger = logging.getLogger(__name__)
 
 _BASE = "base"
-_COLUMNS = ["run", "domain", "clips", "seed", "score"]
 _MOST_PILOTS = 10_000
 
 
@@ -43,12 +42,13 @@ def plan_pilots(
         raise InputError("Pilot sizes must be at least 1 and seeds at least 0, such as --sizes 100 250.")
     clips = read_domain_table(domains, id_column)
     pilots = _earlier_pilots(Path(output), clips) if output is not None else None
+    was_lost = pilots is not None and pilots.table.empty
     rule = RankingRule(scores is not None, lower_is_better, score_column)
     if pilots is None:
         clips = clips if scores is None else with_scores(clips, scores, score_column, id_column)
         marks = pool_marks(clips, splits, exclude, id_column)
         sizes, seeds = sizes or PILOT_SIZES, seeds or [0]
-        pilots = Pilots(pd.DataFrame(columns=_COLUMNS), {}, rule, list(sizes), list(seeds), clips)
+        pilots = Pilots(pd.DataFrame(columns=PILOT_COLUMNS), {}, rule, list(sizes), list(seeds), clips)
     else:
         clips = pilots.scored(clips, scores, rule, id_column)
         if scores is not None and not (pilots.rule.by_score and pilots.has_scores_of(clips)):
@@ -59,18 +59,21 @@ def plan_pilots(
         marks = pool_marks(clips, splits, exclude, id_column, pilots.made_for)
     pool = pool_of(clips, marks)
     pilots.check_drawn_from(pool, clips)
-    if sizes or seeds:
+    if sizes or seeds or pilots.table.empty:
         pilots = _with_runs(pilots, pool, sizes or pilots.sizes, seeds or pilots.seeds)
     kept = ["clip_id", "drive_id", "domain", *(["score"] if pilots.rule.by_score else [])]
     pilots = replace(pilots, made_for=clips.filter(kept).join(marks))
     if output is not None:
+        if was_lost:
+            table, failed = collect_results(pilots.table, Path(output), pilots.rule.score_column)
+            pilots = replace(pilots, table=table, failed=failed)
         pilots.save(output)
     return pilots
 
 
 def _earlier_pilots(folder: Path, clips: pd.DataFrame) -> Pilots | None:
     check_writable(folder / PILOTS_TABLE)
-    if (folder / PILOTS_MANIFEST).exists() and (folder / PILOTS_TABLE).exists():
+    if (folder / PILOTS_MANIFEST).exists():
         return Pilots.load(folder).following(clips)
     if (folder / PILOTS_TABLE).exists() or any(folder.glob(f"*/{CLIP_LIST}")):
         raise InputError(f"{folder} holds parts of other pilots. Choose a new folder, or empty this one.")
@@ -106,10 +109,14 @@ def _with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: 
         )
     lists, rows = dict(pilots.clip_lists), []
     for domain, size, seed in dict.fromkeys(pilot for pilot in wanted if pilot not in planned):
-        run = _run_name(domain, size, seed, lists)
-        lists[run] = picked(pool, ranking[domain][:size] if size else [])
+        listed = picked(pool, ranking[domain][:size] if size else [])
+        # A list that the table has lost is taken up again, with its result, if it is this very list.
+        run = _run_name(domain, size, seed)
+        while run in lists and lists[run]["clip_id"].tolist() != listed["clip_id"].tolist():
+            run = f"{run}-b"
+        lists[run] = listed
         rows.append((run, domain, size, seed, float("nan")))
-    parts = [part for part in (table, pd.DataFrame(rows, columns=_COLUMNS)) if not part.empty]
+    parts = [part for part in (table, pd.DataFrame(rows, columns=PILOT_COLUMNS)) if not part.empty]
     return replace(
         pilots,
         table=pd.concat(parts, ignore_index=True),
@@ -119,10 +126,7 @@ def _with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: 
     )
 
 
-def _run_name(domain: str, size: int, seed: int, taken: Collection[str]) -> str:
+def _run_name(domain: str, size: int, seed: int) -> str:
     """A folder name that is safe on every file system and in every shell."""
     slug = re.sub(r"[^a-z0-9]+", "-", domain.lower())[:40].strip("-") or "domain"
-    name = f"{slug}-{size}-seed{seed}" if size else f"{_BASE}-seed{seed}"
-    while name in taken:
-        name = f"{name}-b"
-    return name
+    return f"{slug}-{size}-seed{seed}" if size else f"{_BASE}-seed{seed}"

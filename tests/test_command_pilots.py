@@ -21,11 +21,11 @@ with open("calls.txt", "a") as calls:
     print(run, file=calls)
 while mode == "together" and len(open("calls.txt").readlines()) < 3:
     time.sleep(0.01)
-while mode == "wait" and not pathlib.Path("go").exists():
-    time.sleep(0.01)
 if mode != "submit":
     pathlib.Path(out).write_text("nan" if mode == "diverge" and len(ids) == 5 else str(len(ids) + int(seed)))
-sys.exit(3 if mode == "crash" and len(ids) == 5 else 0)
+while mode == "wait" and not pathlib.Path("go").exists():
+    time.sleep(0.01)
+sys.exit(3 if mode == "wait" or (mode == "crash" and len(ids) == 5) else 0)
 """
 
 
@@ -95,16 +95,22 @@ def test_a_trainer_that_outlives_a_killed_command_is_not_started_again(pilot):
     killed = subprocess.Popen([sys.executable, "-m", "drivemosaic", *arguments("wait")])
     job = Path("pilots/base-seed100/job.json")
     try:
-        while not job.exists() or not Path("calls.txt").exists():
+        while not job.with_name("result.csv").exists():
             assert killed.poll() is None
             time.sleep(0.02)
         killed.send_signal(signal.SIGKILL)
         killed.wait()
         assert f"process {json.loads(job.read_text())['pid']}" in pilot("fine").stderr
-        assert calls() == ["base", "a-5", "a-9"]
+        assert (calls(), scores()) == (["base", "a-5", "a-9"], [-1, 105, 109]), (
+            "an interim result is no score"
+        )
     finally:
         killed.kill()
         Path("go").touch()
+    while "running" in job.read_text():
+        time.sleep(0.02)
+    pilot("fine")
+    assert (calls()[3:], scores()) == (["base"], [100, 105, 109]), "it failed after all, so it runs again"
 
 
 @pytest.mark.parametrize(

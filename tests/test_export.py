@@ -61,7 +61,7 @@ def test_each_pilot_gets_a_split(clips, tmp_path):
     [
         (lambda clips: clips[3:4], "in validation or test"),
         (lambda clips: clips[:1].assign(clip_id="z", tokens=None), "only OpenScene clips"),
-        (lambda clips: clips[1:2].assign(data_split="mini"), "reads only one"),
+        (lambda clips: clips[1:2].assign(clip_id="z", data_split="mini"), "reads only one"),
     ],
 )
 def test_what_navsim_would_load_wrongly_is_refused(clips, tmp_path, spoil, cause):

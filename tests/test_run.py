@@ -1,5 +1,6 @@
 """The whole loop on a small sandbox, with a real planner that trains for a few steps."""
 
+import pickle
 import shutil
 from pathlib import Path
 from zlib import crc32
@@ -11,6 +12,7 @@ from made_up import clock_video
 
 import drivemosaic as dm
 from drivemosaic.captioning import job
+from drivemosaic.selection import pilot_folder
 from drivemosaic.workflow import fine_tuning, run_steps, stages
 from drivemosaic.workflow.outcome import compare_on_test
 
@@ -52,8 +54,11 @@ def again(finished, tmp_path, monkeypatch):
     trained = []
 
     def train(drives, clips, output, **options):
-        trained.append(output.parent.name if output.parent.parent.name == "pilots" else output.name)
-        return dm.train(drives, clips, output, **options)
+        before = list(output.glob("weights-*"))
+        dm.train(drives, clips, output, **options)
+        if list(output.glob("weights-*")) != before:
+            trained.append(output.parent.name if output.parent.parent.name == "pilots" else output.name)
+        return output
 
     monkeypatch.setattr(fine_tuning, "train", train)
     return trained
@@ -116,8 +121,67 @@ def test_new_drives_join_the_pool_and_its_domains_without_new_pilots(finished, a
 def test_other_domains_get_new_pilots_and_the_earlier_ones_are_kept(again):
     before = Path("run/pilots/pilots.csv").read_text()
     result = dm.run("drives", 5, "run", config=CONFIG | {"cluster": {"by": "city"}})
-    assert set(result.selection.allocation) <= set(dm.clips("drives")["city"]) and "base-seed0" in again
-    assert Path("run/earlier/1/pilots/pilots.csv").read_text() == before
+    assert set(result.selection.allocation) <= set(dm.clips("drives")["city"]) and len(again) > 1
+    assert "base-seed0" not in again, "the control does not depend on the domains"
+    assert Path("run/earlier/pilot-outdated/pilots/pilots.csv").read_text() == before
+
+
+def test_a_typo_in_the_config_costs_no_work(finished, again, monkeypatch):
+    for typo in ({"finetune": {"recipe": "smal"}}, {"caption": {"backend": "vlm"}}):
+        with pytest.raises(dm.InputError, match="There is no"):
+            dm.run("drives", 5, "run", config=CONFIG | typo)
+    monkeypatch.delattr(job, "start_captioner")
+    shutil.rmtree("run/cache/pilots")
+    assert dm.run("drives", 5, "run", config=CONFIG).outcome == finished[1].outcome
+    assert again == []
+
+
+def logs_of(split):
+    names = dm.read_table("run/splits.csv", "splits").query("split == @split")["log_name"].unique()
+    return [Path(f"drives/navsim_logs/trainval/{name}.pkl") for name in names]
+
+
+def test_changed_logs_are_scored_again(finished, again):
+    for path in (logs_of("pool")[0], logs_of("test")[0]):
+        frames = pickle.loads(path.read_bytes())
+        path.write_bytes(
+            pickle.dumps([frame | {"ego_dynamic_state": [30.0, 0.0, 9.0, 0.0]} for frame in frames])
+        )
+    result = dm.run("drives", 5, "run", config=CONFIG)
+    fresh = dm.score_planner("drives", "run/planner", "run/splits.csv", split="test")
+    assert result.outcome.after == pytest.approx(fresh["score"].mean())
+    assert result.outcome.before != finished[1].outcome.before
+    stored = pd.read_parquet("run/scores.parquet").set_index("token")["score"]
+    fresh = dm.score_planner("drives", "run/base-planner", "run/splits.csv").set_index("token")["score"]
+    pd.testing.assert_series_equal(stored.sort_index(), fresh.sort_index())
+
+
+def test_a_missing_test_drive_is_refused_and_a_lost_output_is_made_again(finished, again):
+    log = logs_of("test")[0]
+    log.rename("away.pkl")
+    with pytest.raises(dm.InputError, match="of the test set"):
+        dm.run("drives", 5, "run", config=CONFIG)
+    Path("away.pkl").rename(log)
+    for lost in ("planner/planner.json", "pilots/pilots.csv", "domains/domains.parquet"):
+        Path("run", lost).unlink()
+    assert dm.run("drives", 5, "run", config=CONFIG).outcome == finished[1].outcome
+    assert Path("run/planner/planner.json").exists() and set(again) <= {"planner"}
+
+
+def test_the_runs_domains_keep_held_out_clips_out_by_themselves(finished):
+    assert dm.select(finished[0] / "run/domains", 1).available == finished[1].selection.available
+
+
+def test_logs_without_images_are_partitioned_by_city(again, caplog):
+    shutil.rmtree("drives/sensor_blobs")
+    assert set(dm.run("drives", 5, "run", config=CONFIG).domains.names) == set(dm.clips("drives")["city"])
+    assert "no front images" in caplog.text
+
+
+def test_a_planner_that_has_seen_the_validation_set_is_refused(again):
+    dm.train("drives", "run/splits.csv", "leaky", split="all", steps=1, vocabulary=16, imitation_only=True)
+    with pytest.raises(dm.InputError, match="trained on the validation clips"):
+        dm.pilot("run/domains", "pilots", drives="drives", planner="leaky")
 
 
 def test_a_run_stopped_at_every_stage_ends_with_the_same_selection(finished, tmp_path, monkeypatch):
@@ -138,7 +202,8 @@ def test_a_run_stopped_at_every_stage_ends_with_the_same_selection(finished, tmp
         fine_tuning, "score_planner", dying(dm.score_planner, lambda _, planner, clips: planner)
     )
     monkeypatch.setattr(run_steps, "write_table", dying(dm.write_table, lambda _, path: path))
-    shutil.copytree(finished[0] / "run/cache", tmp_path / "cache")
+    monkeypatch.setattr(pilot_folder, "write_table", dying(dm.write_table, lambda _, path: path))
+    shutil.copytree(finished[0] / "run/cache", tmp_path / "cache", ignore=shutil.ignore_patterns("pilots"))
     stages.Stages(tmp_path).begin("select", {})
     result = None
     while result is None:

@@ -5,7 +5,6 @@ So nothing is ever stale or rewritten, and files appear whole: processes share t
 
 import hashlib
 import json
-import os
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -13,10 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
 from ..drives.errors import InputError
-from ..drives.files import StrPath, read_manifest, replacing, write_manifest
+from ..drives.files import StrPath, cache_folder, read_manifest, replacing, write_manifest
 
 FORMAT_VERSION = 1
 
@@ -50,8 +48,7 @@ class Stored(NamedTuple):
 
 class Cache:
     def __init__(self, folder: StrPath | None) -> None:
-        shared = Path(os.environ.get("DRIVEMOSAIC_CACHE") or user_cache_path("drivemosaic"))
-        self.folder = Path(folder) if folder else shared / "training"
+        self.folder = Path(folder) if folder else cache_folder() / "training"
         self._release = version("drivemosaic")
         manifest = self.folder / "cache.json"
         if manifest.exists():

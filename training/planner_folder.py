@@ -53,6 +53,11 @@ class Planner:
             ) from error
 
     @property
+    def clip_ids(self) -> list[str]:
+        """Every clip that it or its base was trained on."""
+        return self.details["clip_ids"]
+
+    @property
     def weights(self) -> Path:
         return self.folder / f"weights-{self.fingerprint}.safetensors"
 

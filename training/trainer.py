@@ -133,6 +133,7 @@ def train(
                 "learning_rate": settings.recipe.learning_rate,
                 "mixed_precision": accelerator.mixed_precision,
                 "last_loss": loss,
+                "clip_ids": sorted({*(start.base.clip_ids if start.base else ()), *(c.id for c in found)}),
             }
             how = settings.recipe_name, settings.recipe.imitation_only, steps
             Planner(folder, fingerprint, start.preset, start.architecture, *how, details).write(model)

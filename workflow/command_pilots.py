@@ -1,26 +1,25 @@
 """Run pilots with the user's own trainer, which may be a scheduler that finishes them days later."""
 
-import json
 import logging
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from ..drives.errors import InputError
-from ..drives.files import replacing
-from ..selection.pilot_results import CLIP_LIST, RESULT, read_result, result_file
+from ..selection.pilot_results import CLIP_LIST, JOB, RESULT, job_of, read_result, result_file
+from . import pilot_job
 
 logger = logging.getLogger(__name__)
 
-_JOB, _LOG = "job.json", "trainer.log"
+_LOG = "trainer.log"
 
 
 def parse_command(command: str) -> list[str]:
@@ -72,20 +71,19 @@ def run_commands(
 
 
 def _may_start(run: Path, resubmit: bool) -> bool:
-    job = json.loads((run / _JOB).read_text()) if (run / _JOB).exists() else {}
-    if job.get("state") == "running" and _start_time(job["pid"]) == job["started"]:
+    job = job_of(run)
+    if job.get("state") == "running" and _is_running(job["pid"], run):
         logger.info(f"The pilot {run.name} is still running, as process {job['pid']}.")
         return False
     return resubmit or job.get("state") != "submitted"
 
 
-def _start_time(pid: int) -> float | None:
-    """Tells a process from a later one with its id. None once it has ended."""
+def _is_running(pid: int, run: Path) -> bool:
+    """A later process may have the same id, but not the same command line."""
     try:
-        process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
+        return any(Path(word).parts[-2:] == (run.name, JOB) for word in psutil.Process(pid).cmdline())
     except psutil.Error:
-        return None
+        return False
 
 
 def _train(words: list[str], run: Path, seed: int, score_column: str) -> str | None:
@@ -96,31 +94,21 @@ def _train(words: list[str], run: Path, seed: int, score_column: str) -> str | N
     for placeholder, value in values.items():
         words = [word.replace(placeholder, str(value)) for word in words]
     with (run / _LOG).open("ab") as log:
-        try:
-            trainer = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT)
-        except OSError as error:
-            raise InputError(
-                f"Cannot start {words[0]}: {error.strerror}. Does it begin with a #! line?"
-            ) from error
-    _record(run, "running", pid=trainer.pid, started=_start_time(trainer.pid) or 0)
-    reason = f"its command exited with {status}. See {run / _LOG}." if (status := trainer.wait()) else None
+        job = [sys.executable, "-I", pilot_job.__file__, str(run / JOB), *words]
+        subprocess.run(job, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT)
     try:
-        if not reason and (file := result_file(run)):
+        if (ended := job_of(run)).get("state") != "submitted":
+            raise InputError(f"{ended.get('reason') or 'it was killed.'} See {run / _LOG}.")
+        if file := result_file(run):
             read_result(file, score_column)
     except InputError as error:
-        reason = str(error)
-    if reason:
         _set_result_aside(run)
-    _record(run, "failed" if reason else "submitted", reason=reason)
-    return reason
+        (run / JOB).unlink(missing_ok=True)
+        return str(error)
+    return None
 
 
 def _set_result_aside(run: Path) -> None:
     """What a failed trainer left must not be taken for its score."""
     if (run / RESULT).exists():
         (run / RESULT).replace(run / "failed-result.log")
-
-
-def _record(run: Path, state: str, **details: Any) -> None:
-    with replacing(run / _JOB) as draft:
-        draft.write_text(json.dumps({"state": state, **details}))

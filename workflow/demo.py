@@ -9,12 +9,12 @@ from .run_steps import Progress
 from .stages import check_run_folder
 from .whole_run import Run, run
 
-CLIPS, BUDGET = 200, 50
+CLIPS, BUDGET = 150, 40
 CONFIG = {
-    "caption": {"backend": "transformers", "frame_size": 320},
+    "caption": {"backend": "transformers", "frame_size": 384},
     "cluster": {"k": 4},
-    "split": {"base": 0.15, "validation": 0.12, "test": 0.15},
-    "pilot": {"sizes": [8, 20]},
+    "split": {"base": 0.1, "validation": 0.15, "test": 0.15},
+    "pilot": {"sizes": [6, 15]},
 }
 
 

@@ -40,7 +40,7 @@ def export(
         raise InputError(f"There is no format {format!r}. Choose navsim.")
     added = _clip_lists(table)
     splits = _splits_beside(table) if splits is None else splits
-    known = [*added.values(), *([] if splits is None else [read_table(splits, "splits", ["split"])])]
+    known = [*([] if splits is None else [read_table(splits, "splits", ["split"])]), *added.values()]
     if drives is not None:
         known.insert(0, list_clips(drives, data_split=data_split, scene_filter=scene_filter))
     located = pd.concat([part.reindex(columns=["clip_id", "drive_id", *_WHEREABOUTS]) for part in known])
@@ -51,7 +51,7 @@ def export(
     if splits is None:
         logger.warning("Without --splits, the files hold the added clips only, and no base set.")
     else:
-        if drives is None and "clip_id" not in known[-1]:
+        if drives is None and "clip_id" not in known[0]:
             raise InputError(
                 f"{describe(splits, 'splits')} lists drives, not clips. Give their root with --drives."
             )

@@ -1,23 +1,24 @@
 """The one way in which pilots, the final planner and its control are trained, so that they compare."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..drives.errors import InputError
+from ..drives.errors import InputError, some_of
 from ..drives.files import StrPath
 from ..drives.splits import read_splits
 from ..drives.tables import TableSource
+from ..training.cache import digest
+from ..training.clip_scenes import ClipFinder
 from ..training.planner_folder import Planner
 from ..training.planning import score_planner
 from ..training.trainer import train
-from .stages import digest
 
 OnProgress = Callable[[int, int], None] | None
 _WHERE = ("cache", "data_split", "scene_filter")
+_WITHOUT_EFFECT = (*_WHERE, "checkpoint_seconds")
 
 
 def whereabouts(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -25,44 +26,54 @@ def whereabouts(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: options.get(name) for name in _WHERE}
 
 
-@dataclass(frozen=True)
 class FineTuner:
-    drives: StrPath
-    splits: TableSource
-    base: Path
-    """The base planner."""
-    options: Mapping[str, Any]
-    """For `train`."""
-
-    def __post_init__(self) -> None:
-        if "epochs" in self.options:
+    def __init__(self, drives: StrPath, splits: TableSource, base: Path, options: Mapping[str, Any]) -> None:
+        """`base` is the base planner, and `options` are for `train`."""
+        if "epochs" in options:
             raise InputError(
                 "With epochs, more clips mean more steps, which would pass for better data. Give steps."
             )
+        self.drives, self.splits, self.options = drives, read_splits(splits), options
+        self.base = Planner.read(base)
+        self._finder = ClipFinder(drives, options.get("data_split"), options.get("scene_filter"))
 
     def clips_of(self, split: str) -> pd.DataFrame:
-        splits = read_splits(self.splits)
-        return splits[splits["split"] == split].filter(["clip_id", "drive_id", "log_name", "tokens"])
+        return self.splits[self.splits["split"] == split].filter(
+            ["clip_id", "drive_id", "log_name", "tokens"]
+        )
 
     def train(self, added: pd.DataFrame, output: Path, seed: int, on_progress: OnProgress = None) -> Path:
         """Go on training the base planner on the base set and `added`, for steps that depend on neither."""
         clips = [self.clips_of("base"), added.drop(columns="split", errors="ignore")]
-        return train(
-            self.drives, clips, output, base=self.base, seed=seed, on_progress=on_progress, **self.options
-        )
+        options = {**self.options, "base": self.base.folder, "seed": seed, "on_progress": on_progress}
+        return train(self.drives, clips, output, **options)
 
     def score(self, planner: Path, clips: pd.DataFrame, on_progress: OnProgress = None) -> pd.DataFrame:
         return score_planner(
             self.drives, planner, clips, on_progress=on_progress, **whereabouts(self.options)
         )
 
+    def contents(self, clips: pd.DataFrame) -> dict[str, str]:
+        """For each clip that has a scene, a digest of its log, map, tokens and images."""
+        if clips.empty:
+            return {}
+        named = clips.drop(columns="split", errors="ignore")
+        found = self._finder.find(named, None, self.base.architecture.inputs, for_training=False)
+        return {clip.id: digest(clip.digest, clip.image_digest)[:16] for clip in found}
+
     def identity(self, judged_on: str) -> dict[str, Any]:
         """Everything but the added clips and the seed that a score on this split depends on."""
+        judged = self.contents(self.clips_of(judged_on))
+        if seen := sorted(judged.keys() & self.base.clip_ids):
+            raise InputError(
+                f"The planner {self.base.folder} was trained on the {judged_on} clips {some_of(seen)}. "
+                "Train it on the base set of these splits."
+            )
         return {
-            "base planner": Planner.read(self.base).fingerprint,
-            "base set": digest(self.clips_of("base")),
-            f"{judged_on} set": digest(self.clips_of(judged_on)),
+            "base planner": self.base.fingerprint,
+            "base set": digest(self.contents(self.clips_of("base"))),
+            f"{judged_on} set": digest(judged),
             "training options": {
-                name: str(value) for name, value in self.options.items() if name not in _WHERE
+                name: str(value) for name, value in self.options.items() if name not in _WITHOUT_EFFECT
             },
         }

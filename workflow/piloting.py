@@ -56,15 +56,16 @@ def pilot(
         raise InputError("Running pilots needs a folder for their results. Give `output`.")
     if drives is None and (planner or training):
         raise InputError("--planner, --steps, --data-split and --scene-filter need --drives. Add it.")
-    if drives is not None and (splits is None or lower_is_better or score_column != "score"):
-        raise InputError(
-            "--drives needs --splits, for the base set and the validation set, and judges by EPDMS. "
-            "Run `split` first, and leave out --score-column and --lower-is-better."
-        )
+    if drives is not None and (lower_is_better or score_column != "score"):
+        raise InputError("--drives judges by EPDMS. Leave out --score-column and --lower-is-better.")
     if jobs < 1:
         raise InputError(f"--jobs is {jobs}. Give 1 or more.")
     words = None if command is None else parse_command(command)
     with nullcontext() if output is None else locked(Path(output)):
+        if drives is not None and splits is None and output is not None:
+            from .planner_pilots import splits_for
+
+            splits = splits_for(domains, Path(output), id_column)
         pilots = plan_pilots(
             domains,
             output,

@@ -3,17 +3,22 @@
 import logging
 import shutil
 from collections.abc import Mapping
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..drives.domain_table import DomainsSource, read_domain_table
 from ..drives.errors import InputError
 from ..drives.files import StrPath, read_manifest, write_manifest
 from ..drives.splits import read_splits
-from ..drives.tables import TableSource, describe, write_table
+from ..drives.tables import TableSource, describe, read_table, write_table
 from ..selection.pilot_folder import Pilots
 from ..selection.pilot_results import RESULT
+from ..training.cache import Cache, digest
 from ..training.trainer import train
 from .fine_tuning import FineTuner, OnProgress, whereabouts
+from .run_splits import fair_split
+from .stages import SPLITS_TABLE
 
 logger = logging.getLogger(__name__)
 
@@ -40,23 +45,39 @@ def train_pilots(
         logger.info("No --planner, so the base planner is trained on the base set first.")
         base = train(drives, splits, folder / "base-planner", **whereabouts(options))
     tuner = FineTuner(drives, splits, Path(base), options)
-    _refuse_other_trainer(
-        folder, tuner.identity("validation"), has_results=bool(pilots.table["score"].notna().any())
-    )
+    identity, cache = tuner.identity("validation"), Cache(options.get("cache")).folder / "pilots"
+    _refuse_other_trainer(folder, identity, has_results=bool(pilots.table["score"].notna().any()))
 
     failed: dict[str, str] = {}
     for done, (run, seed) in enumerate(seeds.items()):
         if on_progress:
             on_progress(done, len(seeds))
+        # The same training may be planned again under another name, as after merging two other domains.
+        added = pilots.clip_lists[run]
+        result = cache / f"{digest(identity, tuner.contents(added), seed, version('drivemosaic'))}.parquet"
         try:
-            planner = tuner.train(pilots.clip_lists[run], folder / run / "planner", seed)
-            scores = tuner.score(planner, tuner.clips_of("validation"))
+            if not result.exists():
+                planner = tuner.train(added, folder / run / "planner", seed)
+                write_table(
+                    tuner.score(planner, tuner.clips_of("validation")).drop(columns="features"), result
+                )
+                shutil.rmtree(planner)
         except RuntimeError as error:  # as torch raises when it runs out of memory
             failed[run] = str(error)
-            continue
-        write_table(scores.drop(columns="features"), folder / run / RESULT)
-        shutil.rmtree(planner)
+        else:
+            write_table(read_table(result, "cached pilot"), folder / run / RESULT)
     return failed
+
+
+def splits_for(domains: DomainsSource, folder: Path, id_column: str) -> TableSource:
+    """Where the user gives none: the clips' own, else those of the folder, made now if need be."""
+    clips, path = read_domain_table(domains, id_column), folder / SPLITS_TABLE
+    if "split" in clips:
+        return clips.filter(["clip_id", "drive_id", "split", "log_name", "tokens"])
+    if not path.exists():
+        logger.warning(f"No --splits, so the drives are split now. Train your base planner by {path}.")
+        write_table(fair_split(clips, {}), path)
+    return path
 
 
 def _refuse_other_trainer(folder: Path, identity: dict[str, Any], has_results: bool) -> None:

@@ -10,6 +10,7 @@ import yaml
 
 from ..captioning.job import caption
 from ..clustering.discovery import cluster
+from ..drives.domain_table import PILOT_SIZES
 from ..drives.errors import InputError, some_of
 from ..drives.files import StrPath, open_text
 from ..drives.splits import split
@@ -19,7 +20,8 @@ from .piloting import pilot
 
 Config = dict[str, dict[str, Any]]
 
-_TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precision checkpoint_seconds"
+_TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precision"
+_TRAINING += " scenes_at_once checkpoint_seconds"
 _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "drives": (caption, "fps data_split scene_filter metadata"),
     "caption": (caption, "backend model prompt frames frame_size batch_size"),
@@ -60,6 +62,8 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> Con
                     raise InputError(
                         f"The {name} of {where}, {settings[name]}, does not exist. Check the path."
                     )
+    if len(set(config["pilot"].get("sizes", PILOT_SIZES))) < 2:
+        raise InputError(f"[pilot] of {where} has one size, and a curve needs two. Add another.")
     return config
 
 

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Mapping
 from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..drives.errors import InputError, counted
-from ..drives.splits import SPLITS, drive_draws, split, splits_of
+from ..drives.errors import InputError, counted, some_of
+from ..drives.splits import SPLITS, drive_draws, read_splits, split, splits_of
 from ..drives.tables import TableSource, describe, write_table
 from .stages import SPLITS_TABLE, Stages
 
@@ -20,16 +21,22 @@ _SEEDS_TRIED = 200
 
 
 def run_splits(
-    stages: Stages, clips: pd.DataFrame, own: TableSource | None, settings: Mapping[str, Any]
+    stages: Stages,
+    clips: pd.DataFrame,
+    own: TableSource | None,
+    settings: Mapping[str, Any],
+    narrowing: Mapping[str, Any],
 ) -> pd.DataFrame:
     """A row a clip. New drives join the pool, unless the user's `own` splits say otherwise."""
     path = stages.folder / SPLITS_TABLE
+    is_current = stages.begin("split", {**settings, **narrowing, "own": own is not None})
     if own is not None:
         found = splits_of(clips, own)
-    elif stages.begin("split", settings) and path.exists():
+    elif is_current and path.exists():
+        _refuse_missing(clips, path)
         found = splits_of(clips, path).fillna("pool")
     else:
-        found = split(clips, **_with_seed(clips, {**_DEFAULTS, **settings}))["split"]
+        found = fair_split(clips, settings)["split"]
     table = clips.assign(split=found).dropna(subset="split")
     table = table[["clip_id", "drive_id", "split"]].join(table.filter(["log_name", "data_split", "tokens"]))
     where = "The splits" if own is None else describe(own, "splits")
@@ -44,9 +51,23 @@ def run_splits(
             f"{where} divide {counted(divided.nunique(), 'drive')}, so test scores may be too kind."
         )
     write_table(table, path)
-    if own is None:
-        stages.finish("split")
+    stages.finish("split")
     return table
+
+
+def _refuse_missing(clips: pd.DataFrame, path: Path) -> None:
+    """An unmounted disk must not retrain everything, or return test drives to the pool."""
+    earlier = read_splits(path)
+    gone = earlier[(earlier["split"] != "pool") & ~earlier["clip_id"].isin(clips["clip_id"])]
+    if len(gone):
+        raise InputError(
+            f"The drives lack {counted(len(gone), 'clip')} of the {' and '.join(gone['split'].unique())} "
+            f"set: {some_of(gone['clip_id'])}. Put them back, or delete their rows from {path}."
+        )
+
+
+def fair_split(clips: pd.DataFrame, settings: Mapping[str, Any]) -> pd.DataFrame:
+    return split(clips, **_with_seed(clips, {**_DEFAULTS, **settings}))
 
 
 def _with_seed(clips: pd.DataFrame, settings: dict[str, Any]) -> dict[str, Any]:

@@ -9,16 +9,16 @@ from typing import Any
 
 import pandas as pd
 
+from ..captioning.backends import choose_settings
 from ..captioning.job import caption
 from ..clustering.assignment import assign
 from ..clustering.discovery import cluster
 from ..clustering.domains import Domains
-from ..drives.domain_table import PILOT_SIZES
+from ..drives.domain_table import DOMAINS_TABLE, PILOT_SIZES
 from ..drives.errors import InputError
-from ..drives.splits import read_splits
 from ..drives.tables import read_table, write_table
 from ..selection.pilot_folder import PILOTS_MANIFEST, Pilots
-from ..selection.pool import pool_marks, pool_of
+from ..selection.ranking import with_scores
 from ..selection.selector import Selection, select
 from ..training.planner_folder import Planner
 from ..training.trainer import train
@@ -26,12 +26,14 @@ from .fine_tuning import FineTuner, whereabouts
 from .outcome import Outcome, compare_on_test
 from .piloting import pilot
 from .run_config import Config
-from .stages import SPLITS_TABLE, Stages, digest
+from .stages import SPLITS_TABLE, Stages
 
 logger = logging.getLogger(__name__)
 
 Progress = Callable[[str], AbstractContextManager[Callable[[int, int], None] | None]]
 """Given a stage's name, yields the `(done, total)` callback for that stage."""
+
+_CONTENT = "clip_digest"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Steps:
 
     def captions(self) -> pd.DataFrame:
         path, settings = self.stages.folder / "captions.parquet", self.settings["caption"]
+        choose_settings(**settings)  # A mistake in them must not move the captions aside.
         wording = {name: value for name, value in settings.items() if name != "batch_size"}
         self.stages.begin("caption", wording, path, path.with_name(f"{path.name}.journal"))
         with self.progress("Captioning") as on_progress:
@@ -55,25 +58,20 @@ class Steps:
         return captions
 
     def domains(self, clips: pd.DataFrame) -> Domains:
-        """Found once. Later clips are assigned to them, and a user's renames and merges stay."""
+        """Found once. From then on today's clips are assigned to them, and renames and merges stay."""
         path, settings = self.stages.folder / "domains", self.settings["cluster"]
         source = self.stages.record_of("caption").get("inputs") if not settings.get("by") else None
-        metadata = self.settings["drives"].get("metadata")
-        inputs = {
-            **settings,
-            "captions": source,
-            "metadata": metadata and settings.get("by") and digest(metadata),
-        }
         largest = max(self.settings["pilot"].get("sizes", PILOT_SIZES))
-        self.stages.do(
-            "cluster", inputs, [path], lambda: cluster(clips, **settings, pilot_size=largest).save(path)
-        )
-        domains = Domains.load(path)
-        if not clips["clip_id"].isin(domains.table["clip_id"]).all():
-            assignment = assign(domains, clips)
+
+        def find() -> None:
+            cluster(clips, **settings, pilot_size=largest).save(path)
+
+        self.stages.do("cluster", {**settings, "captions": source}, [path / DOMAINS_TABLE], find)
+        assignment = assign(path, clips)
+        if assignment.summary["clips"].any():
             logger.info(" ".join(assignment.findings()))
-            domains = assignment.updated()
-            domains.save(path)
+        domains = assignment.as_pool()
+        domains.save(path)
         return domains
 
     def base_planner(self) -> FineTuner:
@@ -87,32 +85,28 @@ class Steps:
         return FineTuner(self.drives, folder / SPLITS_TABLE, base, where | self.settings["finetune"])
 
     def pool_scores(self, tuner: FineTuner) -> Path:
-        """Only clips that this base planner has not been scored on are scored."""
+        """Only clips that are new, or whose data has changed, are scored."""
         path, pool = self.stages.folder / "scores.parquet", tuner.clips_of("pool")
-        is_current = self.stages.begin(
-            "score the pool", {"base planner": Planner.read(tuner.base).fingerprint}
-        )
-        earlier = [read_table(path, "scores")] if is_current and path.exists() else []
-        waiting = pool[~pool["clip_id"].isin(earlier[0]["clip_id"])] if earlier else pool
-        if self.stages.record_of("score the pool").get("pool") != (mark := digest(pool)) or not earlier:
+        contents = tuner.contents(pool)
+        parts: list[pd.DataFrame] = []
+        if self.stages.begin("score the pool", {"base planner": tuner.base.fingerprint}) and path.exists():
+            earlier = read_table(path, "scores", ["clip_id", _CONTENT])
+            parts.append(earlier[earlier["clip_id"].map(contents) == earlier[_CONTENT]])
+        unscored = contents.keys() - {clip for part in parts for clip in part["clip_id"]}
+        if unscored:
             with self.progress("Scoring the pool") as on_progress:
-                new = [tuner.score(tuner.base, waiting, on_progress)] if len(waiting) else []
-            write_table(pd.concat([*earlier, *new], ignore_index=True), path)
-            self.stages.finish("score the pool", pool=mark)
+                new = tuner.score(tuner.base.folder, pool[pool["clip_id"].isin(unscored)], on_progress)
+            parts.append(new.assign(**{_CONTENT: new["clip_id"].map(contents)}))
+        write_table(pd.concat(parts, ignore_index=True), path)
+        self.stages.finish("score the pool")
         return path
 
     def pilots(self, tuner: FineTuner, domains: Domains, scores: Path) -> Pilots:
         path, settings = self.stages.folder / "pilots", self.settings["pilot"]
-        self.stages.begin("pilot", tuner.identity("validation"), path)
-        if (path / PILOTS_MANIFEST).exists():
-            try:
-                earlier = Pilots.load(path).following(domains.table)
-                earlier.check_drawn_from(
-                    pool_of(domains.table, pool_marks(domains.table, tuner.splits, ())), domains.table
-                )
-            except InputError:
-                logger.info("The domains or the pool have changed, so the pilots run again.")
-                self.stages.set_aside(path)
+        self.stages.begin("pilot", tuner.identity("validation") | settings, path)
+        if (path / PILOTS_MANIFEST).exists() and not _still_apply(Pilots.load(path), domains.table, scores):
+            logger.info("The domains, the pool or its scores have changed, so the pilots are planned again.")
+            self.stages.set_aside(path, label="pilot-outdated")
         with self.progress("Pilots") as on_progress:
             pilots = pilot(
                 domains,
@@ -122,13 +116,13 @@ class Steps:
                 seeds=settings.get("seeds", [0]),
                 splits=tuner.splits,
                 drives=self.drives,
-                planner=tuner.base,
+                planner=tuner.base.folder,
                 training=tuner.options,
                 on_progress=on_progress,
             )
         if pilots.failed:
             raise RuntimeError(f"Pilots failed, and running again retries them: {dict(pilots.failed)}")
-        self.stages.finish("pilot", **settings)
+        self.stages.finish("pilot")
         return pilots
 
     def selection(self, domains: Domains, budget: int, **inputs: Any) -> Selection:
@@ -141,18 +135,28 @@ class Steps:
     def outcome(self, tuner: FineTuner, selection: Selection) -> Outcome:
         seed = self.settings["train"].get("seed", 0)
 
-        def tested(stage: str, added: pd.DataFrame, planner: str, result: str) -> pd.DataFrame:
-            folder, path = self.stages.folder / planner, self.stages.folder / "test" / f"{result}.parquet"
+        def tested(added: pd.DataFrame, name: str, result: str) -> pd.DataFrame:
+            with self.progress(f"Training the {name.replace('-', ' ')}") as on_progress:
+                planner = tuner.train(added, self.stages.folder / name, seed, on_progress)
+            path = self.stages.folder / "test" / f"{result}.parquet"
 
-            def work() -> None:
-                with self.progress(f"Training the {planner.replace('-', ' ')}") as on_progress:
-                    tuner.train(added, folder, seed, on_progress)
-                write_table(tuner.score(folder, tuner.clips_of("test")), path)
+            def score() -> None:
+                write_table(tuner.score(planner, tuner.clips_of("test")), path)
 
-            inputs = {**tuner.identity("test"), "added clips": digest(added.filter(["clip_id", "tokens"]))}
-            self.stages.do(stage, inputs, [folder, path], work)
+            self.stages.do(
+                f"test the {name}", inputs | {"planner": Planner.read(planner).fingerprint}, [path], score
+            )
             return read_table(path, "test scores")
 
-        before = tested("train the control", selection.table[:0], "control-planner", "before")
-        after = tested("train the planner", selection.table, "planner", "after")
-        return compare_on_test(before, after, read_splits(tuner.splits))
+        inputs = tuner.identity("test")
+        before = tested(selection.table[:0], "control-planner", "before")
+        return compare_on_test(before, tested(selection.table, "planner", "after"), tuner.splits)
+
+
+def _still_apply(pilots: Pilots, clips: pd.DataFrame, scores: Path) -> bool:
+    try:
+        pool = clips[clips["split"] == "pool"]
+        pilots.following(clips).check_drawn_from(pool, pilots.made_for)
+    except InputError:
+        return False
+    return pilots.has_scores_of(with_scores(clips, scores, "score", "clip_id"))

@@ -5,12 +5,9 @@ import json
 import logging
 import time
 from collections.abc import Callable, Mapping
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from ..drives.errors import InputError
 from ..drives.files import read_manifest, write_manifest
@@ -22,25 +19,6 @@ SPLITS_TABLE = "splits.csv"
 _FORMAT = 1
 _OWN_NAMES = {"domains", "pilots", "planner", "base-planner", "control-planner", "test", "cache"}
 _OWN_NAMES |= {SPLITS_TABLE, "scores.parquet", "selection.csv", "report.html"}
-
-
-def digest(*parts: pd.DataFrame | Path) -> str:
-    """A short mark of tables' rows, in any order, and of files' bytes."""
-    mark = hashlib.blake2b(digest_size=8)
-    for part in parts:
-        if isinstance(part, Path):
-            with part.open("rb") as file:
-                mark.update(hashlib.file_digest(file, "sha256").digest())
-        else:
-            mark.update(
-                pd.util.hash_pandas_object(part.map(_as_text), index=False).sort_values().to_numpy().tobytes()
-            )
-    return mark.hexdigest()
-
-
-def _as_text(cell: object) -> str:
-    """Lists read the same whether they come from CSV, from Parquet or from memory."""
-    return " ".join(map(str, cell)) if isinstance(cell, list | np.ndarray) else str(cell)
 
 
 class Stages:
@@ -57,7 +35,7 @@ class Stages:
     def begin(self, stage: str, inputs: Mapping[str, Any], *costly: Path) -> bool:
         """Note a stage's inputs, and say whether it has finished with these before.
 
-        `costly` outputs that were made from other inputs are moved to `earlier/`, never deleted.
+        `costly` outputs that were made from other inputs are moved to `earlier/`, and come back with them.
         """
         inputs = json.loads(json.dumps(inputs, default=str))
         record = self._records.get(stage)
@@ -70,7 +48,11 @@ class Stages:
                 if inputs.get(name) != record["inputs"].get(name)
             )
             logger.info(f"Changed for {stage}: {', '.join(changed)}.")
-            self.set_aside(*costly)
+            self.set_aside(*costly, label=_label(stage, record["inputs"]))
+            for output in costly:
+                if (kept := self.folder / "earlier" / _label(stage, inputs) / output.name).exists():
+                    kept.rename(output)
+                    logger.info(f"Took {output.name} back from {kept.parent}, as it had these inputs.")
         self._save(stage, inputs=inputs, finished=False)
         return False
 
@@ -93,9 +75,10 @@ class Stages:
         """Store what the run found. Any stage that begins anew removes it."""
         write_manifest(self.folder / RUN_MANIFEST, _FORMAT, {"stages": self._records, "result": result})
 
-    def set_aside(self, *outputs: Path) -> None:
+    def set_aside(self, *outputs: Path, label: str) -> None:
         for output in filter(Path.exists, outputs):
-            places = (self.folder / "earlier" / str(number) / output.name for number in count(1))
+            names = chain([label], (f"{label}-{number}" for number in count(2)))
+            places = (self.folder / "earlier" / name / output.name for name in names)
             place = next(place for place in places if not place.exists())
             place.parent.mkdir(parents=True, exist_ok=True)
             output.rename(place)
@@ -104,6 +87,10 @@ class Stages:
     def _save(self, stage: str, **record: Any) -> None:
         self._records[stage] = record
         write_manifest(self.folder / RUN_MANIFEST, _FORMAT, {"stages": self._records})
+
+
+def _label(stage: str, inputs: Mapping[str, Any]) -> str:
+    return f"{stage}-{hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:8]}"
 
 
 def result_of(folder: Path) -> dict[str, Any] | None:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ..captioning.frames import images_of
 from ..clustering.domains import Domains
 from ..drives.clips import clips as list_clips
 from ..drives.errors import InputError, counted
@@ -63,29 +64,42 @@ def run(
     check_run_folder(folder)
     with locked(folder):
         steps = Steps(Path(drives), Stages(folder), settings, progress)
-        clips = list_clips(drives, **settings["drives"]) if is_openscene_root(Path(drives)) else None
-        parts = None if clips is None else run_splits(steps.stages, clips, splits, settings["split"])
-        if parts is not None and budget > (pool := int((parts["split"] == "pool").sum())):
-            raise InputError(
-                f"The budget of {budget:,} is above the pool's {counted(pool, 'clip')}. Lower --budget."
-            )
-
-        described = clips if clips is not None and settings["cluster"].get("by") else steps.captions()
-        failed = described.attrs.pop("failed")
-        domains = steps.domains(
-            described if clips is None else described[described["clip_id"].isin(clips["clip_id"])]
-        )
-        if parts is None:
+        if is_openscene_root(Path(drives)):
+            domains, selection, outcome, failed = _with_planner(steps, budget, splits)
+        else:
+            captions = steps.captions()
+            failed, domains = captions.attrs.pop("failed"), steps.domains(captions)
             logger.warning("These drives have no OpenScene logs, so no planner is trained and no pilots run.")
             selection, outcome = steps.selection(domains, budget, splits=splits), None
-        else:
-            tuner = steps.base_planner()
-            scores = steps.pool_scores(tuner)
-            pilots = steps.pilots(tuner, domains, scores)
-            selection = steps.selection(domains, budget, splits=parts, scores=scores, pilots=pilots)
-            outcome = steps.outcome(tuner, selection)
         simulated = Path(drives, SANDBOX_MANIFEST).exists()
         steps.stages.conclude(
             {**selection.to_dict(), "outcome": outcome and asdict(outcome), "simulated": simulated}
         )
         return Run(domains, selection, outcome, simulated, report(folder), failed)
+
+
+def _with_planner(
+    steps: Steps, budget: int, own_splits: TableSource | None
+) -> tuple[Domains, Selection, Outcome, dict[str, str]]:
+    settings = steps.settings
+    clips = list_clips(steps.drives, **settings["drives"])
+    narrowing = {name: settings["drives"].get(name) for name in ("data_split", "scene_filter")}
+    splits = run_splits(steps.stages, clips, own_splits, settings["split"], narrowing)
+    if budget > (pool := int((splits["split"] == "pool").sum())):
+        raise InputError(
+            f"The budget of {budget:,} is above the pool's {counted(pool, 'clip')}. Lower --budget."
+        )
+    if not settings["cluster"].get("by") and not any(map(images_of, clips.to_dict("records"))):
+        logger.warning("These drives have no front images to caption, so the domains are their cities.")
+        settings["cluster"] = {"by": "city"}
+    described = clips if settings["cluster"].get("by") else steps.captions()
+    failed = described.attrs.pop("failed")
+    # With its split in the table, `select` and `pilot` on this folder's domains keep held-out clips out too.
+    domains = steps.domains(
+        described.drop(columns="split", errors="ignore").merge(splits[["clip_id", "split"]])
+    )
+    tuner = steps.base_planner()
+    scores = steps.pool_scores(tuner)
+    pilots = steps.pilots(tuner, domains, scores)
+    selection = steps.selection(domains, budget, splits=splits, scores=scores, pilots=pilots)
+    return domains, selection, steps.outcome(tuner, selection), failed

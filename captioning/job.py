@@ -15,6 +15,7 @@ from ..drives.clips import clips as list_clips
 from ..drives.errors import InputError, counted
 from ..drives.files import StrPath, locked
 from ..drives.footage import FootageError
+from ..drives.rows import among
 from ..drives.tables import TableSource
 from .backends import Settings, choose_settings, start_captioner
 from .frames import Frames, images_of, is_log, sample_frames
@@ -62,7 +63,7 @@ def caption(
         )
         failed: dict[str, str] = clips.attrs.pop("failed")
         kept = clips.iloc[:0] if earlier is None else still_true(earlier, clips)
-        is_done = clips["clip_id"].isin(kept["clip_id"])
+        is_done = among(clips["clip_id"], kept["clip_id"])
         waiting = _with_pictures(clips[~is_done].to_dict("records"), may_be_none=bool(is_done.any()))
         logger.info(f"{counted(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath
+from ..drives.rows import among
 from ..drives.tables import TableSource
 from .caption_fit import embeddings_of
 from .caption_model import CaptionModel
@@ -49,7 +50,7 @@ class Assignment:
         unseen = self.table[_is_unseen(self.table, pool)]
         if unseen.empty:
             return self._before
-        table = pd.concat([pool[~pool["clip_id"].isin(unseen["clip_id"])], unseen], ignore_index=True)
+        table = pd.concat([pool[~among(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
         return replace(self._before, table=table, profiles=profiles_of(table))
 
     def as_pool(self) -> Domains:
@@ -128,7 +129,7 @@ def assign(
 
 def _is_unseen(table: pd.DataFrame, pool: pd.DataFrame) -> NDArray[np.bool_]:
     """A clip that had no usable caption is new once it has one."""
-    return (~table["clip_id"].isin(pool["clip_id"][pool["domain"].notna()])).to_numpy()
+    return (~among(table["clip_id"], pool["clip_id"][pool["domain"].notna()])).to_numpy()
 
 
 def _summed_up(table: pd.DataFrame, domains: Domains) -> Assignment:

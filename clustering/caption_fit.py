@@ -12,9 +12,10 @@ from ..drives.splits import drive_ids
 from .caption_model import CaptionModel, has_letters
 from .captions import Rows, caption_text, shuffled
 from .embeddings import EmbeddingSource, embed, given_embeddings
-from .features import learn_paper_terms, learn_words
+from .features import learn_paper_terms, learn_words, word_vectors
 from .kmeans import distinct_count, k_means, main_axes, project
 from .stability import MOST_AUTO_K, stability_by_k, steadiest_k
+from .terms import find_terms
 from .vectors import Floats, Vectors
 
 _MOST_DRAWN, _MOST_FITTED, _MOST_COPIES = 60_000, 20_000, 20
@@ -48,11 +49,14 @@ def fit_stable(
 ) -> tuple[CaptionModel, pd.DataFrame | None]:
     """Our recipe, on a sample. Without `k`, it is chosen, and the evidence is returned too."""
     rows = _fitted_rows(clips, embeddings)
-    model = CaptionModel("embeddings")
     if embeddings is None:
-        vocabulary, idf = learn_words(caption_text(clips, rows))
-        model = CaptionModel("words", vocabulary=vocabulary, idf=idf)
-    rows, vectors, held = _usable(model, clips, embeddings, rows)
+        found = find_terms(caption_text(clips, rows))
+        vocabulary, idf = learn_words(*found)
+        model = CaptionModel("words", vocabulary=_required(vocabulary), idf=idf)
+        rows, vectors, held = _usable(rows, *word_vectors(*found, vocabulary, idf))
+    else:
+        model = CaptionModel("embeddings")
+        rows, vectors, held = _usable(rows, *model.vectors(clips, embeddings, rows))
 
     mean, axes = main_axes(vectors, k or MOST_AUTO_K)
     points = project(vectors, mean, axes)
@@ -89,20 +93,21 @@ def fit_paper(clips: pd.DataFrame, embeddings: Floats | None, k: int, seed: int)
     model = CaptionModel("embeddings")
     if embeddings is None:
         vocabulary, idf = learn_paper_terms(caption_text(clips, slice(None)))
-        model = CaptionModel("paper_terms", vocabulary=vocabulary, idf=idf)
-    rows, vectors, held = _usable(model, clips, embeddings, np.arange(len(clips)))
+        model = CaptionModel("paper_terms", vocabulary=_required(vocabulary), idf=idf)
+    rows, vectors, held = _usable(np.arange(len(clips)), *model.vectors(clips, embeddings, slice(None)))
     width = len(model.vocabulary) if embeddings is None else embeddings.shape[1]
     _require_distinct(distinct_count(_sketch(vectors, width)), k)
     centres = KMeans(k, random_state=seed).fit(vectors).cluster_centers_
     return model.with_centres(centres, vectors, held, pd.factorize(drive_ids(clips).iloc[rows])[0])
 
 
-def _usable(
-    model: CaptionModel, clips: pd.DataFrame, embeddings: Floats | None, rows: Rows
-) -> tuple[Rows, Vectors, Floats]:
-    if embeddings is None and not model.vocabulary:
+def _required(vocabulary: list[str]) -> list[str]:
+    if not vocabulary:
         raise _no_words()
-    vectors, held = model.vectors(clips, embeddings, rows)
+    return vocabulary
+
+
+def _usable(rows: Rows, vectors: Vectors, held: Floats) -> tuple[Rows, Vectors, Floats]:
     usable = np.flatnonzero(held > 0)
     if not len(usable):
         raise _no_words()

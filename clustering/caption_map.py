@@ -6,6 +6,7 @@ from threadpoolctl import threadpool_limits
 
 from .features import learn_words, word_vectors
 from .kmeans import main_axes, project
+from .terms import find_terms
 from .vectors import Floats
 
 _LANDMARKS, _NEIGHBOURS = 1200, 3
@@ -19,11 +20,12 @@ def caption_map(captions: pa.Array) -> Floats | None:
     from sklearn.manifold import TSNE
     from sklearn.neighbors import KNeighborsRegressor
 
-    vocabulary, idf = learn_words(captions)
+    found = find_terms(captions)
+    vocabulary, idf = learn_words(*found)
     if len(vocabulary) < 2:
         return None
     with threadpool_limits(1):
-        vectors, _ = word_vectors(captions, vocabulary, idf)
+        vectors, _ = word_vectors(*found, vocabulary, idf)
         points = project(vectors, *main_axes(vectors, 0))
         landmarks = points[np.sort(np.unique(points.round(5), axis=0, return_index=True)[1])[:_LANDMARKS]]
         if len(landmarks) <= _NEIGHBOURS:

@@ -17,6 +17,7 @@ from ..drives.domain_table import LOOKALIKE
 from .captions import Rows, caption_text
 from .features import paper_vectors, word_vectors
 from .kmeans import nearest, project
+from .terms import find_terms
 from .vectors import Floats, Vectors, unit_rows
 
 NOVEL_SHARE = 0.03
@@ -56,7 +57,7 @@ class CaptionModel:
             return embeddings[rows], np.where(embeddings[rows].any(axis=1), 1.0, np.nan)
         text = caption_text(clips, rows)
         if self.features == "words":
-            return word_vectors(text, self.vocabulary, self.idf)
+            return word_vectors(*find_terms(text), self.vocabulary, self.idf)
         return paper_vectors(text, self.vocabulary, self.idf), np.where(has_letters(text), 1.0, np.nan)
 
     def points(self, vectors: Vectors) -> Vectors:

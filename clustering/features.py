@@ -9,7 +9,6 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from .lexicon import SAME_CONDITION
-from .terms import find_terms
 from .vectors import Floats
 
 _MOST_WORDS = 2000
@@ -21,12 +20,11 @@ _NEW_CONDITION_EMPHASIS = 3.0
 _PAPER_TERMS = 1024
 
 
-def learn_words(captions: pa.Array) -> tuple[list[str], Floats]:
-    """The vocabulary, and its IDF weights with a last one for all words outside it.
+def learn_words(terms: list[str], has: csr_array) -> tuple[list[str], Floats]:
+    """From `find_terms`: the vocabulary, and its IDF weights with a last one for all words outside it.
 
     Single words only: pairs mostly follow a captioner's turns of phrase, and make domains less stable.
     """
-    terms, has = find_terms(captions)
     counts = has.sum(axis=0)
     usable = max(np.count_nonzero(np.diff(has.indptr)), 1)
     rarest = _RAREST_SHARE * usable
@@ -37,9 +35,10 @@ def learn_words(captions: pa.Array) -> tuple[list[str], Floats]:
     return vocabulary, idf * [*(_EMPHASIS.get(term, 1) for term in vocabulary), 1]
 
 
-def word_vectors(captions: pa.Array, vocabulary: Sequence[str], idf: Floats) -> tuple[csr_array, Floats]:
+def word_vectors(
+    terms: list[str], has: csr_array, vocabulary: Sequence[str], idf: Floats
+) -> tuple[csr_array, Floats]:
     """Unit vectors, and the share of each caption's length that lies in the vocabulary: NaN with no words."""
-    terms, has = find_terms(captions)
     columns = pd.Index(vocabulary).get_indexer(pd.Index(terms))
     known = np.flatnonzero(columns >= 0)
     is_new_condition = (columns < 0) & pd.Index(terms).isin(set(SAME_CONDITION.values()) - {"day"})

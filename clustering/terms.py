@@ -38,7 +38,9 @@ def find_terms(captions: pa.Array, pairs: bool = False) -> tuple[list[str], csr_
         before = np.where(paired, words.ids[at - 1], 0).astype(np.int64)
         codes, starts = np.stack([codes, codes | before << _WORD_BITS], axis=1).ravel(), 2 * starts
     columns, distinct = pd.factorize(codes)
-    terms = [_spelled(code, spellings) for code in distinct.tolist()]
+    terms = [
+        spellings[code] if code < len(spellings) else _spelled(code, spellings) for code in distinct.tolist()
+    ]
     indices, pointers = _once_a_row(columns, starts, len(terms))
     return terms, csr_array(
         (np.ones(len(indices), np.float32), indices, pointers), (len(captions), len(terms))

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -40,20 +41,17 @@ def split_words(captions: pa.Array) -> Words:
     encoded = chunks.flatten().dictionary_encode()
     assert isinstance(encoded, pa.DictionaryArray)
 
-    index = {".": 0}
-    pieces = [
-        [index.setdefault(word, len(index)) for word in _pieces(str(chunk))]
-        for chunk in encoded.dictionary.to_pylist()
-    ]
-    pieces.append([0])
+    pieces = pa.array([(".",), *map(_pieces, encoded.dictionary.to_pylist())], pa.list_(pa.string()))
+    words = pieces.flatten().dictionary_encode()
+    assert isinstance(words, pa.DictionaryArray)
     offsets = np.asarray(chunks.offsets, np.int64)
-    which = np.insert(np.asarray(encoded.indices), offsets, len(pieces) - 1)
-    expanded = pa.array(pieces, pa.list_(pa.int32())).take(which)
+    which = np.insert(np.asarray(encoded.indices) + 1, offsets, 0)
+    expanded = pa.ListArray.from_arrays(pieces.offsets, words.indices).take(which)
     assert isinstance(expanded, pa.ListArray)
     ids = np.asarray(expanded.flatten())
     bounds = np.asarray(expanded.offsets, np.int64)[offsets + np.arange(len(offsets))]
-    roles = np.array([role_of(word) for word in index], np.int32)
-    return Words(list(index), ids, roles[ids], bounds)
+    spellings: list[Any] = words.dictionary.to_pylist()
+    return Words(spellings, ids, np.fromiter(map(role_of, spellings), np.int32)[ids], bounds)
 
 
 @lru_cache(maxsize=1 << 17)
@@ -61,6 +59,8 @@ def _pieces(chunk: str) -> tuple[str, ...]:
     """The lower-case words and marks in a run of text without spaces."""
     if chunk in ("-", "*"):
         return (":",)
+    if chunk.isascii() and chunk.isalnum() and len(chunk) <= _LONGEST_WORD:
+        return SPELLED_OUT.get(chunk.lower(), (chunk.lower(),))
     words: list[str] = []
     for word in _PIECE.findall(unicodedata.normalize("NFKC", chunk).translate(_PUNCTUATION).lower()):
         if word in SPELLED_OUT:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .columns import as_labels, as_numbers
@@ -29,6 +30,14 @@ def labels(table: pd.DataFrame, column: str, where: str) -> pd.Series:
 def id_hashes(ids: pd.Series) -> NDArray[np.uint64]:
     """Random-looking numbers that are the same on every run, for orders that ignore the rows' order."""
     return pd.util.hash_array(ids.to_numpy(object), categorize=False)
+
+
+def among(ids: pd.Series, others: pd.Series) -> pd.Series:
+    """`ids.isin(others)` for text. Pandas would convert `others` one by one, at 5 s a million."""
+    found = pc.is_in(
+        pa.array(ids, pa.large_string()), pa.array(others.dropna().astype("str"), pa.large_string())
+    )
+    return pd.Series(np.asarray(found), ids.index)
 
 
 def require_filled(table: pd.DataFrame, column: str, where: str) -> None:

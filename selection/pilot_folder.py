@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath, read_manifest, write_manifest
+from ..drives.rows import among
 from ..drives.tables import TableSource, read_table, write_table
 from .pilot_results import CLIP_LIST, collect_results
 from .pilot_table import read_pilot_table
@@ -97,9 +98,9 @@ class Pilots:
 
     def check_drawn_from(self, pool: pd.DataFrame, clips: pd.DataFrame) -> None:
         """Refuse pilots that trained on clips which are now held out."""
-        held_out = clips["clip_id"][~clips["clip_id"].isin(pool["clip_id"])]
+        held_out = clips["clip_id"][~among(clips["clip_id"], pool["clip_id"])]
         if leaky := [
-            run for run, listed in self.clip_lists.items() if listed["clip_id"].isin(held_out).any()
+            run for run, listed in self.clip_lists.items() if among(listed["clip_id"], held_out).any()
         ]:
             raise InputError(
                 f"The pilots {some_of(leaky)} list clips that --splits or --exclude keep out of the pool. "

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..drives.clip_root import with_ids_of
 from ..drives.errors import InputError, counted, some_of
+from ..drives.rows import among
 from ..drives.splits import SPLITS, split_names, splits_of
 from ..drives.tables import TableSource, describe, read_table
 
@@ -34,7 +35,7 @@ def pool_marks(
     for table in [exclude] if isinstance(exclude, str | os.PathLike | pd.DataFrame) else exclude:
         marks["excluded"] |= _listed_in(clips, table, id_column)
     if remembered is not None:
-        marks["excluded"] |= clips["clip_id"].isin(remembered["clip_id"][remembered["excluded"]])
+        marks["excluded"] |= among(clips["clip_id"], remembered["clip_id"][remembered["excluded"]])
         if splits is None and "split" in remembered:
             splits = remembered.dropna(subset="split")
     if splits is not None:
@@ -80,7 +81,7 @@ def _listed_in(clips: pd.DataFrame, source: TableSource, id_column: str) -> pd.S
     keys = ["clip_id", "token", "drive_id"]
     rows = read_table(source, "excluded", [tuple(dict.fromkeys([*keys, id_column]))], {"clip_id": id_column})
     rows = with_ids_of(clips, rows).reindex(columns=keys)
-    listed = clips["clip_id"].isin(rows["clip_id"].dropna())
+    listed = among(clips["clip_id"], rows["clip_id"])
     rows = rows[rows["clip_id"].isna()]
     if len(tokens := rows["token"].dropna()):
         listed |= clips["clip_id"].isin(tokens)

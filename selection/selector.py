@@ -43,7 +43,9 @@ class Selection:
         summary = pd.DataFrame({"pool": self.available, "picked": self.allocation}).rename_axis("domain")
         if self.curves:
             curves = pd.DataFrame([asdict(curve) for curve in self.curves.values()], summary.index)
-            gains = [float(curve.gain(self.allocation[domain])) for domain, curve in self.curves.items()]
+            gains = [
+                float(curve.gain(self.allocation[domain])) or 0.0 for domain, curve in self.curves.items()
+            ]
             summary = summary.assign(gain=gains).join(curves)
         return summary.reset_index()
 

@@ -42,6 +42,7 @@ def split_words(captions: pa.Array) -> Words:
     assert isinstance(encoded, pa.DictionaryArray)
 
     pieces = pa.array([(".",), *map(_pieces, encoded.dictionary.to_pylist())], pa.list_(pa.string()))
+    assert isinstance(pieces, pa.ListArray)
     words = pieces.flatten().dictionary_encode()
     assert isinstance(words, pa.DictionaryArray)
     offsets = np.asarray(chunks.offsets, np.int64)

@@ -53,11 +53,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(output: Path) -> Iterator[None]:
-    """Keep a second job off an output. The lock ends with the process, however that ends."""
+    """Keep a second job off an output file. The lock ends with the process, however that ends."""
     from filelock import FileLock, Timeout
 
     check_writable(output)
     target = output.resolve()
+    is_new_folder = not target.parent.exists()
     target.parent.mkdir(parents=True, exist_ok=True)
     lock_file = target.with_name(f".{target.name}.lock")
     lock = FileLock(lock_file, blocking=False)
@@ -73,6 +74,8 @@ def locked(output: Path) -> Iterator[None]:
     finally:
         with suppress(OSError):
             lock_file.unlink()
+            if is_new_folder:
+                target.parent.rmdir()  # only if the job left nothing in it
         lock.release()
 
 

@@ -103,7 +103,10 @@ def train(
         return preparer.samples(found, entries, lambda: report(next(ticks), preparing + planned), share)
 
     folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder) if accelerator.is_main_process else nullcontext(), threads_for(start.architecture):
+    with (
+        locked(folder / MANIFEST) if accelerator.is_main_process else nullcontext(),
+        threads_for(start.architecture),
+    ):
         samples = prepare(None)
         model = _first_model(start, seed, _usable(samples), store)
         samples = samples if settings.recipe.imitation_only else prepare(model.vocabulary.numpy())

@@ -61,7 +61,7 @@ def pilot(
     if jobs < 1:
         raise InputError(f"--jobs is {jobs}. Give 1 or more.")
     words = None if command is None else parse_command(command)
-    with nullcontext() if output is None else locked(Path(output)):
+    with nullcontext() if output is None else locked(Path(output, PILOTS_TABLE)):
         if drives is not None and splits is None and output is not None:
             from .planner_pilots import splits_for
 

@@ -21,7 +21,7 @@ from .report import report
 from .run_config import read_config
 from .run_splits import run_splits
 from .run_steps import Progress, Steps
-from .stages import Stages, check_run_folder
+from .stages import RUN_MANIFEST, Stages, check_run_folder
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def run(
     if splits is not None and settings["split"]:
         raise InputError("Both --splits and the config's [split] are given. Keep one.")
     check_run_folder(folder)
-    with locked(folder):
+    with locked(folder / RUN_MANIFEST):
         steps = Steps(Path(drives), Stages(folder), settings, progress)
         if is_openscene_root(Path(drives)):
             domains, selection, outcome, failed = _with_planner(steps, budget, splits)

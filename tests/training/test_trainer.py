@@ -124,7 +124,7 @@ def test_mistyped_settings_are_refused(quick, option):
 
 def test_one_job_at_a_time_writes_a_planner(quick, tmp_path):
     (tmp_path / "planner").mkdir()
-    with locked(tmp_path / "planner"), pytest.raises(InputError, match="Another job"):
+    with locked(tmp_path / "planner/planner.json"), pytest.raises(InputError, match="Another job"):
         quick("planner")
 
 

@@ -1,7 +1,6 @@
 """The batch job: caption every clip that has no caption yet."""
 
 import logging
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..drives.clips import clips as list_clips
+from ..drives.cores import usable_cores
 from ..drives.errors import InputError, counted
 from ..drives.files import StrPath, locked
 from ..drives.footage import FootageError
@@ -116,7 +116,7 @@ def _captioned(
         clips[start : start + settings.batch_size] for start in range(0, len(clips), settings.batch_size)
     ]
     done = 0
-    with ThreadPoolExecutor(os.cpu_count()) as decoders:
+    with ThreadPoolExecutor(usable_cores()) as decoders:
         upcoming = decoders.map(read, batches[0])
         for batch, next_batch in zip(batches, [*batches[1:], []], strict=True):
             footage, upcoming = list(upcoming), decoders.map(read, next_batch)

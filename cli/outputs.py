@@ -12,12 +12,15 @@ def check_output(output: Path, *inputs: Path | None) -> None:
     from ..drives.tables import check_table_path
 
     check_table_path(output)
-    if not output.exists():
-        return
-    if any(source.is_file() and source.samefile(output) for source in filter(None, inputs)):
-        raise InputError(f"The output {output} is also an input, and would be lost. Choose another output.")
-    if output.name in _FOLDER_TABLES and output.with_suffix(".json").exists():
+    if any(_is_same_file(source, output) for source in filter(None, inputs)):
+        raise InputError(f"{output} is also an input, which the result would replace. Choose another output.")
+    if output.name in _FOLDER_TABLES and output.exists() and output.with_suffix(".json").exists():
         raise InputError(f"{output} belongs to its folder, and would be lost. Choose another output.")
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    both_exist = first.exists() and second.exists()
+    return first.samefile(second) if both_exist else first.resolve() == second.resolve()
 
 
 def earlier_output(output: Path, what: str, telling_column: str) -> Path | None:

@@ -63,14 +63,12 @@ def score(
         raise InputError("Say what to score with one of --plans and --planner.")
     if (clips and not planner) or (split and not clips):
         raise InputError("--clips needs --planner, and --split needs --clips. Add those, or leave these out.")
-    if plans and output.resolve() == plans.resolve():
-        raise InputError(f"The scores would replace the plans in {plans}. Choose another output.")
 
     with _lean_imports():
         from ..drives.tables import write_table
         from ..scoring.score_table import score as score_plans
 
-    check_output(output, *clips or ())
+    check_output(output, plans, *clips or ())
     with progress("Scoring scenes") as report:
         narrowing: dict[str, Any] = {"data_split": data_split, "scene_filter": scene_filter}
         spread: dict[str, Any] = {"cores": cores, "processes": True}

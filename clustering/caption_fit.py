@@ -8,9 +8,10 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from ..drives.errors import InputError, counted
+from ..drives.sampling import Rows, shuffled, turns
 from ..drives.splits import drive_ids
 from .caption_model import CaptionModel, has_letters
-from .captions import Rows, caption_text, shuffled
+from .captions import caption_text
 from .embeddings import EmbeddingSource, embed, given_embeddings
 from .features import learn_paper_terms, learn_words, word_vectors
 from .kmeans import distinct_count, k_means, main_axes, project
@@ -78,7 +79,7 @@ def _fitted_rows(clips: pd.DataFrame, embeddings: Floats | None) -> Rows:
     else:
         same = pd.factorize(_sketch(embeddings[rows], embeddings.shape[1])[:, 0].round(9))[0]
     allowed = np.minimum(np.sqrt(np.bincount(same)), _MOST_COPIES)[same]
-    return rows[pd.Series(same).groupby(same).cumcount().to_numpy() < allowed][:_MOST_FITTED]
+    return rows[turns(same) < allowed][:_MOST_FITTED]
 
 
 def _sketch(vectors: Vectors, width: int) -> Floats:

@@ -1,6 +1,5 @@
 """The fitted rule that puts a caption into a cluster, and says how badly it fits."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -13,8 +12,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
+from ..drives.cores import usable_cores
 from ..drives.domain_table import LOOKALIKE
-from .captions import Rows, caption_text
+from ..drives.sampling import Rows
+from .captions import caption_text
 from .features import paper_vectors, word_vectors
 from .kmeans import nearest, project
 from .terms import find_terms
@@ -99,7 +100,7 @@ class CaptionModel:
         chunks = [
             slice(start, start + _CAPTIONS_AT_ONCE) for start in range(0, len(clips), _CAPTIONS_AT_ONCE)
         ]
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as workers:
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(usable_cores(), 8)) as workers:
             return pd.concat(workers.map(place_some, chunks)).set_axis(clips.index)
 
     def _placed(self, points: csr_array | Floats, similarity: Floats, planes: Floats) -> pd.DataFrame:

@@ -1,19 +1,16 @@
-"""The captions table as clustering reads it, and the samples that keep large pools quick."""
+"""The captions table as clustering reads it."""
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from ..drives.columns import Need, as_text
 from ..drives.json_lines import column_of
 from ..drives.metadata import with_metadata
-from ..drives.rows import id_hashes, one_row_each
+from ..drives.rows import one_row_each
+from ..drives.sampling import Rows
 from ..drives.tables import TableSource, describe, read_table
-
-Rows = NDArray[np.intp]
 
 
 def read_captions(
@@ -33,14 +30,3 @@ def read_captions(
 def caption_text(clips: pd.DataFrame, rows: Rows | slice) -> pa.Array:
     text = pa.table([pa.array(clips["caption"].iloc[rows], pa.large_string())], ["caption"])["caption"]
     return text.combine_chunks()
-
-
-def shuffled(clips: pd.DataFrame) -> Rows:
-    """Positions in an order that depends on the clips' ids alone. Any start of it is a fair sample."""
-    return np.argsort(id_hashes(clips["clip_id"]))
-
-
-def sample_of_each(groups: NDArray[np.integer], order: Rows, most: int) -> Rows:
-    """Up to `most` positions from each group, taken in `order`. Groups below 0 are left out."""
-    turn = pd.Series(groups[order]).groupby(groups[order]).cumcount().to_numpy()
-    return order[(turn < most) & (groups[order] >= 0)]

@@ -9,7 +9,7 @@ import pandas as pd
 from ..drives.columns import find_column
 from ..drives.errors import InputError, counted, some_of
 from ..drives.rows import labels, numbers
-from .captions import shuffled
+from ..drives.sampling import shuffled
 from .vectors import Floats
 
 UNKNOWN = "unknown"

@@ -27,11 +27,6 @@ def labels(table: pd.DataFrame, column: str, where: str) -> pd.Series:
     return pa.table([text], [column]).to_pandas()[column].set_axis(table.index)
 
 
-def id_hashes(ids: pd.Series) -> NDArray[np.uint64]:
-    """Random-looking numbers that are the same on every run, for orders that ignore the rows' order."""
-    return pd.util.hash_array(ids.to_numpy(object), categorize=False)
-
-
 def among(ids: pd.Series, others: pd.Series) -> pd.Series:
     """`ids.isin(others)` for text. Pandas would convert `others` one by one, at 5 s a million."""
     found = pc.is_in(

@@ -1,12 +1,12 @@
 """From a scene and an array of plans to arrays of sub-scores."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..drives.cores import usable_cores
 from ..drives.epdms_formula import MULTIPLIERS, epdms
 from ..drives.errors import InputError
 from ..drives.poses import Floats
@@ -143,7 +143,3 @@ def _from_origin(plans: NDArray[Any]) -> Floats:
 
 def _are_valid(poses: Floats) -> NDArray[np.bool_]:
     return np.abs(poses).max(axis=(1, 2)) <= _LARGEST_VALUE
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ..drives.cores import usable_cores
 from ..drives.epdms_formula import SUB_SCORES
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath
@@ -15,7 +16,7 @@ from ..drives.scenes import OpenScene, why_not_found
 from ..drives.tables import TableSource
 from .log_jobs import LogJob, Outcome, run_here, run_in_processes
 from .plan_table import BAD_SHAPE, PlanTable, Rows
-from .scene_scorer import BAD_NUMBERS, usable_cores
+from .scene_scorer import BAD_NUMBERS
 
 logger = logging.getLogger(__name__)
 

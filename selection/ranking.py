@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..drives.domain_table import LOOKALIKE
 from ..drives.errors import counted
-from ..drives.rows import id_hashes
+from ..drives.sampling import shuffled, turns
 from ..drives.scores import clip_scores, read_scores
 from ..drives.splits import drive_ids
 from ..drives.tables import TableSource, describe
@@ -62,12 +62,11 @@ def picked(pool: pd.DataFrame, positions: Sequence[int] | NDArray[np.intp]) -> p
 
 def _varied_order(pool: pd.DataFrame, domain: NDArray[np.intp]) -> NDArray[np.intp]:
     """Take turns among drives, and within each round prefer clips unlike those before them."""
-    order = np.argsort(id_hashes(pool["clip_id"]))
+    order = shuffled(pool)
     alike = [pool[name] for name in (LOOKALIKE, "caption") if name in pool][:1]
     for column in [*alike, *([drive_ids(pool)] if "drive_id" in pool else [])]:
         group = (pd.factorize(column)[0] + 1) * (domain.max() + 1) + domain
-        turn = pd.Series(group[order]).groupby(group[order], sort=False).cumcount().to_numpy()
-        order = order[np.argsort(turn, kind="stable")]
+        order = order[np.argsort(turns(group[order]), kind="stable")]
     return order
 
 

@@ -15,13 +15,14 @@ from plotly.offline import get_plotlyjs
 
 from ..captioning.frames import Clip, Sampling, sample_frames
 from ..clustering.caption_map import caption_map
-from ..clustering.captions import caption_text, sample_of_each, shuffled
+from ..clustering.captions import caption_text
 from ..clustering.domains import Domains, as_domains
 from ..clustering.geography import has_column
 from ..clustering.keywords import breakdown
 from ..drives.errors import InputError, counted
 from ..drives.files import StrPath, replacing
 from ..drives.footage import FootageError
+from ..drives.sampling import sample_of_each, shuffled
 from .outcome import Outcome
 from .stages import result_of
 

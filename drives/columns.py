@@ -1,15 +1,15 @@
 """Column names as people type them, and the types that known columns have in every table."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .epdms_formula import SUB_SCORES
 from .errors import InputError, some_of
+from .lists import NUMBER, number_lists, word_lists
 
 Column = pa.ChunkedArray | pa.Array
 Need = str | tuple[str, ...]
@@ -19,19 +19,12 @@ TEXT_COLUMNS = frozenset(
     {"clip_id", "drive_id", "token", "domain", "run", "source", "log_name", "split", "data_split", "city"}
 )
 NUMBER_COLUMNS = frozenset({"start_s", "end_s", "fps", "novelty"})
-LIST_COLUMNS = frozenset({"tokens", "poses", "features", "embedding"})
+_LIST_DEPTHS = {"features": 1, "embedding": 1, "poses": 2}
+LIST_COLUMNS = frozenset({"tokens", *_LIST_DEPTHS})
 _OTHER_KNOWN = frozenset({"caption", "clips", "score", "seed", "rank", "valid", "plan", *SUB_SCORES})
 _KNOWN = TEXT_COLUMNS | NUMBER_COLUMNS | LIST_COLUMNS | _OTHER_KNOWN
 
 _MISSING = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "null", "none"])
-_PRINTED_AS_JSON = [
-    ("nan", "NaN"),
-    ("inf", "Infinity"),
-    ("None", "null"),
-    (r"(?<=\d)\.(?!\d)", ".0"),
-    (r"(?<=[\w\]])\s+(?=[-\w\[])", ","),
-]
-_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
 def fold(name: str) -> str:
@@ -78,31 +71,26 @@ def _typed(column: pa.ChunkedArray, name: str, where: str) -> Column:
         return as_labels(column, name, where)
     if name in NUMBER_COLUMNS:
         return as_numbers(column, name, where)
-    if name in LIST_COLUMNS and is_text(column.type):
-        try:
-            return pa.array([_parsed_list(cell, name) if cell else None for cell in column.to_pylist()])
-        except (ValueError, pa.ArrowException) as error:
-            cause = repr(error.doc[:40]) if isinstance(error, json.JSONDecodeError) else error
-            raise InputError(
-                f"Column {name!r} of {where} must hold lists, all nested alike, but has {cause}. "
-                "Write each list with json.dumps, or save the table as Parquet."
-            ) from error
+    if name == "tokens" and is_text(column.type):
+        return word_lists(column)
+    if name in _LIST_DEPTHS and is_text(column.type):
+        lists, unreadable = number_lists(column, _LIST_DEPTHS[name])
+        # The column may be prose that shares the name. Whoever needs its numbers names the bad cell.
+        return column if pc.any(unreadable).as_py() else lists
     return column
-
-
-def _parsed_list(cell: str, name: str) -> object:
-    """JSON, or a list or array as pandas prints it into a CSV."""
-    if name == "tokens":
-        return re.findall(r"""[^\s,;'"\[\]]+""", cell)
-    with suppress(ValueError):
-        return json.loads(cell)
-    for printed, written in _PRINTED_AS_JSON:
-        cell = re.sub(printed, written, cell)
-    return json.loads(cell)
 
 
 def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def list_depth(kind: pa.DataType) -> int | None:
+    """How deep in lists a type holds numbers. None if it holds anything else."""
+    depth, inner = 0, cast(Any, kind)
+    while hasattr(inner, "value_field"):
+        depth, inner = depth + 1, inner.value_type
+    holds_numbers = pa.types.is_floating(inner) or pa.types.is_integer(inner) or pa.types.is_null(inner)
+    return depth if holds_numbers else None
 
 
 def as_text(column: Column, name: str, where: str) -> Column:
@@ -127,7 +115,7 @@ def as_numbers(column: Column, name: str, where: str) -> Column:
     if not pc.any(pc.match_substring(text, ".")).as_py():
         text = pc.replace_substring(text, ",", ".")
     text = pc.if_else(pc.is_in(text, _MISSING), None, text)
-    wrong = written.filter(pc.invert(pc.match_substring_regex(text, _NUMBER)))
+    wrong = written.filter(pc.invert(pc.match_substring_regex(text, NUMBER)))
     if len(wrong):
         raise InputError(
             f"Column {name!r} of {where} must hold numbers, but has {some_of(wrong.unique().to_pylist())}. "

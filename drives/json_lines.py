@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -53,10 +54,15 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
 
 def column_of(values: Sequence[Any] | Any) -> pa.Array:
     """An Arrow column of Python values. Values of mixed types become text."""
-    try:
+    with suppress(pa.ArrowException, OverflowError):
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        return pa.array([None if value is None or value != value else str(value) for value in values])
+    import pandas as pd
+
+    # Arrow takes neither tensors, nor arrays of several types or dimensions.
+    plain = [value.tolist() if hasattr(value, "tolist") else value for value in values]
+    with suppress(pa.ArrowException, OverflowError):
+        return pa.array(plain, from_pandas=True)
+    return pa.array([None if pd.isna(value) is True else str(value) for value in plain])
 
 
 def write_json_lines(table: pa.Table, stream: pa.NativeFile) -> None:

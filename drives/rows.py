@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .columns import as_labels, as_numbers
+from .columns import as_labels, as_numbers, is_text, list_depth
 from .errors import InputError, counted, some_of
 from .json_lines import column_of
+from .lists import number_lists
 
 logger = logging.getLogger(__name__)
+
+_VECTORS_AT_A_TIME = 16_384
 
 
 def numbers(table: pd.DataFrame, column: str, where: str) -> NDArray[np.float64]:
@@ -25,6 +29,53 @@ def labels(table: pd.DataFrame, column: str, where: str) -> pd.Series:
     """A column as trimmed text, missing where a cell is empty."""
     text = as_labels(column_of(table[column]), column, where)
     return pa.table([text], [column]).to_pandas()[column].set_axis(table.index)
+
+
+def vectors(table: pd.DataFrame, column: str, where: str) -> NDArray[np.float32]:
+    """A column of equally long vectors as (rows, width), with a row of NaN where a cell is empty.
+
+    The width is 0 if every cell is empty.
+    """
+    matrix = np.empty((len(table), 0), np.float32)
+    for start in range(0, len(table), _VECTORS_AT_A_TIME):
+        lists = _vector_lists(table[column].iloc[start : start + _VECTORS_AT_A_TIME], column, where)
+        widths = np.asarray(pc.list_value_length(lists).fill_null(0))
+        filled = np.flatnonzero(widths)
+        if len(filled) and not matrix.shape[1]:
+            matrix = np.empty((len(table), widths[filled[0]]), np.float32)
+            matrix[:start] = np.nan
+        width = matrix.shape[1]
+        if len(ragged := filled[widths[filled] != width]):
+            raise InputError(
+                f"Column {column!r} of {where} has vectors of {width:,} and of {widths[ragged[0]]:,} "
+                f"numbers{_naming(table, start + ragged[0])}. Make them all with one model."
+            )
+        part = matrix[start : start + len(lists)]
+        part[widths == 0] = np.nan
+        part[filled] = np.asarray(pc.list_flatten(lists)).reshape(len(filled), width)
+    return matrix
+
+
+def _vector_lists(cells: pd.Series, column: str, where: str) -> Any:
+    lists: Any = pa.table([column_of(cells)], [column])[column]
+    if lists.null_count == len(lists):
+        return pa.nulls(len(lists), pa.list_(pa.float32()))
+    if is_text(lists.type):
+        text, (lists, unreadable) = lists, number_lists(lists, 1)
+        if len(wrong := text.filter(unreadable)):
+            cell = wrong[0].as_py()
+            cause = "was shortened with '...' when it was printed" if "..." in cell else "is not one"
+            raise InputError(
+                f"Column {column!r} of {where} must hold lists of numbers, but {cell[:40]!r} {cause}. "
+                "Save the table as Parquet, or write each list with json.dumps."
+            )
+    elif list_depth(lists.type) != 1:
+        raise InputError(f"Column {column!r} of {where} must hold flat lists of numbers, not {lists.type}.")
+    return lists
+
+
+def _naming(table: pd.DataFrame, row: int) -> str:
+    return next((f" ({key} {table[key].iloc[row]!r})" for key in ("token", "clip_id") if key in table), "")
 
 
 def among(ids: pd.Series, others: pd.Series) -> pd.Series:

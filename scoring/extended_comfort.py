@@ -14,7 +14,7 @@ _LONGEST_GAP_US = 550_000
 
 
 class Ride(NamedTuple):
-    """One simulated plan. Arrays have a row for each of the 41 steps."""
+    """One simulated plan. Arrays have a row for each of the 41 steps, after an axis of plans if any."""
 
     timestamp_us: int
     poses: Floats
@@ -24,15 +24,15 @@ class Ride(NamedTuple):
     """Magnitudes."""
 
 
-def differences(previous: Ride, current: Ride) -> dict[str, float] | None:
+def differences(previous: Ride, current: Ride) -> dict[str, Floats] | None:
     """Root-mean-square differences over the time that two rides share; None unless their frames adjoin."""
     gap = current.timestamp_us - previous.timestamp_us
     if not 0 < gap <= _LONGEST_GAP_US:
         return None
     shift = round(gap / 1e6 / STEP_SECONDS)
-    headings = np.stack([previous.poses[shift:, 2], current.poses[: STEPS - shift, 2]])
+    headings = np.stack([previous.poses[..., shift:, 2], current.poses[..., : STEPS - shift, 2]])
     smooth = filter_series(
-        SMOOTH, np.stack([previous.accelerations[shift:], current.accelerations[: STEPS - shift]])
+        SMOOTH, np.stack([previous.accelerations[..., shift:], current.accelerations[..., : STEPS - shift]])
     )
     signals = (
         smooth,
@@ -40,12 +40,14 @@ def differences(previous: Ride, current: Ride) -> dict[str, float] | None:
         *(filter_series(each, headings) for each in (YAW_RATE, _YAW_ACCELERATION)),
     )
     return {
-        name: float(np.sqrt(np.mean((before - now) ** 2)))
+        name: np.sqrt(np.mean((before - now) ** 2, axis=-1))
         for name, (before, now) in zip(RMS_LIMITS, signals, strict=True)
     }
 
 
-def extended_comfort(previous: Ride | None, current: Ride) -> float:
-    """1 or 0, or NaN where it is undefined."""
+def extended_comfort(previous: Ride | None, current: Ride) -> Floats:
+    """For each plan 1 or 0, or NaN where it is undefined."""
     found = differences(previous, current) if previous else None
-    return float(all(found[name] <= limit for name, limit in RMS_LIMITS.items())) if found else np.nan
+    if not found:
+        return np.full(current.speeds.shape[:-1], np.nan)
+    return np.prod([found[name] <= limit for name, limit in RMS_LIMITS.items()], axis=0, dtype=float)

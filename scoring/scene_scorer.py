@@ -28,7 +28,7 @@ from .reference import plan_reference
 from .replay import replay
 from .surroundings import Surroundings
 from .traffic import make_traffic
-from .vehicle import STEPS
+from .vehicle import BATCH, STEPS
 
 FORGIVABLE = (*MULTIPLIERS, "time_to_collision_within_bound", "lane_keeping")
 _LARGEST_VALUE = 1000.0
@@ -114,14 +114,24 @@ class SceneScorer:
         if not _are_valid(poses)[0]:
             raise InputError(BAD_NUMBERS)
         verdicts = judge(self.world, poses, workspace)
-        motion = {name: workspace.motion[name][0, :STEPS, 0] for name in ("x", "y", "heading", "speed")}
-        accelerations = workspace.signals["magnitude"][0, len(self.world.past) - 1 :, 0][:STEPS].copy()
-        poses = np.column_stack([motion["x"], motion["y"], motion["heading"]])
-        return (
-            Ride(self.scene.current.timestamp_us, poses, motion["speed"].copy(), accelerations),
-            verdicts,
-            workspace,
+        ride = Ride(self.scene.current.timestamp_us, *(part[0] for part in self._motion(workspace, 1)))
+        return ride, verdicts, workspace
+
+    def rides(self, plans: ArrayLike) -> Ride:
+        """The motion of (P, n, 3) valid plans."""
+        poses, workspace, parts = _from_origin(_checked(plans)), make_workspace(self.world.road), []
+        for first in range(0, len(poses), BATCH):
+            verdicts = judge(self.world, poses[first : first + BATCH], workspace)
+            parts.append(self._motion(workspace, len(verdicts)))
+        return Ride(self.scene.current.timestamp_us, *map(np.concatenate, zip(*parts, strict=True)))
+
+    def _motion(self, workspace: Workspace, plans: int) -> tuple[Floats, Floats, Floats]:
+        """Copies of the last batch's poses, speeds and accelerations."""
+        *pose, speeds = (
+            workspace.motion[name][0, :STEPS, :plans].T for name in ("x", "y", "heading", "speed")
         )
+        accelerations = workspace.signals["magnitude"][0, len(self.world.past) - 1 :, :plans][:STEPS].T
+        return np.stack(pose, axis=-1), speeds.copy(), accelerations.copy()
 
 
 def _checked(plans: ArrayLike) -> NDArray[Any]:

@@ -23,7 +23,7 @@ from .presets import PRESETS, look_up
 from .samples import Preparer, Sample, read_batch
 from .threads import threads_for
 
-_COLUMNS = ["token", "clip_id", "valid", *SUB_SCORES, "score", "reason", "entropy", "features"]
+SCORE_COLUMNS = ["token", "clip_id", "valid", *SUB_SCORES, "score", "reason"]
 
 
 def score_planner(
@@ -45,45 +45,62 @@ def score_planner(
     imitation head, in nats) and `features`. Of a table with several splits, only the pool is scored, unless
     `split` names others. `cores` and `processes` are the scorer's: see `scoring.score_table.score`.
     """
-    stored = Planner.read(planner)
-    model = stored.load()
-    finder = ClipFinder(drives, data_split, scene_filter)
-    found = finder.find(clips, split, stored.architecture.inputs, for_training=False)
-    report, ticks = on_progress or (lambda done, total: None), count(1)
-    scenes = sum(len(clip.tokens) for clip in found)
-    total = len(found) + 2 * scenes
-    preparer = Preparer(finder.source, Cache(cache), stored.architecture)
+    stored, finder = Planner.read(planner), ClipFinder(drives, data_split, scene_filter)
+    report = on_progress or (lambda done, total: None)
+    plans = plan_scenes(finder, stored, clips, split, cache, lambda done, total: report(done, 2 * total))
+    usable = plans[plans["problem"] == ""]
+    scores = score(
+        finder.source.root,
+        usable[["token", "log_name"]].assign(poses=list(stored.load().vocabulary.numpy()[usable["entry"]])),
+        data_split=data_split,
+        cores=cores,
+        processes=processes,
+        progress=lambda done, total: report(total + done, 2 * total),
+    )
+    return with_scores(plans, scores)[[*SCORE_COLUMNS, "entropy", "features"]]
+
+
+def plan_scenes(
+    finder: ClipFinder,
+    planner: Planner,
+    clips: ClipTables | None,
+    split: str | None,
+    cache: StrPath | None,
+    report: Callable[[int, int], None] = lambda done, total: None,
+) -> pd.DataFrame:
+    """A row a scene: the vocabulary `entry` that the planner chooses, or the `problem` that prevents it."""
+    model = planner.load()
+    found = finder.find(clips, split, planner.architecture.inputs, for_training=False)
+    ticks, total = count(1), len(found) + sum(len(clip.tokens) for clip in found)
+    preparer = Preparer(finder.source, Cache(cache), planner.architecture)
     samples = preparer.samples(found, on_clip=lambda: report(next(ticks), total))
     usable = [sample for sample in samples if not sample.problem]
     if not usable:
         raise InputError(f"No scene can be planned for. In {samples[0].token}: {samples[0].problem}")
 
     rows = []
-    with threads_for(stored.architecture):
-        for row in _plan(stored, model, usable):
+    with threads_for(planner.architecture):
+        for row in _plan(planner, model, usable):
             rows.append(row)
             report(next(ticks), total)
-    plans = pd.DataFrame(rows, columns=["token", "log_name", "poses", "entropy", "features"])
-    scores = score(
-        finder.source.root,
-        plans[["token", "log_name", "poses"]],
-        data_split=data_split,
-        cores=cores,
-        processes=processes,
-        progress=lambda done, planned: report(total - planned + done, total),
+    scenes = pd.DataFrame(
+        [(sample.token, sample.clip.id, sample.clip.log_name, sample.problem) for sample in samples],
+        columns=["token", "clip_id", "log_name", "problem"],
     )
-    table = pd.DataFrame(
-        [(sample.token, sample.clip.id, sample.problem) for sample in samples],
-        columns=["token", "clip_id", "problem"],
-    ).merge(scores.assign(entropy=plans["entropy"], features=plans["features"]), "left", "token")
-    table["reason"] = table["reason"].where(table["problem"] == "", table["problem"])
-    return table.assign(valid=table["reason"].isna())[_COLUMNS]
+    plans = scenes.merge(pd.DataFrame(rows, columns=["token", "entry", "entropy", "features"]), "left")
+    return plans.assign(entry=plans["entry"].fillna(-1).astype(int))
+
+
+def with_scores(plans: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """Join the scorer's rows to `plan_scenes`'s. A scene with a problem is invalid for that reason."""
+    table = plans.merge(scores, "left", "token")
+    table["reason"] = table["reason"].where(table["problem"].fillna("") == "", table["problem"])
+    return table.assign(valid=table["reason"].isna())
 
 
 @torch.inference_mode()
 def _plan(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iterator[tuple[object, ...]]:
     preset, device = look_up(PRESETS, planner.preset, "preset"), PartialState().device
-    vocabulary = model.vocabulary.numpy()
     model.to(device).eval()
     loader = DataLoader(
         samples,  # pyright: ignore[reportArgumentType]
@@ -98,4 +115,4 @@ def _plan(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Itera
         chosen = choose(judgement, planner.imitation_only)
         results = chosen.tolist(), entropy(judgement).tolist(), judgement.features.cpu().numpy()
         for entry, nats, features, sample in zip(*results, waiting, strict=False):
-            yield sample.token, sample.clip.log_name, vocabulary[entry], nats, features
+            yield sample.token, entry, nats, features

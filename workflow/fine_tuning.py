@@ -1,6 +1,6 @@
 """The one way in which pilots, the final planner and its control are trained, so that they compare."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,9 @@ from ..drives.splits import read_splits
 from ..drives.tables import TableSource
 from ..training.cache import digest
 from ..training.clip_scenes import ClipFinder
+from ..training.joint_scoring import score_jointly
 from ..training.planner_folder import Planner
-from ..training.planning import score_planner
+from ..training.planning import plan_scenes, score_planner
 from ..training.trainer import train
 
 OnProgress = Callable[[int, int], None] | None
@@ -37,6 +38,10 @@ class FineTuner:
         self.base = Planner.read(base)
         self._finder = ClipFinder(drives, options.get("data_split"), options.get("scene_filter"))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process opens the drives for itself."""
+        return FineTuner, (self.drives, self.splits, self.base.folder, self.options)
+
     def clips_of(self, split: str) -> pd.DataFrame:
         return self.splits[self.splits["split"] == split].filter(
             ["clip_id", "drive_id", "log_name", "tokens"]
@@ -52,6 +57,13 @@ class FineTuner:
         return score_planner(
             self.drives, planner, clips, on_progress=on_progress, **whereabouts(self.options)
         )
+
+    def plan(self, planner: Path, clips: pd.DataFrame) -> pd.DataFrame:
+        return plan_scenes(self._finder, Planner.read(planner), clips, None, self.options.get("cache"))
+
+    def score_plans(self, plans: Sequence[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """Scores for what `plan` gave, for several fine-tunings on the same clips."""
+        return score_jointly(self._finder.source, self.base.load().vocabulary.numpy(), plans)
 
     def contents(self, clips: pd.DataFrame) -> dict[str, str]:
         """For each clip that has a scene, a digest of its log, map, tokens and images."""

@@ -97,7 +97,7 @@ def pilot(
             from .planner_pilots import train_pilots
 
             failed = train_pilots(
-                pilots, folder, waiting, drives, splits, planner, training or {}, on_progress
+                pilots, folder, waiting, drives, splits, planner, training or {}, jobs, on_progress
             )
         collected = Pilots.load(folder)
         collected.save(folder)

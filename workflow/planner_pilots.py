@@ -1,9 +1,7 @@
 """Run pilots with our own planner: fine-tune it for each, and score it on the validation set."""
 
 import logging
-import shutil
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +9,14 @@ from ..drives.domain_table import DomainsSource, read_domain_table
 from ..drives.errors import InputError
 from ..drives.files import StrPath, read_manifest, write_manifest
 from ..drives.splits import read_splits
-from ..drives.tables import TableSource, describe, read_table, write_table
+from ..drives.tables import TableSource, describe, write_table
 from ..selection.pilot_folder import Pilots
 from ..selection.pilot_results import RESULT
-from ..training.cache import Cache, digest
 from ..training.trainer import train
 from .fine_tuning import FineTuner, OnProgress, whereabouts
 from .run_splits import fair_split
 from .stages import SPLITS_TABLE
+from .trials import Trial, run_trials, worker_processes
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +31,7 @@ def train_pilots(
     splits: TableSource,
     base: StrPath | None,
     options: Mapping[str, Any],
+    jobs: int,
     on_progress: OnProgress,
 ) -> dict[str, str]:
     """Train each run of `seeds`, and leave its result beside its clip list. Returns the failures' reasons."""
@@ -45,27 +44,17 @@ def train_pilots(
         logger.info("No --planner, so the base planner is trained on the base set first.")
         base = train(drives, splits, folder / "base-planner", **whereabouts(options))
     tuner = FineTuner(drives, splits, Path(base), options)
-    identity, cache = tuner.identity("validation"), Cache(options.get("cache")).folder / "pilots"
-    _refuse_other_trainer(folder, identity, has_results=bool(pilots.table["score"].notna().any()))
+    has_results = bool(pilots.table["score"].notna().any())
+    _refuse_other_trainer(folder, tuner.identity("validation"), has_results)
 
+    trials = {run: Trial(pilots.clip_lists[run], seed) for run, seed in seeds.items()}
     failed: dict[str, str] = {}
-    for done, (run, seed) in enumerate(seeds.items()):
-        if on_progress:
-            on_progress(done, len(seeds))
-        # The same training may be planned again under another name, as after merging two other domains.
-        added = pilots.clip_lists[run]
-        result = cache / f"{digest(identity, tuner.contents(added), seed, version('drivemosaic'))}.parquet"
-        try:
-            if not result.exists():
-                planner = tuner.train(added, folder / run / "planner", seed)
-                write_table(
-                    tuner.score(planner, tuner.clips_of("validation")).drop(columns="features"), result
-                )
-                shutil.rmtree(planner)
-        except RuntimeError as error:  # as torch raises when it runs out of memory
-            failed[run] = str(error)
-        else:
-            write_table(read_table(result, "cached pilot"), folder / run / RESULT)
+    with worker_processes(jobs) as workers:
+        for run, result in run_trials(tuner, trials, "validation", folder, workers, on_progress):
+            if isinstance(result, RuntimeError):
+                failed[run] = str(result)
+            else:
+                write_table(result, folder / run / RESULT)
     return failed
 
 

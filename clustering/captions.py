@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from ..drives.columns import Need, as_text
-from ..drives.json_lines import column_of
+from ..drives.cells import as_text, column_of
+from ..drives.columns import Need
 from ..drives.metadata import with_metadata
 from ..drives.rows import one_row_each
 from ..drives.sampling import Rows

@@ -1,106 +1,175 @@
-"""CSV and TSV, as programs, people and spreadsheets save them."""
+"""Reads CSV and TSV, as programs, people and spreadsheets save them."""
 
 import csv
-import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from .columns import Need, is_text, unmet
-from .errors import InputError
-from .files import open_text
+from . import limits
+from .columns import Need, unmet
+from .errors import InputError, counted
+from .formulas import unguarded
+from .stray_rows import without_stray_rows
+from .unpacking import BLOCK_BYTES, lines_of, open_bytes
+
+logger = logging.getLogger(__name__)
 
 _DELIMITERS = ",;\t|"
-_MOST_LINES_ABOVE_HEADER = 30
-_BLOCK_BYTES = 8 << 20
+_MOST_LINES_ABOVE_HEADER = 100
+_ROWS_AT_A_TIME = 65_536
+_COMMENT_STARTS = ("# ", "```")
 
-# Spreadsheets run a cell that starts like this, and show it as text behind an apostrophe.
-_FORMULA_START = r"^'*[=+\-@\t\r]"
-# Negative numbers and ids such as `-x3Fq` can do no harm, and other programs need them as they are.
-_HARMLESS = r"^[+\-@][\w.,/@\-]*$"
+
+class _Header(NamedTuple):
+    lines_above: int
+    delimiter: str
+    names: list[str]
 
 
 def read_delimited(path: Path, needs: Sequence[Need]) -> pa.Table:
     """Read every cell as text. The header is the first line that has the needed columns."""
-    with open_text(path) as text:
-        top = list(islice(text, _MOST_LINES_ABOVE_HEADER))
-    if not any(line.strip() for line in top):
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MOST_CELL_BYTES))
+    header = _find_header(path, needs)
+    limits.check_size(path, columns=len(header.names))
+    names = [str(name) for name in unguarded(pa.chunked_array([header.names], pa.string()))]
+    if unmet(header.names, needs):
+        return pa.Table.from_arrays([pa.array([], pa.string())] * len(names), names)
+    table = _read_regular(path, header)
+    if table is None:
+        table = pa.Table.from_batches(_read_by_row(path, header))
+    table = without_stray_rows(table, header.names, str(path))
+    return pa.Table.from_arrays([unguarded(column) for column in table.columns], names)
+
+
+def _find_header(path: Path, needs: Sequence[Need]) -> _Header:
+    lines, best = list(islice(lines_of(path), _MOST_LINES_ABOVE_HEADER)), None
+    for number, line in enumerate(lines):
+        if not line.strip(f" \r\n{_DELIMITERS}") or line.lower().startswith(("sep=", '"sep=', "```")):
+            continue
+        for delimiter in _DELIMITERS:
+            # A name may be wrapped over lines, as in a spreadsheet's narrow column.
+            rows = csv.reader(lines[number : number + 5], delimiter=delimiter, skipinitialspace=True)
+            try:
+                names = next(rows)
+            except csv.Error:
+                continue
+            fault = (len(unmet(names, needs)), number, -len(names))
+            if best is None or fault < best[0]:
+                best = fault, _Header(number, delimiter, names)
+        if best and not best[0][0]:
+            break
+    if best is None:
         raise InputError(f"{path} is empty. It needs a header line and at least one row.")
-    line_number, delimiter, header = _find_header(top, needs)
-    if unmet(header, needs):
-        return pa.Table.from_arrays([pa.array([], pa.string())] * len(header), header)
-
-    positions = [str(position) for position in range(len(header))]
-    table = pyarrow.csv.read_csv(
-        str(path),
-        pyarrow.csv.ReadOptions(skip_rows=line_number, column_names=positions, block_size=_BLOCK_BYTES),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip(f" \t{delimiter}") else "skip",
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(positions, pa.string()), null_values=[""], strings_can_be_null=True
-        ),
-    ).slice(1)
-    _refuse_open_quote(path, table)
-    return pa.Table.from_arrays([_unguarded(column) for column in table.columns], header)
+    return best[1]
 
 
-def _find_header(lines: list[str], needs: Sequence[Need]) -> tuple[int, str, list[str]]:
-    readings = [
-        (number, delimiter, next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter)))
-        for number, line in enumerate(lines)
-        for delimiter in _DELIMITERS
-        if line.strip()
-    ]
-    return min(readings, key=lambda reading: (len(unmet(reading[2], needs)), reading[0], -len(reading[2])))
+def _read_regular(path: Path, header: _Header) -> pa.Table | None:
+    """Arrow is several times faster than `_read_by_row`. None where the two might differ."""
+    positions = [str(position) for position in range(len(header.names))]
+    try:
+        with open_bytes(path) as stream:
+            table = pyarrow.csv.read_csv(
+                stream,
+                pyarrow.csv.ReadOptions(
+                    skip_rows=header.lines_above, column_names=positions, block_size=BLOCK_BYTES
+                ),
+                pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(positions, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+    except pa.ArrowInvalid:
+        return None
+    if _is_spaced(table) or not _quotes_pair_up(path, header, table):
+        return None
+    return table.slice(1)
 
 
-def _refuse_open_quote(path: Path, table: pa.Table) -> None:
-    # Arrow reads everything after an unclosed quote as one last cell, which would lose rows silently.
-    last = table.columns[-1][-1].as_py() if len(table) else None
-    if last and "\n" in last and not pa.input_stream(str(path)).read().rstrip().endswith(b'"'):
-        raise InputError(f"{path} has a quotation mark that is never closed, before {last[:40]!r}. Close it.")
+def _is_spaced(table: pa.Table) -> bool:
+    """Whether the header, which is the first row, has a space after a delimiter."""
+    return any((column[0].as_py() or "").startswith(" ") for column in table.columns[1:])
 
 
-def write_delimited(table: pa.Table, stream: pa.NativeFile, delimiter: str) -> None:
-    header = _guarded(pa.chunked_array([table.column_names], pa.string()))
-    cells = [_as_cells(column) for column in table.columns]
-
-    def quoting(columns: list[pa.ChunkedArray]) -> str:
-        special = (pc.match_substring_regex(c, r'[",;\t\r\n]') for c in columns if is_text(c.type))
-        return "needed" if any(pc.any(found).as_py() for found in special) else "none"
-
-    options = pyarrow.csv.WriteOptions(
-        delimiter=delimiter,
-        quoting_style=quoting(cells),
-        quoting_header=quoting([header]),  # pyright: ignore[reportCallIssue]
-    )
-    pyarrow.csv.write_csv(pa.Table.from_arrays(cells, [str(name) for name in header]), stream, options)
+def _quotes_pair_up(path: Path, header: _Header, table: pa.Table) -> bool:
+    """Arrow lets an unclosed quote swallow the rows up to the next quote, as one cell of many lines."""
+    if not any(pc.any(pc.match_substring_regex(column, r"[\r\n]")).as_py() for column in table.columns):
+        return True
+    with open_bytes(path) as stream:
+        content = stream.read_buffer()
+    offsets = pa.array([0, content.size], pa.int64()).buffers()[1]
+    text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, content])  # pyright: ignore
+    ends = rf"\r\n{header.delimiter}"
+    cell = rf'("([^"]|"")*"|[^"{ends}][^{ends}]*)?'
+    return pc.match_substring_regex(text, rf"^(\xef\xbb\xbf)?({cell}[{ends}])*{cell}$")[0].as_py()
 
 
-def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_nested(column.type):
-        dumped = [None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist()]
-        return pa.chunked_array([dumped], pa.string())
-    return _guarded(column) if is_text(column.type) else column
+def _read_by_row(path: Path, header: _Header) -> Iterator[pa.RecordBatch]:
+    rows, positions = _rows(path, header), [str(position) for position in range(len(header.names))]
+    yield pa.record_batch([pa.array([], pa.string())] * len(positions), positions)
+    while batch := list(islice(rows, _ROWS_AT_A_TIME)):
+        columns = [[cell or None for cell in cells] for cells in zip(*batch, strict=True)]
+        yield pa.record_batch([pa.array(cells, pa.string()) for cells in columns], positions)
 
 
-def _guarded(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    risky = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA_START), pc.match_substring_regex(text, _HARMLESS)
-    )
-    return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+def _rows(path: Path, header: _Header) -> Iterator[list[str]]:
+    """Rows as wide as the header. Empty cells at a row's end may be left out, or added."""
+    width, records, short = len(header.names), _records(path, header), list[int]()
+    named = max((position for position, name in enumerate(header.names, 1) if name), default=0)
+    next(records)
+    for number, lines, cells in records:
+        if len(cells) == width:
+            yield cells
+        elif any(map(str.strip, cells)) and not lines[0].startswith(_COMMENT_STARTS):
+            if any(map(str.strip, cells[width:])):
+                fix = f"Put quotation marks around any cell that holds {header.delimiter!r}"
+            elif len(cells) == 1 < named:
+                fix = "Delete it if it is a note, or put quotation marks around text of several lines"
+            elif len(cells) < named and not short and not lines[-1].endswith(("\n", "\r")):
+                fix = "The file may be cut short. If it is not, end that line with a line break"
+            else:
+                short += [number] * (len(cells) < named)
+                yield (cells + [""] * width)[:width]
+                continue
+            raise InputError(
+                f"Line {number:,} of {path} has {counted(len(cells), 'cell')}, and the header has {width}: "
+                f"{lines[0].strip()[:60]!r}. {fix}."
+            )
+    if short:
+        logger.warning(
+            f"{path} has fewer cells than its header in {counted(len(short), 'row')}, first in line "
+            f"{short[0]:,}. Their last cells are taken as empty."
+        )
 
 
-def _unguarded(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not pc.any(pc.starts_with(text, "'")).as_py():
-        return text
-    return pc.replace_substring_regex(text, f"^'({_FORMULA_START[1:]})", r"\1")
+def _records(path: Path, header: _Header) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Each record's line number, lines and cells, from the header on."""
+    number, lines = header.lines_above + 1, list[str]()
+
+    def remembered() -> Iterator[str]:
+        for line in islice(lines_of(path), header.lines_above, None):
+            lines.append(line)
+            yield line
+
+    def parse(source: Iterable[str], strict: bool) -> Iterator[list[str]]:
+        return csv.reader(source, delimiter=header.delimiter, skipinitialspace=True, strict=strict)
+
+    try:
+        for cells in parse(remembered(), strict=False):
+            if len(lines) > 1:
+                next(parse(lines, strict=True))
+            yield number, lines, cells
+            number += len(lines)
+            lines.clear()
+    except csv.Error as error:
+        raise InputError(
+            f"Line {number:,} of {path} has a quotation mark that is never closed: "
+            f"{lines[0].strip()[:60]!r}. Close it, and write each one within a cell twice."
+        ) from error

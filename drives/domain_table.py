@@ -1,15 +1,18 @@
 """The table of clips and their domains, where clustering and selection meet."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any, Protocol
 
 import pandas as pd
 
-from .errors import InputError
+from .errors import InputError, some_of
 from .files import read_manifest
 from .rows import one_row_each
 from .tables import TableSource, describe, read_table
+
+logger = logging.getLogger(__name__)
 
 DOMAINS_TABLE = "domains.parquet"
 DOMAINS_MANIFEST = "domains.json"
@@ -45,6 +48,9 @@ def read_domain_table(source: DomainsSource, id_column: str = "clip_id") -> pd.D
     table = read_table(source, "domains", ["clip_id", "domain"], {"clip_id": id_column})
     if len(table) and table["domain"].isna().all():
         raise InputError(f"The domain column of {where} is empty. Fill it in, or run `cluster`.")
+    names = pd.Series(table["domain"].dropna().unique())
+    if len(alike := names[names.str.casefold().duplicated(keep=False)]):
+        logger.warning(f"{where} has domains that differ only in case: {some_of(alike, 4)}. They stay apart.")
     return one_row_each(table, "clip_id", ["domain"], where)
 
 

@@ -1,6 +1,7 @@
 """The error for a mistake in a call or its input, and the wording that messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 
 
 class InputError(ValueError):
@@ -9,8 +10,8 @@ class InputError(ValueError):
 
 def some_of(values: Iterable[object], most: int = 3) -> str:
     """List the first few values for a message: `'a', 'b', 'c' and 4 more`."""
-    listed = list(values)
-    shown = ", ".join(repr(str(value)[:80]) for value in listed[:most])
+    listed = values if isinstance(values, Collection) else list(values)
+    shown = ", ".join(repr(str(value)[:80]) for value in islice(listed, most))
     return shown if len(listed) <= most else f"{shown} and {len(listed) - most:,} more"
 
 

@@ -5,8 +5,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -17,9 +17,17 @@ from .errors import InputError
 StrPath = str | os.PathLike[str]
 
 
-def open_text(path: Path, errors: str = "strict") -> TextIO:
-    opener = gzip.open if path.suffix == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig", errors=errors)
+def is_gzipped(path: Path) -> bool:
+    """The name is not enough: pandas gives it to Parquet that is compressed within."""
+    if path.suffix.lower() != ".gz":
+        return False
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+def open_text(path: Path, errors: str = "strict", newline: str | None = None) -> TextIO:
+    opener = gzip.open if is_gzipped(path) else open
+    return opener(path, "rt", encoding="utf-8-sig", errors=errors, newline=newline)
 
 
 def cache_folder() -> Path:
@@ -38,17 +46,30 @@ def check_writable(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path of the same name, and move it over `path` if the block succeeds."""
-    check_writable(path)
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".drivemosaic-") as scratch:
-        draft = Path(scratch) / path.name
+    with replacing_all([path]) as (draft,):
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+
+
+@contextmanager
+def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """`replacing` for files that belong together: none is moved until all are on disk."""
+    with ExitStack() as scratch_folders:
+        targets, drafts = [path.resolve() for path in paths], []
+        for path, target in zip(paths, targets, strict=True):
+            check_writable(path)
+            if target.is_dir():
+                raise InputError(f"Cannot write {path}: it is a folder. Choose another output.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            scratch = tempfile.TemporaryDirectory(dir=target.parent, prefix=".drivemosaic-")
+            drafts.append(Path(scratch_folders.enter_context(scratch), path.name))
+        yield drafts
+        for draft, target in zip(drafts, targets, strict=True):
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+        for draft, target in zip(drafts, targets, strict=True):
+            draft.replace(target)
 
 
 @contextmanager

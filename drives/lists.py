@@ -26,7 +26,8 @@ def word_lists(text: pa.ChunkedArray) -> pa.ChunkedArray:
             cells = pc.replace_substring(cells, mark, " ")
         words: Any = pc.ascii_split_whitespace(pc.ascii_trim(cells, _PADDING))
         parts.append(pc.if_else(pc.equal(cells, pa.scalar("")), None, _without_blank(words)))
-    return pa.chunked_array(parts, pa.list_(pa.string()))
+    kind: Any = pa.list_(pa.string())
+    return pa.chunked_array(parts, kind)
 
 
 def number_lists(text: pa.ChunkedArray, depth: int) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
@@ -38,7 +39,7 @@ def number_lists(text: pa.ChunkedArray, depth: int) -> tuple[pa.ChunkedArray, pa
         lists = _parsed(pc.if_else(shaped, cells, None), depth)
         parts.append(lists)
         unreadable.append(pc.and_not(lists.is_null(), pc.match_substring_regex(cells, _EMPTY)))
-    kind = pa.list_(pa.float64() if depth == 1 else pa.list_(pa.float64()))
+    kind: Any = pa.list_(pa.float64() if depth == 1 else pa.list_(pa.float64()))
     return pa.chunked_array(parts, kind), pa.chunked_array(unreadable, pa.bool_())
 
 

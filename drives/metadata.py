@@ -5,7 +5,7 @@ import logging
 import pandas as pd
 
 from .errors import InputError, counted, some_of
-from .rows import one_row_each
+from .rows import among, one_row_each
 from .tables import TableSource, describe, read_table
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,8 @@ def with_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataF
     added = [name for name in side if name not in _KEYS or name not in clips]
     side = one_row_each(side, key, [str(name) for name in added], where).set_index(key)
     keys = _source_keys(clips[key], side.index, where) if key == "source" else clips[key]
-    unmatched = ~keys.isin(side.index)
+    listed = side.index.to_series()
+    unmatched = ~among(keys.astype("str"), listed)
     if unmatched.all():
         raise InputError(
             f"No {key} in {where} matches a clip. It has {some_of(side.index)}; "
@@ -36,6 +37,8 @@ def with_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataF
         )
     if unmatched.any():
         logger.warning(f"{where} has no row for {counted(int(unmatched.sum()), 'clip')}.")
+    if len(unused := listed[~among(listed, keys)]):
+        logger.info(f"{where} has {counted(len(unused), key)} of none of these clips: {some_of(unused)}.")
     joined = side[added].reindex(keys).set_axis(clips.index)
     return clips.assign(
         **{

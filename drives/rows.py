@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .columns import as_labels, as_numbers, is_text, list_depth
+from .cells import as_flags, as_labels, as_numbers, column_of, is_text, list_depth
 from .errors import InputError, counted, some_of
-from .json_lines import column_of
 from .lists import number_lists
 
 logger = logging.getLogger(__name__)
@@ -29,6 +28,11 @@ def labels(table: pd.DataFrame, column: str, where: str) -> pd.Series:
     """A column as trimmed text, missing where a cell is empty."""
     text = as_labels(column_of(table[column]), column, where)
     return pa.table([text], [column]).to_pandas()[column].set_axis(table.index)
+
+
+def flags(table: pd.DataFrame, column: str, where: str, *, if_empty: bool) -> NDArray[np.bool_]:
+    found = as_flags(column_of(table[column]), column, where)
+    return np.array(found.fill_null(pa.scalar(if_empty)))
 
 
 def vectors(table: pd.DataFrame, column: str, where: str) -> NDArray[np.float32]:

@@ -1,7 +1,7 @@
 """Scenes: a frame with the past and future that scoring needs, on its city's map."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,15 +66,22 @@ class OpenScene:
         for log, frames in self.logs.read():
             yield from (self.scene_at(log, index) for index in frames if index in _scorable(log))
 
+    def read_logs(
+        self, only: Collection[str] | None, on_damage: Callable[[InputError], None]
+    ) -> Iterator[tuple[Log, list[int]]]:
+        """`LogChoice.read`, and `scene` then finds the tokens of the log at hand without reading it again."""
+        for log, frames in self.logs.read(only, on_damage):
+            self._latest_log = log
+            yield log, frames
+
     def scene(self, token: str, log_names: str | Collection[str] | None = None) -> Scene:
         """The scene whose current frame is `token`. Logs are searched in turn, so name its log if you can."""
         log, damaged = self._latest_log, []
         if log is None or token not in log.index_of:
-            logs = self.logs.read([log_names] if isinstance(log_names, str) else log_names, damaged.append)
+            logs = self.read_logs([log_names] if isinstance(log_names, str) else log_names, damaged.append)
             log = next((log for log, _ in logs if token in log.index_of), None)
             if log is None:
                 raise InputError(why_not_found(token, damaged))
-            self._latest_log = log
         return self.scene_at(log, log.index_of[token])
 
     def scene_at(self, log: Log, index: int) -> Scene:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
-import zlib
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from .cells import column_of, is_text
 from .columns import Need, choices, unmet, with_standard_columns
-from .delimited import read_delimited, write_delimited
+from .delimited import read_delimited
+from .delimited_writer import write_delimited
 from .errors import InputError, some_of
 from .files import StrPath, check_writable, replacing
-from .json_lines import column_of, read_json_lines, write_json_lines
+from .json_lines import read_json_lines, write_json_lines
+from .limits import check_table
+from .parquet import read_parquet
+from .unpacking import check_unpacked_size, reading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,9 +73,19 @@ def read_arrow(
                 f"Add or rename that column{f', or name yours with {flag}' if flag else ''}."
             )
     table = with_standard_columns(table, aliases, where)
-    if all(column.null_count for column in table.columns) and table.num_columns:
-        table = table.filter(reduce(pc.or_, (column.is_valid() for column in table.columns)))
-    return table
+    return _without_empty_rows(table)
+
+
+def _without_empty_rows(table: pa.Table) -> pa.Table:
+    empty = None
+    for column in sorted(table.columns, key=lambda column: column.null_count):
+        blank = column.is_null()
+        if is_text(column.type):
+            blank = pc.or_kleene(blank, pc.utf8_is_space(column))
+        empty = blank if empty is None else pc.and_(empty, blank)
+        if not pc.any(empty).as_py():
+            return table
+    return table if empty is None else table.filter(pc.invert(empty))
 
 
 def _under_alias(need: Need, aliases: Mapping[str, str]) -> Need:
@@ -87,23 +100,14 @@ def _read_file(path: Path, what: str, needs: Sequence[Need]) -> pa.Table:
     extension = table_format(path)
     if extension is None or (path.is_dir() and extension != ".parquet"):
         raise InputError(f"{path} is not a table. Give the {what} as {', '.join(_EXTENSIONS)}, or with .gz.")
-    try:
+    with reading(path):
         if extension == ".parquet":
-            packed = path.suffix == ".gz"
-            stream = pa.BufferReader(pa.input_stream(str(path)).read_buffer()) if packed else path
-            table = pq.read_table(stream) if path.is_dir() else _read_parquet(stream)
-            return table.drop_columns([name for name in table.column_names if name.startswith("__index_")])
-        return read_delimited(path, needs) if extension in (".csv", ".tsv") else read_json_lines(path)
-    except (pa.ArrowException, OSError, EOFError, zlib.error, UnicodeError) as error:
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).") from error
-        raise InputError(f"Cannot read {path}: {str(error).rstrip('.')}. Mend or export it again.") from error
-
-
-def _read_parquet(source: Path | pa.NativeFile) -> pa.Table:
-    # In batches, lists take half the time and a third of the memory.
-    file = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
-    return pa.Table.from_batches(file.iter_batches(1 << 15), file.schema_arrow)
+            table = read_parquet(path)
+        else:
+            check_unpacked_size(path)
+            table = read_delimited(path, needs) if extension in (".csv", ".tsv") else read_json_lines(path)
+    check_table(str(path), table)
+    return table
 
 
 def _from_frame(frame: pd.DataFrame) -> pa.Table:
@@ -126,7 +130,8 @@ def write_table(table: pd.DataFrame | pa.Table, path: StrPath) -> None:
     check_table_path(path)
     arrow = table if isinstance(table, pa.Table) else _from_frame(table)
     extension = table_format(Path(path))
-    with replacing(Path(path)) as draft, pa.output_stream(str(draft)) as stream:
+    packing: Any = "gzip" if Path(path).suffix.lower() == ".gz" else None
+    with replacing(Path(path)) as draft, pa.output_stream(str(draft), packing) as stream:
         if extension == ".parquet":
             pq.write_table(arrow, stream)
         elif extension in (".csv", ".tsv"):

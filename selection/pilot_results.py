@@ -12,9 +12,10 @@ import pandas as pd
 from ..drives.epdms_formula import SUB_SCORES
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import open_text
-from ..drives.rows import numbers
-from ..drives.scores import read_scores
+from ..drives.rows import numbers, require_filled
+from ..drives.scores import read_scores, report_repeats
 from ..drives.tables import read_table, table_format
+from ..drives.unpacking import reading
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +49,8 @@ def collect_results(
         rows = from_file & (table["run"] == run)
         table.loc[rows, "result"] = files[run].relative_to(folder).as_posix()
         for name, value in {**scores, "collected": scores["score"]}.items():
+            if np.isnan(value) and name not in table:
+                continue
             table[name] = numbers(table, name, str(folder)) if name in table else float("nan")
             table.loc[rows, name] = value
     return table, unusable
@@ -80,7 +83,10 @@ def result_file(folder: Path) -> Path | None:
 
 
 def read_result(file: Path, score_column: str) -> pd.DataFrame:
-    """A row for each scene, indexed by its id, or a single row with the total."""
+    """A row for each scene, indexed by its id, or a single row with the total.
+
+    A two-stage result has its total in `attrs["total"]`, since its rows cannot give it.
+    """
     result = _read_number_or_table(file, score_column)
     if not np.isfinite(result["score"]).all():
         raise InputError(f"{file} holds no finite score. Train that pilot again.")
@@ -89,37 +95,50 @@ def read_result(file: Path, score_column: str) -> pd.DataFrame:
 
 def _read_number_or_table(file: Path, score_column: str) -> pd.DataFrame:
     if table_format(file) != ".parquet":
-        with open_text(file, errors="replace") as text:
+        with reading(file), open_text(file) as text:
             top = text.read(_LONGEST_NUMBER)
-        if (len(top.split()) == 1 and top.strip().lower().startswith(_NUMBER_STARTS)) or not table_format(
-            file
-        ):
+        is_number = len(top.split()) == 1 and top.strip().lower().startswith(_NUMBER_STARTS)
+        if is_number or not table_format(file):
             return pd.DataFrame({"score": numbers(pd.DataFrame({"score": [top]}), "score", str(file))})
     table = read_table(file, "result", ["score"], {"score": score_column})
     if len(table) == 1 and not {"token", "clip_id"} & set(table):
         return pd.DataFrame({"score": numbers(table, "score", str(file))})
     scenes = read_scores(file, score_column)
-    if scenes.attrs["total"] is not None:
-        return pd.DataFrame({"score": [scenes.attrs["total"]]})
-    measures = [name for name in ("score", *SUB_SCORES) if name in scenes]
-    return scenes.groupby("token" if "token" in scenes else "clip_id")[measures].mean()
+    key = "token" if "token" in scenes else "clip_id"
+    require_filled(scenes, key, str(file))
+    report_repeats(scenes, str(file))
+    result = scenes.groupby(key)[[name for name in ("score", *SUB_SCORES) if name in scenes]].mean()
+    result.attrs["total"] = scenes.attrs["total"]
+    return result
 
 
 def _on_shared_scenes(results: dict[str, pd.DataFrame]) -> dict[str, dict[str, float]]:
     """Average each result over the scenes that all have, or a missing hard scene would pass for a gain."""
     by_scene = {run: scenes for run, scenes in results.items() if scenes.index.name}
+    totals = {run: total for run, scenes in by_scene.items() if (total := scenes.attrs["total"]) is not None}
+    if totals and len(totals) < len(by_scene):
+        raise InputError(
+            f"{some_of(totals)} have two-stage results, and {some_of(sorted(by_scene.keys() - totals))} do "
+            "not. Score every pilot on the same validation set."
+        )
     if by_scene:
         shared = reduce(pd.Index.intersection, (scenes.index for scenes in by_scene.values()))
         most = max(len(scenes) for scenes in by_scene.values())
-        if 2 * len(shared) < most:
+        # A two-stage total cannot be narrowed to fewer scenes.
+        if len(shared) < (most if totals else most / 2):
             smallest = min(by_scene, key=lambda run: len(by_scene[run]))
             raise InputError(
                 f"The pilots' results share only {len(shared):,} of {most:,} scenes; {smallest} has "
                 f"{len(by_scene[smallest]):,}. Score every pilot on the same validation set."
             )
         if len(shared) < most:
+            plain = sorted(results.keys() - by_scene)
             logger.warning(
                 f"The pilots are compared on the {counted(len(shared), 'scene')} that all of them have."
+                + (f" The results of {some_of(plain)} list no scenes, and stay as they are." if plain else "")
             )
         results = results | {run: scenes.loc[shared] for run, scenes in by_scene.items()}
-    return {run: {str(name): mean for name, mean in scenes.mean().items()} for run, scenes in results.items()}
+    means = {
+        run: {str(name): mean for name, mean in scenes.mean().items()} for run, scenes in results.items()
+    }
+    return means | {run: {"score": total} for run, total in totals.items()}

@@ -10,7 +10,8 @@ import yaml
 
 from ..drives.clips import clips as list_clips
 from ..drives.errors import InputError, some_of
-from ..drives.files import StrPath, replacing
+from ..drives.files import StrPath, replacing_all
+from ..drives.rows import among, one_row_each
 from ..drives.splits import SPLITS, splits_of
 from ..drives.tables import TableSource, describe, read_table
 from ..selection.pilot_folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
@@ -58,20 +59,20 @@ def export(
         split = splits_of(located, splits)
         members = {name: located["clip_id"][split == name] for name in SPLITS}
         held_out = pd.concat([members["validation"], members["test"]])
-        if len(leaked := held_out[held_out.isin(pd.concat(sets.values()))]):
+        if len(leaked := held_out[among(held_out, pd.concat(sets.values()))]):
             raise InputError(
                 f"The clips {some_of(leaked)} are in validation or test. Select again with --splits."
             )
         sets = {name: pd.concat([members["base"], ids]) for name, ids in sets.items()} | members
-    chosen = {name: located[located["clip_id"].isin(ids)] for name, ids in sets.items() if len(ids)}
+    chosen = {name: located[among(located["clip_id"], ids)] for name, ids in sets.items() if len(ids)}
     if not chosen:
         raise InputError(f"{describe(table, 'selection')} has no clips. Give a selection or a pilot folder.")
 
     files = {
         path: text for name, clips in chosen.items() for path, text in _navsim_files(name, clips).items()
     }
-    for path, text in files.items():
-        with replacing(Path(output, path)) as draft:
+    with replacing_all([Path(output, path) for path in files]) as drafts:
+        for draft, text in zip(drafts, files.values(), strict=True):
             draft.write_text(text, "utf-8")
     rows = [
         (name, len(clips), len(_tokens(clips)), clips["log_name"].nunique()) for name, clips in chosen.items()
@@ -84,7 +85,8 @@ def _clip_lists(table: TableSource) -> dict[str, pd.DataFrame]:
         folder = Path(table).parent if Path(table).name == PILOTS_TABLE else Path(table)
         if (folder / PILOTS_MANIFEST).exists():
             return {f"pilot-{run}": clips for run, clips in Pilots.load(folder).clip_lists.items()}
-    return {"selection": read_table(table, "selection", ["clip_id"])}
+    selection = read_table(table, "selection", ["clip_id"])
+    return {"selection": one_row_each(selection, "clip_id", [], describe(table, "selection"))}
 
 
 def _splits_beside(table: TableSource) -> Path | None:

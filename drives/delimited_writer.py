@@ -1,0 +1,58 @@
+"""Writes CSV and TSV that pandas, spreadsheets and a trainer's own script all read."""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from .cells import is_text, list_depth
+from .columns import TEXT_COLUMNS
+from .formulas import guarded
+
+_LISTS_AT_A_TIME = 8192
+
+
+def write_delimited(table: pa.Table, stream: pa.NativeFile, delimiter: str) -> None:
+    header = guarded(pa.chunked_array([table.column_names], pa.string()))
+    cells = [_as_cells(*named) for named in zip(table.columns, table.column_names, strict=True)]
+
+    def quoting(columns: list[pa.ChunkedArray]) -> str:
+        special = (pc.match_substring_regex(c, r'[",;\t\r\n]') for c in columns if is_text(c.type))
+        return "needed" if any(pc.any(found).as_py() for found in special) else "none"
+
+    options = pyarrow.csv.WriteOptions(
+        delimiter=delimiter,
+        quoting_style=quoting(cells),
+        quoting_header=quoting([header]),  # pyright: ignore[reportCallIssue]
+    )
+    pyarrow.csv.write_csv(pa.Table.from_arrays(cells, [str(name) for name in header]), stream, options)
+
+
+def _as_cells(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_nested(column.type):
+        batches = pa.table([column], [name]).to_batches(_LISTS_AT_A_TIME)
+        return pa.chunked_array([_as_json(batch[0]) for batch in batches], pa.string())
+    if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
+        return column
+    return guarded(column.cast(pa.large_string()), holds_ids=name in TEXT_COLUMNS)
+
+
+def _as_json(cells: Any) -> Any:
+    if not list_depth(cells.type):
+        dumped = [None if cell is None else json.dumps(cell, default=str) for cell in cells.to_pylist()]
+        return pa.array(dumped, pa.string())
+    values = cells.flatten()
+    if list_depth(values.type):
+        words = _as_json(values)
+    else:
+        # Through float64, the digits of a float32 read back as exactly its value.
+        words = (values.cast(pa.float64()) if pa.types.is_floating(values.type) else values).cast(pa.string())
+        words = pc.replace_substring(pc.replace_substring(words, "nan", "NaN"), "inf", "Infinity")
+    stops = pc.cumulative_sum(pc.list_value_length(cells).fill_null(0).cast(pa.int32()))
+    offsets = pa.concat_arrays([pa.array([0], pa.int32()), stops])
+    lists = pa.ListArray.from_arrays(offsets, words.fill_null("null"), mask=cells.is_null())
+    return pc.binary_join_element_wise("[", pc.binary_join(lists, ", "), "]", "")  # pyright: ignore

@@ -1,0 +1,49 @@
+"""How large a table may be. Each limit is checked before the memory is spent, wherever that is possible."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .errors import InputError
+
+MOST_BYTES = 16 << 30
+MOST_ROWS = 200_000_000
+MOST_COLUMNS = 20_000
+MOST_CELL_BYTES = 4 << 20
+MOST_EXPANSION = 200
+"""Of a `.gz` file. Real tables expand 3 to 20 times, and gzip can reach 1,000."""
+BYTES_FREE_TO_EXPAND = 128 << 20
+
+
+def check_size(where: object, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
+    """`size` is in bytes, unpacked."""
+    for found, most, limit, fix in (
+        (size, MOST_BYTES, f"{MOST_BYTES >> 30} GiB when unpacked", "Split it, or drop unused columns"),
+        (rows, MOST_ROWS, f"{MOST_ROWS:,} rows", "Split it"),
+        (columns, MOST_COLUMNS, f"{MOST_COLUMNS:,} columns", "Put each vector in one column, as a list"),
+    ):
+        if found > most:
+            raise InputError(f"{where} is over the limit of {limit}. {fix}.")
+
+
+def check_expansion(where: object, packed: int, unpacked: int) -> None:
+    check_size(where, size=unpacked)
+    if unpacked > max(BYTES_FREE_TO_EXPAND, MOST_EXPANSION * packed):
+        raise InputError(
+            f"{where} is over the limit for gzip: it unpacks to more than {MOST_EXPANSION} times its size. "
+            "If it is a real table, unpack it first."
+        )
+
+
+def check_length(where: str, length: int) -> None:
+    """Of a line or a cell."""
+    if length > MOST_CELL_BYTES:
+        raise InputError(f"{where} is over the limit of {MOST_CELL_BYTES >> 20} MiB. Shorten or remove it.")
+
+
+def check_table(where: str, table: pa.Table) -> None:
+    check_size(where, rows=table.num_rows, columns=table.num_columns)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.type in (pa.string(), pa.large_string()):
+            check_length(
+                f"A cell in column {name!r} of {where}", pc.max(pc.binary_length(column)).as_py() or 0
+            )

@@ -21,6 +21,19 @@ _lowest_bit: Any = numbers.trailing_zeros
 
 
 @inlined
+def _clear(excused: NDArray[np.int64]) -> None:
+    for word in range(len(excused)):
+        excused[word] = 0
+
+
+@inlined
+def _take_first(candidates: int, word: int) -> tuple[int, int, int]:
+    """The first candidate's index, its bit, and the other candidates."""
+    position = _lowest_bit(candidates)
+    return 64 * word + position, 1 << position, candidates ^ (1 << position)
+
+
+@inlined
 def _bearing_cosine(ego: Box, other: Box) -> float:
     """Of the angle between the ego's heading and the line from its rear axle to the other's centre."""
     axle = slid(ego, -AXLE_TO_CENTRE, 0.0)
@@ -47,21 +60,18 @@ def check_collisions(
 ) -> None:
     """Record the first of the worst at-fault contacts. A blameless contact excuses that object for good."""
     verdict.collision_score, verdict.collision_step, verdict.collision_object = 1.0, NEVER, NEVER
-    for word in range(len(excused)):
-        excused[word] = 0
+    _clear(excused)
     for step in range(STEPS):
         ego = box_at(trail, step)
         bins = bins_of(ego)
         for word in range(len(excused)):
             candidates = nearby(traffic, word, step, bins) & ~excused[word]
             while candidates:
-                bit = _lowest_bit(candidates)
-                candidates ^= 1 << bit
-                index: int = 64 * word + bit
+                index, bit, candidates = _take_first(candidates, word)
                 other = box_of(traffic.boxes, index, step)
                 if not boxes_touch(ego, other):
                     continue
-                excused[word] |= 1 << bit  # Judged once: another contact with it could change nothing.
+                excused[word] |= bit  # Judged once: another contact with it could change nothing.
                 blame = _blame(ego, trail[step].speed, other, traffic.is_stopped[index], road, cells)
                 score = 0.0 if traffic.is_agent[index] else 0.5
                 if blame != EXCUSED and score < verdict.collision_score:
@@ -86,8 +96,7 @@ def check_time_to_collision(
 ) -> None:
     """Slide the ego ahead at its speed for 0, 0.3, 0.6 and 0.9 s. It slides forwards even when reversing."""
     verdict.ttc_step = verdict.ttc_object = NEVER
-    for word in range(len(excused)):
-        excused[word] = 0
+    _clear(excused)
     for step in range(STEPS - LOOKAHEAD_STEPS):
         if trail[step].speed < 0.005:
             continue
@@ -97,14 +106,12 @@ def check_time_to_collision(
         for word in range(len(excused)):
             candidates = nearby(traffic, word, step, bins) & ~excused[word]
             while candidates:
-                bit = _lowest_bit(candidates)
-                candidates ^= 1 << bit
-                index: int = 64 * word + bit
+                index, bit, candidates = _take_first(candidates, word)
                 for ahead in range(0, LOOKAHEAD_STEPS + 1, 3):
                     other = box_of(traffic.boxes, index, step + ahead)
                     if boxes_touch(slid(ego, stride * ahead, HALF_LENGTH), other):
                         if _is_threat(ego, other, road, cells):
                             verdict.ttc_step, verdict.ttc_object, verdict.ttc_ahead = step, index, ahead
                             return
-                        excused[word] |= 1 << bit
+                        excused[word] |= bit
                         break

@@ -13,12 +13,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from ..drives.cells import is_text, list_depth
 from ..drives.columns import with_standard_columns
 from ..drives.errors import InputError, some_of
+from ..drives.lists import number_lists
+from ..drives.parquet import open_parquet, read_parquet
 from ..drives.tables import TableSource, describe, read_arrow
+from ..drives.unpacking import reading
 
 Rows = NDArray[np.int64]
-BAD_SHAPE = "The plan is empty, or one of its poses is not [x, y, heading]."
+BAD_SHAPE = "The plan is empty or unreadable, or one of its poses is not [x, y, heading]."
 _ROWS_PER_READ = 16_384
 _PLANS_WORTH_STREAMING = 1024
 
@@ -74,6 +78,10 @@ class PlanTable:
             return {str(name).removesuffix(".pkl") for name in self.labels["log_name"].unique().to_pylist()}
         return None
 
+    @property
+    def bytes_held(self) -> int:
+        return self.labels.nbytes + (0 if self._stream else self._poses.nbytes)
+
     def rows(self, token: str) -> Rows:
         return self._order[self.spans[token]]
 
@@ -94,10 +102,7 @@ class PlanTable:
 
 class _PoseStream:
     def __init__(self, path: Path, file: pq.ParquetFile) -> None:
-        others = [
-            name for name in file.schema_arrow.names if name != "poses" and not name.startswith("__index_")
-        ]
-        self.labels = with_standard_columns(file.read(others), {}, str(path))
+        self.labels = with_standard_columns(read_parquet(path, without="poses"), {}, str(path))
         self._path = path
         self._batches = file.iter_batches(_ROWS_PER_READ, columns=["poses"], use_threads=False)
         self._batch, self._first_row = pa.array([]), 0
@@ -107,7 +112,7 @@ class _PoseStream:
         """None for whatever `read_arrow` should read, or refuse, instead."""
         if isinstance(source, str | os.PathLike) and Path(source).suffix == ".parquet":
             with suppress(pa.ArrowException, OSError):
-                file = pq.ParquetFile(Path(source), buffer_size=2**20, pre_buffer=False)
+                file = open_parquet(Path(source))
                 kinds = {field.name: field.type for field in file.schema_arrow}
                 if {"token", "plan", "poses"} <= kinds.keys() and pa.types.is_nested(kinds["poses"]):
                     stream = cls(Path(source), file)
@@ -120,22 +125,20 @@ class _PoseStream:
         while row < span.stop:
             while row >= self._first_row + len(self._batch):
                 self._first_row += len(self._batch)
-                try:
+                with reading(self._path):
                     self._batch = _checked(next(self._batches)["poses"], str(self._path))
-                except (pa.ArrowException, OSError) as error:
-                    raise InputError(f"Cannot read {self._path}: {error}. Export it again.") from error
             part = self._batch[row - self._first_row : span.stop - self._first_row]
             row += len(part)
             yield part
 
 
 def _nested(cells: list[Any]) -> Any:
-    """Arrow takes lists of lists, but not the (n, 3) arrays or tensors that a planner gives."""
+    """The (n, 3) arrays that a planner gives, without the cost of making lists of them."""
     if cells and all(isinstance(cell, np.ndarray) and cell.shape[1:] == (3,) for cell in cells):
         poses = pa.FixedSizeListArray.from_arrays(pa.array(np.concatenate(cells).ravel()), 3)
         offsets = pa.array(np.cumsum([0, *map(len, cells)]), pa.int64())
         return pd.arrays.ArrowExtensionArray(pa.LargeListArray.from_arrays(offsets, poses))
-    return [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
+    return cells
 
 
 def _lengths(lists: pa.Array) -> NDArray[np.int32]:
@@ -143,12 +146,13 @@ def _lengths(lists: pa.Array) -> NDArray[np.int32]:
 
 
 def _checked(poses: Any, where: str) -> Any:
-    kind, depth = poses.type, 0
-    while hasattr(kind, "value_field"):
-        kind, depth = kind.value_type, depth + 1
-    if pa.types.is_null(kind) and depth <= 2:
+    """Lists of lists of numbers. A cell of text that is no such thing becomes null, unless all are so."""
+    if is_text(poses.type):
+        lists, _ = number_lists(poses, 2)
+        poses = poses if lists.null_count == len(lists) else lists
+    if poses.type in (pa.null(), pa.list_(pa.null()), pa.list_(pa.list_(pa.null()))):
         return poses.cast(pa.list_(pa.list_(pa.float64())))
-    if depth != 2 or not (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
+    if list_depth(poses.type) != 2:
         raise InputError(
             f"Column 'poses' of {where} holds {poses.type}. "
             "Give each plan as a list of [x, y, heading] lists, as array.reshape(-1, 3).tolist() makes."

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from itertools import groupby
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,15 @@ from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath
 from ..drives.scenes import OpenScene, why_not_found
 from ..drives.tables import TableSource
-from .log_jobs import LogJob, Outcome, run_here, run_in_processes
+from .log_jobs import Outcome
+from .log_search import search_here, search_in_processes
 from .plan_table import BAD_SHAPE, PlanTable, Rows
 from .scene_scorer import BAD_NUMBERS
 
 logger = logging.getLogger(__name__)
 
 _SCENES_WORTH_A_PROCESS = 500
+_BYTES_FOR_COPIES_OF_PLANS = 4 << 30
 _NOT_A_SCENE = (
     "The scene filter lists this token, but makes no scene of it: the log is too short here, "
     "the frame has no route, or frame_interval steps over it."
@@ -47,51 +49,48 @@ def score(
     processes, so the calling script then needs an `if __name__ == "__main__"` guard.
     """
     source, table = OpenScene(drives, data_split, scene_filter), PlanTable(plans)
-    sheet = _ScoreSheet(table)
-    log_of = _locate(source, table, sheet)
-    tokens = [token for token in table.spans if token in log_of] if table.is_streamed else list(log_of)
-    jobs = [
-        LogJob(name, [(token, table.arrays(token)) for token in together], table.one_per_scene)
-        for name, together in groupby(tokens, log_of.__getitem__)
-    ]
+    rules, damaged = source.logs.filter, list[InputError]()
+    listed = rules.tokens if rules and rules.tokens and not rules.max_scenes else frozenset[str]()
     cores = cores or usable_cores()
-    workers = min(cores, len(jobs), len(tokens) // _SCENES_WORTH_A_PROCESS)
-    spread = processes and workers > 1 and not table.is_streamed
-    outcomes = run_in_processes(source, jobs, workers) if spread else run_here(source, jobs, cores)
-    gapped = []
-    for done, outcome in enumerate(outcomes, start=1):
-        sheet.enter(outcome)
-        gapped += [outcome.token] * outcome.route_has_gap
-        if progress:
-            progress(done, len(tokens))
-    if gapped:
-        scenes = f"{counted(len(gapped), 'scene')} ({some_of(gapped)})"
-        logger.warning(
-            "The route has a gap that cannot be filled in %s. As in NAVSIM, it ends there.", scenes
-        )
-    return sheet.to_frame()
+    workers = min(cores, _most_processes(source, table, listed)) if processes else 1
+    if workers > 1:
+        outcomes = search_in_processes(source, table, workers, damaged.append)
+    else:
+        outcomes = search_here(source, table, table.log_names, cores, damaged.append)
 
-
-def _locate(source: OpenScene, table: PlanTable, sheet: "_ScoreSheet") -> dict[str, str]:
-    """The log of each token to score, in log and time order. Marks the missing ones invalid."""
-    rules, damaged = source.logs.filter, []
-    listed = rules.tokens if rules and rules.tokens and not rules.max_scenes else frozenset()
-    waiting, log_of = set(table.spans), {}
-    for log, frames in source.logs.read(table.log_names, damaged.append):
-        chosen = set(frames)
-        for token in sorted(waiting.intersection(log.index_of), key=log.index_of.__getitem__):
-            waiting.remove(token)
-            if log.index_of[token] in chosen:
-                log_of[token] = log.name
-            elif token in listed:
-                sheet.fail(table.rows(token), _NOT_A_SCENE)
-        if not waiting:
-            break
+    sheet, waiting, gapped = _ScoreSheet(table), set(table.spans), list[str]()
+    report = progress or (lambda done, total: None)
+    with closing(outcomes):
+        # Two logs may hold the same token. The first counts.
+        for outcome in (outcome for outcome in outcomes if outcome.token in waiting):
+            waiting.remove(outcome.token)
+            if outcome.is_selected:
+                sheet.enter(outcome)
+            elif outcome.token in listed:
+                sheet.fail(table.rows(outcome.token), _NOT_A_SCENE)
+            gapped += [outcome.token] * outcome.route_has_gap
+            report(len(table.spans) - len(waiting), len(table.spans))
+            if not waiting:
+                break
     # A filter without tokens cannot say whether it selects one that is nowhere to be seen.
     for token in waiting if rules is None or (damaged and not listed) else waiting & listed:
         sheet.fail(table.rows(token), why_not_found(token, damaged))
+    _report_omissions(table, len(table) - int(sheet.entered.sum()), listed, gapped)
+    if waiting:
+        report(len(table.spans), len(table.spans))
+    return sheet.to_frame()
 
-    left_out = len(table) - int(sheet.entered.sum()) - sum(len(table.rows(token)) for token in log_of)
+
+def _most_processes(source: OpenScene, table: PlanTable, listed: frozenset[str]) -> int:
+    # Both a stream and `max_scenes` must be followed from their start.
+    if table.is_streamed or (source.logs.filter and source.logs.filter.max_scenes):
+        return 1
+    scenes = len(listed.intersection(table.spans) if listed else table.spans)
+    logs = len(table.log_names or source.logs.paths)
+    return min(logs, scenes // _SCENES_WORTH_A_PROCESS, _BYTES_FOR_COPIES_OF_PLANS // table.bytes_held)
+
+
+def _report_omissions(table: PlanTable, left_out: int, listed: frozenset[str], gapped: list[str]) -> None:
     if left_out == len(table):
         raise InputError(f"The scene filter selects none of the tokens in {table.where}. Check both files.")
     if left_out:
@@ -100,7 +99,11 @@ def _locate(source: OpenScene, table: PlanTable, sheet: "_ScoreSheet") -> dict[s
         logger.warning(
             "No plan for %s of the filter: %s.", counted(len(unplanned), "token"), some_of(unplanned)
         )
-    return log_of
+    if gapped:
+        scenes = f"{counted(len(gapped), 'scene')} ({some_of(gapped)})"
+        logger.warning(
+            "The route has a gap that cannot be filled in %s. As in NAVSIM, it ends there.", scenes
+        )
 
 
 class _ScoreSheet:

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from openscene_roots import LOG_NAME, Thing, log_frames, straight_plan, token_of, write_log
 
+from drivemosaic.drives import log_choice
 from drivemosaic.drives.epdms_formula import EXTENDED_COMFORT, FRAME_SUB_SCORES, SUB_SCORES
 from drivemosaic.drives.errors import InputError
 from drivemosaic.drives.scenes import OpenScene
@@ -170,6 +171,7 @@ def test_a_scene_filter_drops_other_rows_and_reports_its_own_missing_tokens(root
         (plans_for("a"), ["--data-split", "mini"], "Choose from 'test'"),
         (plans_for("a", "a"), [], "Add a column 'plan'"),
         (plans_for("a", poses=[1.0, 2.0, 3.0]), [], "[x, y, heading]"),
+        (plans_for("a", poses="[[1. 0. 0.] ... [9. 0. 0.]]"), [], "[x, y, heading]"),
         (plans_for("a")[["token"]], [], "No column 'poses'"),
         (plans_for("a")[:0], [], "no rows"),
     ],
@@ -225,9 +227,11 @@ def test_processes_give_the_same_scores(root, monkeypatch):
     for name in (LOG_NAME, OTHER):
         write_log(root, log_frames(log_name=name, speed=8))
     plans = plans_for(*(token_of(frame, name) for frame in (3, 4, 9) for name in (LOG_NAME, OTHER)))
+    (root / "navsim_logs/test/0-damaged.pkl").write_bytes(b"")
+    plans = pd.concat([plans, plans_for("absent")])
     expected = score(root, plans)
     monkeypatch.setattr(score_table, "_SCENES_WORTH_A_PROCESS", 1)
-    monkeypatch.delattr(score_table, "run_here")
+    monkeypatch.delattr(score_table, "search_here")
     pd.testing.assert_frame_equal(score(root, plans, cores=2, processes=True), expected)
 
 
@@ -270,3 +274,35 @@ def test_a_root_may_have_two_stage_in_its_name_if_it_holds_logs(root):
         score(root, plans_for(token_of(3)))
     write_log(root, log_frames())
     assert score(root, plans_for(token_of(3)))["score"][0] == 1
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", None])
+@pytest.mark.parametrize("cell", ["[[1, 0, 0], [2, 0", "[[1, 0, x]]", "failed", [1.0, 0.0, 0.0], 7])
+def test_an_unreadable_plan_spoils_no_other(root, tmp_path, suffix, cell):
+    write_log(root, log_frames())
+    plans = pd.DataFrame({"token": [token_of(3), token_of(4)], "poses": [cell, STEADY]})
+    plans.to_csv(tmp_path / "plans.csv")
+    plans.to_json(tmp_path / "plans.jsonl", orient="records", lines=True)
+    scores = score(root, tmp_path / f"plans{suffix}" if suffix else plans)
+    assert (scores["valid"].tolist(), scores["score"][1]) == ([False, True], 1)
+    assert "unreadable" in scores["reason"][0]
+
+
+def test_plans_may_come_from_parquet_through_pandas_into_a_csv(root, tmp_path):
+    write_log(root, log_frames())
+    write_table(plans_for(token_of(3)), tmp_path / "plans.parquet")
+    pd.read_parquet(tmp_path / "plans.parquet").to_csv(tmp_path / "plans.csv")
+    assert score(root, tmp_path / "plans.csv")["score"].tolist() == [1]
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_each_log_is_read_once_and_none_after_the_last_token(root, tmp_path, monkeypatch, streamed):
+    for name in (LOG_NAME, OTHER, "2022-unused"):
+        write_log(root, log_frames(log_name=name))
+    read, read_log = [], log_choice.read_log
+    monkeypatch.setattr(log_choice, "read_log", lambda path: read.append(path.stem) or read_log(path))
+    monkeypatch.setattr(plan_table, "_PLANS_WORTH_STREAMING", 1 if streamed else 2)
+    plans = plans_for(token_of(4), token_of(3), token_of(3, OTHER)).assign(plan=0)
+    write_table(plans, tmp_path / "plans.parquet")
+    assert score(root, tmp_path / "plans.parquet")["valid"].all()
+    assert read == [LOG_NAME, OTHER]

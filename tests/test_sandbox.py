@@ -1,21 +1,17 @@
-"""The sandbox. Run as a script on a sandbox folder, this prints the scores that docs/sandbox.md quotes."""
-
 import hashlib
 import json
-import sys
+import runpy
 from dataclasses import replace
 from itertools import pairwise, product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
 from PIL import Image
-from sklearn.model_selection import GroupKFold, cross_val_predict
-from sklearn.neighbors import KNeighborsRegressor
 
 from drivemosaic import InputError, clips, read_table, split
-from drivemosaic.drives.epdms_formula import EXTENDED_COMFORT, epdms
 from drivemosaic.drives.logs import Log, read_log
 from drivemosaic.drives.poses import into_frame, out_of_frame
 from drivemosaic.drives.scenes import OpenScene
@@ -26,8 +22,6 @@ from drivemosaic.sandbox.generate import write_sandbox
 from drivemosaic.sandbox.log_records import log_records, step_of
 from drivemosaic.sandbox.roads import ROADS_PER_KIND, lay_road
 from drivemosaic.sandbox.traffic import Traffic
-from drivemosaic.scoring.extended_comfort import extended_comfort
-from drivemosaic.scoring.scene_scorer import SceneScorer
 
 LOG_KEYS = """token timestamp log_name log_token vehicle_name scene_token scene_name frame_idx sample_prev
 sample_next map_location roadblock_ids ego2global_translation ego2global_rotation ego2global lidar2ego
@@ -43,38 +37,6 @@ def contents(root):
     """GeoPackages are left out: they record when they were written."""
     files = (path for path in root.rglob("*") if path.is_file() and path.suffix != ".gpkg")
     return {str(path.relative_to(root)): hashlib.sha256(path.read_bytes()).digest() for path in files}
-
-
-def unfiltered_scores(source, logs, stride):
-    """EPDMS without the human filter at every `stride`-th frame, of three planners.
-
-    `blind` sees its own speed, acceleration and command, and copies the most alike frames of other drives.
-    """
-    scenes = [source.scene_at(log, index) for log in logs for index in range(3, len(log.records) - 8)]
-    status = np.array([[*scene.current.dynamics, *3 * scene.current.driving_command] for scene in scenes])
-    logged = np.array([scene.human_plan for scene in scenes])
-    blind = cross_val_predict(
-        KNeighborsRegressor(20),
-        status,
-        logged.reshape(len(scenes), -1),
-        groups=[scene.log_name for scene in scenes],
-        cv=GroupKFold(5),
-    )
-    steady = status[:, 0, None, None] * np.arange(0.5, 4.5, 0.5)[:, None] * [1, 0, 0]
-    plans = np.stack([logged, steady, blind.reshape(logged.shape)], axis=1)
-    rows = []
-    for number, scene in enumerate(scenes):
-        frame = scene.current.record["frame_idx"]
-        if frame % stride != 4:
-            continue
-        before, now = SceneScorer(scenes[number - 1]), SceneScorer(scene)
-        scores = now.score(plans[number], human_filter=False)
-        pairs = zip(plans[number - 1], plans[number], strict=True)
-        scores[EXTENDED_COMFORT] = np.array(
-            [extended_comfort(before.follow(old)[0], now.follow(new)[0]) for old, new in pairs]
-        )
-        rows.append([scene.log_name, *epdms(scores)])
-    return pd.DataFrame(rows, columns=["drive_id", "logged", "constant_velocity", "blind"])
 
 
 @pytest.fixture(scope="module")
@@ -207,7 +169,8 @@ def test_annotations_project_onto_what_is_drawn():
 
 
 def test_the_driver_is_good_everywhere_and_blind_planners_are_not(root, tour):
-    scores = unfiltered_scores(OpenScene(root), tour.values(), stride=8).set_index("drive_id")
+    benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/sandbox_scores.py"))
+    scores = benchmark["unfiltered_scores"](OpenScene(root), tour.values(), stride=8).set_index("drive_id")
     for condition in ("city", "road_kind", "night", "rain"):
         means = scores.groupby({drive.name: str(getattr(drive, condition)) for drive in tour}).mean()
         assert means["logged"].min() > 0.9, means
@@ -251,12 +214,3 @@ def test_the_driver_waits_at_red_lights_and_for_people(tour):
     at_red = [frame for frame in waits if frame.red_connectors]
     for_people = [frame for frame in waits if (frame.objects.categories == 1).any() and frame not in at_red]
     assert len(at_red) > 10 and len(for_people) > 10
-
-
-if __name__ == "__main__":
-    source, conditions = OpenScene(sys.argv[1]), pd.read_csv(f"{sys.argv[1]}/conditions.csv")
-    table = unfiltered_scores(source, [log for log, _ in source.logs.read()], stride=8)
-    table = table.merge(conditions.drop_duplicates("drive_id"), on="drive_id").assign(all="all")
-    for column in ("all", "city", "road", "light", "weather", "event"):
-        groups = table.groupby(column)
-        print(groups.mean(numeric_only=True).round(3).assign(scenes=groups.size()), end="\n\n")

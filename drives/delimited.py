@@ -1,11 +1,9 @@
 """Reads CSV and TSV, as programs, people and spreadsheets save them."""
 
 import csv
-import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,23 +11,14 @@ import pyarrow.csv
 
 from . import limits
 from .columns import Need, unmet
-from .errors import InputError, counted
+from .delimited_rows import Header, read_by_row
+from .errors import InputError
 from .formulas import unguarded
 from .stray_rows import without_stray_rows
 from .unpacking import BLOCK_BYTES, lines_of, open_bytes
 
-logger = logging.getLogger(__name__)
-
 _DELIMITERS = ",;\t|"
 _MOST_LINES_ABOVE_HEADER = 100
-_ROWS_AT_A_TIME = 65_536
-_COMMENT_STARTS = ("# ", "```")
-
-
-class _Header(NamedTuple):
-    lines_above: int
-    delimiter: str
-    names: list[str]
 
 
 def read_delimited(path: Path, needs: Sequence[Need]) -> pa.Table:
@@ -42,12 +31,13 @@ def read_delimited(path: Path, needs: Sequence[Need]) -> pa.Table:
         return pa.Table.from_arrays([pa.array([], pa.string())] * len(names), names)
     table = _read_regular(path, header)
     if table is None:
-        table = pa.Table.from_batches(_read_by_row(path, header))
+        table = pa.Table.from_batches(read_by_row(path, header))
+    _refuse_cut_in_quotes(path, header, table)
     table = without_stray_rows(table, header.names, str(path))
     return pa.Table.from_arrays([unguarded(column) for column in table.columns], names)
 
 
-def _find_header(path: Path, needs: Sequence[Need]) -> _Header:
+def _find_header(path: Path, needs: Sequence[Need]) -> Header:
     lines, best = list(islice(lines_of(path), _MOST_LINES_ABOVE_HEADER)), None
     for number, line in enumerate(lines):
         if not line.strip(f" \r\n{_DELIMITERS}") or line.lower().startswith(("sep=", '"sep=', "```")):
@@ -61,7 +51,7 @@ def _find_header(path: Path, needs: Sequence[Need]) -> _Header:
                 continue
             fault = (len(unmet(names, needs)), number, -len(names))
             if best is None or fault < best[0]:
-                best = fault, _Header(number, delimiter, names)
+                best = fault, Header(number, delimiter, names)
         if best and not best[0][0]:
             break
     if best is None:
@@ -69,8 +59,8 @@ def _find_header(path: Path, needs: Sequence[Need]) -> _Header:
     return best[1]
 
 
-def _read_regular(path: Path, header: _Header) -> pa.Table | None:
-    """Arrow is several times faster than `_read_by_row`. None where the two might differ."""
+def _read_regular(path: Path, header: Header) -> pa.Table | None:
+    """Arrow is several times faster than `read_by_row`. None where the two might differ."""
     positions = [str(position) for position in range(len(header.names))]
     try:
         with open_bytes(path) as stream:
@@ -98,9 +88,9 @@ def _is_spaced(table: pa.Table) -> bool:
     return any((column[0].as_py() or "").startswith(" ") for column in table.columns[1:])
 
 
-def _quotes_pair_up(path: Path, header: _Header, table: pa.Table) -> bool:
+def _quotes_pair_up(path: Path, header: Header, table: pa.Table) -> bool:
     """Arrow lets an unclosed quote swallow the rows up to the next quote, as one cell of many lines."""
-    if not any(pc.any(pc.match_substring_regex(column, r"[\r\n]")).as_py() for column in table.columns):
+    if not any(_has_line_break(chunk) for column in table.columns for chunk in column.chunks):
         return True
     with open_bytes(path) as stream:
         content = stream.read_buffer()
@@ -111,65 +101,19 @@ def _quotes_pair_up(path: Path, header: _Header, table: pa.Table) -> bool:
     return pc.match_substring_regex(text, rf"^(\xef\xbb\xbf)?({cell}[{ends}])*{cell}$")[0].as_py()
 
 
-def _read_by_row(path: Path, header: _Header) -> Iterator[pa.RecordBatch]:
-    rows, positions = _rows(path, header), [str(position) for position in range(len(header.names))]
-    yield pa.record_batch([pa.array([], pa.string())] * len(positions), positions)
-    while batch := list(islice(rows, _ROWS_AT_A_TIME)):
-        columns = [[cell or None for cell in cells] for cells in zip(*batch, strict=True)]
-        yield pa.record_batch([pa.array(cells, pa.string()) for cells in columns], positions)
+def _has_line_break(cells: pa.Array) -> bool:
+    # Searching all cells' bytes at once is many times faster than Arrow's search of each cell.
+    content = bytes(cells.buffers()[2] or b"")
+    return b"\n" in content or b"\r" in content
 
 
-def _rows(path: Path, header: _Header) -> Iterator[list[str]]:
-    """Rows as wide as the header. Empty cells at a row's end may be left out, or added."""
-    width, records, short = len(header.names), _records(path, header), list[int]()
-    named = max((position for position, name in enumerate(header.names, 1) if name), default=0)
-    next(records)
-    for number, lines, cells in records:
-        if len(cells) == width:
-            yield cells
-        elif any(map(str.strip, cells)) and not lines[0].startswith(_COMMENT_STARTS):
-            if any(map(str.strip, cells[width:])):
-                fix = f"Put quotation marks around any cell that holds {header.delimiter!r}"
-            elif len(cells) == 1 < named:
-                fix = "Delete it if it is a note, or put quotation marks around text of several lines"
-            elif len(cells) < named and not short and not lines[-1].endswith(("\n", "\r")):
-                fix = "The file may be cut short. If it is not, end that line with a line break"
-            else:
-                short += [number] * (len(cells) < named)
-                yield (cells + [""] * width)[:width]
-                continue
-            raise InputError(
-                f"Line {number:,} of {path} has {counted(len(cells), 'cell')}, and the header has {width}: "
-                f"{lines[0].strip()[:60]!r}. {fix}."
-            )
-    if short:
-        logger.warning(
-            f"{path} has fewer cells than its header in {counted(len(short), 'row')}, first in line "
-            f"{short[0]:,}. Their last cells are taken as empty."
-        )
-
-
-def _records(path: Path, header: _Header) -> Iterator[tuple[int, list[str], list[str]]]:
-    """Each record's line number, lines and cells, from the header on."""
-    number, lines = header.lines_above + 1, list[str]()
-
-    def remembered() -> Iterator[str]:
-        for line in islice(lines_of(path), header.lines_above, None):
-            lines.append(line)
-            yield line
-
-    def parse(source: Iterable[str], strict: bool) -> Iterator[list[str]]:
-        return csv.reader(source, delimiter=header.delimiter, skipinitialspace=True, strict=strict)
-
-    try:
-        for cells in parse(remembered(), strict=False):
-            if len(lines) > 1:
-                next(parse(lines, strict=True))
-            yield number, lines, cells
-            number += len(lines)
-            lines.clear()
-    except csv.Error as error:
-        raise InputError(
-            f"Line {number:,} of {path} has a quotation mark that is never closed: "
-            f"{lines[0].strip()[:60]!r}. Close it, and write each one within a cell twice."
-        ) from error
+def _refuse_cut_in_quotes(path: Path, header: Header, table: pa.Table) -> None:
+    """A copy that was interrupted within a row's last cell parses without a fault."""
+    if len(table) and (cell := table.columns[-1][-1].as_py()):
+        ending = (header.delimiter + '"' + cell.replace('"', '""')).encode()
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - len(ending), 0))
+            if file.read() == ending:
+                raise InputError(
+                    f"{path} ends within the quoted {cell[:60]!r}. It may be cut short: copy it again."
+                )

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from .cells import column_of
+from .cells import Column, column_of
 from .errors import InputError
 from .unpacking import BLOCK_BYTES, lines_of, open_bytes
 
@@ -29,8 +29,15 @@ def read_json_lines(path: Path) -> pa.Table:
         # Arrow refuses a key whose type varies, as with the ids 17 and "17b", and names no line.
         rows = list(_rows(path))
         keys = dict.fromkeys(key for row in rows for key in row)
-        return pa.table({key: column_of([row.get(key) for row in rows]) for key in keys})
-    return table.select(list(dict.fromkeys([*first_row, *table.column_names])))
+        table = pa.table({key: column_of([row.get(key) for row in rows]) for key in keys})
+    return pa.table({key: _storable(table[key]) for key in dict.fromkeys([*first_row, *table.column_names])})
+
+
+def _storable(column: pa.ChunkedArray) -> Column:
+    """Parquet cannot hold an object that is empty in every row, so such a column travels as text."""
+    if "struct<>" not in str(column.type):
+        return column
+    return pa.array([None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist()])
 
 
 def _read_with_arrow(path: Path, kinds: Mapping[str, pa.DataType]) -> pa.Table:

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from .cells import column_of, is_text
+from .cells import column_of, is_text, list_depth
 from .columns import Need, choices, unmet, with_standard_columns
 from .delimited import read_delimited
 from .delimited_writer import write_delimited
@@ -50,7 +51,14 @@ def read_table(
     `what` names the kind of table in messages. `aliases` maps a standard column name to the user's own;
     the table must then have that column.
     """
-    return read_arrow(source, what, needs, aliases).to_pandas()
+    table = read_arrow(source, what, needs, aliases)
+    lists = [field.name for field in table.schema if list_depth(field.type) and len(table)]
+    frame = table.drop_columns(lists).to_pandas()
+    for name in lists:
+        # Chunk by chunk, each cell is a view of Arrow's memory. A whole column would first be copied.
+        cells = np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in table[name].chunks])
+        frame.insert(table.column_names.index(name), name, cells)
+    return frame
 
 
 def read_arrow(

@@ -153,6 +153,7 @@ def test_a_json_id_that_first_appears_late_stays_as_written(tmp_path, late):
         ("c.csv", b'clip_id,caption\n1,"open\n2,a 5" nail\n', "Line 2 .*never closed"),
         ("c.csv", b"clip_id,caption\n1,first line\nsecond line\n", "Line 3 .* 1 cell,"),
         ("c.csv", b"clip_id,caption,city\n1,a,b\n2,cu", "cut short"),
+        ("c.csv", b'clip_id,caption\n1,"a, b"\n2,"c, ""d"" an', "cut short"),
         ("c.csv", b"Clip ID,CLIP_ID,caption\n1,2,a\n", "more than one column named 'clip_id'"),
         ("c.jsonl", b'[{"clip_id": "1", "caption": "a"}]', "lines=True"),
         ("c.csv", b"clip_id,caption,caption\n1,a,b\n", "more than one column"),
@@ -185,3 +186,9 @@ def test_repeats_are_counted_and_conflicts_refused(caplog):
     assert "1 duplicate row" in caplog.text
     with pytest.raises(InputError, match="different domain: 'a'"):
         one_row_each(table.assign(domain=["x", "z", "y"]), "clip_id", ["domain"], "t")
+
+
+def test_an_empty_json_object_can_travel_into_parquet(tmp_path):
+    (tmp_path / "c.jsonl").write_text('{"clip_id": "a", "extras": {}}')
+    write_table(read_table(tmp_path / "c.jsonl", "clips"), tmp_path / "c.parquet")
+    assert read_table(tmp_path / "c.parquet", "clips")["extras"].tolist() == ["{}"]

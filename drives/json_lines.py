@@ -30,7 +30,8 @@ def read_json_lines(path: Path) -> pa.Table:
         rows = list(_rows(path))
         keys = dict.fromkeys(key for row in rows for key in row)
         table = pa.table({key: column_of([row.get(key) for row in rows]) for key in keys})
-    return pa.table({key: _storable(table[key]) for key in dict.fromkeys([*first_row, *table.column_names])})
+    names = list(dict.fromkeys([*first_row, *table.column_names]))
+    return pa.table([_storable(table[name]) for name in names], names)
 
 
 def _storable(column: pa.ChunkedArray) -> Column:

@@ -28,7 +28,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def open_bytes(path: Path) -> Any:
-    file = pa.OSFile(str(path))
+    file = pa.OSFile(str(path), "rb")
     return pa.CompressedInputStream(file, "gzip") if is_gzipped(path) else file
 
 

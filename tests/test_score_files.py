@@ -86,6 +86,12 @@ def test_repeated_and_unmatched_scores_are_counted(caplog):
     assert "2 tokens of none of these clips: '8', '9'" in caplog.text
 
 
+def test_scores_without_any_id_are_refused():
+    scores = read_scores(pd.DataFrame({"clip_id": [None, None], "score": [0, 1]}))
+    with pytest.raises(InputError, match="no clip_id in 2 rows"):
+        clip_scores(pd.DataFrame({"clip_id": ["a"]}), scores, "s")
+
+
 def test_metadata_is_counted_on_both_sides(caplog):
     side = pd.DataFrame({"clip_id": list("aayz"), "city": "x"})
     assert with_metadata(pd.DataFrame({"clip_id": list("ab")}), side)["city"].isna().tolist() == [False, True]

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from openscene_roots import Thing, log_frames, straight_plan, token_of, write_log
+from openscene_roots import LOG_NAME, Thing, log_frames, straight_plan, token_of, write_log
 
 from drivemosaic.drives.epdms_formula import FRAME_SUB_SCORES, epdms
+from drivemosaic.drives.scenes import OpenScene
+from drivemosaic.scoring.log_jobs import LogJob, run_here
 from drivemosaic.scoring.scene_scorer import score_scene
 from drivemosaic.scoring.score_table import score
 
@@ -76,3 +78,16 @@ def test_the_order_of_a_tables_rows(root, plans, things, random):
     order = random.permutation(6)
     expected = score(root, table).take(order).reset_index(drop=True)
     pd.testing.assert_frame_equal(score(root, table.take(order)), expected)
+
+
+def test_scoring_planners_together_or_apart(root, plans, things):
+    write_log(root, log_frames(things=things))
+    tokens = [token_of(3), token_of(4)]
+    by_scene = np.array([[straight_plan(), plans[0], plans[1]], [straight_plan(), plans[2], plans[1]]])
+    scenes = [(token, [(np.arange(3), poses)]) for token, poses in zip(tokens, by_scene, strict=True)]
+    outcomes = run_here(OpenScene(root), [LogJob(LOG_NAME, scenes, with_extended_comfort=True)], threads=1)
+    together = [outcome.scores[0][1] for outcome in outcomes]
+    for planner in range(3):
+        apart = score(root, pd.DataFrame({"token": tokens, "poses": list(by_scene[:, planner])}))
+        for name in ("two_frame_extended_comfort", "score"):
+            np.testing.assert_allclose([scores[name][planner] for scores in together], apart[name])

@@ -1,104 +1,96 @@
-"""Which model captions, with what settings, and how it is started."""
+"""What a job asks of a back end, the ways in which one fails, and how it is started."""
 
-import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..drives.errors import InputError
-from .frames import Frames, Sampling
-from .prompts import DRIVING_PROMPT, SHORT_PROMPT
+from .sampling import Frames
+from .settings import Settings
 
-logger = logging.getLogger(__name__)
-
-LARGE_MODEL = "Qwen/Qwen2.5-VL-32B-Instruct"
-SMALL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
-# 64 GiB of bfloat16 weights and room for the cache: an 80 GB card.
-_LARGE_MODEL_GIB = 78
-_QWEN_PATCH_PX = 28
-_FRAME_SIZES = range(64, 4097)
+# What Qwen2.5-VL makes one token of: a square of this many pixels, in two frames of a video.
+_TOKEN_PX = 28
+SECOND_TRY = {"temperature": 0.7, "frequency_penalty": 0.5}
+"""A first answer is the likeliest one, so asking again in the same way would repeat it."""
 
 
-@dataclass(frozen=True)
-class Settings:
-    backend: str
-    model: str
-    prompt: str
-    sampling: Sampling
-    batch_size: int
+class Answer(NamedTuple):
+    text: str
+    input_tokens: int = 0
+    """0 where the back end does not say."""
+    fault: str | None = None
+    """Why the text is no caption, where the back end knows."""
 
 
 class Captioner(Protocol):
-    def describe(self, batch: Sequence[Frames]) -> list[str | Exception]:
-        """A caption for each clip, or the reason that the model refused that one clip."""
+    def prepare(self, frames: Frames) -> Any:
+        """The request for a clip. Runs on the decoding threads, ahead of the model."""
         ...
 
+    async def describe(self, request: Any, is_retry: bool) -> Answer:
+        """Raises RefusalError for this clip alone. Any other error stops the job."""
+        ...
 
-def choose_settings(
-    backend: str | None = None,
-    model: str | None = None,
-    prompt: str | None = None,
-    frames: int | None = None,
-    frame_size: int | None = None,
-    batch_size: int | None = None,
-) -> Settings:
-    """Fill in what the user left open, without loading a model."""
-    if prompt is not None and not prompt.strip():
-        raise InputError("The prompt is empty. Write one, or leave it out for the driving prompt.")
-    if any(count is not None and count < 1 for count in (frames, batch_size)):
-        raise InputError("--frames and --batch-size must be at least 1.")
-    if frame_size is not None and frame_size not in _FRAME_SIZES:
-        raise InputError(
-            f"--frame-size is {frame_size}. Give {_FRAME_SIZES[0]} to {_FRAME_SIZES[-1]:,} pixels."
-        )
-    backend = backend or _default_backend(model)
-    if backend == "vllm":
-        sampling = Sampling(frames or 20, frame_size or 448, _QWEN_PATCH_PX)
-        return Settings(backend, model or LARGE_MODEL, prompt or DRIVING_PROMPT, sampling, batch_size or 64)
-    if backend == "transformers":
-        model = model or SMALL_MODEL
-        prompt = prompt or (SHORT_PROMPT if "smolvlm" in model.lower() else DRIVING_PROMPT)
-        return Settings(backend, model, prompt, Sampling(frames or 1, frame_size or 512), batch_size or 16)
-    raise InputError(f"There is no back end {backend!r}. Choose transformers or vllm.")
+    async def close(self) -> None: ...
 
 
-def _default_backend(model: str | None) -> str:
-    if find_spec("vllm") is None or (model and "qwen" not in model.lower()):
-        return "transformers"
-    gib = _gpu_gib()
-    # A model that the user names is theirs to fit.
-    fits = gib >= _LARGE_MODEL_GIB if model in (None, LARGE_MODEL) else gib > 0
-    return "vllm" if fits else "transformers"
+class RefusalError(Exception):
+    """One clip was refused, and the same request would be again."""
 
 
-def _gpu_gib() -> float:
-    import torch
+class TooLongError(RefusalError):
+    """Fewer frames may fit."""
 
-    return torch.cuda.get_device_properties(0).total_memory / 2**30 if torch.cuda.is_available() else 0
+
+class OutageError(ConnectionError):
+    """The server or engine is down. Commands exit with 1, and a rerun continues."""
+
+
+class NoVideoError(InputError):
+    """The server takes no video for this model."""
 
 
 def start_captioner(settings: Settings) -> Captioner:
-    if settings.backend == "vllm" and find_spec("vllm") is None:
+    if settings.backend == "server":
+        from .server_captioner import ServerCaptioner
+
+        return ServerCaptioner(settings)
+    if settings.backend == "vllm":
+        require_extra("vllm", "--backend vllm")
+        from .vllm_captioner import VllmCaptioner
+
+        with _loading(settings.model):
+            return VllmCaptioner(settings)
+    from .transformers_captioner import TransformersCaptioner
+
+    with _loading(settings.model):
+        return TransformersCaptioner(settings)
+
+
+def require_extra(package: str, flag: str) -> None:
+    if find_spec(package) is None:
         raise InputError(
-            "--backend vllm needs vLLM. Install it with `pip install vllm`, or use --backend transformers."
+            f'{flag} needs {package}. Install it with `pip install ".[{package}]"` in drivemosaic\'s folder.'
         )
-    if settings.model == SMALL_MODEL:
-        logger.warning(
-            f"{SMALL_MODEL} is a tiny model, and its captions are rough: they miss things and invent others. "
-            "For a selection that you will train on, use --backend vllm on a GPU."
-        )
+
+
+@contextmanager
+def _loading(model: str) -> Iterator[None]:
     try:
-        if settings.backend == "vllm":
-            from .vllm_captioner import VllmCaptioner
-
-            return VllmCaptioner(settings.model, settings.prompt, settings.sampling)
-        from .transformers_captioner import TransformersCaptioner
-
-        return TransformersCaptioner(settings.model, settings.prompt, settings.sampling.size)
+        yield
+    except InputError:
+        raise
     except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
+        cause = " ".join(" ".join(str(error).strip().splitlines()[:2]).split())
         raise InputError(
-            f"Cannot load the model {settings.model}: {cause} "
+            f"Cannot load the model {model}: {cause} "
             "Give --model the name of a vision-language model on the Hugging Face Hub, or its folder."
         ) from error
+
+
+def picture_tokens(frames: int, width: int, height: int, as_video: bool) -> int:
+    """As Qwen2.5-VL counts them."""
+    pictures = math.ceil(frames / 2) if as_video else frames
+    return pictures * round(width / _TOKEN_PX) * round(height / _TOKEN_PX)

@@ -1,26 +1,31 @@
 """The batch job: caption every clip that has no caption yet."""
 
 import logging
-import re
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from datetime import UTC, datetime
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..drives.clips import clips as list_clips
 from ..drives.cores import usable_cores
 from ..drives.errors import InputError, counted
 from ..drives.files import StrPath, locked
-from ..drives.footage import FootageError
 from ..drives.rows import among
 from ..drives.tables import TableSource
-from .backends import Settings, choose_settings, start_captioner
-from .frames import Frames, images_of, is_log, sample_frames
-from .reuse import recorded, refuse_other_settings, still_true
-from .store import CaptionStore, Row
+from .backends import require_extra, start_captioner
+from .frames import images_of, is_log
+from .pipeline import Outcome, Pipeline
+from .preview import preview
+from .reuse import as_before, refuse_other_settings, still_true
+from .settings import Settings, choose_settings
+from .store import CaptionStore
+from .stretches import rows_of, stretches_of
+from .tally import Runner, Tally
 
 logger = logging.getLogger(__name__)
 
@@ -31,10 +36,21 @@ def caption(
     *,
     backend: str | None = None,
     model: str | None = None,
+    url: str | None = None,
     prompt: str | None = None,
+    media: str | None = None,
     frames: int | None = None,
     frame_size: int | None = None,
+    max_pixels: int | None = None,
+    all_frames: bool = False,
+    max_tokens: int | None = None,
     batch_size: int | None = None,
+    retries: int | None = None,
+    tensor_parallel_size: int | None = None,
+    engine: dict[str, Any] | None = None,
+    ray: bool = False,
+    workers: int | None = None,
+    dry_run: bool = False,
     fps: float | None = None,
     data_split: str | None = None,
     scene_filter: StrPath | None = None,
@@ -46,13 +62,37 @@ def caption(
     With `output`, captions are saved as they arrive, clips captioned there before are not captioned again,
     and the result is that whole table. Drives and clips that fail are left out, logged, and listed with
     their reasons in the result's `attrs["failed"]`.
+
+    A dry run writes nothing and needs no model. It returns the clips still to caption, with their tokens.
     """
-    settings = choose_settings(backend, model, prompt, frames, frame_size, batch_size)
+    asked = choose_settings(
+        backend,
+        model,
+        url=url,
+        prompt=prompt,
+        media=media,
+        frames=frames,
+        frame_size=frame_size,
+        max_pixels=max_pixels,
+        all_frames=all_frames,
+        max_tokens=max_tokens,
+        batch_size=batch_size,
+        retries=retries,
+        tensor_parallel_size=tensor_parallel_size,
+        engine=engine,
+        ray=ray,
+        workers=workers,
+    )
+    runner = _on_ray(workers) if ray and not dry_run else _here
+    on_progress = on_progress or (lambda done, total: None)
     store = None if output is None else CaptionStore(Path(output))
-    with locked(store.path) if store else nullcontext():
+    with locked(store.path) if store and not dry_run else nullcontext():
         earlier = store.load() if store else None
-        if earlier is not None:
-            refuse_other_settings(earlier, settings, str(output))
+        settings = as_before(asked, earlier)
+        refuse_other_settings(earlier, settings, output)
+        if earlier is None and not dry_run:
+            # A first listing can take minutes, and a wrong URL should not wait for it.
+            settings = _as_served(settings, asked)
         clips = list_clips(
             drives,
             fps=fps,
@@ -64,29 +104,31 @@ def caption(
         failed: dict[str, str] = clips.attrs.pop("failed")
         kept = clips.iloc[:0] if earlier is None else still_true(earlier, clips)
         is_done = among(clips["clip_id"], kept["clip_id"])
-        waiting = _with_pictures(clips[~is_done].to_dict("records"), may_be_none=bool(is_done.any()))
+        waiting = _with_pictures(clips[~is_done], may_be_none=bool(is_done.any()))
         logger.info(f"{counted(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
-
-        new: list[Row] = []
-        for done, rows in _captioned(waiting, settings, failed):
-            new += rows
-            if store:
-                store.append(rows)
-            if on_progress:
-                on_progress(done, len(waiting))
-        parts = [part for part in (kept, pd.DataFrame(new)) if not part.empty]
-        captions = pd.concat(parts or [clips.iloc[:0].assign(caption="")], ignore_index=True)
-        captions = captions.sort_values(["drive_id", "source", "start_s"], ignore_index=True)
-        if store and parts:
-            store.save(captions)
-    captions.attrs["failed"] = failed
-    return captions
+        if dry_run:
+            result = preview(waiting, settings, failed, on_progress)
+        else:
+            if earlier is not None and len(waiting):
+                settings = _as_served(settings, asked)
+                refuse_other_settings(earlier, settings, output)
+            result = Tally(kept, waiting, settings, store, failed).completed_by(runner, on_progress)
+    result.attrs["failed"] = failed
+    return result
 
 
-def _with_pictures(clips: list[Row], may_be_none: bool) -> list[Row]:
+def _as_served(settings: Settings, asked: Settings) -> Settings:
+    if settings.backend != "server":
+        return settings
+    from .server import with_served_model
+
+    return with_served_model(replace(settings, model=asked.model), usual_model=settings.model)
+
+
+def _with_pictures(clips: pd.DataFrame, may_be_none: bool) -> pd.DataFrame:
     """OpenScene downloads such as navtrain hold only some images, so a clip without any is no failure."""
-    pictured = [clip for clip in clips if not is_log(clip) or images_of(clip)]
-    if not pictured and not may_be_none:
+    pictured = clips[np.array([not is_log(clip) or bool(images_of(clip)) for clip in rows_of(clips)], bool)]
+    if pictured.empty and not may_be_none:
         raise InputError(
             "None of the clips has a front-camera image on disk. Put the images under sensor_blobs/, "
             "or list the clips with `clips` and partition them with `cluster --by city`."
@@ -98,45 +140,14 @@ def _with_pictures(clips: list[Row], may_be_none: bool) -> list[Row]:
     return pictured
 
 
-def _captioned(
-    clips: list[Row], settings: Settings, failed: dict[str, str]
-) -> Iterator[tuple[int, list[Row]]]:
-    """For each batch, the number of clips dealt with so far and the rows of those that got a caption."""
-    if not clips:
-        return
-    captioner = start_captioner(settings)
-
-    def read(clip: Row) -> Frames | Exception:
-        try:
-            return sample_frames(clip, settings.sampling)
-        except FootageError as error:
-            return error
-
-    batches = [
-        clips[start : start + settings.batch_size] for start in range(0, len(clips), settings.batch_size)
-    ]
-    done = 0
-    with ThreadPoolExecutor(usable_cores()) as decoders:
-        upcoming = decoders.map(read, batches[0])
-        for batch, next_batch in zip(batches, [*batches[1:], []], strict=True):
-            footage, upcoming = list(upcoming), decoders.map(read, next_batch)
-            readable = [frames for frames in footage if isinstance(frames, Frames)]
-            answers = iter(captioner.describe(readable) if readable else [])
-            stamp = recorded(settings) | {"captioned_at": datetime.now(UTC).isoformat(timespec="seconds")}
-            rows: list[Row] = []
-            for clip, frames in zip(batch, footage, strict=True):
-                answer = next(answers) if isinstance(frames, Frames) else frames
-                if isinstance(answer, str) and (text := _whole_sentences(answer)):
-                    rows.append(clip | {"caption": text} | stamp)
-                else:
-                    failed[clip["clip_id"]] = str(answer).strip() or "the model gave an empty answer"
-                    logger.warning(f"No caption for {clip['clip_id']}: {failed[clip['clip_id']]}.")
-            done += len(batch)
-            yield done, rows
+def _here(clips: pd.DataFrame, settings: Settings) -> Generator[list[Outcome]]:
+    with closing(Pipeline(start_captioner, settings, usable_cores())) as pipeline:
+        yield []  # The model has loaded, so the clock starts.
+        yield from pipeline.outcomes(stretches_of(clips, usable_cores()), len(clips))
 
 
-def _whole_sentences(answer: str) -> str:
-    """One line, without the few words of a sentence that the token limit cut off."""
-    text = " ".join(answer.split())
-    whole = re.sub(r"(?<=[.!?]) [^.!?]*[^.!?\"')\]}]$", "", text)
-    return whole if 2 * len(whole) > len(text) else text
+def _on_ray(workers: int | None) -> Runner:
+    require_extra("ray", "--ray")
+    from .ray_job import outcomes_on_ray
+
+    return partial(outcomes_on_ray, workers=workers)

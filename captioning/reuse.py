@@ -1,13 +1,14 @@
 """Which earlier captions a job may keep."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from ..drives.clip_root import rerooted
-from ..drives.errors import InputError, counted
-from .backends import Settings
+from ..drives.errors import InputError, counted, some_of
+from .settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -16,20 +17,45 @@ _SAME_FOOTAGE = ("fingerprint", "start_s", "end_s", "fps")
 
 def recorded(settings: Settings) -> dict[str, str]:
     """The settings that shape a caption, as its row stores them."""
-    sampling = {"frames": str(settings.sampling.frames), "frame_size": str(settings.sampling.size)}
-    return {"model": settings.model, "prompt": settings.prompt, **sampling}
+    return {
+        "model": settings.model,
+        "prompt": settings.prompt,
+        "media": "video" if settings.as_video else "images",
+        "frames": str(settings.sampling.frames),
+        "max_pixels": str(settings.max_pixels or "unset"),
+        "frame_size": str(settings.frame_size),
+        "all_frames": "on" if settings.all_frames else "off",
+        "max_tokens": str(settings.max_tokens),
+    }
 
 
-def refuse_other_settings(earlier: pd.DataFrame, settings: Settings, where: str) -> None:
+def as_before(settings: Settings, earlier: pd.DataFrame | None) -> Settings:
+    """What only a server could tell is taken from the earlier captions, so a finished job needs no server."""
+    if earlier is None or settings.backend != "server" or not {"model", "media"} <= set(earlier):
+        return settings
+    model, media = (str(earlier[name].iloc[0]) for name in ("model", "media"))
+    return replace(settings, model=settings.model or model, media=settings.media or media)
+
+
+def refuse_other_settings(earlier: pd.DataFrame | None, settings: Settings, where: object) -> None:
+    if earlier is None:
+        return
     for name, value in recorded(settings).items():
         if name not in earlier:
             raise InputError(f"{where} holds captions that `caption` did not write. Choose a new output.")
-        if len(others := earlier[name][earlier[name].astype(str) != value]):
+        if others := [other for other in earlier[name].unique() if str(other).split() != value.split()]:
             raise InputError(
-                f"{where} was captioned with --{name.replace('_', '-')} {others.iloc[0]!r}, "
+                f"{where} was captioned with --{name.replace('_', '-')} {str(others[0])!r}, "
                 f"and this run would use {value!r}. "
                 "Such captions do not cluster together. Use the same setting, or a new output."
             )
+    # Only a warning, as the same weights may have moved to another folder.
+    if settings.weights and "weights" in earlier and settings.weights not in earlier["weights"].unique():
+        before = some_of(earlier["weights"].unique())
+        logger.warning(
+            f"The server's {settings.model} is now {settings.weights}, and was {before}. If that is another "
+            "model, stop and use a new output. The column `weights` tells the captions apart."
+        )
 
 
 def still_true(earlier: pd.DataFrame, clips: pd.DataFrame) -> pd.DataFrame:

@@ -1,79 +1,115 @@
-"""The GPU back end: Qwen2.5-VL on an in-process vLLM engine, given real video input."""
+"""The GPU back end: an in-process vLLM engine, which takes each clip as soon as another has finished."""
 
-import math
+import dataclasses
 import os
-from collections.abc import Sequence
+from difflib import get_close_matches
 from importlib import import_module
+from itertools import count
 from typing import Any
 
-import numpy as np
+from PIL import Image
 
-from .frames import Frames, Sampling
+from ..drives.errors import InputError
+from .answers import REPEATED
+from .backends import SECOND_TRY, Answer, OutageError, RefusalError, TooLongError, picture_tokens
+from .sampling import Frames
+from .settings import Settings
 
-_MOST_NEW_TOKENS = 256
-_PROMPT_TOKENS = 1024
-_FRAMES_PER_PATCH = 2
+_TEMPLATE_TOKENS = 128
+# Qwen's processor enlarges smaller frames to about this many tokens.
+_FEWEST_TOKENS_A_PAIR = 192
 
 
 class VllmCaptioner:
-    def __init__(self, model: str, prompt: str, sampling: Sampling) -> None:
+    def __init__(self, settings: Settings) -> None:
         # vLLM reports usage and logs to standard output, unless told otherwise before it is imported.
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
-        vllm = import_module("vllm")
-        patches = math.ceil(sampling.frames / _FRAMES_PER_PATCH)
-        video_tokens = patches * math.ceil(sampling.size / sampling.multiple) ** 2
-        largest = {"num_frames": patches * _FRAMES_PER_PATCH, "width": sampling.size, "height": sampling.size}
-        self._engine = vllm.LLM(
-            model,
-            max_model_len=video_tokens + _PROMPT_TOKENS + _MOST_NEW_TOKENS,
-            # Without these bounds, profiling at start-up runs out of GPU memory.
-            limit_mm_per_prompt={"image": 0, "video": {"count": 1, **largest}},
-            mm_processor_cache_gb=0,
+        self._vllm, self._settings, self._as_video = import_module("vllm"), settings, settings.as_video
+        self._client_error = import_module("vllm.exceptions").VLLMClientError
+        known = [field.name for field in dataclasses.fields(self._vllm.AsyncEngineArgs)]
+        for name in settings.engine.keys() - known:
+            close = "".join(f" Did you mean {match}?" for match in get_close_matches(name, known, 1))
+            raise InputError(f"vLLM's engine has no setting {name!r}.{close}")
+        try:
+            arguments = self._vllm.AsyncEngineArgs(**_engine_defaults(settings) | settings.engine)
+            self._engine = import_module("vllm.v1.engine.async_llm").AsyncLLM.from_engine_args(arguments)
+        except (TypeError, self._client_error) as error:
+            raise InputError(f"vLLM refuses its settings: {error}") from error
+        except RuntimeError as error:
+            raise OutageError(f"vLLM did not start, for the reason in its log above: {error}") from error
+        # Some models keep their chat template with the processor, not with the tokenizer.
+        processors = import_module("vllm.transformers_utils.processor")
+        self._processor = processors.cached_processor_from_config(self._engine.model_config)
+        self._numbers = count()
+
+    def prepare(self, frames: Frames) -> dict[str, Any]:
+        if self._as_video:
+            pixels = frames.paired()
+            clock = {"fps": frames.fps, "duration": len(pixels) / frames.fps, "total_num_frames": len(pixels)}
+            all_of_them = {"frames_indices": list(range(len(pixels))), "do_sample_frames": False}
+            return {"video": [(pixels, clock | all_of_them)]}
+        return {"image": [Image.fromarray(picture) for picture in frames.pixels]}
+
+    async def describe(self, request: dict[str, Any], is_retry: bool) -> Answer:
+        output = await self.generate(request, is_retry)
+        answer = output.outputs[0]
+        fault = REPEATED if answer.finish_reason == "repetition" else None
+        return Answer(answer.text, len(output.prompt_token_ids), fault)
+
+    async def generate(self, request: dict[str, Any], is_retry: bool = False) -> Any:
+        """vLLM's own output for a clip."""
+        options = import_module("vllm.sampling_params")
+        decoding = options.SamplingParams(
+            **(SECOND_TRY if is_retry else {"temperature": 0}),
+            max_tokens=self._settings.max_tokens,
+            repetition_detection=options.RepetitionDetectionParams(max_pattern_size=30, min_count=4),
+            output_kind=options.RequestOutputKind.FINAL_ONLY,
         )
-        loops = import_module("vllm.sampling_params").RepetitionDetectionParams(
-            max_pattern_size=30, min_count=4
-        )
-        self._decoding = vllm.SamplingParams(
-            temperature=0, max_tokens=_MOST_NEW_TOKENS, repetition_detection=loops
-        )
-        self._refusals = (ValueError, import_module("vllm.exceptions").VLLMClientError)
-        # The prefix cache shares only what comes before the video.
-        content = [{"type": "text", "text": prompt}, {"type": "video"}]
-        self._text = self._engine.get_tokenizer().apply_chat_template(
+        prompt = {"prompt": self._chat_text(request), "multi_modal_data": request}
+        try:
+            (rendered,) = await self._engine.renderer.render_cmpl_async([prompt])
+            outputs = self._engine.generate(rendered, decoding, str(next(self._numbers)))
+            return [output async for output in outputs][-1]
+        except Exception as error:
+            if self._engine.errored:
+                raise OutageError(
+                    "vLLM has died, for the reason in its log above. The same command continues the job."
+                ) from error
+            cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
+            kind = TooLongError if "length" in cause else RefusalError
+            raise kind(f"vLLM refused it ({cause})") from error
+
+    def _chat_text(self, request: dict[str, Any]) -> str:
+        pictures = [{"type": kind} for kind, items in request.items() for _ in items]
+        # The prefix cache shares only what comes before the pictures.
+        content = [{"type": "text", "text": self._settings.prompt}, *pictures]
+        return self._processor.apply_chat_template(
             [{"role": "user", "content": content}], tokenize=False, add_generation_prompt=True
         )
 
-    def generate(self, batch: Sequence[Frames]) -> list[Any]:
-        """vLLM's output for each clip, or its refusal. One by one, as a refusal fails its whole call."""
-        refused: dict[int, Exception] = {}
-        for index, frames in enumerate(batch):
-            request = {"prompt": self._text, "multi_modal_data": {"video": _as_video(frames)}}
-            try:
-                self._engine.enqueue(request, self._decoding, use_tqdm=False)
-            except self._refusals as error:
-                refused[index] = error
-        outputs = iter(self._engine.wait_for_completion(use_tqdm=False))
-        return [refused[index] if index in refused else next(outputs) for index in range(len(batch))]
-
-    def describe(self, batch: Sequence[Frames]) -> list[str | Exception]:
-        return [_caption(output) for output in self.generate(batch)]
+    async def close(self) -> None:
+        self._engine.shutdown()
 
 
-def _as_video(frames: Frames) -> tuple[Any, dict[str, Any]]:
-    # Qwen takes frames in pairs, and refuses a video of one.
-    pixels = frames.pixels if len(frames.pixels) > 1 else np.repeat(frames.pixels, _FRAMES_PER_PATCH, axis=0)
-    return pixels, {
-        "fps": len(pixels) / frames.seconds,
-        "duration": frames.seconds,
-        "total_num_frames": len(pixels),
-        "frames_indices": list(range(len(pixels))),
-        "do_sample_frames": False,
+def _engine_defaults(settings: Settings) -> dict[str, Any]:
+    sampling = settings.sampling
+    width, height = sampling.scaled(sampling.size, sampling.size)
+    # Clips are seen once, and this cache has been reported to grow and to crash.
+    defaults = {"model": settings.model, "mm_processor_cache_gb": 0, "disable_log_stats": True}
+    # Without bounds on the input, profiling at start-up runs out of GPU memory.
+    if not settings.as_video:
+        images = {"count": sampling.frames, "width": width, "height": height}
+        return defaults | {"limit_mm_per_prompt": {"video": 0, "image": images}, "max_model_len": -1}
+    frames = sampling.frames + sampling.frames % 2
+    # A wide frame may fill a pixel budget better than this square does.
+    side = sampling.multiple if sampling.max_pixels else 0
+    video_tokens = max(
+        picture_tokens(frames, width + side, height + side, True), frames // 2 * _FEWEST_TOKENS_A_PAIR
+    )
+    video = {"count": 1, "num_frames": frames, "width": width + side, "height": height + side}
+    text_tokens = _TEMPLATE_TOKENS + len(settings.prompt.encode()) + settings.max_tokens
+    return defaults | {
+        "limit_mm_per_prompt": {"image": 0, "video": video},
+        "max_model_len": video_tokens + text_tokens,
     }
-
-
-def _caption(output: Any) -> str | Exception:
-    if isinstance(output, Exception):
-        return output
-    answer = output.outputs[0]
-    return ValueError("the model repeated itself") if answer.finish_reason == "repetition" else answer.text

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from ..drives.errors import InputError
-from . import domains, footage, sandbox, score, selection, train, whole_run
+from . import caption, domains, footage, sandbox, score, selection, train, whole_run
 from .terminal import say, show_library_messages
 
 _LIST_VALUES = {
@@ -35,7 +35,7 @@ for command in (
     whole_run.demo,
     whole_run.run,
     footage.clips,
-    footage.caption,
+    caption.caption,
     domains.cluster,
     domains.keywords,
     domains.rename,

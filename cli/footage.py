@@ -1,14 +1,14 @@
-"""The commands that start from drives: `clips`, `caption` and `split`."""
+"""The commands that start from drives: `clips` and `split`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ..drives.errors import InputError, counted
+from ..drives.errors import counted
 from . import options
 from .outputs import check_output, earlier_output
-from .terminal import print_table, progress, say
+from .terminal import print_table, say
 
 
 def clips(
@@ -41,70 +41,10 @@ def clips(
     exit_if_failed(table.attrs["failed"])
 
 
-def caption(
-    drives: options.Drives,
-    output: options.OutputTable,
-    backend: Annotated[
-        Literal["transformers", "vllm"] | None,
-        Option(help="Default: vllm where it is installed and the GPU fits the model, else transformers."),
-    ] = None,
-    model: Annotated[
-        str | None,
-        Option(
-            help="A name or folder. Default: Qwen2.5-VL-32B on vllm; "
-            "SmolVLM-256M, whose captions are rough, on transformers."
-        ),
-    ] = None,
-    prompt: Annotated[str | None, Option(help="Replaces the driving prompt.")] = None,
-    prompt_file: Annotated[
-        Path | None, Option(exists=True, dir_okay=False, help="A file that holds the prompt.")
-    ] = None,
-    frames: Annotated[
-        int | None, Option(help="Frames a clip. Default: 20 on vllm, 1 on transformers.")
-    ] = None,
-    frame_size: Annotated[
-        int | None, Option(help="Longest side in pixels. Default: 448 on vllm, 512 on transformers.")
-    ] = None,
-    batch_size: Annotated[
-        int | None, Option(help="Clips a batch. Default: 64 on vllm, 16 on transformers.")
-    ] = None,
-    fps: options.Fps = None,
-    data_split: options.DataSplit = None,
-    scene_filter: options.SceneFilter = None,
-    metadata: options.Metadata = None,
-) -> None:
-    """Caption every clip that the output does not have yet, with a vision-language model."""
-    from ..captioning.job import caption as caption_drives
-
-    if prompt_file and prompt is not None:
-        raise InputError("Both --prompt and --prompt-file are given. Keep one.")
-    try:
-        prompt = prompt_file.read_text("utf-8-sig").strip() if prompt_file else prompt
-    except UnicodeError as error:
-        raise InputError(f"{prompt_file} is not UTF-8 text. Save it as UTF-8.") from error
-    with progress("Captioning") as on_progress:
-        table = caption_drives(
-            drives,
-            output,
-            backend=backend,
-            model=model,
-            prompt=prompt,
-            frames=frames,
-            frame_size=frame_size,
-            batch_size=batch_size,
-            fps=fps,
-            data_split=data_split,
-            scene_filter=scene_filter,
-            metadata=metadata,
-            on_progress=on_progress,
-        )
-    print(f"{counted(len(table), 'caption')} in {output}" if len(table) else "No clip was captioned.")
-    exit_if_failed(table.attrs["failed"])
-
-
-def exit_if_failed(failed: dict[str, str]) -> None:
+def exit_if_failed(failed: dict[str, str], listing: Path | None = None) -> None:
     if failed:
-        say(f"{len(failed):,} of the drives and clips failed, as listed above. A rerun tries them again.")
+        where = f"above and in {listing}" if listing else "above"
+        say(f"{len(failed):,} of the drives and clips failed, as listed {where}. A rerun tries them again.")
         raise Exit(1)
 
 

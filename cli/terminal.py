@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 
 _SECONDS_BETWEEN_LOG_LINES = 15
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -53,25 +54,44 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], ruled:
     Console(width=None if sys.stdout.isatty() else 140).print(table)
 
 
+class _Pace:
+    """The rate since the first report, which leaves out the loading of a model and work done before."""
+
+    def __init__(self, unit: str) -> None:
+        self._unit = f" {unit}" if unit else ""
+        self._first: tuple[float, int] | None = None
+
+    def __call__(self, done: int, total: int) -> str:
+        if self._first is None or done < self._first[1]:
+            self._first = time.monotonic(), done
+        seconds, gained = time.monotonic() - self._first[0], done - self._first[1]
+        if not gained or not seconds:
+            return f"{done:,} of {total:,}"
+        left = timedelta(seconds=round((total - done) * seconds / gained))
+        return f"{done:,} of {total:,}, {gained / seconds:,.2f}{self._unit} a second, {left} left"
+
+
 @contextmanager
-def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+def progress(label: str, unit: str = "") -> Iterator[Callable[[int, int], None]]:
     """Yield a `(done, total)` callback: a bar in a terminal, an occasional line in a log."""
+    pace = _Pace(unit)
     if not sys.stderr.isatty():
         last_line = time.monotonic()
 
         def log_line(done: int, total: int) -> None:
             nonlocal last_line
+            line = f"{label}: {pace(done, total)}"
             if time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
                 last_line = time.monotonic()
-                say(f"{label}: {done:,} of {total:,}")
+                say(line)
 
         yield log_line
         return
 
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import BarColumn, Progress
 
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    columns = ("{task.description}", BarColumn(), "{task.fields[pace]}")
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        task = bar.add_task(label, total=None, pace="")
+        yield lambda done, total: bar.update(task, completed=done, total=total, pace=pace(done, total))

@@ -12,6 +12,7 @@ import pandas as pd
 from . import footage
 from .clip_length import CLIP_SECONDS
 from .clip_root import DriveNames, choose_root
+from .drive_facts import examined
 from .errors import InputError, counted, some_of
 from .files import StrPath
 from .metadata import with_metadata
@@ -21,6 +22,7 @@ from .tables import TableSource, read_table
 logger = logging.getLogger(__name__)
 
 FOOTAGE_COLUMNS = ["clip_id", "drive_id", "source", "start_s", "end_s", "fps", "root", "fingerprint"]
+FOOTAGE_COLUMNS += ["file_stamp", "drive_s"]
 _SHORTEST_LAST_CLIP_S = 1.0
 _LONGEST_DRIVE_S = 7 * 24 * 3600
 
@@ -90,33 +92,31 @@ def _footage_clips(
     inputs: list[Path], fps: float | None, known: pd.DataFrame, failed: dict[str, str]
 ) -> pd.DataFrame:
     found = (footage.find_drives(path, failed) if path.is_dir() else [path] for path in inputs)
-    drives = sorted({drive for some in found for drive in some})
-    known = known.reindex(columns=FOOTAGE_COLUMNS).dropna(subset="root").drop_duplicates("drive_id")
+    drives = sorted({drive for some in found for drive in some}, key=str)
+    known = known.reindex(columns=FOOTAGE_COLUMNS).dropna(subset="root")
+    known = known.drop_duplicates("drive_id", keep="last")
     root = choose_root(inputs, drives, known)
     names = DriveNames(root, known)
     known_fps = known.dropna(subset="fps").set_index("drive_id")["fps"].to_dict()
 
     rows: list[tuple[object, ...]] = []
     unclocked: list[str] = []
-    for drive in drives:
+    for drive, facts in examined(drives, known, failed).items():
+        name = names.of(drive, facts.fingerprint)
         try:
-            str(drive).encode()
-            mark = footage.fingerprint(drive)
-            name = names.of(drive, mark)
-            if drive.is_dir():
+            if facts.seconds is None:
                 rate = fps or known_fps.get(name)
                 if rate is None and footage.times_in_names(footage.frame_names(drive)) is None:
                     rate = footage.ASSUMED_FPS
                     unclocked.append(name)
                 spans = _frame_spans(drive, rate)
             else:
-                spans = _spans(footage.video_seconds(drive), math.nan)
+                spans = _spans(facts.seconds, math.nan)
         except (footage.FootageError, OSError) as error:
             failed[str(drive)] = str(error)
-        except UnicodeEncodeError:
-            failed[ascii(str(drive))] = "its name is not UTF-8"
         else:
-            rows += [(f"{name}@{span[0]:04.0f}s", name, str(drive), *span, str(root), mark) for span in spans]
+            whole = (str(root), facts.fingerprint, facts.file_stamp, spans[-1][1])
+            rows += [(f"{name}@{span[0]:04.0f}s", name, str(drive), *span, *whole) for span in spans]
     if unclocked:
         logger.warning(
             f"Took {counted(len(unclocked), 'frame folder')} ({some_of(unclocked)}) to hold "

@@ -115,7 +115,7 @@ def video_seconds(path: Path) -> float:
                 ticks = max(ends, default=0) - (stream.start_time or 0)
             if ticks <= 0 or stream.time_base is None:
                 raise FootageError("it has no timed frames")
-            return float(ticks * stream.time_base)
+            return round(float(ticks * stream.time_base), 6)
     except FFmpegError as error:
         raise FootageError(f"it is not a readable video ({error.strerror})") from error
 
@@ -129,7 +129,8 @@ def fingerprint(drive: Path) -> str:
     files = [drive]
     if drive.is_dir():
         names = frame_names(drive)
-        digest.update(os.fsencode("/".join(names)))
+        sizes = (os.stat(f"{drive}/{name}").st_size for name in names)  # noqa: PTH116  Path is 4× slower.
+        digest.update(os.fsencode("/".join([*names, *map(str, sizes)])))
         files = [drive / name for name in names[:1] + names[len(names) // 2 :][:1] + names[-1:]]
     for file in files:
         size = file.stat().st_size

@@ -59,10 +59,12 @@ def exact_pilots(curves, sizes=(10, 25), base=80.0):
     return pd.DataFrame([("base", 0, base), *rows], columns=["domain", "clips", "score"])
 
 
-def clock_video(path, seconds=None, *, times=None, fps=10, size=(64, 48), codec="h264", tint=0, rotation=0):
+def clock_video(
+    path, seconds=None, *, times=None, fps=10, size=(64, 48), codec="h264", tint=0, rotation=0, options=None
+):
     """A video whose frames are as bright as 8 levels for each second of their time."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
+    with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=fps)
         stream.width, stream.height = size
         stream.codec_context.gop_size = 30

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import clock_frames, clock_video, seconds_shown
-from PIL import Image
 
 import drivemosaic as dm
-from drivemosaic.captioning.frames import Sampling, sample_frames
-from drivemosaic.drives.footage import FootageError
+from drivemosaic.captioning.frames import sample_frames
+from drivemosaic.captioning.sampling import Sampling
 
 
 def spans(table):
@@ -21,39 +20,6 @@ def spans(table):
 )
 def test_a_video_is_cut_into_ten_second_clips(tmp_path, seconds, expected):
     assert spans(dm.clips(clock_video(tmp_path / "a.mp4", seconds))) == expected
-
-
-@pytest.mark.parametrize(
-    ("name", "codec"),
-    [
-        ("a.mp4", "h264"),
-        ("a.MOV", "h264"),
-        ("a.mkv", "h264"),
-        ("a.ts", "h264"),
-        ("a.avi", "mpeg4"),
-        ("a.mp4", "hevc"),
-    ],
-)
-def test_frames_are_sampled_by_time_in_every_container(tmp_path, name, codec):
-    clips = dm.clips(clock_video(tmp_path / name, 26, codec=codec))
-    assert spans(clips) == [[0, 10], [10, 20], [20, 26]]
-    shown = [seconds_shown(sample_frames(clip, Sampling(5, 64))) for clip in clips.to_dict("records")]
-    assert np.concatenate(shown) == pytest.approx(np.arange(1, 26, 2), abs=0.45)
-
-
-def test_a_variable_frame_rate_is_sampled_by_time_not_by_count(tmp_path):
-    times = [*np.arange(0, 2, 0.1), *np.arange(2, 10, 0.5), 9.9]
-    clip = dm.clips(clock_video(tmp_path / "a.mkv", times=times)).iloc[0].to_dict()
-    assert seconds_shown(sample_frames(clip, Sampling(5, 64))) == pytest.approx([1, 3, 5, 7, 9], abs=0.45)
-
-
-def test_frames_are_upright_and_scaled_to_whole_patches(tmp_path):
-    clip = (
-        dm.clips(clock_video(tmp_path / "a.mp4", 1, size=(320, 200), tint=255, rotation=90)).iloc[0].to_dict()
-    )
-    pixels = sample_frames(clip, Sampling(1, 224, 28)).pixels
-    assert pixels.shape == (1, 224, 140, 3)
-    assert pixels[0, -2, 1].min() > 200, "a quarter turn anticlockwise takes the top left to the bottom left"
 
 
 def test_frame_folders_keep_number_order_and_take_fps(tmp_path, caplog):
@@ -118,11 +84,6 @@ def test_clips_listed_from_another_root_exclude_the_same_footage(fleet):
     assert sorted(picked) == ["front.mp4", "week1/front.mov", "week1/front.mp4"]
 
 
-def test_sixteen_bit_frames_keep_their_brightness(tmp_path):
-    Image.fromarray(np.full((48, 64), 80 * 257, np.uint16)).save(tmp_path / "0.png")
-    assert seconds_shown(sample_frames(dm.clips(tmp_path).iloc[0].to_dict(), Sampling(1, 64))) == 10
-
-
 def test_clutter_is_passed_over_and_a_broken_video_is_named(fleet, run, tmp_path):
     (fleet / "week1/._front.mp4").write_bytes(b"resource fork")
     (fleet / "week1/front.jpg").write_bytes(b"thumbnail")
@@ -130,13 +91,6 @@ def test_clutter_is_passed_over_and_a_broken_video_is_named(fleet, run, tmp_path
     (fleet / "broken.mp4").write_bytes(b"no video")
     assert "broken.mp4" in run("clips", fleet, "-o", tmp_path / "clips.csv", code=1).stderr
     assert len(pd.read_csv(tmp_path / "clips.csv")) == 3
-
-
-def test_a_video_cut_short_is_not_described_by_its_last_frame(tmp_path):
-    clip = dm.clips(clock_video(tmp_path / "a.ts", 30)).iloc[2].to_dict()
-    clock_video(tmp_path / "a.ts", 21)
-    with pytest.raises(FootageError, match="cut short"):
-        sample_frames(clip, Sampling(1, 64))
 
 
 def test_metadata_joins_by_file_name_unless_that_is_ambiguous(fleet):

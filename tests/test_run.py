@@ -12,6 +12,7 @@ from made_up import clock_video
 
 import drivemosaic as dm
 from drivemosaic.captioning import job
+from drivemosaic.captioning.backends import Answer
 from drivemosaic.selection import pilot_folder
 from drivemosaic.workflow import fine_tuning, run_steps, stages
 from drivemosaic.workflow.outcome import compare_on_test
@@ -27,10 +28,14 @@ CONFIG = {
 class ByChecksum:
     """Captions at once, so that these tests spend their time on the loop."""
 
-    def describe(self, batch):
-        return [
-            "An odd street." if crc32(frames.pixels.tobytes()) % 2 else "An even highway." for frames in batch
-        ]
+    def prepare(self, frames):
+        return crc32(frames.pixels.tobytes())
+
+    async def describe(self, checksum, is_retry):
+        return Answer("An odd street." if checksum % 2 else "An even highway.")
+
+    async def close(self):
+        pass
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -1,9 +1,12 @@
-"""A Qwen2.5-VL of about a megabyte, with random weights and a byte-level tokenizer."""
+"""A Qwen2.5-VL of about a megabyte, with a byte-level tokenizer. Whatever it sees, it says CAPTION."""
+
+from itertools import pairwise
 
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+CAPTION = "Wet road."
 SPECIAL = ["endoftext", "im_start", "im_end", "vision_start", "vision_end", "image_pad", "video_pad"]
 TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{% for part in message.content %}"
@@ -52,5 +55,15 @@ def write_tiny_qwen(folder):
         vision_end_token_id=ids["vision_end"],
     )
     torch.manual_seed(0)
-    transformers.Qwen2_5_VLForConditionalGeneration(config).to(torch.bfloat16).save_pretrained(folder)
+    model = transformers.Qwen2_5_VLForConditionalGeneration(config)
+    _teach(model, [*bytewise.encode(f"\n{CAPTION}").ids, ids["im_end"]])
+    model.to(torch.bfloat16).save_pretrained(folder)
     return ids
+
+
+@torch.no_grad()
+def _teach(model, tokens):
+    """Make each of these tokens, which all differ, outweigh the random layers and lead to the next."""
+    for axis, (token, following) in enumerate(pairwise(tokens)):
+        model.get_input_embeddings().weight[token, axis] = 100
+        model.lm_head.weight[following, axis] = 10

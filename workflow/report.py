@@ -13,7 +13,8 @@ from PIL import Image
 from plotly.colors import qualitative
 from plotly.offline import get_plotlyjs
 
-from ..captioning.frames import Clip, Sampling, sample_frames
+from ..captioning.frames import sample_frames
+from ..captioning.sampling import Clip, Sampling
 from ..clustering.caption_map import caption_map
 from ..clustering.captions import caption_text
 from ..clustering.domains import Domains, as_domains

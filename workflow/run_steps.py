@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..captioning.backends import choose_settings
 from ..captioning.job import caption
+from ..captioning.settings import HOW_IT_RUNS, choose_settings
 from ..clustering.assignment import assign
 from ..clustering.discovery import cluster
 from ..clustering.domains import Domains
@@ -46,7 +46,7 @@ class Steps:
     def captions(self) -> pd.DataFrame:
         path, settings = self.stages.folder / "captions.parquet", self.settings["caption"]
         choose_settings(**settings)  # A mistake in them must not move the captions aside.
-        wording = {name: value for name, value in settings.items() if name != "batch_size"}
+        wording = {name: value for name, value in settings.items() if name not in HOW_IT_RUNS}
         self.stages.begin("caption", wording, path, path.with_name(f"{path.name}.journal"))
         with self.progress("Captioning") as on_progress:
             captions = caption(

@@ -1,0 +1,149 @@
+"""The `caption` command."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from ..drives.errors import InputError, counted
+from . import options
+from .footage import exit_if_failed
+from .terminal import printable, progress
+
+
+def caption(
+    drives: options.Drives,
+    output: options.OutputTable,
+    backend: Annotated[
+        Literal["transformers", "vllm", "server"] | None,
+        Option(help="Default: server with --url; vllm where it and an 80 GB GPU are; else transformers."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(
+            help="A name or folder. Default: the server's only model; Qwen2.5-VL-32B on vllm; "
+            "SmolVLM-256M, whose captions are rough, on transformers."
+        ),
+    ] = None,
+    url: Annotated[
+        str | None,
+        Option(help="An OpenAI-compatible server: http://HOST:8000/v1. Its key is read from OPENAI_API_KEY."),
+    ] = None,
+    prompt: Annotated[str | None, Option(help="Replaces the driving prompt.")] = None,
+    prompt_file: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="A file that holds the prompt.")
+    ] = None,
+    media: Annotated[
+        Literal["video", "images"] | None,
+        Option(help="How frames are sent. Default: video to Qwen on vllm or a server, else images."),
+    ] = None,
+    frames: Annotated[
+        int | None, Option(help="Frames a clip. Default: 20 as video, 4 as images, 1 on transformers.")
+    ] = None,
+    frame_size: Annotated[
+        int | None, Option(help="A frame's longest side in pixels. Default: 448, or 512 on transformers.")
+    ] = None,
+    max_pixels: Annotated[
+        int | None, Option(help="The most pixels in a frame. Replaces the default --frame-size.")
+    ] = None,
+    all_frames: Annotated[
+        bool, Option("--all-frames", help="Send every frame, not two, of a clip in which nothing moves.")
+    ] = False,
+    max_tokens: Annotated[
+        int | None, Option(help="The longest answer. Default: 256, or 56 on transformers.")
+    ] = None,
+    batch_size: Annotated[
+        int | None,
+        Option(
+            "--batch-size",
+            "--concurrency",
+            help="Clips with the model at once, for each worker. Default: 64, or 16 on transformers.",
+        ),
+    ] = None,
+    retries: Annotated[
+        int | None, Option(help="Retries after 429, 5xx or a lost connection. Default: 8, which take 40 s.")
+    ] = None,
+    tensor_parallel_size: Annotated[
+        int | None, Option(help="vllm only: GPUs that share one copy of the model.")
+    ] = None,
+    engine: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="vllm only: an engine setting, as JSON or text. May be repeated."),
+    ] = None,
+    ray: Annotated[
+        bool, Option("--ray", help="Use every GPU or machine of a Ray cluster, or start one here.")
+    ] = False,
+    workers: Annotated[
+        int | None, Option(help="Ray workers. Default: as many as the GPUs hold, else one a machine.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check the drives and count clips and tokens. Needs no model.")
+    ] = False,
+    fps: options.Fps = None,
+    data_split: options.DataSplit = None,
+    scene_filter: options.SceneFilter = None,
+    metadata: options.Metadata = None,
+) -> None:
+    """Caption every clip that the output does not have yet, with a vision-language model."""
+    from ..captioning.job import caption as caption_drives
+    from ..captioning.store import failures_of
+
+    with progress("Checking" if dry_run else "Captioning", "clips") as on_progress:
+        table = caption_drives(
+            drives,
+            output,
+            backend=backend,
+            model=model,
+            url=url,
+            prompt=_prompt(prompt, prompt_file),
+            media=media,
+            frames=frames,
+            frame_size=frame_size,
+            max_pixels=max_pixels,
+            all_frames=all_frames,
+            max_tokens=max_tokens,
+            batch_size=batch_size,
+            retries=retries,
+            tensor_parallel_size=tensor_parallel_size,
+            engine=dict(map(_engine_setting, engine or [])),
+            ray=ray,
+            workers=workers,
+            dry_run=dry_run,
+            fps=fps,
+            data_split=data_split,
+            scene_filter=scene_filter,
+            metadata=metadata,
+            on_progress=on_progress,
+        )
+    failed = table.attrs["failed"]
+    if dry_run:
+        frames_sent, tokens = (int(table[name].sum()) for name in ("frames_sent", "input_tokens"))
+        print(
+            f"{counted(len(table), 'clip')} to caption: up to {counted(frames_sent, 'frame')} "
+            f"and about {tokens:,} input tokens. {len(failed):,} unreadable{':' if failed else '.'}"
+        )
+        for name, reason in failed.items():
+            print(printable(f"  {name}: {reason}"))
+    else:
+        print(f"{counted(len(table), 'caption')} in {output}" if len(table) else "No clip was captioned.")
+    exit_if_failed(failed, None if dry_run else failures_of(output))
+
+
+def _prompt(text: str | None, file: Path | None) -> str | None:
+    if file and text is not None:
+        raise InputError("Both --prompt and --prompt-file are given. Keep one.")
+    try:
+        return file.read_text("utf-8-sig").strip() if file else text
+    except UnicodeError as error:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _engine_setting(setting: str) -> tuple[str, Any]:
+    name, has_value, value = setting.partition("=")
+    if not name or not has_value:
+        raise InputError("--engine takes NAME=VALUE, such as gpu_memory_utilization=0.95.")
+    try:
+        return name, json.loads(value.lower() if value in ("True", "False") else value)
+    except ValueError:
+        return name, value

@@ -1,0 +1,91 @@
+"""`--ray` on a real local cluster."""
+
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+import pytest
+from made_up import clock_video
+
+import drivemosaic as dm
+from drivemosaic.captioning.ray_job import Layout, lay_out
+from drivemosaic.captioning.settings import choose_settings
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    import ray
+
+    home = tmp_path_factory.mktemp("home")
+    # Without this file, Ray asks the clouds' metadata addresses where it is, even with usage reports off.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=10**8, log_to_driver=False)
+        yield
+        ray.shutdown()
+
+
+def sender_of(request):
+    """The process of this test's cluster that holds a request open."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if any(connection.laddr.port == request.port for connection in process.net_connections("tcp")):
+                return process
+
+
+def test_a_killed_worker_costs_only_its_clip_in_flight_and_the_table_is_the_same(
+    cluster, server, fleet, tmp_path
+):
+    for tint in range(1, 8):
+        clock_video(fleet / f"{tint}.mp4", 30, tint=32 * tint)
+
+    def name_of(request):
+        return round(request.pixels[0, 2, 2].mean() / 32), request.clip
+
+    def describe(request):
+        return (400, "not this one") if name_of(request) == (0, 0) else f"Drive and clip {name_of(request)}."
+
+    server.fault = describe
+    alone = dm.caption(fleet, url=server.url)
+    server.requests.clear()
+    journal, killed = tmp_path / "c.parquet.journal", []
+
+    def kill_a_worker_within_its_share(request):
+        if name_of(request) == (3, 2) and not killed:
+            # Each caption reaches the disk while its share is still open, or this would wait in vain.
+            earlier = [describe(each) for each in server.requests if each is not request]
+            for _ in range(1200):
+                if journal.exists() and all(
+                    text in journal.read_text() for text in earlier if isinstance(text, str)
+                ):
+                    killed.append(sender_of(request))
+                    killed[0].kill()
+                    break
+                time.sleep(0.05)
+        return describe(request)
+
+    server.fault = kill_a_worker_within_its_share
+    shared = dm.caption(fleet, tmp_path / "c.parquet", url=server.url, ray=True, workers=2, batch_size=1)
+    assert killed
+    assert (
+        shared.drop(columns="captioned_at").equals(alone.drop(columns="captioned_at")) and len(shared) == 23
+    )
+    assert shared.attrs["failed"] == alone.attrs["failed"]
+    assert [name for name, times in Counter(map(name_of, server.requests)).items() if times > 1] == [(3, 2)]
+
+
+def test_a_workers_error_stops_the_job(cluster, server, fleet):
+    server.fault = lambda request: (401, "expired")
+    with pytest.raises(dm.InputError, match="OPENAI_API_KEY"):
+        dm.caption(fleet, url=server.url, ray=True)
+
+
+def test_workers_fill_the_gpus_of_each_machine():
+    nodes = [{"CPU": 4}, {"CPU": 32, "GPU": 8}, {"CPU": 18, "GPU": 3}]
+    assert lay_out(nodes, choose_settings(tensor_parallel_size=2), None) == Layout(5, 2, 10)
+    assert lay_out(nodes, choose_settings("vllm"), None) == Layout(11, 1, 4)
+    assert lay_out(nodes, choose_settings(url="http://127.0.0.1"), None) == Layout(3, 0, 18)
+    with pytest.raises(dm.InputError, match="room for 2 workers with 4 GPUs"):
+        lay_out(nodes, choose_settings(tensor_parallel_size=4), 3)

@@ -12,8 +12,9 @@ from PIL import Image
 from transformers import pipeline
 
 import drivemosaic as dm
-from drivemosaic.captioning.backends import choose_settings, start_captioner
+from drivemosaic.captioning.backends import start_captioner
 from drivemosaic.captioning.frames import sample_frames
+from drivemosaic.captioning.settings import choose_settings
 
 if __name__ == "__main__":
     clips = dm.clips(real_data() / "videos").to_dict("records") * 2
@@ -21,7 +22,7 @@ if __name__ == "__main__":
         settings = choose_settings("transformers", frame_size=size)
         captioner, start = start_captioner(settings), time.perf_counter()
         batch = [sample_frames(clip, settings.sampling) for clip in clips]
-        captioner.describe(batch)
+        captioner.generate([captioner.prepare(frames) for frames in batch])
         print(f"--frame-size {size}: {(time.perf_counter() - start) / len(clips):.2f} s a clip", flush=True)
 
     describe, start = pipeline("image-text-to-text", settings.model, dtype="float32"), time.perf_counter()

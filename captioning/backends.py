@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from ..drives.errors import InputError
+from .answers import Answer
 from .sampling import Frames
 from .settings import Settings
 
@@ -14,14 +15,6 @@ from .settings import Settings
 _TOKEN_PX = 28
 SECOND_TRY = {"temperature": 0.7, "frequency_penalty": 0.5}
 """A first answer is the likeliest one, so asking again in the same way would repeat it."""
-
-
-class Answer(NamedTuple):
-    text: str
-    input_tokens: int = 0
-    """0 where the back end does not say."""
-    fault: str | None = None
-    """Why the text is no caption, where the back end knows."""
 
 
 class Captioner(Protocol):

@@ -11,7 +11,6 @@ from time import monotonic
 import av
 import numpy as np
 from av.container import InputContainer
-from av.error import FFmpegError
 from PIL import Image, ImageOps
 
 from ..drives.footage import FootageError, timed_frames
@@ -19,8 +18,6 @@ from ..drives.openscene_clips import front_images
 from .careful_reader import read_carefully
 from .sampling import Clip, Frames, Pixels, Sampling
 from .video_reader import read_quickly
-
-_READING_ERRORS = (FootageError, FFmpegError, OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
 def read_stretch(clips: Sequence[Clip], sampling: Sampling) -> Iterator[Frames | FootageError]:
@@ -34,7 +31,8 @@ def read_stretch(clips: Sequence[Clip], sampling: Sampling) -> Iterator[Frames |
 
     while done < len(clips):
         if is_video:
-            with suppress(*_READING_ERRORS), _opened(source) as container:
+            # Whichever clip stops the quick reader gets a second try below, which names its fault.
+            with suppress(Exception), _opened(source) as container:
                 for pixels in read_quickly(container, spans[done:], sampling):
                     yield stacked(pixels)
                     done += 1
@@ -48,7 +46,7 @@ def read_stretch(clips: Sequence[Clip], sampling: Sampling) -> Iterator[Frames |
                 frames = stacked(_from_images(images_of(clips[done]), sampling.times(*spans[done]), sampling))
         except FootageError as error:
             frames = error
-        except _READING_ERRORS as error:
+        except Exception as error:  # A damaged file can make a decoder raise nearly anything.
             frames = FootageError(f"cannot be decoded ({error})")
         yield frames
         done += 1

@@ -24,7 +24,7 @@ from .preview import preview
 from .reuse import as_before, refuse_other_settings, still_true
 from .settings import Settings, choose_settings
 from .store import CaptionStore
-from .stretches import rows_of, stretches_of
+from .stretches import in_stretches, rows_of, stretch_length
 from .tally import Runner, Tally
 
 logger = logging.getLogger(__name__)
@@ -46,6 +46,7 @@ def caption(
     max_tokens: int | None = None,
     batch_size: int | None = None,
     retries: int | None = None,
+    timeout: float | None = None,
     tensor_parallel_size: int | None = None,
     engine: dict[str, Any] | None = None,
     ray: bool = False,
@@ -78,6 +79,7 @@ def caption(
         max_tokens=max_tokens,
         batch_size=batch_size,
         retries=retries,
+        timeout=timeout,
         tensor_parallel_size=tensor_parallel_size,
         engine=engine,
         ray=ray,
@@ -143,7 +145,8 @@ def _with_pictures(clips: pd.DataFrame, may_be_none: bool) -> pd.DataFrame:
 def _here(clips: pd.DataFrame, settings: Settings) -> Generator[list[Outcome]]:
     with closing(Pipeline(start_captioner, settings, usable_cores())) as pipeline:
         yield []  # The model has loaded, so the clock starts.
-        yield from pipeline.outcomes(stretches_of(clips, usable_cores()), len(clips))
+        stretches = in_stretches(rows_of(clips), stretch_length(len(clips), usable_cores()))
+        yield from pipeline.outcomes(stretches, len(clips))
 
 
 def _on_ray(workers: int | None) -> Runner:

@@ -9,7 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from ..drives.footage import FootageError
-from .answers import as_caption, fault_of
 from .backends import Captioner, RefusalError, TooLongError
 from .frames import read_stretch, sample_frames
 from .sampling import Clip, Frames
@@ -102,8 +101,12 @@ class Pipeline:
             if isinstance(frames, FootageError):
                 deliver(Outcome(clip, fault=str(frames)))
                 continue
-            shown = to_show(frames, self._settings)
-            request = self._captioner.prepare(shown)
+            try:
+                shown = to_show(frames, self._settings)
+                request = self._captioner.prepare(shown)
+            except Exception as error:
+                deliver(Outcome(clip, fault=f"cannot be prepared for the model ({error})"))
+                continue
             self._room.acquire()
             if self._is_closed:
                 return
@@ -129,8 +132,8 @@ class Pipeline:
                 outcome = outcome._replace(frames_sent=fewer, was_too_long=True)
                 continue
             answers += 1
-            if not (fault := answer.fault or fault_of(answer.text)):
-                return outcome._replace(caption=as_caption(answer.text), input_tokens=answer.input_tokens)
+            if not (fault := answer.fault):
+                return outcome._replace(caption=answer.caption, input_tokens=answer.input_tokens)
             if answers == _ANSWERS_TRIED:
                 return outcome._replace(fault=fault)
 

@@ -52,7 +52,7 @@ def preview(
     def tokens(frames: int, width: int, height: int) -> int:
         text = _TEMPLATE_TOKENS + len(settings.prompt) // _CHARACTERS_A_TOKEN
         if settings.backend == "transformers" and "smolvlm" in settings.model.lower():
-            return text + frames * (min(max(width, height), _SMOLVLM_TILE_PX) // _SMOLVLM_TOKEN_PX) ** 2
+            return text + frames * (min(sampling.square_side, _SMOLVLM_TILE_PX) // _SMOLVLM_TOKEN_PX) ** 2
         return text + picture_tokens(frames, width, height, as_video)
 
     readable = waiting[

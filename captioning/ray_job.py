@@ -7,6 +7,7 @@ import pickle
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -19,9 +20,8 @@ from ..drives.errors import InputError, counted
 from .backends import OutageError
 from .pipeline import Outcome
 from .ray_worker import Mailbox, Worker
-from .sampling import Clip
 from .settings import Settings
-from .stretches import MOST_CLIPS, stretches_of
+from .stretches import MOST_CLIPS, rows_of, stretch_length
 
 logger = logging.getLogger(__name__)
 
@@ -55,8 +55,7 @@ def outcomes_on_ray(clips: pd.DataFrame, settings: Settings, workers: int | None
     with ExitStack() as cleanup:
         if not ray.is_initialized():
             os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-            # Workers' output would go to standard output, which is for results.
-            ray.init(logging_level=logging.WARNING, log_to_driver=False)
+            ray.init(logging_level=logging.WARNING, include_dashboard=False)
             cleanup.callback(ray.shutdown)
         layout = lay_out([node["Resources"] for node in ray.nodes() if node["Alive"]], settings, workers)
         logger.info(f"Starting {counted(layout.workers, 'Ray worker')}.")
@@ -96,19 +95,14 @@ def _collected(mailbox: Any, total: int) -> Iterator[list[Outcome]]:
 def _captioning(clips: pd.DataFrame, settings: Settings, layout: Layout, mailbox: Any) -> ray.data.Dataset:
     # Enough shares at once to occupy a worker's decoders and its model while some of them finish.
     at_once = layout.cores + math.ceil(2 * settings.batch_size / MOST_CLIPS) + 1
-    size = min(MOST_CLIPS, math.ceil(len(clips) / (layout.workers * at_once)))
-    shares: list[list[list[Clip]]] = []
-    for stretch in stretches_of(clips, layout.workers * at_once):
-        if not shares or sum(map(len, shares[-1])) >= size:
-            shares.append([])
-        shares[-1].append(stretch)
-    items = [{"share": pickle.dumps(share)} for share in shares]
+    rows, size = rows_of(clips), stretch_length(len(clips), layout.workers * at_once)
+    items = [{"share": pickle.dumps(share)} for share in iter(lambda: list(islice(rows, size)), [])]
     dataset = ray.data.from_items(items, override_num_blocks=len(items))
     dataset.context.enable_progress_bars = dataset.context.print_on_execution_start = False
     # Captions go by the mailbox, so Ray sees no progress while a model loads or a server restarts.
     dataset.context.execution_no_progress_timeout_s = -1
     pool = ray.data.ActorPoolStrategy(
-        size=min(layout.workers, len(shares)),
+        size=min(layout.workers, len(items)),
         max_tasks_in_flight_per_actor=at_once,
         max_concurrent_calls_per_actor=at_once,
         enable_true_multi_threading=True,

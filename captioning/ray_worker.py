@@ -18,6 +18,7 @@ from .backends import start_captioner
 from .pipeline import Outcome, Pipeline
 from .sampling import Clip
 from .settings import Settings
+from .stretches import in_stretches
 
 _MOST_STARTS = 4
 
@@ -78,9 +79,9 @@ class Worker:
         mailbox.deliver.remote([])  # The driver's clock starts with the first model.
 
     def __call__(self, row: dict[str, Any]) -> dict[str, int]:
-        share: list[list[Clip]] = pickle.loads(row["share"])
-        to_do = ray.get(self._mailbox.begin.remote([clip for stretch in share for clip in stretch]))
-        stretches = [left for stretch in share if (left := [c for c in stretch if c["position"] in to_do])]
+        share: list[Clip] = pickle.loads(row["share"])
+        to_do = ray.get(self._mailbox.begin.remote(share))
+        stretches = in_stretches(clip for clip in share if clip["position"] in to_do)
         if self._pipeline and to_do:
             try:
                 for outcomes in self._pipeline.outcomes(stretches, len(to_do)):

@@ -31,6 +31,11 @@ class Sampling:
     """Both sides are rounded to a multiple of this."""
     max_pixels: int | None = None
 
+    @property
+    def square_side(self) -> int:
+        """The side of the largest square frame."""
+        return max(self.scaled(self.size, self.size))
+
     def count(self, seconds: float) -> int:
         return min(max(1, round(self.frames * seconds / CLIP_SECONDS)), self.frames)
 

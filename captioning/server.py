@@ -10,7 +10,9 @@ import openai
 from ..drives.errors import InputError, some_of
 from .settings import KEY_VARIABLE, Settings
 
+CONNECT_S = 5
 _LONGEST_REASON = 300
+_SHORTEST_REAL_KEY = 8
 
 
 def client_arguments(settings: Settings) -> dict[str, Any]:
@@ -31,7 +33,9 @@ def reason_of(error: openai.APIError) -> str:
     else:
         reason = f"{error.message.rstrip('.')} ({error.__cause__ or 'no answer'})"
     # Servers quote the key that they reject, and the request that they cannot read.
-    reason = reason.replace(_key(), "[key]") if _key() else reason
+    if key := re.escape(_key()):
+        # A stand-in such as "x" is a part of many words.
+        reason = re.sub(key if len(_key()) >= _SHORTEST_REAL_KEY else rf"(?<!\w){key}(?!\w)", "[key]", reason)
     return " ".join(re.sub(r"base64,\S+", "…", reason).split())[:_LONGEST_REASON].rstrip(".")
 
 
@@ -44,7 +48,7 @@ def key_refused(settings: Settings, error: openai.APIError) -> InputError:
 def with_served_model(settings: Settings, usual_model: str) -> Settings:
     """Check the URL and key, and learn the model's name and weights if the server lists them."""
     served: dict[str, str] = {}
-    with openai.OpenAI(**client_arguments(settings), timeout=openai.Timeout(30, connect=5)) as client:
+    with openai.OpenAI(**client_arguments(settings), timeout=openai.Timeout(30, connect=CONNECT_S)) as client:
         try:
             cards = client.get("/models", cast_to=object)["data"]  # pyright: ignore[reportIndexIssue]
             served = {card["id"]: str(card.get("root") or "") for card in cards}

@@ -10,10 +10,11 @@ import openai
 
 from ..drives.clip_length import CLIP_SECONDS
 from ..drives.errors import InputError
-from .backends import SECOND_TRY, Answer, NoVideoError, OutageError, RefusalError, TooLongError
+from .answers import Answer
+from .backends import SECOND_TRY, NoVideoError, OutageError, RefusalError, TooLongError
 from .payloads import SERVER_FPS, image_parts, video_part
 from .sampling import Frames
-from .server import client_arguments, key_refused, reason_of
+from .server import CONNECT_S, client_arguments, key_refused, reason_of
 from .settings import Settings
 
 _RECENTLY_S = 5
@@ -36,7 +37,11 @@ _WRONG_MODEL = re.compile(
 class ServerCaptioner:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._as_video = settings, settings.as_video
-        self._client = openai.AsyncOpenAI(**client_arguments(settings), max_retries=settings.retries)
+        self._client = openai.AsyncOpenAI(
+            **client_arguments(settings),
+            max_retries=settings.retries,
+            timeout=openai.Timeout(settings.timeout, connect=CONNECT_S),
+        )
         self._needs_own_rate = self._as_video and settings.sampling.frames > SERVER_FPS * CLIP_SECONDS
         self._answered_at: float | None = None
 
@@ -64,7 +69,7 @@ class ServerCaptioner:
                     await asyncio.sleep(random.random())
                     continue
                 raise await self._diagnosed(error) from None
-            if answer.fault and self._answered_at is None and not await self._is_up():
+            if self._answered_at is None and not await self._is_up():
                 raise InputError(f"{self._settings.url} does not answer as a chat server does. Check --url.")
             return answer
 
@@ -77,10 +82,11 @@ class ServerCaptioner:
             reply: Any = await client.post(
                 "/chat/completions", body=request | {"model": self._settings.model}, cast_to=object
             )
-            text = reply["choices"][0]["message"].get("content") or ""
-            answer = Answer(text.strip(), int((reply.get("usage") or {}).get("prompt_tokens") or 0))
+            choice, usage = reply["choices"][0], reply.get("usage") or {}
+            text = (choice["message"].get("content") or "").strip()
+            answer = Answer(text, int(usage.get("prompt_tokens") or 0), str(choice.get("finish_reason")))
         except (LookupError, TypeError, ValueError, AttributeError):
-            return Answer("", fault="the server's reply is not a chat completion")
+            return Answer("", ending="garbled")
         self._answered_at = monotonic()
         return answer
 
@@ -121,7 +127,7 @@ class ServerCaptioner:
             "messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}],
         }
         try:
-            answer = await self._ask(self._client.with_options(max_retries=0, timeout=60), greeting)
+            answer = await self._ask(self._client.with_options(max_retries=0), greeting)
         except openai.APIError:
             return False
-        return not answer.fault
+        return answer.ending != "garbled"

@@ -1,5 +1,6 @@
 """A job's settings: checked, and filled in without loading a model or asking a server."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -14,7 +15,7 @@ from .sampling import Sampling
 LARGE_MODEL = "Qwen/Qwen2.5-VL-32B-Instruct"
 SMALL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 KEY_VARIABLE = "OPENAI_API_KEY"
-HOW_IT_RUNS = ("url", "batch_size", "retries", "tensor_parallel_size", "engine", "ray", "workers")
+HOW_IT_RUNS = ("url", "batch_size", "retries", "timeout", "tensor_parallel_size", "engine", "ray", "workers")
 """The settings that may change between the runs of one job."""
 
 # 64 GiB of bfloat16 weights and room for the cache: an 80 GB card.
@@ -39,6 +40,7 @@ class Settings:
     batch_size: int
     url: str
     retries: int
+    timeout: float
     engine: dict[str, Any] = field(repr=False)
     weights: str = ""
     """What a server says that it loaded under the model's name."""
@@ -48,8 +50,10 @@ class Settings:
         if self.media or self.backend == "transformers":
             return self.media == "video"
         names = f"{self.model or LARGE_MODEL} {self.weights}"
-        with suppress(OSError, ValueError):
-            names += Path(self.weights or self.model, "config.json").read_text()
+        with suppress(OSError, ValueError, LookupError):
+            names += str(
+                json.loads(Path(self.weights or self.model, "config.json").read_text())["model_type"]
+            )
         return "qwen" in names.lower()
 
     @property
@@ -74,6 +78,7 @@ def choose_settings(
     max_tokens: int | None = None,
     batch_size: int | None = None,
     retries: int | None = None,
+    timeout: float | None = None,
     tensor_parallel_size: int | None = None,
     engine: dict[str, Any] | None = None,
     ray: bool = False,
@@ -82,7 +87,7 @@ def choose_settings(
     if prompt is not None and not prompt.strip():
         raise InputError("The prompt is empty. Write one, or leave it out for the driving prompt.")
     _check_at_least(1, frames=frames, max_tokens=max_tokens, batch_size=batch_size, workers=workers)
-    _check_at_least(1, tensor_parallel_size=tensor_parallel_size)
+    _check_at_least(1, tensor_parallel_size=tensor_parallel_size, timeout=timeout)
     _check_at_least(0, retries=retries)
     _check_at_least(_FRAME_SIZES[0] ** 2, max_pixels=max_pixels)
     if frame_size is not None and frame_size not in _FRAME_SIZES:
@@ -115,13 +120,14 @@ def choose_settings(
         batch_size or (16 if is_small else 64),
         _base_url(url) if url else "",
         8 if retries is None else retries,
+        timeout or 600,
         engine,
     )
 
 
-def _check_at_least(least: int, **counts: int | None) -> None:
+def _check_at_least(least: int, **counts: float | None) -> None:
     for name, count in counts.items():
-        if count is not None and count < least:
+        if count is not None and not count >= least:
             raise InputError(f"--{name.replace('_', '-')} must be at least {least:,}, not {count}.")
 
 

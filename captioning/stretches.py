@@ -1,7 +1,7 @@
 """Share out the waiting clips as stretches: consecutive clips of one drive, which are read in one pass."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,14 @@ def rows_of(clips: pd.DataFrame) -> Iterator[Clip]:
         yield from slim.iloc[start : start + _ROWS_AT_ONCE].to_dict("records")
 
 
-def stretches_of(clips: pd.DataFrame, readers: int) -> Iterator[list[Clip]]:
-    longest = min(MOST_CLIPS, math.ceil(len(clips) / readers))
+def stretch_length(clips: int, readers: int) -> int:
+    """Short enough that every reader gets some."""
+    return min(MOST_CLIPS, math.ceil(clips / readers))
+
+
+def in_stretches(clips: Iterable[Clip], longest: int = MOST_CLIPS) -> Iterator[list[Clip]]:
     stretch: list[Clip] = []
-    for clip in rows_of(clips):
+    for clip in clips:
         if stretch and (
             len(stretch) == longest
             or (clip["source"], clip["start_s"]) != (stretch[-1]["source"], stretch[-1]["end_s"])

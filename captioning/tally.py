@@ -64,9 +64,11 @@ class Tally:
 
     def _collect(self, runner: Runner, on_progress: Callable[[int, int], None]) -> None:
         settings, columns = self._settings, recorded(self._settings)
-        _announce(settings)
+        # Decided here, as a worker on another machine may not see the files that tell.
+        decided = replace(settings, media=columns["media"])
+        _announce(decided)
         try:
-            with closing(runner(self._waiting, settings)) as arrivals:
+            with closing(runner(self._waiting, decided)) as arrivals:
                 for outcomes in arrivals:
                     self._add(outcomes, columns)
                     on_progress(self._done, len(self._waiting))

@@ -9,7 +9,8 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 from transformers.utils.logging import disable_progress_bar
 
-from .backends import SECOND_TRY, Answer, RefusalError
+from .answers import Answer
+from .backends import SECOND_TRY, RefusalError
 from .sampling import Frames
 from .settings import Settings
 
@@ -38,7 +39,7 @@ class TransformersCaptioner:
         self._model.to(device)
         self._processor.tokenizer.padding_side = "left"
         if self._model.config.model_type in ("idefics3", "smolvlm"):
-            self._use_one_tile(max(settings.sampling.scaled(*[settings.frame_size] * 2)))
+            self._use_one_tile(settings.sampling.square_side)
         self._waiting: list[tuple[Conversation, asyncio.Future[Answer | None]]] = []
         self._model_turn = asyncio.Lock()
 
@@ -101,7 +102,9 @@ class TransformersCaptioner:
         texts = self._processor.batch_decode(
             tokens[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True
         )
-        return list(map(Answer, texts, inputs["attention_mask"].sum(dim=1).tolist()))
+        special = self._processor.tokenizer.all_special_ids
+        endings = ["stop" if token in special else "length" for token in tokens[:, -1].tolist()]
+        return list(map(Answer, texts, inputs["attention_mask"].sum(dim=1).tolist(), endings))
 
     async def close(self) -> None:
         """End a batch that is under way at its next layer, so that Ctrl-C does not wait for it."""

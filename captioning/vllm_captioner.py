@@ -1,6 +1,7 @@
 """The GPU back end: an in-process vLLM engine, which takes each clip as soon as another has finished."""
 
 import dataclasses
+import gc
 import os
 from difflib import get_close_matches
 from importlib import import_module
@@ -10,11 +11,12 @@ from typing import Any
 from PIL import Image
 
 from ..drives.errors import InputError
-from .answers import REPEATED
-from .backends import SECOND_TRY, Answer, OutageError, RefusalError, TooLongError, picture_tokens
+from .answers import Answer
+from .backends import SECOND_TRY, OutageError, RefusalError, TooLongError, picture_tokens
 from .sampling import Frames
 from .settings import Settings
 
+_AS_LONG_AS_FITS = -1
 _TEMPLATE_TOKENS = 128
 # Qwen's processor enlarges smaller frames to about this many tokens.
 _FEWEST_TOKENS_A_PAIR = 192
@@ -52,13 +54,11 @@ class VllmCaptioner:
         return {"image": [Image.fromarray(picture) for picture in frames.pixels]}
 
     async def describe(self, request: dict[str, Any], is_retry: bool) -> Answer:
-        output = await self.generate(request, is_retry)
+        output = await self._generate(request, is_retry)
         answer = output.outputs[0]
-        fault = REPEATED if answer.finish_reason == "repetition" else None
-        return Answer(answer.text, len(output.prompt_token_ids), fault)
+        return Answer(answer.text, len(output.prompt_token_ids), answer.finish_reason)
 
-    async def generate(self, request: dict[str, Any], is_retry: bool = False) -> Any:
-        """vLLM's own output for a clip."""
+    async def _generate(self, request: dict[str, Any], is_retry: bool) -> Any:
         options = import_module("vllm.sampling_params")
         decoding = options.SamplingParams(
             **(SECOND_TRY if is_retry else {"temperature": 0}),
@@ -90,26 +90,24 @@ class VllmCaptioner:
 
     async def close(self) -> None:
         self._engine.shutdown()
+        # Left until the interpreter exits, its destructor would print a traceback.
+        del self._engine
+        gc.collect()
 
 
 def _engine_defaults(settings: Settings) -> dict[str, Any]:
     sampling = settings.sampling
-    width, height = sampling.scaled(sampling.size, sampling.size)
+    # A wide frame may fill a pixel budget better than a square does.
+    side = sampling.square_side + (sampling.multiple if sampling.max_pixels else 0)
+    size = {"width": side, "height": side}
     # Clips are seen once, and this cache has been reported to grow and to crash.
     defaults = {"model": settings.model, "mm_processor_cache_gb": 0, "disable_log_stats": True}
     # Without bounds on the input, profiling at start-up runs out of GPU memory.
     if not settings.as_video:
-        images = {"count": sampling.frames, "width": width, "height": height}
-        return defaults | {"limit_mm_per_prompt": {"video": 0, "image": images}, "max_model_len": -1}
+        limits = {"video": 0, "image": {"count": sampling.frames, **size}}
+        return defaults | {"limit_mm_per_prompt": limits, "max_model_len": _AS_LONG_AS_FITS}
     frames = sampling.frames + sampling.frames % 2
-    # A wide frame may fill a pixel budget better than this square does.
-    side = sampling.multiple if sampling.max_pixels else 0
-    video_tokens = max(
-        picture_tokens(frames, width + side, height + side, True), frames // 2 * _FEWEST_TOKENS_A_PAIR
-    )
-    video = {"count": 1, "num_frames": frames, "width": width + side, "height": height + side}
+    limits = {"image": 0, "video": {"count": 1, "num_frames": frames, **size}}
+    video_tokens = max(picture_tokens(frames, side, side, True), frames // 2 * _FEWEST_TOKENS_A_PAIR)
     text_tokens = _TEMPLATE_TOKENS + len(settings.prompt.encode()) + settings.max_tokens
-    return defaults | {
-        "limit_mm_per_prompt": {"image": 0, "video": video},
-        "max_model_len": video_tokens + text_tokens,
-    }
+    return defaults | {"limit_mm_per_prompt": limits, "max_model_len": video_tokens + text_tokens}

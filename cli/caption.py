@@ -64,6 +64,9 @@ def caption(
     retries: Annotated[
         int | None, Option(help="Retries after 429, 5xx or a lost connection. Default: 8, which take 40 s.")
     ] = None,
+    timeout: Annotated[
+        float | None, Option(help="Seconds to wait for a server's answer. Default: 600.")
+    ] = None,
     tensor_parallel_size: Annotated[
         int | None, Option(help="vllm only: GPUs that share one copy of the model.")
     ] = None,
@@ -105,6 +108,7 @@ def caption(
             max_tokens=max_tokens,
             batch_size=batch_size,
             retries=retries,
+            timeout=timeout,
             tensor_parallel_size=tensor_parallel_size,
             engine=dict(map(_engine_setting, engine or [])),
             ray=ray,

@@ -71,11 +71,14 @@ class _Handler(BaseHTTPRequestHandler):
             request.port = self.client_address[1]
             self.server.requests.append(request)
             answer = self.server.fault(request)
+        ending = "length" if answer is None else "stop"
         if answer is None:
             answer = f"Clip {request.clip} has {len(request.pixels)} frames. This is"
         if isinstance(answer, str):
             usage = {"prompt_tokens": 100 * len(request.pixels)}
-            self._send(200, {"choices": [{"message": {"content": answer}}], "usage": usage})
+            self._send(
+                200, {"choices": [{"message": {"content": answer}, "finish_reason": ending}], "usage": usage}
+            )
         else:
             self._send(answer[0], {"error": {"message": answer[1]}})
 

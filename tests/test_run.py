@@ -12,7 +12,7 @@ from made_up import clock_video
 
 import drivemosaic as dm
 from drivemosaic.captioning import job
-from drivemosaic.captioning.backends import Answer
+from drivemosaic.captioning.answers import Answer
 from drivemosaic.selection import pilot_folder
 from drivemosaic.workflow import fine_tuning, run_steps, stages
 from drivemosaic.workflow.outcome import compare_on_test

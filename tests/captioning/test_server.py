@@ -11,7 +11,7 @@ from made_up import clock_frames, clock_video, seconds_shown
 
 import drivemosaic as dm
 from drivemosaic.captioning import server_captioner
-from drivemosaic.captioning.answers import fault_of
+from drivemosaic.captioning.answers import Answer
 
 KEY = "sk-the-secret-9731"
 
@@ -100,6 +100,7 @@ def test_passing_faults_are_retried(server, caption, fault):
         ((500, "oops"), "failed on it (HTTP 500: oops)", 3),
         ((200, "no choices"), "not a chat completion", 3),
         ("", "empty answer", 3),
+        ("I'm sorry, I can't assist with that.", "declined", 3),
         ("A wet road. " + "There is a car. " * 12, "repeated itself", 3),
     ],
 )
@@ -126,6 +127,19 @@ def test_a_clip_too_long_for_the_model_gets_fewer_frames_and_says_so(server, cap
     assert "1 clip did not fit" in caption().stderr
     assert pd.read_csv(tmp_path / "c.csv")["frames_sent"].tolist() == [20, 10, 20]
     assert min(request.fps for request in server.requests) == 1
+
+
+def test_a_finished_answer_is_kept_whole(server, fleet):
+    server.fault = lambda request: "A wet road at night.\nNo cars"
+    assert set(dm.caption(fleet, url=server.url)["caption"]) == {"A wet road at night. No cars"}
+
+
+def test_a_request_that_hangs_is_sent_again(server, caption):
+    finished = threading.Event()
+    server.fault = lambda request: "Late." if request is server.requests[0] and finished.wait(60) else None
+    caption("--timeout", 1)
+    finished.set()
+    assert len(server.requests) > 3
 
 
 def test_a_busy_server_that_answers_others_fails_no_clip(server, fleet):
@@ -208,7 +222,7 @@ def test_only_loops_are_taken_for_loops_among_real_captions(shared_data):
         caption
         for table in (shared_data / "captions").glob("*.jsonl.gz")
         for caption in dm.read_table(table, "captions")["caption"].dropna()
-        if fault_of(caption)
+        if Answer(caption).fault
     ]
     assert len(flagged) >= 7, "Llama's captions hold at least these"
     assert all(max(Counter(caption.split(". ")).values()) >= 3 for caption in flagged)

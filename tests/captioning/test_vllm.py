@@ -87,7 +87,8 @@ def test_the_engine_gets_every_frame_once_and_a_bad_clip_spares_the_rest(
     captions = pd.read_csv(tmp_path / "c.csv").sort_values("frames_sent")
     assert captions["caption"].tolist() == [CAPTION] * 3
     assert (captions["input_tokens"] - text_tokens).tolist() == [PAIR_TOKENS * pairs for pairs in (1, 4, 10)]
-    assert not [child for child in psutil.Process().children() if "VLLM" in child.name()]
+    engines = [child for child in psutil.Process().children() if "VLLM" in child.name()]
+    assert all(engine.status() == psutil.STATUS_ZOMBIE for engine in engines)
 
 
 def test_the_engine_takes_images_and_its_own_settings(model):

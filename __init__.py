@@ -27,11 +27,14 @@ if TYPE_CHECKING:
     from .scoring.scene_scorer import SceneScorer as SceneScorer
     from .scoring.scene_scorer import score_scene as score_scene
     from .scoring.score_table import score as score
+    from .selection.comparison import Comparison as Comparison
+    from .selection.forecasting import forecast as forecast
     from .selection.pilot_folder import Pilots as Pilots
-    from .selection.selector import Selection as Selection
+    from .selection.result import Selection as Selection
     from .selection.selector import select as select
     from .training.planning import score_planner as score_planner
     from .training.trainer import train as train
+    from .workflow.comparing import compare as compare
     from .workflow.demo import demo as demo
     from .workflow.export import export as export
     from .workflow.piloting import pilot as pilot
@@ -60,11 +63,14 @@ _MODULES = {
     "SceneScorer": "scoring.scene_scorer",
     "score_scene": "scoring.scene_scorer",
     "score": "scoring.score_table",
+    "Comparison": "selection.comparison",
+    "forecast": "selection.forecasting",
     "Pilots": "selection.pilot_folder",
-    "Selection": "selection.selector",
+    "Selection": "selection.result",
     "select": "selection.selector",
     "score_planner": "training.planning",
     "train": "training.trainer",
+    "compare": "workflow.comparing",
     "demo": "workflow.demo",
     "export": "workflow.export",
     "pilot": "workflow.piloting",

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 import typer
 
-from ..drives.errors import InputError
-from . import caption, domains, footage, sandbox, score, selection, train, whole_run
+from ..drives.errors import InputError, TrainingError
+from . import caption, compare, domains, footage, pilot, sandbox, score, selection, train, whole_run
 from .terminal import say, show_library_messages
 
 _LIST_VALUES = {
     "--sizes": r"[\d,]+",
     "--seeds": r"[\d,]+",
+    "--budgets": r"[\d,]+",
+    "--methods": r"[a-z,]+(-domains|-ranking|-pool)?",
     "--clips": r"[^-].*\.(csv|tsv|jsonl|ndjson|parquet)(\.gz)?",
 }
 
@@ -46,9 +48,11 @@ for command in (
     train.train,
     score.score,
     score.explain,
-    selection.pilot,
+    pilot.pilot,
     selection.select,
+    selection.forecast,
     selection.export,
+    compare.compare,
     sandbox.sandbox,
 ):
     app.command()(command)
@@ -71,6 +75,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         say(f"Error: {error}")
         sys.exit(2)
-    except OSError as error:
+    except (OSError, TrainingError) as error:
         say(f"Error: {error}")
         sys.exit(1)

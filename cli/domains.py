@@ -192,11 +192,14 @@ def merge(
 
 def report(
     folder: Annotated[
-        Path, Argument(metavar="DIR", help="A domains folder, or a run folder with domains/ in it.")
+        Path, Argument(metavar="DIR", help="A folder that `cluster`, `run` or `compare` wrote.")
     ],
     output: Annotated[Path | None, Option("--output", "-o", help="Default: DIR/report.html.")] = None,
+    selection: Annotated[
+        Path | None, Option(help="A file with what `select --json` printed: adds its curves and allocation.")
+    ] = None,
 ) -> None:
-    """Write one offline HTML page: a map of the clips, a card for each domain, and search."""
+    """Write one offline HTML page: the domains, with any selection and comparison."""
     from ..workflow.report import report as write_report
 
-    print(write_report(folder, output))
+    print(write_report(folder, output, selection=selection))

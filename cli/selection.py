@@ -1,116 +1,51 @@
-"""The commands that spend a budget: `pilot`, `select` and `export`."""
+"""The commands that spend a budget: `select`, `forecast` and `export`."""
 
 from __future__ import annotations
 
-import math
-import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import Argument, Option
 
 from . import options
 from .outputs import check_output
-from .terminal import print_json, print_table, progress, say
+from .terminal import print_json, print_table, say
+from .values import bound, named_clips, named_numbers
 
 if TYPE_CHECKING:
-    from ..selection.selector import Selection
+    from ..selection.result import Selection
 
-
-def _whole_numbers(values: list[str] | None, flag: str) -> list[int] | None:
-    if any(re.search(r",0\d\d|^\d,\d{3}$", value) for value in values or ()) and flag == "--sizes":
-        raise BadParameter("write thousands without a comma, and put spaces between sizes", param_hint=flag)
-    try:
-        return [int(part) for value in values for part in value.replace(",", " ").split()] if values else None
-    except ValueError as error:
-        raise BadParameter(f"give whole numbers, such as {flag} 100 250", param_hint=flag) from error
-
-
-def pilot(
-    domains: options.DomainsOrTable,
-    output: options.OutputFolder,
-    scores: options.Scores = None,
-    sizes: Annotated[
-        list[str] | None, Option(metavar="N...", help="Clips in a domain's pilots. Default: 100 250.")
-    ] = None,
-    seeds: Annotated[
-        list[str] | None, Option(metavar="N...", help="A training for each seed. Default: 0.")
-    ] = None,
-    splits: options.Splits = None,
-    exclude: options.Exclude = None,
-    id_column: options.IdColumn = "clip_id",
-    score_column: options.ScoreColumn = "score",
-    lower_is_better: options.LowerIsBetter = False,
-    command: Annotated[
-        str | None, Option(help="Your trainer, run once a pilot with {clips}, {seed} and {out} filled in.")
-    ] = None,
-    jobs: Annotated[int, Option(help="Commands to run at a time.")] = 1,
-    resubmit: Annotated[
-        bool, Option("--resubmit", help="Run pending commands again: their jobs died.")
-    ] = False,
-    drives: Annotated[Path | None, Option(help="An OpenScene root: train and score the pilots here.")] = None,
-    planner: Annotated[
-        Path | None,
-        Option(help="With --drives, the base planner. Default: train a small one on the base set."),
-    ] = None,
-    steps: Annotated[int | None, Option(help="With --drives, the optimiser steps of every pilot.")] = None,
-    data_split: options.DataSplit = None,
-    scene_filter: options.SceneFilter = None,
-) -> None:
-    """Plan small pilot trainings, and run them if given a trainer. A rerun collects results."""
-    from ..workflow.piloting import pilot as run_pilots
-
-    training = {"steps": steps, "data_split": data_split, "scene_filter": scene_filter}
-    with progress("Pilots") as on_progress:
-        pilots = run_pilots(
-            domains,
-            output,
-            scores=scores,
-            sizes=_whole_numbers(sizes, "--sizes"),
-            seeds=_whole_numbers(seeds, "--seeds"),
-            splits=splits,
-            exclude=exclude or (),
-            id_column=id_column,
-            score_column=score_column,
-            lower_is_better=lower_is_better,
-            command=command,
-            jobs=jobs,
-            resubmit=resubmit,
-            drives=drives,
-            planner=planner,
-            training={name: value for name, value in training.items() if value is not None},
-            on_progress=on_progress,
-        )
-    table = pilots.table.reindex(columns=["run", "domain", "clips", "score"])
-    shown = table.astype("str").fillna("")
-    shown["score"] = [
-        "failed" if run in pilots.failed else "pending" if math.isnan(score) else f"{score:.6g}"
-        for run, score in zip(table["run"], table["score"], strict=True)
-    ]
-    print_table(["Run", "Domain", "Clips", "Score"], shown.to_numpy().tolist())
-    if pending := int((shown["score"] == "pending").sum()):
-        later = "Run this again when their jobs have finished, or with --resubmit if they died."
-        by_hand = (
-            f"Train on the base set plus {output}/RUN/clips.csv, then put the validation score in "
-            f"{output}/pilots.csv, or a result file beside the list."
-        )
-        say(f"{pending:,} of {len(table):,} pilots are pending. {later if command else by_hand}")
-    for run, reason in pilots.failed.items():
-        say(f"The pilot {run} failed: {reason}")
-    if pilots.failed:
-        raise Exit(1)
+_PILOTS_HELP = "A pilot folder, or a table with domain, clips and score."
+_INTERVAL = "Gain (90% interval)"
 
 
 def select(
     domains: options.DomainsOrTable,
     output: options.OutputTable,
     budget: options.Budget,
-    pilots: Annotated[
-        Path | None, Option(help="A pilot folder, or a table with domain, clips and score.")
-    ] = None,
+    pilots: Annotated[Path | None, Option(help=_PILOTS_HELP)] = None,
     scores: options.Scores = None,
-    method: Annotated[str, Option(help="paper is MOSAIC as published.")] = "paper",
+    method: Annotated[
+        str,
+        Option(
+            help="paper is MOSAIC as published. Baselines: random, uncertainty, coreset, chameleon, balanced."
+        ),
+    ] = "default",
+    target: Annotated[float | None, Option(help="Also say what budget this validation score needs.")] = None,
+    weight: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN=W", help="Gain a weighted sum of the pilots' score and sub-scores. Repeatable."
+        ),
+    ] = None,
+    floor: Annotated[
+        list[str] | None, Option(metavar="[DOMAIN=]N", help="The least clips from a domain. Repeatable.")
+    ] = None,
+    cap: Annotated[
+        list[str] | None, Option(metavar="[DOMAIN=]N", help="The most clips from a domain. Repeatable.")
+    ] = None,
+    seed: options.Seed = 0,
     splits: options.Splits = None,
     exclude: options.Exclude = None,
     id_column: options.IdColumn = "clip_id",
@@ -129,33 +64,66 @@ def select(
         pilots=pilots,
         scores=scores,
         method=method,
+        weights=named_numbers(weight, "--weight", "lane_keeping=2"),
+        floors=bound(floor, "--floor"),
+        caps=bound(cap, "--cap"),
+        seed=seed,
         splits=splits,
         exclude=exclude or (),
         id_column=id_column,
         score_column=score_column,
         lower_is_better=lower_is_better,
     )
+    needed = None if target is None else selection.budget_for(target)
     write_table(selection.table, output)
     if as_json:
-        print_json(selection.to_dict())
-    else:
-        print_selection(selection)
+        print_json(selection.to_dict() | ({"target": vars(needed)} if needed else {}))
+        return
+    print_selection(selection)
+    if needed:
+        print(needed)
 
 
 def print_selection(selection: Selection) -> None:
-    summary = selection.summary().to_dict("records")
-    rows = [
-        [
-            row["domain"],
-            f"{row['pool']:,}",
-            f"{row['picked']:,}",
-            *([f"{row['gain']:+.3g}"] if selection.gain else []),
-        ]
-        for row in summary
-    ]
-    print_table(["Domain", "Pool", "Picked", *(["Gain"] if selection.gain else [])], rows)
-    if selection.gain:
-        print(f"\n{selection.gain}")
+    rows = [[name, f"{selection.available[name]:,}", f"{n:,}"] for name, n in selection.allocation.items()]
+    if not selection.outlook:
+        print_table(["Domain", "Pool", "Picked"], rows)
+        return
+    alone = [selection.forecast({name: n}) if n else "" for name, n in selection.allocation.items()]
+    print_table(
+        ["Domain", "Pool", "Picked", "Gain on its own"],
+        [[*row, gain] for row, gain in zip(rows, alone, strict=True)],
+    )
+    print()
+    print_table(["Budget", _INTERVAL], [[f"{n:,}", gain] for n, gain in selection.by_budget().items()])
+    if names := selection.outlook.sub_scores:
+        print()
+        print_table(["Sub-score", _INTERVAL], [[name, selection.forecast(measure=name)] for name in names])
+    print("", *selection.findings(), sep="\n")
+
+
+def forecast(
+    pilots: Annotated[Path, Argument(metavar="PILOTS", help=_PILOTS_HELP)],
+    add: Annotated[list[str], Option(metavar="DOMAIN=N", help="Clips to add to the base set. Repeatable.")],
+    method: Annotated[str, Option(help="paper is MOSAIC's fit as published.")] = "default",
+    score_column: options.ScoreColumn = "score",
+    lower_is_better: options.LowerIsBetter = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say what so many more clips of some domains would do for the score, and for each sub-score."""
+    from ..selection.forecasting import forecast as forecast_gains
+
+    gains = forecast_gains(
+        pilots,
+        named_clips(add, "--add"),
+        method=method,
+        score_column=score_column,
+        lower_is_better=lower_is_better,
+    )
+    if as_json:
+        print_json({measure: vars(gain) for measure, gain in gains.items()})
+    else:
+        print_table(["Measure", _INTERVAL], list(gains.items()))
 
 
 def export(

@@ -1,4 +1,4 @@
-"""The error for a mistake in a call or its input, and the wording that messages share."""
+"""The errors that commands report without a traceback, and the wording that messages share."""
 
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -6,6 +6,10 @@ from itertools import islice
 
 class InputError(ValueError):
     """The call or its input is wrong. The message names the cause and the fix; commands exit with 2."""
+
+
+class TrainingError(RuntimeError):
+    """A training stopped, as when it ran out of memory. Commands print the message and exit with 1."""
 
 
 def some_of(values: Iterable[object], most: int = 3) -> str:

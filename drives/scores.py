@@ -1,20 +1,17 @@
 """Score tables, NAVSIM's result files included, and the score of a clip."""
 
 import logging
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from .cells import column_of
+from .clip_rows import ClipRows
 from .columns import fold
 from .epdms_formula import SUB_SCORES
 from .errors import InputError, counted, some_of
 from .human_filter import mended_scores
-from .rows import flags, numbers, require_filled
+from .rows import flags, numbers
 from .tables import TableSource, describe, read_table
 
 logger = logging.getLogger(__name__)
@@ -29,10 +26,20 @@ def read_scores(source: TableSource, score_column: str = "score", id_column: str
     NAVSIM's summary rows and invalid rows are left out. A two-stage file's own total, which its rows cannot
     give, is in `attrs["total"]`.
     """
-    where = describe(source, "scores")
+    table = read_score_rows(source, ["score"], score_column, id_column)
+    return usable_scores(table, describe(source, "scores"), score_column)
+
+
+def read_score_rows(
+    source: TableSource, needs: Sequence[str], score_column: str, id_column: str
+) -> pd.DataFrame:
+    """Every row, as a scene that cannot be scored may still have a planner's features."""
     aliases = {"score": score_column, "clip_id": id_column}
-    table = read_table(source, "scores", [("clip_id", "token"), "score"], aliases)
-    table["score"] = numbers(table, "score", where)
+    return read_table(source, "scores", [("clip_id", "token"), *needs], aliases)
+
+
+def usable_scores(table: pd.DataFrame, where: str, score_column: str) -> pd.DataFrame:
+    table = table.drop(columns="features", errors="ignore").assign(score=numbers(table, "score", where))
     for name in SUB_SCORES:
         stages = [column for column in (name, f"{name}_stage_one", f"{name}_stage_two") if column in table]
         if stages:
@@ -69,45 +76,17 @@ def report_repeats(scores: pd.DataFrame, where: str) -> None:
 
 
 def clip_scores(clips: pd.DataFrame, scores: pd.DataFrame, where: str) -> pd.Series:
-    """The mean score of each clip's rows, NaN where it has none.
-
-    A row names its clip by `clip_id`. Without one, its token is a clip's id or one of a clip's `tokens`.
-    """
-    key = "clip_id" if "clip_id" in scores and not scores["clip_id"].isna().all() else "token"
-    if key == "clip_id" and "token" in scores:
-        scores = scores.assign(clip_id=scores["clip_id"].fillna(scores["token"]))
-    require_filled(scores, key, where)
+    """The mean score of each clip's rows, NaN where it has none."""
+    rows = ClipRows(clips, scores, where)
     report_repeats(scores, where)
-
-    id_numbers, ids = pd.factorize(scores[key])
-    means = np.bincount(id_numbers, scores["score"]) / np.bincount(id_numbers)
-    matches = _positions(pa.array(clips["clip_id"]), ids)
-    owners = np.arange(len(clips))
-    if "token" in scores and "tokens" in clips and (matches < 0).any():
-        tokens, holders = _tokens_of(clips["tokens"][matches < 0])
-        owners = np.concatenate([owners, owners[matches < 0][holders]])
-        matches = np.concatenate([matches, _positions(tokens, ids)])
-    owners, matches = owners[matches >= 0], matches[matches >= 0]
-    if not len(matches):
+    means = pd.Series(rows.mean(scores["score"].to_numpy(float)), clips.index, name="score")
+    if means.isna().all():
         raise InputError(
-            f"No score in {where} matches a clip. Its {key} has {some_of(ids)}; the clips are "
+            f"No score in {where} matches a clip. Its {rows.key} has {some_of(rows.unused)}; the clips are "
             f"{some_of(clips['clip_id'])}. Score these clips, or name the right column with --id-column."
         )
-    if len(unused := ids.delete(matches)):
-        logger.info(f"{where} has {counted(len(unused), key)} of none of these clips: {some_of(unused)}.")
-    totals, counts = (np.bincount(owners, weights, len(clips)) for weights in (means[matches], None))
-    return pd.Series(totals / np.where(counts, counts, np.nan), clips.index, name="score")
-
-
-def _positions(wanted: Any, ids: pd.Index) -> NDArray[np.intp]:
-    """Where each is in `ids`, or -1."""
-    found = pc.index_in(wanted.cast(pa.large_string()), pa.array(ids.astype("str"), pa.large_string()))
-    return np.asarray(found.fill_null(-1), np.intp)
-
-
-def _tokens_of(cells: pd.Series) -> tuple[Any, NDArray[np.intp]]:
-    """Every token, and the position of the cell that holds it."""
-    lists = column_of(cells)
-    if not pa.types.is_nested(lists.type):
-        return lists, np.arange(len(lists))
-    return pc.list_flatten(lists), np.asarray(pc.list_parent_indices(lists), np.intp)
+    if len(unused := rows.unused):
+        logger.info(
+            f"{where} has {counted(len(unused), rows.key)} of none of these clips: {some_of(unused)}."
+        )
+    return means

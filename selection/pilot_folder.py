@@ -12,9 +12,10 @@ from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath, read_manifest, write_manifest
 from ..drives.rows import among
 from ..drives.tables import TableSource, read_table, write_table
+from .features import PLANNER_FEATURES
 from .pilot_results import CLIP_LIST, collect_results
 from .pilot_table import read_pilot_table
-from .ranking import RankingRule, with_scores
+from .ranking import RankingRule, ready_to_rank
 
 logger = logging.getLogger(__name__)
 
@@ -29,19 +30,28 @@ _SAME_SCORE = 1e-6
 @dataclass(frozen=True, repr=False)
 class Pilots:
     table: pd.DataFrame
-    """A row a pilot: `run`, `domain`, `clips`, `seed`, and `score` for you to fill in."""
+    """A row for each domain of each pilot: `run`, `domain`, `clips`, `seed`, and `score` to fill in."""
     clip_lists: Mapping[str, pd.DataFrame]
     """For each run, the clips to add to the base set."""
+    method: str
     rule: RankingRule
     sizes: list[int]
     seeds: list[int]
     made_for: pd.DataFrame
-    """The clips then: their `domain`, the `score` that ranked them, and what kept them out of the pool."""
+    """The clips then: their `domain`, what ranked them, and what kept them out of the pool."""
     failed: Mapping[str, str] = field(default_factory=dict)
     """For each run that failed or left an unusable result, the reason."""
 
+    def summary(self) -> pd.DataFrame:
+        """A row a training. A mixed one has the domain "mixed", and all its clips."""
+        table = self.table.reindex(columns=PILOT_COLUMNS)
+        clips = table.groupby(["run", "seed"], dropna=False)["clips"].transform("sum")
+        is_mixed = in_mixtures(table)
+        table.loc[is_mixed, "domain"], table.loc[is_mixed, "clips"] = "mixed", clips
+        return table[~(is_mixed & table.duplicated(["run", "seed"]))].drop(columns="seed")
+
     def __repr__(self) -> str:
-        return f"Pilots, {self.rule}\n{self.table.to_string(index=False)}"
+        return f"Pilots, {self.rule}\n{self.summary().to_string(index=False)}"
 
     @classmethod
     def load(cls, folder: StrPath, table: StrPath | None = None) -> Self:
@@ -62,12 +72,19 @@ class Pilots:
             for file in sorted(folder.glob(f"*/{CLIP_LIST}"))
         }
         made_for = read_table(folder / _MADE_FOR, "pilots' domains", ["clip_id", "domain"])
-        return cls(rows, lists, rule, manifest["sizes"], manifest["seeds"], made_for, unusable)
+        return cls(
+            rows, lists, manifest["method"], rule, manifest["sizes"], manifest["seeds"], made_for, unusable
+        )
 
     def save(self, folder: StrPath) -> None:
         """Write the folder. Clip lists that are there stay as they are, since jobs may be reading them."""
         folder = Path(folder)
-        design = {"ranking": asdict(self.rule), "sizes": self.sizes, "seeds": self.seeds}
+        design = {
+            "method": self.method,
+            "ranking": asdict(self.rule),
+            "sizes": self.sizes,
+            "seeds": self.seeds,
+        }
         write_table(self.made_for, folder / _MADE_FOR)
         if not (folder / PILOTS_MANIFEST).exists():
             # From here on the folder is known as ours, so a rerun can finish it.
@@ -110,20 +127,43 @@ class Pilots:
     def scored(
         self, clips: pd.DataFrame, scores: TableSource | None, asked: RankingRule, id_column: str
     ) -> pd.DataFrame:
-        """`clips` with `scores`, read as the pilots' were, or else with the scores that ranked the pilots."""
+        """`clips` with `scores`, read as the pilots' were, or else with what ranked the pilots."""
         if self.rule.by_score and asked.lower_is_better and not self.rule.lower_is_better:
             raise InputError(
                 f"The pilots took the {self.rule}, which --lower-is-better contradicts. "
                 "Leave it out, or run `pilot --lower-is-better` with a new folder."
             )
         if scores is not None:
-            column = self.rule.score_column if asked.score_column == "score" else asked.score_column
-            return with_scores(clips, scores, column, id_column)
-        return clips.assign(score=self._scores_then(clips)) if self.rule.by_score else clips
+            asked = self.rule if asked.score_column == "score" else asked
+            method = "default" if PLANNER_FEATURES in self.rule.features else "paper"
+            clips = ready_to_rank(clips, scores, asked, method, id_column)[0]
+        elif self.rule.by_score:
+            clips = clips.assign(score=self._as_then(clips, "score"))
+        if PLANNER_FEATURES in self.rule.features and PLANNER_FEATURES not in clips:
+            clips = clips.assign(**{PLANNER_FEATURES: self._as_then(clips, PLANNER_FEATURES)})
+        return clips
+
+    def warn_of_differences(self, clips: pd.DataFrame, method: str, has_own_scores: bool) -> None:
+        """The curves describe clips ranked as the pilots' were, so their rule holds."""
+        same = f"The pilots took {self.rule}, so the selection does too."
+        if has_own_scores and not self.rule.by_score:
+            logger.warning(f"{same} To take the hardest clips first, run `pilot --scores` with a new folder.")
+        elif has_own_scores and not self.has_scores_of(clips):
+            logger.warning("These are not the scores that ranked the pilots, so their curves may not hold.")
+        if method == "paper" and self.rule.features:
+            logger.warning(f"{same} For the published ranking, run `pilot --method paper` with a new folder.")
+        if lacking := [name for name in self.rule.features if name not in clips]:
+            logger.warning(
+                f"The clips lack the {some_of(lacking)} that ranked the pilots, so they rank otherwise."
+            )
 
     def has_scores_of(self, clips: pd.DataFrame) -> bool:
         """Whether the clips that the pilots knew still have the scores that ranked them."""
-        return not ((self._scores_then(clips) - clips["score"]).abs() > _SAME_SCORE).any()
+        return not ((self._as_then(clips, "score") - clips["score"]).abs() > _SAME_SCORE).any()
 
-    def _scores_then(self, clips: pd.DataFrame) -> pd.Series:
-        return clips["clip_id"].map(self.made_for.set_index("clip_id")["score"])
+    def _as_then(self, clips: pd.DataFrame, column: str) -> pd.Series:
+        return self.made_for.set_index("clip_id")[column].reindex(clips["clip_id"]).set_axis(clips.index)
+
+
+def in_mixtures(table: pd.DataFrame) -> pd.Series:
+    return table["run"].notna() & table.duplicated(["run", "seed"], keep=False)

@@ -45,7 +45,7 @@ def collect_results(
         except InputError as error:
             unusable[run] = str(error)
             table.loc[from_file & (table["run"] == run), ["score", "result", "collected"]] = None
-    for run, scores in _on_shared_scenes(results).items():
+    for run, scores in on_shared_scenes(results).items():
         rows = from_file & (table["run"] == run)
         table.loc[rows, "result"] = files[run].relative_to(folder).as_posix()
         for name, value in {**scores, "collected": scores["score"]}.items():
@@ -107,12 +107,18 @@ def _read_number_or_table(file: Path, score_column: str) -> pd.DataFrame:
     key = "token" if "token" in scenes else "clip_id"
     require_filled(scenes, key, str(file))
     report_repeats(scenes, str(file))
-    result = scenes.groupby(key)[[name for name in ("score", *SUB_SCORES) if name in scenes]].mean()
-    result.attrs["total"] = scenes.attrs["total"]
+    return scene_results(scenes, key)
+
+
+def scene_results(scenes: pd.DataFrame, key: str = "token") -> pd.DataFrame:
+    result = (
+        scenes.dropna(subset="score").groupby(key)[[n for n in ("score", *SUB_SCORES) if n in scenes]].mean()
+    )
+    result.attrs["total"] = scenes.attrs.get("total")
     return result
 
 
-def _on_shared_scenes(results: dict[str, pd.DataFrame]) -> dict[str, dict[str, float]]:
+def on_shared_scenes(results: dict[str, pd.DataFrame]) -> dict[str, dict[str, float]]:
     """Average each result over the scenes that all have, or a missing hard scene would pass for a gain."""
     by_scene = {run: scenes for run, scenes in results.items() if scenes.index.name}
     totals = {run: total for run, scenes in by_scene.items() if (total := scenes.attrs["total"]) is not None}

@@ -1,15 +1,12 @@
 """The pilots table: one row for each domain of each pilot training, with its validation score."""
 
-import logging
-
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ..drives.errors import InputError, counted, some_of
+from ..drives.errors import InputError, some_of
 from ..drives.rows import labels, numbers
 from ..drives.tables import TableSource, describe, read_table
-
-logger = logging.getLogger(__name__)
 
 _THOUSANDS_MARK = "[, '\u00a0\u202f](?=[0-9]{3}(?![0-9]))"
 
@@ -21,9 +18,17 @@ def read_pilot_table(source: TableSource, score_column: str = "score") -> pd.Dat
         source, "pilots", ["domain", "clips", ("score", score_column)], {"score": score_column}
     )
     table["score"] = numbers(table, "score", where)
-    written = labels(table, "clips", where)
-    table["clips"] = written.str.replace(_THOUSANDS_MARK, "", regex=True)
-    clips = numbers(table, "clips", where)
+    clips = table["clips"] = clip_counts(table, "clips", where)
+    if (table["domain"].isna() & (clips > 0)).any():
+        raise InputError(f"{where} has a pilot that adds clips but names no domain. Fill it in.")
+    if np.isinf(table["score"]).any():
+        raise InputError(f"{where} has an infinite score. Leave the score of a failed pilot empty.")
+    return _with_shared_scores(table) if "run" in table else table
+
+
+def clip_counts(table: pd.DataFrame, column: str, where: str) -> NDArray[np.int64]:
+    written = labels(table, column, where)
+    clips = numbers(written.str.replace(_THOUSANDS_MARK, "", regex=True).to_frame(column), column, where)
     # 1.000 is a thousand in much of Europe, and one elsewhere.
     wrong = (
         ~(clips >= 0)
@@ -33,44 +38,18 @@ def read_pilot_table(source: TableSource, score_column: str = "score") -> pd.Dat
     )
     if wrong.any():
         raise InputError(
-            f"Column 'clips' of {where} has {some_of(written[wrong].fillna(''))}. "
+            f"Column {column!r} of {where} has {some_of(written[wrong].fillna(''))}. "
             "Write the number of clips added in plain digits, and 0 for the base model."
         )
-    table["clips"] = clips.astype(int)
-    if (table["domain"].isna() & (clips > 0)).any():
-        raise InputError(f"{where} has a pilot that adds clips but names no domain. Fill it in.")
-    if np.isinf(table["score"]).any():
-        raise InputError(f"{where} has an infinite score. Leave the score of a failed pilot empty.")
-    return table
+    return clips.astype(np.int64)
 
 
-def single_domain_pilots(table: pd.DataFrame, where: str) -> pd.DataFrame:
-    """The finished base and single-domain pilots, which are all that the published fit can use."""
-    if "run" in table:
-        training = [name for name in ("run", "seed") if name in table]
-        added = table[(table["clips"] > 0) & table["run"].notna()].groupby(training, dropna=False)
-        if (added["score"].nunique() > 1).any():
-            raise InputError(
-                f"Rows of {where} share a run but not a score. Rows that share a run are one training on "
-                "a mixture: give each training its own run, or drop the column."
-            )
-        # Such a row is a domain that a mixture leaves out, and not the base model.
-        left_out = (table["clips"] == 0) & table["run"].notna()
-        left_out &= table.groupby([*training, "score"], dropna=False)["clips"].transform("max") > 0
-        table = table[~left_out]
-        if len(mixed := added.filter(lambda rows: rows["domain"].nunique() > 1)):
-            logger.info(f"The published fit does not use mixed pilots: {some_of(mixed['run'].unique())}.")
-            table = table.drop(mixed.index)
-    finished = table.dropna(subset="score")
-    if finished.empty:
-        raise InputError(
-            f"No pilot in {where} has a score yet. Fill in the score column, or put each pilot's result "
-            "beside its clip list. Leave out --pilots for an even split."
-        )
-    if not (finished["clips"] == 0).any():
-        raise InputError(f"{where} has no score for the base model. Add it in a row with clips = 0.")
-    if len(finished) < len(table):
-        logger.warning(
-            f"Went on without {counted(len(table) - len(finished), 'unfinished pilot')} of {where}."
-        )
-    return finished
+def _with_shared_scores(table: pd.DataFrame) -> pd.DataFrame:
+    """A mixed pilot has a row for each domain. A score in one of them is the score of all."""
+    scores = (
+        table["score"]
+        .where(table["clips"] > 0)
+        .groupby([table[name] for name in table.filter(["run", "seed"])], dropna=False)
+    )
+    is_shared = (scores.transform("nunique") == 1) & (table["clips"] > 0) & table["run"].notna()
+    return table.assign(score=table["score"].fillna(scores.transform("first").where(is_shared)))

@@ -9,7 +9,7 @@ import pandas as pd
 from ..drives.clip_root import with_ids_of
 from ..drives.errors import InputError, counted, some_of
 from ..drives.rows import among
-from ..drives.splits import SPLITS, split_names, splits_of
+from ..drives.splits import SPLITS, read_splits, split_names, splits_of
 from ..drives.tables import TableSource, describe, read_table
 
 logger = logging.getLogger(__name__)
@@ -60,6 +60,17 @@ def pool_of(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
     if not keep.any():
         raise InputError(f"None of the {len(clips):,} clips is in the pool. Check --splits and --exclude.")
     return clips if keep.all() else clips[keep].reset_index(drop=True)
+
+
+def base_of(
+    clips: pd.DataFrame, marks: pd.DataFrame, splits: TableSource | None, id_column: str
+) -> pd.DataFrame:
+    """The base set. The splits may list clips of it that have no domain."""
+    named = marks.get("split", split_names(clips["split"]) if "split" in clips else None)
+    parts = [clips[:0] if named is None else clips[named == "base"]]
+    if splits is not None and "clip_id" in (listed := with_ids_of(clips, read_splits(splits, id_column))):
+        parts.append(listed[listed["split"] == "base"].filter(["clip_id", "tokens"]))
+    return pd.concat(parts, ignore_index=True).drop_duplicates("clip_id")
 
 
 def _in_own_pool(split: pd.Series) -> pd.Series:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from ..drives.domain_table import LOOKALIKE
 from ..drives.errors import counted
-from ..drives.sampling import shuffled, turns
-from ..drives.scores import clip_scores, read_scores
+from ..drives.sampling import Rows, shuffled, turns
 from ..drives.splits import drive_ids
-from ..drives.tables import TableSource, describe
+from ..drives.tables import TableSource
+from .features import PLANNER_FEATURES, feature_columns
+from .planner_output import PlannerOutput
 
 logger = logging.getLogger(__name__)
 
@@ -26,41 +27,81 @@ class RankingRule:
     """Hardest first. Otherwise varied clips first."""
     lower_is_better: bool = False
     score_column: str = "score"
+    features: Sequence[str] = ()
+    """With `by_score`, the columns that tell near-duplicates, and that predict missing scores."""
 
     def __str__(self) -> str:
         if not self.by_score:
             return "varied clips first"
-        return f"{'highest' if self.lower_is_better else 'lowest'} {self.score_column} first"
+        hardest = f"{'highest' if self.lower_is_better else 'lowest'} {self.score_column} first"
+        if not self.features:
+            return hardest
+        return f"{hardest}, without near-duplicates by {' or '.join(self.features).replace('_', ' ')}"
 
 
-def with_scores(clips: pd.DataFrame, scores: TableSource, score_column: str, id_column: str) -> pd.DataFrame:
-    table = read_scores(scores, score_column, id_column)
-    return clips.assign(score=clip_scores(clips, table, describe(scores, "scores")))
+@dataclass(frozen=True)
+class Ranking:
+    by_domain: dict[str, Rows]
+    """For each domain, the positions of its clips in the pool, best first."""
+    rank_correlation: float | None = None
+    """Of predicted and true scores on held-out drives, if any score had to be predicted."""
 
 
-def ranked(pool: pd.DataFrame, rule: RankingRule) -> dict[str, NDArray[np.intp]]:
-    """For each domain, the positions of its clips in `pool`, best first, whatever the order of the rows."""
+def ready_to_rank(
+    clips: pd.DataFrame, scores: TableSource | None, asked: RankingRule, method: str, id_column: str
+) -> tuple[pd.DataFrame, RankingRule]:
+    """`clips` with what the method ranks by, and the rule for that."""
+    if scores is None:
+        return clips, asked
+    output = PlannerOutput(scores, ["score"], asked.score_column, id_column)
+    clips = output.with_scores(clips)
+    if method == "paper":
+        return clips, asked
+    clips = output.with_features(clips)
+    return clips, replace(asked, features=feature_columns(clips))
+
+
+def ranked(pool: pd.DataFrame, rule: RankingRule) -> Ranking:
+    """The order of the pool's rows changes nothing."""
     domain, names = pd.factorize(pool["domain"], sort=True)
-    order = _varied_order(pool, domain)
     if rule.by_score:
         # Rounding keeps a mean's last bit, which depends on row order, from breaking ties.
-        scores = pool["score"].to_numpy(float).round(_SCORE_DECIMALS)
+        scores = pool["score"].to_numpy(float).round(_SCORE_DECIMALS) * (-1 if rule.lower_is_better else 1)
+        correlation = None
+        if rule.features:
+            from .worth import worth_of
+
+            worth, correlation = worth_of(pool, scores, rule.features)
+            scores = -worth
         if unscored := int(np.isnan(scores).sum()):
             logger.warning(f"No score for {counted(unscored, 'pool clip')}. They come last in their domains.")
-        order = _sorted_by(order, -scores if rule.lower_is_better else scores)
-    parts = np.split(_sorted_by(order, domain), np.cumsum(np.bincount(domain))[:-1])
-    return dict(zip(names.tolist(), parts, strict=True))
+        order = _sorted_by(_varied_order(pool, domain), scores)
+    else:
+        order, correlation = _varied_order(pool, domain), None
+    return Ranking(dict(zip(names.tolist(), by_domain(order, domain), strict=True)), correlation)
 
 
-def picked(pool: pd.DataFrame, positions: Sequence[int] | NDArray[np.intp]) -> pd.DataFrame:
+def by_domain(order: Rows, domain: NDArray[np.intp]) -> list[Rows]:
+    return np.split(_sorted_by(order, domain), np.cumsum(np.bincount(domain))[:-1])
+
+
+def interleaved(picks: NDArray[np.intp], orders: Sequence[Rows]) -> Rows:
+    """One order of the whole pool, given the domain of each pick and each domain's own order."""
+    order = np.empty(len(picks), np.intp)
+    order[np.argsort(picks, kind="stable")] = np.concatenate(orders)
+    return order
+
+
+def picked(pool: pd.DataFrame, positions: Sequence[int] | Rows) -> pd.DataFrame:
     """The clips at `positions`, in that order, with `rank` from 1 and the columns that travel with them."""
-    clips = pool.take(np.asarray(positions, np.intp)).reset_index(drop=True)
+    clips = pool.drop(columns=[LOOKALIKE, PLANNER_FEATURES], errors="ignore")
+    clips = clips.take(np.asarray(positions, np.intp)).reset_index(drop=True)
     clips["rank"] = np.arange(1, len(clips) + 1)
     first = [name for name in ("clip_id", "domain", "rank", "score") if name in clips]
-    return clips[first + [name for name in clips if name not in (*first, LOOKALIKE)]]
+    return clips[first + [name for name in clips if name not in first]]
 
 
-def _varied_order(pool: pd.DataFrame, domain: NDArray[np.intp]) -> NDArray[np.intp]:
+def _varied_order(pool: pd.DataFrame, domain: NDArray[np.intp]) -> Rows:
     """Take turns among drives, and within each round prefer clips unlike those before them."""
     order = shuffled(pool)
     alike = [pool[name] for name in (LOOKALIKE, "caption") if name in pool][:1]
@@ -70,5 +111,5 @@ def _varied_order(pool: pd.DataFrame, domain: NDArray[np.intp]) -> NDArray[np.in
     return order
 
 
-def _sorted_by(order: NDArray[np.intp], key: NDArray[np.number]) -> NDArray[np.intp]:
+def _sorted_by(order: Rows, key: NDArray[np.number]) -> Rows:
     return order[np.argsort(key[order], kind="stable")]

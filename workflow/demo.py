@@ -5,8 +5,7 @@ from pathlib import Path
 
 from ..drives.files import StrPath
 from ..sandbox.generate import write_sandbox
-from .run_steps import Progress
-from .stages import check_run_folder
+from .stages import Progress, check_run_folder
 from .whole_run import Run, run
 
 CLIPS, BUDGET = 150, 40

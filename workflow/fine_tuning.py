@@ -42,8 +42,8 @@ class FineTuner:
         """A worker process opens the drives for itself."""
         return FineTuner, (self.drives, self.splits, self.base.folder, self.options)
 
-    def clips_of(self, split: str) -> pd.DataFrame:
-        return self.splits[self.splits["split"] == split].filter(
+    def clips_of(self, *splits: str) -> pd.DataFrame:
+        return self.splits[self.splits["split"].isin(splits)].filter(
             ["clip_id", "drive_id", "log_name", "tokens"]
         )
 

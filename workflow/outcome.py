@@ -1,12 +1,12 @@
 """What a selection was worth: test EPDMS with it, beside that of the same training without it."""
 
+import math
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from ..drives.errors import InputError
+from ..selection.paired import paired_difference
 
 
 @dataclass(frozen=True)
@@ -37,19 +37,7 @@ def compare_on_test(before: pd.DataFrame, after: pd.DataFrame, splits: pd.DataFr
     if paired.empty:
         raise InputError("No test scene could be scored. See the reasons in test/after.parquet.")
     gains = paired["score_after"] - paired["score_before"]
-    # Scenes of one drive are alike, so the error is that of drives.
-    residuals = (gains - gains.mean()).groupby(paired["drive_id"]).sum().to_numpy()
-    drives, low, high = len(residuals), None, None
-    if drives > 1:
-        margin = (
-            stdtrit(drives - 1, 0.95) * np.sqrt((residuals**2).sum() * drives / (drives - 1)) / len(gains)
-        )
-        low, high = float(gains.mean() - margin), float(gains.mean() + margin)
-    return Outcome(
-        float(paired["score_before"].mean()),
-        float(paired["score_after"].mean()),
-        low,
-        high,
-        len(gains),
-        drives,
-    )
+    _, low, high = paired_difference(paired.assign(difference=gains, seed=0, scenes=1))
+    ends = (None, None) if math.isnan(low) else (low, high)
+    means = float(paired["score_before"].mean()), float(paired["score_after"].mean())
+    return Outcome(*means, *ends, len(gains), paired["drive_id"].nunique())

@@ -24,6 +24,7 @@ def pilot(
     output: StrPath | None = None,
     *,
     scores: TableSource | None = None,
+    method: str | None = None,
     sizes: Sequence[int] | None = None,
     seeds: Sequence[int] | None = None,
     splits: TableSource | None = None,
@@ -39,9 +40,10 @@ def pilot(
     training: Mapping[str, Any] | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Pilots:
-    """Plan a training for each domain, size and seed, and one of the base set alone for each seed.
+    """Plan a training for each domain, size and seed, and for each seed one of no domain and one of all.
 
-    A pilot takes its domain's hardest clips by `scores`, or varied clips without them. Where `output`
+    A pilot takes its domain's hardest clips by `scores`, or varied clips without them. The `method` "paper"
+    plans no mixed pilot, and takes near-duplicates too. Where `output`
     already holds pilots, they are kept, results that have arrived are collected, and new sizes or seeds
     are added.
 
@@ -70,6 +72,7 @@ def pilot(
             domains,
             output,
             scores=scores,
+            method=method,
             sizes=sizes,
             seeds=seeds,
             splits=splits,

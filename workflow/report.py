@@ -1,139 +1,75 @@
-"""One self-contained HTML page about a set of domains."""
+"""One self-contained HTML page about domains, a selection from them, and a comparison of methods."""
 
-import base64
-import io
-import logging
+import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from jinja2 import Environment
-from PIL import Image
-from plotly.colors import qualitative
 from plotly.offline import get_plotlyjs
 
-from ..captioning.frames import sample_frames
-from ..captioning.sampling import Clip, Sampling
-from ..clustering.caption_map import caption_map
-from ..clustering.captions import caption_text
 from ..clustering.domains import Domains, as_domains
-from ..clustering.geography import has_column
-from ..clustering.keywords import breakdown
-from ..drives.errors import InputError, counted
-from ..drives.files import StrPath, replacing
-from ..drives.footage import FootageError
-from ..drives.sampling import sample_of_each, shuffled
+from ..drives.errors import InputError
+from ..drives.files import StrPath, open_text, replacing
+from ..selection.comparison import Comparison
+from ..selection.result import Selection
+from .comparison_folder import comparison_of
 from .outcome import Outcome
+from .report_charts import comparison_section, selection_charts
 from .stages import result_of
 
-logger = logging.getLogger(__name__)
 
-_CLIPS_SHOWN, _LEAST_SHOWN_EACH = 6000, 30
-_LONGEST_CAPTION = 2000
-_MOST_CITIES = 12
-_THUMBNAIL = Sampling(frames=1, size=320)
-_COLOURS = [*qualitative.D3, *qualitative.Dark24]
-
-
-def report(domains: Domains | StrPath, output: StrPath | None = None) -> Path:
+def report(
+    domains: Domains | StrPath, output: StrPath | None = None, *, selection: Selection | StrPath | None = None
+) -> Path:
     """Write the page and return its path: `report.html` in the given folder, unless `output` names a file.
 
-    The folder is one that `cluster` wrote, or a run folder with `domains/` in it. The page needs no network.
+    The folder is one that `cluster`, `run` or `compare` wrote. `selection` is `select`'s result, or a file
+    with what `select --json` printed. The page needs no network.
     """
-    folder = Path() if isinstance(domains, Domains) else Path(domains)
-    result = None
-    if not isinstance(domains, Domains) and (folder / "domains").is_dir():
-        domains, result = folder / "domains", result_of(folder)
-    path = Path(output) if output else folder / "report.html"
+    folder = None if isinstance(domains, Domains) else Path(domains)
+    path = Path(output) if output else Path(folder or "", "report.html")
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"Cannot write the report to {path}. Name a file ending in .html.")
-    domains = as_domains(domains)
+    ran, compared = (result_of(folder) or {}, comparison_of(folder) or {}) if folder else ({}, {})
+    shown = folder / "domains" if folder and (folder / "domains").is_dir() else None if compared else domains
+    page: dict[str, Any] = {}
+    if shown is not None:
+        from .report_domains import domain_sections
 
-    assets = Path(__file__).parent
-    template = Environment(autoescape=True).from_string(
-        assets.joinpath("report.html.jinja").read_text("utf-8")
-    )
-    cards, sample = _cards(domains), _sample(domains)
-    page = template.render(
-        clips=len(domains.table),
-        unplaced=int(domains.table["domain"].isna().sum()),
-        settings=domains.settings,
-        stability=domains.stability,
-        cards=cards,
-        result=result,
-        outcome=Outcome(**result["outcome"]) if result and result["outcome"] else None,
-        cities=_city_shares(domains),
-        data={"domains": [{"name": card["domain"], "colour": card["colour"]} for card in cards], **sample},
-        style=assets.joinpath("report.css").read_text("utf-8"),
-        scripts=[
-            *([get_plotlyjs()] if sample["points"] else []),
-            assets.joinpath("report.js").read_text("utf-8"),
-        ],
-    )
+        page = domain_sections(as_domains(shown))
+    chosen = _selection_fields(selection) if selection else ran or compared.get("selection")
+    colours = {card["domain"]: card["colour"] for card in page.get("cards", ())}
+    page |= {
+        "selection": chosen,
+        "charts": selection_charts(chosen, colours) if chosen and chosen["gain"] else None,
+        "outcome": Outcome(**ran["outcome"]) if ran.get("outcome") and not selection else None,
+        "comparison": comparison_section(Comparison.from_dict(compared["comparison"])) if compared else None,
+        "simulated": ran.get("simulated") or compared.get("simulated"),
+    }
     with replacing(path) as draft:
-        draft.write_text(page, "utf-8")
+        draft.write_text(_rendered(page), "utf-8")
     return path
 
 
-def _cards(domains: Domains) -> list[dict[str, Any]]:
-    table = domains.table
-    shown = table[
-        table["clip_id"].isin([clip for profile in domains.profiles for clip in profile.example_clips])
-    ]
-    has_footage = {"source", "start_s", "end_s"} <= set(table)
-    located = shown.dropna(subset=["source", "start_s", "end_s"]).to_dict("records") if has_footage else []
-    pictures = {clip["clip_id"]: _thumbnail(clip) for clip in located}
-    if missing := list(pictures.values()).count(None):
-        logger.info(f"No thumbnail for {counted(missing, 'clip')}, whose footage cannot be read from here.")
-    return [
-        {
-            **vars(profile),
-            "colour": _COLOURS[number % len(_COLOURS)],
-            "examples": [
-                {"clip_id": clip, "caption": caption, "picture": pictures.get(clip)}
-                for clip, caption in zip(profile.example_clips, profile.examples, strict=True)
-            ],
-        }
-        for number, profile in enumerate(domains.profiles)
-    ]
+def _rendered(page: dict[str, Any]) -> str:
+    def asset(name: str) -> str:
+        return Path(__file__).with_name(name).read_text("utf-8")
+
+    has_charts, has_domains = page["charts"] or page["comparison"], "cards" in page
+    scripts = [get_plotlyjs()] if has_charts or (has_domains and page["data"]["points"]) else []
+    scripts += [asset("report_charts.js"), *([asset("report.js")] if has_domains else [])]
+    template = Environment(autoescape=True).from_string(asset("report.html.jinja"))
+    return template.render(page, style=asset("report.css"), scripts=scripts)
 
 
-def _thumbnail(clip: Clip) -> str | None:
+def _selection_fields(selection: Selection | StrPath) -> dict[str, Any]:
+    if isinstance(selection, Selection):
+        return selection.to_dict()
     try:
-        pixels = sample_frames(clip, _THUMBNAIL).pixels[0]
-    except (FootageError, InputError):
-        return None
-    jpeg = io.BytesIO()
-    Image.fromarray(pixels).save(jpeg, "JPEG", quality=80)
-    return base64.b64encode(jpeg.getvalue()).decode()
-
-
-def _sample(domains: Domains) -> dict[str, Any]:
-    """The clips that the map and the search cover: a fair sample, with some of even the smallest domain."""
-    table = domains.table
-    groups = pd.Index([profile.domain for profile in domains.profiles]).get_indexer(pd.Index(table["domain"]))
-    order = shuffled(table)
-    order = order[groups[order] >= 0]
-    rows = pd.unique(np.concatenate([order[:_CLIPS_SHOWN], sample_of_each(groups, order, _LEAST_SHOWN_EACH)]))
-    text = caption_text(table, rows) if "caption" in table else None
-    plane = None if text is None else caption_map(text)
-    return {
-        "ids": table["clip_id"].iloc[rows].tolist(),
-        "groups": groups[rows].tolist(),
-        "captions": [""] * len(rows)
-        if text is None
-        else [(c or "")[:_LONGEST_CAPTION] for c in text.to_pylist()],
-        "points": [] if plane is None else plane.round(4).tolist(),
-    }
-
-
-def _city_shares(domains: Domains) -> dict[str, Any] | None:
-    if not has_column(domains.table, "city"):
-        return None
-    counts = pd.DataFrame(breakdown(domains.table, "city")).fillna(0)
-    counts = counts.loc[counts.sum(axis=1).sort_values(ascending=False).index]
-    if len(counts) > _MOST_CITIES:
-        others = counts.iloc[_MOST_CITIES - 1 :].sum().to_frame(f"{len(counts) - _MOST_CITIES + 1} others").T
-        counts = pd.concat([counts.iloc[: _MOST_CITIES - 1], others])
-    return {"names": counts.index.tolist(), "shares": (counts / counts.sum()).to_dict("list")}
+        with open_text(Path(selection)) as file:
+            fields = json.load(file)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {selection}: {error}. Save what `select --json` prints.") from error
+    if not (isinstance(fields, dict) and {"allocation", "available", "gain", "ranking"} <= fields.keys()):
+        raise InputError(f"{selection} is not what `select --json` prints. Save that to a file.")
+    return fields

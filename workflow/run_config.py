@@ -2,13 +2,16 @@
 
 import inspect
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 import yaml
 
 from ..captioning.job import caption
+from ..captioning.settings import choose_settings
 from ..clustering.discovery import cluster
 from ..drives.domain_table import PILOT_SIZES
 from ..drives.errors import InputError, some_of
@@ -24,13 +27,13 @@ _TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precisio
 _TRAINING += " scenes_at_once checkpoint_seconds"
 _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "drives": (caption, "fps data_split scene_filter metadata"),
-    "caption": (caption, "backend model prompt frames frame_size batch_size"),
+    "caption": (caption, " ".join(inspect.signature(choose_settings).parameters)),
     "cluster": (cluster, "k features recipe by seed model"),
     "split": (split, "base validation test seed"),
     "train": (train, f"preset inputs image_size vocabulary backbone_weights seed epochs {_TRAINING}"),
     "finetune": (train, _TRAINING),
     "pilot": (pilot, "sizes seeds"),
-    "select": (select, "method"),
+    "select": (select, "method weights floors caps seed"),
 }
 _FILES = ("scene_filter", "metadata", "vocabulary", "backbone_weights")
 
@@ -52,7 +55,7 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> Con
                 raise InputError(
                     f"[{section}] of {where} has no setting {name!r}. It has {names.replace(' ', ', ')}."
                 )
-            if not _fits(value, str(inspect.signature(function).parameters[name].annotation)):
+            if not _fits(value, inspect.signature(function).parameters[name].annotation):
                 raise InputError(
                     f"{name} = {value!r} in [{section}] of {where} is of the wrong type. See docs/run.md."
                 )
@@ -80,10 +83,16 @@ def _parse(path: Path) -> Mapping[str, Any]:
     return parsed
 
 
-def _fits(value: object, annotation: str) -> bool:
+def _fits(value: object, annotation: Any) -> bool:
+    kind, parts = get_origin(annotation) or annotation, get_args(annotation)
+    if kind in (Union, UnionType):
+        return any(_fits(value, part) for part in parts)
+    if kind is Literal:
+        return value in parts
     if isinstance(value, list | tuple):
-        return bool(value) and all(f"Sequence[{type(item).__name__}]" in annotation for item in value)
-    plain = annotation.replace("Sequence[int]", "")
-    if type(value) is int:
-        return "int" in plain or "float" in plain
-    return ("PathLike" if isinstance(value, Path) else type(value).__name__.removesuffix("Type")) in plain
+        return kind is Sequence and bool(value) and all(_fits(item, parts[0]) for item in value)
+    if isinstance(value, Mapping):
+        return kind is Mapping and all(_fits(item, parts[1]) for item in value.values())
+    if isinstance(value, Path):
+        return kind is PathLike
+    return type(value) is kind or (type(value) is int and kind is float)

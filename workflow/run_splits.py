@@ -17,6 +17,8 @@ from .stages import SPLITS_TABLE, Stages
 logger = logging.getLogger(__name__)
 
 _DEFAULTS = {"base": 0.2, "validation": 0.1, "test": 0.1}
+# The paper's OpenScene base set is this share of its clips.
+_COMPARISON_BASE = 0.03
 _SEEDS_TRIED = 200
 
 
@@ -37,6 +39,21 @@ def run_splits(
         found = splits_of(clips, path).fillna("pool")
     else:
         found = fair_split(clips, settings)["split"]
+    table = _checked(clips, found, own)
+    write_table(table, path)
+    stages.finish("split")
+    return table
+
+
+def comparison_splits(clips: pd.DataFrame, own: TableSource | None, folder: Path) -> pd.DataFrame:
+    """The user's, else the folder's, made now if need be."""
+    path = folder / SPLITS_TABLE
+    if own is None and not path.exists():
+        write_table(fair_split(clips, {"base": _COMPARISON_BASE}), path)
+    return _checked(clips, splits_of(clips, path if own is None else own), own)
+
+
+def _checked(clips: pd.DataFrame, found: pd.Series, own: TableSource | None) -> pd.DataFrame:
     table = clips.assign(split=found).dropna(subset="split")
     table = table[["clip_id", "drive_id", "split"]].join(table.filter(["log_name", "data_split", "tokens"]))
     where = "The splits" if own is None else describe(own, "splits")
@@ -44,14 +61,12 @@ def run_splits(
         raise InputError(
             f"{where} leave {' and '.join(empty)} empty, with "
             f"{counted(clips['drive_id'].nunique(), 'drive')}. "
-            "A run needs a drive in each of base, pool, validation and test."
+            "Training needs a drive in each of base, pool, validation and test."
         )
     if len(divided := table["drive_id"][table.groupby("drive_id")["split"].transform("nunique") > 1]):
         logger.warning(
             f"{where} divide {counted(divided.nunique(), 'drive')}, so test scores may be too kind."
         )
-    write_table(table, path)
-    stages.finish("split")
     return table
 
 

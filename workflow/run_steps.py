@@ -1,8 +1,6 @@
 """The stages of a run. Each reuses what the run folder already holds for the same inputs."""
 
 import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,23 +13,21 @@ from ..clustering.assignment import assign
 from ..clustering.discovery import cluster
 from ..clustering.domains import Domains
 from ..drives.domain_table import DOMAINS_TABLE, PILOT_SIZES
-from ..drives.errors import InputError
+from ..drives.errors import InputError, TrainingError
 from ..drives.tables import read_table, write_table
+from ..selection.baselines import BASELINES
 from ..selection.pilot_folder import PILOTS_MANIFEST, Pilots
-from ..selection.ranking import with_scores
-from ..selection.selector import Selection, select
+from ..selection.result import Selection
+from ..selection.selector import select
 from ..training.planner_folder import Planner
 from ..training.trainer import train
 from .fine_tuning import FineTuner, whereabouts
 from .outcome import Outcome, compare_on_test
 from .piloting import pilot
 from .run_config import Config
-from .stages import SPLITS_TABLE, Stages
+from .stages import SPLITS_TABLE, Progress, Stages
 
 logger = logging.getLogger(__name__)
-
-Progress = Callable[[str], AbstractContextManager[Callable[[int, int], None] | None]]
-"""Given a stage's name, yields the `(done, total)` callback for that stage."""
 
 _CONTENT = "clip_digest"
 
@@ -85,8 +81,9 @@ class Steps:
         return FineTuner(self.drives, folder / SPLITS_TABLE, base, where | self.settings["finetune"])
 
     def pool_scores(self, tuner: FineTuner) -> Path:
-        """Only clips that are new, or whose data has changed, are scored."""
-        path, pool = self.stages.folder / "scores.parquet", tuner.clips_of("pool")
+        """Only clips that are new, or whose data has changed, are scored. Coreset needs the base set too."""
+        splits = ("base", "pool") if self.settings["select"].get("method") == "coreset" else ("pool",)
+        path, pool = self.stages.folder / "scores.parquet", tuner.clips_of(*splits)
         contents = tuner.contents(pool)
         parts: list[pd.DataFrame] = []
         if self.stages.begin("score the pool", {"base planner": tuner.base.fingerprint}) and path.exists():
@@ -101,9 +98,12 @@ class Steps:
         self.stages.finish("score the pool")
         return path
 
-    def pilots(self, tuner: FineTuner, domains: Domains, scores: Path) -> Pilots:
+    def pilots(self, tuner: FineTuner, domains: Domains, scores: Path) -> Pilots | None:
         path, settings = self.stages.folder / "pilots", self.settings["pilot"]
-        self.stages.begin("pilot", tuner.identity("validation") | settings, path)
+        method = self.settings["select"].get("method", "default")
+        if method in BASELINES:
+            return None
+        self.stages.begin("pilot", tuner.identity("validation") | settings | {"method": method}, path)
         if (path / PILOTS_MANIFEST).exists() and not _still_apply(Pilots.load(path), domains.table, scores):
             logger.info("The domains, the pool or its scores have changed, so the pilots are planned again.")
             self.stages.set_aside(path, label="pilot-outdated")
@@ -112,6 +112,7 @@ class Steps:
                 domains,
                 path,
                 scores=scores,
+                method=method,
                 sizes=settings.get("sizes", PILOT_SIZES),
                 seeds=settings.get("seeds", [0]),
                 splits=tuner.splits,
@@ -121,7 +122,7 @@ class Steps:
                 on_progress=on_progress,
             )
         if pilots.failed:
-            raise RuntimeError(f"Pilots failed, and running again retries them: {dict(pilots.failed)}")
+            raise TrainingError(f"Pilots failed, and running again retries them: {dict(pilots.failed)}")
         self.stages.finish("pilot")
         return pilots
 
@@ -159,4 +160,4 @@ def _still_apply(pilots: Pilots, clips: pd.DataFrame, scores: Path) -> bool:
         pilots.following(clips).check_drawn_from(pool, pilots.made_for)
     except InputError:
         return False
-    return pilots.has_scores_of(with_scores(clips, scores, "score", "clip_id"))
+    return pilots.has_scores_of(pilots.scored(clips, scores, pilots.rule, "clip_id"))

@@ -5,6 +5,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from ..drives.errors import InputError
 from ..drives.files import read_manifest, write_manifest
 
 logger = logging.getLogger(__name__)
+
+Progress = Callable[[str], AbstractContextManager[Callable[[int, int], None] | None]]
+"""Given a stage's name, yields the `(done, total)` callback for that stage."""
 
 RUN_MANIFEST = "run.json"
 SPLITS_TABLE = "splits.csv"

@@ -15,13 +15,14 @@ from ..drives.files import StrPath, locked
 from ..drives.openscene_root import is_openscene_root
 from ..drives.tables import TableSource
 from ..sandbox.generate import MANIFEST as SANDBOX_MANIFEST
-from ..selection.selector import Selection, check_request
+from ..selection.result import Selection
+from ..selection.selector import check_request
 from .outcome import Outcome
 from .report import report
 from .run_config import read_config
 from .run_splits import run_splits
-from .run_steps import Progress, Steps
-from .stages import RUN_MANIFEST, Stages, check_run_folder
+from .run_steps import Steps
+from .stages import RUN_MANIFEST, Progress, Stages, check_run_folder
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ def run(
     settings for each stage, and `splits` replaces the run's own.
     """
     settings, folder = read_config(config), Path(output)
-    check_request(budget, **settings["select"])
+    check_request(budget, settings["select"].get("method", "default"))
     if splits is not None and settings["split"]:
         raise InputError("Both --splits and the config's [split] are given. Keep one.")
     check_run_folder(folder)

@@ -1,0 +1,82 @@
+"""The `compare` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from . import options
+from .outputs import check_output
+from .terminal import print_json, print_table, progress, say
+from .values import whole_numbers
+
+
+def compare(
+    output: options.OutputFolder,
+    drives: Annotated[
+        Path | None, Argument(metavar="[DRIVES]", help="An OpenScene root to train on.")
+    ] = None,
+    results: Annotated[
+        Path | None, Option(help="Runs made elsewhere: method, budget, seed and score. Budget 0 is the base.")
+    ] = None,
+    domains: Annotated[
+        list[str] | None,
+        Option(help="A domains folder or table, or a column of the clips. Repeatable. Default: city."),
+    ] = None,
+    methods: Annotated[
+        list[str] | None,
+        Option(metavar="M...", help="select's methods, no-domains, no-ranking and whole-pool. Default: all."),
+    ] = None,
+    budgets: Annotated[
+        list[str] | None, Option(metavar="N...", help="Default: 1/64, 1/32 and 1/16 of the pool.")
+    ] = None,
+    seeds: Annotated[list[str] | None, Option(metavar="N...", help="Default: 0 1 2.")] = None,
+    sizes: Annotated[
+        list[str] | None,
+        Option(metavar="N...", help="Clips in a domain's pilots. Default: 0.4 and 1 times the least budget."),
+    ] = None,
+    splits: Annotated[Path | None, Option(help="Your own base, pool, validation and test sets.")] = None,
+    planner: Annotated[
+        Path | None, Option(help="The base planner. Default: train a small one for each seed.")
+    ] = None,
+    steps: Annotated[int | None, Option(help="The optimiser steps of every fine-tuning.")] = None,
+    cache: Annotated[Path | None, Option(help="For labels and finished runs. Default: DIR/cache.")] = None,
+    jobs: Annotated[int, Option(help="Trainings to run at a time. The small planner needs a core each.")] = 1,
+    data_split: options.DataSplit = None,
+    scene_filter: options.SceneFilter = None,
+    score_column: options.ScoreColumn = "score",
+    lower_is_better: options.LowerIsBetter = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run every method at every budget, and report EPDMS and BRMR. A rerun trains only what is new."""
+    from ..selection.comparison_text import findings, shown_tables
+    from ..workflow.comparing import compare as compare_methods
+
+    if results:
+        check_output(output / "comparison.csv", results)
+    training = {"steps": steps, "cache": cache, "data_split": data_split, "scene_filter": scene_filter}
+    comparison = compare_methods(
+        drives,
+        output,
+        results=results,
+        domains=domains or None,
+        methods=[name for listed in methods or () for name in listed.replace(",", " ").split()] or None,
+        budgets=whole_numbers(budgets, "--budgets"),
+        seeds=whole_numbers(seeds, "--seeds"),
+        sizes=whole_numbers(sizes, "--sizes"),
+        splits=splits,
+        planner=planner,
+        training={name: value for name, value in training.items() if value is not None},
+        jobs=jobs,
+        score_column=score_column,
+        lower_is_better=lower_is_better,
+        progress=progress,
+    )
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        for table in shown_tables(comparison):
+            print_table(table.columns.tolist(), table.to_numpy().tolist())
+            print()
+        print(*findings(comparison), sep="\n")
+    say(f"Report: {output / 'report.html'}")

@@ -1,0 +1,90 @@
+"""The `pilot` command."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from . import options
+from .terminal import print_table, progress, say
+from .values import whole_numbers
+
+
+def pilot(
+    domains: options.DomainsOrTable,
+    output: options.OutputFolder,
+    scores: options.Scores = None,
+    method: Annotated[
+        str | None, Option(help="paper: hardest clips first, near-duplicates too, and no mixed pilot.")
+    ] = None,
+    sizes: Annotated[
+        list[str] | None, Option(metavar="N...", help="Clips in a domain's pilots. Default: 100 250.")
+    ] = None,
+    seeds: Annotated[
+        list[str] | None, Option(metavar="N...", help="A training for each seed. Default: 0.")
+    ] = None,
+    splits: options.Splits = None,
+    exclude: options.Exclude = None,
+    id_column: options.IdColumn = "clip_id",
+    score_column: options.ScoreColumn = "score",
+    lower_is_better: options.LowerIsBetter = False,
+    command: Annotated[
+        str | None, Option(help="Your trainer, run once a pilot with {clips}, {seed} and {out} filled in.")
+    ] = None,
+    jobs: Annotated[int, Option(help="Pilots to train at a time.")] = 1,
+    resubmit: Annotated[
+        bool, Option("--resubmit", help="Run pending commands again: their jobs died.")
+    ] = False,
+    drives: Annotated[Path | None, Option(help="An OpenScene root: train and score the pilots here.")] = None,
+    planner: Annotated[
+        Path | None,
+        Option(help="With --drives, the base planner. Default: train a small one on the base set."),
+    ] = None,
+    steps: Annotated[int | None, Option(help="With --drives, the optimiser steps of every pilot.")] = None,
+    data_split: options.DataSplit = None,
+    scene_filter: options.SceneFilter = None,
+) -> None:
+    """Plan small pilot trainings, and run them if given a trainer. A rerun collects results."""
+    from ..workflow.piloting import pilot as run_pilots
+
+    training = {"steps": steps, "data_split": data_split, "scene_filter": scene_filter}
+    with progress("Pilots") as on_progress:
+        pilots = run_pilots(
+            domains,
+            output,
+            scores=scores,
+            method=method,
+            sizes=whole_numbers(sizes, "--sizes"),
+            seeds=whole_numbers(seeds, "--seeds"),
+            splits=splits,
+            exclude=exclude or (),
+            id_column=id_column,
+            score_column=score_column,
+            lower_is_better=lower_is_better,
+            command=command,
+            jobs=jobs,
+            resubmit=resubmit,
+            drives=drives,
+            planner=planner,
+            training={name: value for name, value in training.items() if value is not None},
+            on_progress=on_progress,
+        )
+    table = pilots.summary()
+    shown = table.astype("str").fillna("")
+    shown["score"] = [
+        "failed" if run in pilots.failed else "pending" if math.isnan(score) else f"{score:.6g}"
+        for run, score in zip(table["run"], table["score"], strict=True)
+    ]
+    print_table(["Run", "Domain", "Clips", "Score"], shown.to_numpy().tolist())
+    if pending := int((shown["score"] == "pending").sum()):
+        later = "Run this again when their jobs have finished, or with --resubmit if they died."
+        by_hand = (
+            f"Train on the base set plus {output}/RUN/clips.csv, then put the validation score in "
+            f"{output}/pilots.csv, or a result file beside the list."
+        )
+        say(f"{pending:,} of {len(table):,} pilots are pending. {later if command else by_hand}")
+    for run, reason in pilots.failed.items():
+        say(f"The pilot {run} failed: {reason}")
+    if pilots.failed:
+        raise Exit(1)

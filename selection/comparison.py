@@ -1,0 +1,108 @@
+"""Methods side by side: scores, paired intervals, and the budgets that match random and the whole pool."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .brmr import budget_to_reach
+from .paired import Difference, paired_difference
+from .run_results import RANDOM, RUN, WHOLE_POOL
+
+_PAIRED_BY = ["budget", "seed", "drive_id"]
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    table: pd.DataFrame
+    """A row for each method and budget: `score`, its `deviation` over seeds, the gain `over_random` with
+    `low` and `high`, `brmr` and `brmr_with_pilots`. Both are lower bounds where `matches_random` is false."""
+    methods: pd.DataFrame
+    """A row a method: the `lead` of the first method over it at equal budgets, with `low` and `high`, and
+    the `whole_pool_budget` that matches the whole pool, a lower bound where `matches_whole_pool` is false."""
+    base: float
+    whole_pool: float | None
+
+    @classmethod
+    def of(cls, results: pd.DataFrame, lower_is_better: bool = False) -> Self:
+        """`results` is what `read_results` gives."""
+        sign = -1 if lower_is_better else 1
+        results = results.assign(score=sign * results["score"])
+        is_whole = (results["method"] == WHOLE_POOL) & (results["budget"] > 0)
+        base, whole = (float(_by_run(results[rows]).mean()) for rows in (results["budget"] == 0, is_whole))
+        results = results[(results["budget"] > 0) & ~is_whole]
+        groups = dict(list(results.groupby(["method", "domains"], sort=False)))
+        leader = next((name for name in groups if name[0] == "default"), None) or max(
+            groups,
+            key=lambda name: np.nan_to_num(_difference(groups[name], _random_for(name[1], results)).mean),
+        )
+        cells, methods = [], []
+        for (method, domains), own in {leader: groups[leader], **groups}.items():
+            name = {"method": method, "domains": domains}
+            cells += [name | cell for cell in _cells(own, _random_for(domains, results), base)]
+            lead = _difference(groups[leader], own)
+            needed = budget_to_reach(whole, base, *_curve(own))
+            methods.append(
+                name
+                | {"lead": lead.mean, "low": lead.low, "high": lead.high}
+                | {"whole_pool_budget": needed.clips, "matches_whole_pool": needed.is_reached}
+            )
+        table = pd.DataFrame(cells)
+        table["score"] *= sign
+        return cls(table, pd.DataFrame(methods), sign * base, None if np.isnan(whole) else sign * whole)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        tables = {
+            name: rows.astype(object).where(rows.notna(), None).to_dict("records")
+            for name, rows in (("table", self.table), ("methods", self.methods))
+        }
+        return {"base": self.base, "whole_pool": self.whole_pool, **tables}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        table, methods = (pd.DataFrame(stored[name]).fillna(np.nan) for name in ("table", "methods"))
+        return cls(table, methods, stored["base"], stored["whole_pool"])
+
+    def __repr__(self) -> str:
+        from .comparison_text import findings, shown_tables
+
+        return "\n\n".join([*(table.to_string(index=False) for table in shown_tables(self)), *findings(self)])
+
+
+def _cells(own: pd.DataFrame, random: pd.DataFrame, base: float) -> list[dict[str, Any]]:
+    targets, cells = dict(zip(*_curve(random), strict=True)), []
+    for budget, rows in own.groupby("budget"):
+        budget, scores, gain = int(str(budget)), _by_run(rows), _difference(rows, random)
+        needed = budget_to_reach(targets.get(budget, np.nan), base, *_curve(own))
+        cells.append(
+            {"budget": budget, "score": scores.mean(), "deviation": scores.std(), "seeds": len(scores)}
+            | {"over_random": gain.mean, "low": gain.low, "high": gain.high}
+            | {"brmr": needed.clips / budget, "matches_random": needed.is_reached}
+            | {"brmr_with_pilots": (needed.clips + own["pilot_clips"].mean()) / budget}
+        )
+    return cells
+
+
+def _random_for(domains: object, results: pd.DataFrame) -> pd.DataFrame:
+    """Random knows no domains, but a table may still list it under each partition."""
+    random = results[results["method"] == RANDOM]
+    return random[
+        random["domains"] == (domains if domains in set(random["domains"]) else random["domains"].min())
+    ]
+
+
+def _by_run(rows: pd.DataFrame) -> pd.Series:
+    sums = rows.assign(score=rows["score"] * rows["scenes"]).groupby(RUN)[["score", "scenes"]].sum()
+    return sums["score"] / sums["scenes"]
+
+
+def _curve(rows: pd.DataFrame) -> tuple[Any, Any]:
+    scores = _by_run(rows).groupby("budget").mean()
+    return scores.index.to_numpy(), scores.to_numpy()
+
+
+def _difference(rows: pd.DataFrame, others: pd.DataFrame) -> Difference:
+    pairs = rows.merge(others[[*_PAIRED_BY, "score"]], on=_PAIRED_BY)
+    return paired_difference(pairs.assign(difference=pairs["score_x"] - pairs["score_y"]))

@@ -1,0 +1,60 @@
+"""The columns that say which clips are alike: a planner's features, an embedding, or the caption."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from ..drives.rows import vectors
+from ..drives.sampling import Rows
+from .caption_words import CaptionWords
+
+Matrix = NDArray[np.floating]
+
+PLANNER_FEATURES = "planner_features"
+"""A working column: the mean of the `features` of a clip's scenes."""
+FEATURE_COLUMNS = (PLANNER_FEATURES, "features", "embedding", "caption")
+"""Best first."""
+_SAMPLE, _BENDS = 10_000, 256
+
+
+def feature_columns(clips: pd.DataFrame) -> tuple[str, ...]:
+    """Those of `FEATURE_COLUMNS` that these clips have. A `features` column of prose is not one."""
+    filled = [name for name in FEATURE_COLUMNS if name in clips and clips[name].notna().any()]
+    return tuple(name for name in filled if name == "caption" or clips[name].dtype != "str")
+
+
+class Features:
+    """One of `FEATURE_COLUMNS`, for the clips that have it. The first clips must be a fair sample."""
+
+    def __init__(self, clips: pd.DataFrame, column: str) -> None:
+        self.is_text = column == "caption"
+        if self.is_text:
+            self._captions = clips[column].astype("str")
+            self.known = self._captions.str.contains(r"\S").to_numpy(bool)
+            self._words = CaptionWords(self._captions[self.known])
+        else:
+            self._vectors = vectors(clips, column, "the clips")
+            self.known = np.isfinite(self._vectors).all(axis=1)
+
+    def points(self, rows: Rows) -> Matrix:
+        """Near one another where clips are alike."""
+        return self._words.sketches(self._captions.iloc[rows]) if self.is_text else self._vectors[rows]
+
+    def predictors(self, rows: Rows) -> csr_array | Matrix:
+        """Rows of about unit length, in which a linear model can find what makes a clip hard."""
+        if self.is_text:
+            return self._words.vectors(self._captions.iloc[rows])
+        centre, spread, bends = self._standards
+        plain = (self._vectors[rows] - centre) / spread
+        bent = np.maximum(plain @ bends[1:] + bends[0], 0)
+        return np.hstack([plain, bent / np.float32(np.sqrt(_BENDS))])
+
+    @cached_property
+    def _standards(self) -> tuple[Matrix, Matrix, Matrix]:
+        sample = self._vectors[np.flatnonzero(self.known)[:_SAMPLE]]
+        spread = sample.std(axis=0) * np.float32(np.sqrt(sample.shape[1]))
+        bends = np.random.default_rng(0).standard_normal((sample.shape[1] + 1, _BENDS), np.float32)
+        return sample.mean(axis=0), np.where(spread > 0, spread, 1), bends

@@ -1,0 +1,53 @@
+"""What every fit to the pilots offers, and the forecast that it makes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .curves import Floats
+
+
+class Estimate(NamedTuple):
+    mean: float
+    draws: Floats
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The gain over the base model in the pilots' units, with a 90% interval. Positive is better."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        low, high = np.quantile(estimate.draws, [0.05, 0.95]).tolist()
+        mean = float(estimate.mean)
+        return cls(mean + 0.0, min(low, mean) + 0.0, max(high, mean) + 0.0)
+
+    def __str__(self) -> str:
+        return f"{self.mean:+.3g} ({self.low:+.3g} to {self.high:+.3g})"
+
+
+class Fit(Protocol):
+    @property
+    def noise(self) -> float:
+        """The standard deviation of one pilot's score."""
+        ...
+
+    @property
+    def noise_is_assumed(self) -> bool:
+        """The pilots were too few for this fit to measure it."""
+        ...
+
+    def gain(self, allocation: Mapping[str, int]) -> Estimate:
+        """From training on these clips of each domain together."""
+        ...
+
+    def picks(self, available: Mapping[str, int]) -> NDArray[np.intp]:
+        """The domain of each pick, as a position in `available`, until none is left."""
+        ...

@@ -1,0 +1,23 @@
+"""Ask the pilots what any number of clips would do, without selecting."""
+
+from collections.abc import Mapping
+
+from .fit import Forecast
+from .given_pilots import GivenPilots, PilotsSource
+from .outlook import Outlook, check_fit
+
+
+def forecast(
+    pilots: PilotsSource,
+    clips: Mapping[str, int],
+    *,
+    method: str = "default",
+    score_column: str = "score",
+    lower_is_better: bool = False,
+) -> dict[str, Forecast]:
+    """The gain in `score` and in each sub-score, from adding these clips of each domain to the base set."""
+    check_fit(method)
+    given = GivenPilots.open(pilots, None, score_column)
+    lower_is_better |= given.folder is not None and given.folder.rule.lower_is_better
+    outlook = Outlook(given.trainings(clips), method, lower_is_better)
+    return {measure: outlook.forecast(clips, measure) for measure in ("score", *outlook.sub_scores)}

@@ -1,0 +1,96 @@
+"""Design the pilots: which clips each small training adds."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ..drives.errors import InputError, some_of
+from ..drives.rows import numbers
+from .allocation import proportional_picks
+from .pilot_folder import PILOT_COLUMNS, PILOTS_TABLE, Pilots, in_mixtures
+from .ranking import interleaved, picked, ranked
+
+logger = logging.getLogger(__name__)
+
+_MOST_PILOTS = 10_000
+
+Design = tuple[str, dict[str, int], int]
+"""A pilot's name, its clips of each domain, and its seed."""
+
+
+def with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: Sequence[int]) -> Pilots:
+    """`pilots`, and those of these sizes and seeds that it lacks."""
+    available = pool["domain"].value_counts().sort_index().to_dict()
+    if len(available) * len(sizes) * len(seeds) > _MOST_PILOTS:
+        raise InputError(
+            f"{len(available):,} domains would need more than {_MOST_PILOTS:,} pilots. "
+            "Use fewer domains, sizes or seeds."
+        )
+    if len({*sizes, *pilots.sizes}) < 2:
+        logger.warning("One size says nothing of a curve's shape. Add another with --sizes.")
+    designs = _lacking(pilots, {str(name): clips for name, clips in available.items()}, sizes, seeds)
+    ranking = ranked(pool, pilots.rule).by_domain if designs else {}
+    lists, rows = dict(pilots.clip_lists), []
+    for run, added, seed in designs:
+        orders = [ranking[domain][:size] for domain, size in added.items()]
+        listed = picked(pool, interleaved(proportional_picks(list(added.values())), orders) if added else [])
+        # A list that the table has lost is taken up again, with its result, if it is this very list.
+        while run in lists and lists[run]["clip_id"].tolist() != listed["clip_id"].tolist():
+            run = f"{run}-b"
+        lists[run] = listed
+        rows += [(run, domain, size, seed, np.nan) for domain, size in (added or {"base": 0}).items()]
+    parts = [part for part in (pilots.table, pd.DataFrame(rows, columns=PILOT_COLUMNS)) if not part.empty]
+    return replace(
+        pilots,
+        table=pd.concat(parts, ignore_index=True),
+        clip_lists=lists,
+        sizes=sorted({*sizes, *pilots.sizes}),
+        seeds=sorted({*seeds, *pilots.seeds}),
+    )
+
+
+def _lacking(
+    pilots: Pilots, available: dict[str, int], sizes: Sequence[int], seeds: Sequence[int]
+) -> list[Design]:
+    table = pilots.table.reindex(columns=PILOT_COLUMNS)
+    table["seed"] = np.nan_to_num(numbers(table, "seed", PILOTS_TABLE))
+    is_mixed = in_mixtures(table)
+    alone = table[~is_mixed & (table["clips"] > 0)]
+    planned = set(zip(alone["domain"], alone["clips"], alone["seed"], strict=True))
+    open_domains = available
+    if set(sizes) <= set(pilots.sizes) and set(seeds) <= set(pilots.seeds):
+        # A small domain that has grown keeps the shrunken pilots that it has.
+        curves = alone.groupby("domain")["clips"].nunique()
+        open_domains = {domain: clips for domain, clips in available.items() if curves.get(domain, 0) < 2}
+    if small := [domain for domain, clips in open_domains.items() if clips < max(sizes)]:
+        logger.warning(
+            f"Shrank the pilots of {some_of(small, 6)}: the pool has under {max(sizes):,} such clips."
+        )
+
+    def seeds_without(rows: pd.Series) -> list[int]:
+        return [seed for seed in dict.fromkeys(seeds) if seed not in set(table["seed"][rows])]
+
+    singles = dict.fromkeys(
+        (domain, max(1, round(size * min(1, clips / max(sizes)))), seed)
+        for domain, clips in open_domains.items()
+        for size in sorted(sizes)
+        for seed in seeds
+    )
+    designs: list[Design] = [(f"base-seed{seed}", {}, seed) for seed in seeds_without(table["clips"] == 0)]
+    designs += [
+        (f"{_slug(d)}-{n}-seed{seed}", {d: n}, seed) for d, n, seed in singles if (d, n, seed) not in planned
+    ]
+    if pilots.method != "paper" and len(available) > 1:
+        # Every domain's largest pilot at once, so that their sum can be set against it.
+        mixture = {domain: min(clips, max(*sizes, *pilots.sizes)) for domain, clips in available.items()}
+        designs += [(f"mixed-seed{seed}", mixture, seed) for seed in seeds_without(is_mixed)]
+    return designs
+
+
+def _slug(domain: str) -> str:
+    """Safe in a folder's name on every file system, and in every shell."""
+    return re.sub(r"[^a-z0-9]+", "-", domain.lower())[:40].strip("-") or "domain"

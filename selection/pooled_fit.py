@@ -1,0 +1,111 @@
+"""The default fit: domains share strength, and noise, shapes and overlap are inferred."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from .allocation import picks_by_worth
+from .curves import Floats
+from .fit import Estimate
+from .overlap import OVERLAP_CHANCES, joint_gains
+from .posterior import DRAWS, MISFIT, Draws, Points, choose, draw_curves, resample
+from .shapes import SHAPES, shapes_at
+from .trainings import Trainings
+
+_LEAST_EFFECTIVE_DRAWS = 100
+_CURVE_KNOTS = 400
+
+
+class PooledFit:
+    noise_is_assumed = False
+
+    # These matrices are too small to gain from threads, which stall badly on a busy machine.
+    @threadpool_limits.wrap(limits=1, user_api="blas")
+    def __init__(self, trainings: Trainings, scores: Floats) -> None:
+        """`scores` has a number for each training, where higher is better."""
+        self._domains = trainings.clips.columns.tolist()
+        clips = trainings.clips.to_numpy(float)
+        self._pilot_size = float(np.median(clips.max(axis=0)))
+        sizes, parts = clips / self._pilot_size, trainings.domains_added
+        design = np.unique(sizes, axis=0, return_inverse=True)[1].ravel()
+        gains = _without_seed_effects(scores - scores[parts == 0].mean(), design, trainings.seeds)
+        gains -= gains[parts == 0].mean()
+        means = pd.Series(gains).groupby(design).transform("mean").to_numpy()
+        self._unit = float(np.abs(gains[parts <= (1 if (parts == 1).any() else parts.max())]).max())
+        # Rounding removes the last bits, in which scores of 0 to 1 and of 0 to 100 differ.
+        gains, means = (np.round(values / (self._unit or 1), 7) for values in (gains, means))
+
+        alone = [(parts == 1) & (own > 0) for own in sizes.T]
+        points = [_points(own[rows], means[rows]) for own, rows in zip(sizes.T, alone, strict=True)]
+        scatter = ((gains - means)[parts <= 1] ** 2).sum()
+        self._draws, self._mean_weights = draw_curves(points, int((parts == 0).sum()), scatter)
+        self._learn_overlap(sizes[parts > 1], gains[parts > 1])
+
+    @property
+    def noise(self) -> float:
+        return float(np.median(self._draws.noise)) * self._unit
+
+    def gain(self, allocation: Mapping[str, int]) -> Estimate:
+        sizes = np.array([allocation.get(domain, 0) for domain in self._domains]) / self._pilot_size
+        if np.count_nonzero(sizes) > 1:
+            draws = joint_gains(self._solo, sizes)[np.arange(DRAWS), self._overlap]
+        else:
+            draws = self._solo(sizes.max(keepdims=True), [int(sizes.argmax())])[:, 0]
+        return Estimate(float(draws.mean()) * self._unit, draws * self._unit)
+
+    def picks(self, available: Mapping[str, int]) -> NDArray[np.intp]:
+        """Greedy on the mean curves, which gives the most gain on average."""
+        knots = np.unique(np.geomspace(1, max(available.values()) + 1, _CURVE_KNOTS).round()) - 1
+        steps = np.diff(shapes_at(np.stack([knots, knots + 1]) / self._pilot_size), axis=0)[0]
+        weights = dict(zip(self._domains, self._mean_weights * np.sign(self._unit), strict=True))
+        return picks_by_worth(
+            [np.interp(np.arange(clips), knots, steps @ weights[name]) for name, clips in available.items()]
+        )
+
+    def _solo(self, sizes: Floats, domains: list[int] | slice = slice(None)) -> Floats:
+        values = shapes_at(sizes)[np.arange(len(sizes)), self._draws.shape[:, domains]]
+        return self._draws.height[:, domains] * values
+
+    def _learn_overlap(self, sizes: Floats, gains: Floats) -> None:
+        """Give each draw an overlap, and keep the draws that also explain the mixed pilots."""
+        random, draws = np.random.default_rng(1), self._draws
+        log_fit = np.zeros((DRAWS, len(OVERLAP_CHANCES)))
+        mixtures, mixture_of = np.unique(sizes, axis=0, return_inverse=True)
+        for number, mixture in enumerate(mixtures):
+            measured = gains[mixture_of.ravel() == number]
+            expected = joint_gains(self._solo, mixture)
+            variance = draws.noise[:, None] ** 2 / len(measured) + MISFIT**2 + (0.03 * expected) ** 2
+            miss = measured.mean() - draws.base[:, None] - expected
+            log_fit -= 0.5 * (miss**2 / variance + np.log(variance))
+        # Many mixed pilots would leave a handful of draws, and too narrow an interval. They then count less.
+        while True:
+            chances = np.exp(log_fit - log_fit.max()) * OVERLAP_CHANCES + 1e-300
+            weights = chances.sum(axis=1) / chances.sum()
+            if 1 / (weights**2).sum() >= _LEAST_EFFECTIVE_DRAWS:
+                break
+            log_fit *= 0.7
+        kept = resample(np.log(weights), random)
+        self._overlap = choose(chances[kept], random)
+        shift = (weights - 1 / DRAWS)[:, None] * draws.height
+        self._mean_weights += [np.bincount(*own, SHAPES) for own in zip(draws.shape.T, shift.T, strict=True)]
+        self._draws = Draws(*(values[kept] for values in draws))
+
+
+def _points(sizes: Floats, means: Floats) -> Points:
+    sizes, first, repeats = np.unique(sizes, return_index=True, return_counts=True)
+    return Points(sizes, means[first], repeats.astype(float))
+
+
+def _without_seed_effects(gains: Floats, design: NDArray[np.intp], seeds: NDArray[np.intp]) -> Floats:
+    """A seed may lift all of its pilots alike, as when it has its own base model. That is not noise."""
+    left = pd.Series(gains) - pd.Series(gains).groupby(design).transform("mean")
+    lift = left.groupby(seeds).transform("mean").to_numpy()
+    seed_freedom = len(set(seeds)) - 1
+    freedom = len(gains) - len(set(design)) - seed_freedom
+    if min(seed_freedom, freedom) < 1 or not lift.any():
+        return gains
+    by_chance = ((left - lift) ** 2).sum() / freedom / ((lift**2).sum() / seed_freedom)
+    return gains - max(0, 1 - by_chance) * lift

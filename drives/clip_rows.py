@@ -35,10 +35,16 @@ class ClipRows:
             id_numbers, np.arange(len(rows)), (len(ids), len(rows))
         )
 
-    def mean(self, values: NDArray[np.floating]) -> NDArray[np.floating]:
+    def mean(
+        self, values: NDArray[np.floating], weights: NDArray[np.floating] | None = None
+    ) -> NDArray[np.floating]:
         """From a number or a vector for each row, to one for each clip: NaN where it has no row."""
-        means = self._shares.astype(values.dtype) @ values
-        means[np.diff(self._shares.indptr) == 0] = np.nan
+        shares, rows = self._shares, np.diff(self._shares.indptr)
+        if weights is not None:
+            weighted = shares.data * weights[shares.indices] / np.repeat(shares @ weights, rows)
+            shares = csr_array((weighted, shares.indices, shares.indptr), shares.shape)
+        means = shares.astype(values.dtype) @ values
+        means[rows == 0] = np.nan
         return means
 
 

@@ -27,7 +27,7 @@ def read_scores(source: TableSource, score_column: str = "score", id_column: str
     give, is in `attrs["total"]`.
     """
     table = read_score_rows(source, ["score"], score_column, id_column)
-    return usable_scores(table, describe(source, "scores"), score_column)
+    return usable_scores(table, describe(source, "scores"), score_column).reset_index(drop=True)
 
 
 def read_score_rows(
@@ -55,7 +55,7 @@ def usable_scores(table: pd.DataFrame, where: str, score_column: str) -> pd.Data
         table = table[flags(table, "valid", where, if_empty=True)]
     if fold(score_column) == "score":
         table = table.assign(score=mended_scores(table, where))
-    table = table[np.isfinite(table["score"])].reset_index(drop=True)
+    table = table[np.isfinite(table["score"])]
     if table.empty:
         raise InputError(f"{where} has no valid row with a {score_column}. Score the clips again.")
     if len(table) < rows:

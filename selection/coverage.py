@@ -12,6 +12,15 @@ _LAST_BLOCK = 2048
 _PAIRS_AT_ONCE = 1 << 24
 _FINALISTS = 1 / 6
 _AXIS_SAMPLE = 256
+# Clips that are driven perfectly still differ in how alike they are.
+_LEAST_DIFFICULTY = 0.015
+
+
+def difficulty_of(scores: Floats) -> Floats:
+    """From about 0 for the best score to about 1 for the worst."""
+    shortfall = np.nanmax(scores) - scores
+    # Rounding removes the last bits, in which scores of 0 to 1 and of 0 to 100 differ.
+    return (shortfall / (np.nanmax(shortfall) or 1)).round(6) + _LEAST_DIFFICULTY
 
 
 def worth_in_turn(points: Matrix, difficulty: Floats, reach: float) -> Floats:

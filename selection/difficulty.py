@@ -17,6 +17,7 @@ from .features import Features, Matrix
 LEAST_SCORED = 20
 _MOST_FITTED = 20_000
 _FOLDS = 5
+_DAMPINGS = (0.15, 0.6, 2.5)
 
 
 class Prediction(NamedTuple):
@@ -32,13 +33,17 @@ def predict_scores(
     predictors, scores = features.predictors(scored[:_MOST_FITTED]), scores[:_MOST_FITTED]
     groups = pd.factorize(drives[:_MOST_FITTED])[0]
     folds = (groups if groups.max() >= _FOLDS else np.arange(len(groups))) % _FOLDS
+
+    def without(fold: int, damping: float) -> Floats:
+        return _ridge(predictors[folds != fold], scores[folds != fold], damping)(predictors[folds == fold])
+
+    level = scores[folds != 0].mean()
+    damping = min(_DAMPINGS, key=lambda each: np.square(level + without(0, each) - scores[folds == 0]).sum())
     held_out = np.empty(len(scores))
     for fold in range(_FOLDS):
-        held_out[folds == fold] = _ridge(predictors[folds != fold], scores[folds != fold])(
-            predictors[folds == fold]
-        )
+        held_out[folds == fold] = without(fold, damping)
 
-    model, starts = _ridge(predictors, scores), range(0, len(unscored), CAPTIONS_AT_ONCE)
+    model, starts = _ridge(predictors, scores, damping), range(0, len(unscored), CAPTIONS_AT_ONCE)
     found = np.concatenate(
         [model(features.predictors(unscored[at : at + CAPTIONS_AT_ONCE])) for at in starts]
     )
@@ -48,7 +53,9 @@ def predict_scores(
     return Prediction(scores.mean() + trust * found, float(np.nan_to_num(ranks.corr().to_numpy()[0, 1])))
 
 
-def _ridge(predictors: csr_array | Matrix, scores: Floats) -> Callable[[csr_array | Matrix], Floats]:
+def _ridge(
+    predictors: csr_array | Matrix, scores: Floats, damping: float
+) -> Callable[[csr_array | Matrix], Floats]:
     """A model of the difference from the mean score."""
     predictors = predictors.astype(float)
     centre = np.asarray(predictors.mean(axis=0))
@@ -57,5 +64,5 @@ def _ridge(predictors: csr_array | Matrix, scores: Floats) -> Callable[[csr_arra
         lambda weights: predictors @ weights - centre @ weights,
         lambda misses: predictors.T @ misses - centre * misses.sum(),
     )
-    weights = lsqr(centred, scores - scores.mean(), damp=1.0, atol=1e-4, btol=1e-4)[0]
+    weights = lsqr(centred, scores - scores.mean(), damp=damping, atol=1e-4, btol=1e-4)[0]
     return lambda others: others @ weights - centre @ weights

@@ -134,7 +134,11 @@ class Pilots:
                 "Leave it out, or run `pilot --lower-is-better` with a new folder."
             )
         if scores is not None:
-            asked = self.rule if asked.score_column == "score" else asked
+            asked = (
+                self.rule
+                if asked.score_column == "score"
+                else replace(self.rule, score_column=asked.score_column)
+            )
             method = "default" if PLANNER_FEATURES in self.rule.features else "paper"
             clips = ready_to_rank(clips, scores, asked, method, id_column)[0]
         elif self.rule.by_score:

@@ -1,6 +1,7 @@
 """A scores table, joined to clips: a planner's score, entropy and features for each."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from ..drives.clip_rows import ClipRows
 from ..drives.rows import numbers, vectors
 from ..drives.scores import clip_scores, read_score_rows, usable_scores
 from ..drives.tables import TableSource, describe
+from .coverage import difficulty_of
+from .curves import Floats
 from .features import PLANNER_FEATURES, Matrix
 
 
@@ -22,26 +25,35 @@ class PlannerOutput:
     def has_scores(self) -> bool:
         return "score" in self._rows and bool(self._rows["score"].notna().any())
 
+    @cached_property
+    def _scored(self) -> pd.DataFrame:
+        return usable_scores(self._rows, self._where, self._score_column)
+
     def with_scores(self, clips: pd.DataFrame) -> pd.DataFrame:
-        scores = usable_scores(self._rows, self._where, self._score_column)
-        return clips.assign(score=clip_scores(clips, scores, self._where))
+        return clips.assign(score=clip_scores(clips, self._scored, self._where))
 
     def with_entropy(self, clips: pd.DataFrame) -> pd.DataFrame:
         if "entropy" not in self._rows:
             return clips
         return clips.assign(entropy=self._means(clips, numbers(self._rows, "entropy", self._where)[:, None]))
 
-    def with_features(self, clips: pd.DataFrame) -> pd.DataFrame:
+    def with_features(self, clips: pd.DataFrame, weights: Floats | None = None) -> pd.DataFrame:
         if "features" not in self._rows or not (found := vectors(self._rows, "features", self._where)).size:
             return clips
-        means = self._means(clips, found)
+        means = self._means(clips, found, weights)
         offsets = pa.array(np.arange(len(means) + 1) * means.shape[1])
         lists = pa.LargeListArray.from_arrays(offsets, means.ravel(), mask=pa.array(np.isnan(means[:, 0])))
-        return clips.assign(
-            **{PLANNER_FEATURES: pd.Series(pd.arrays.ArrowExtensionArray(lists), clips.index)}
-        )
+        column = pd.Series(pd.arrays.ArrowExtensionArray(lists), clips.index)
+        return clips.assign(**{PLANNER_FEATURES: column})
 
-    def _means(self, clips: pd.DataFrame, values: Matrix) -> Matrix:
+    def with_features_of_failures(self, clips: pd.DataFrame, lower_is_better: bool) -> pd.DataFrame:
+        """Hard scenes count most, so that two clips are alike if they go wrong in the same way."""
+        scores = self._scored["score"].reindex(self._rows.index).to_numpy(float)
+        weights = difficulty_of(-scores if lower_is_better else scores)
+        return self.with_features(clips, np.nan_to_num(weights, nan=np.nanmean(weights)))
+
+    def _means(self, clips: pd.DataFrame, values: Matrix, weights: Floats | None = None) -> Matrix:
         known = np.isfinite(values).all(axis=1)
-        ids = self._rows.filter(["clip_id", "token"])[known]
-        return ClipRows(clips, ids, self._where).mean(values if known.all() else values[known])
+        rows = slice(None) if known.all() else known
+        matched = ClipRows(clips, self._rows.filter(["clip_id", "token"])[rows], self._where)
+        return matched.mean(values[rows], None if weights is None else weights[rows])

@@ -57,7 +57,7 @@ def ready_to_rank(
     clips = output.with_scores(clips)
     if method == "paper":
         return clips, asked
-    clips = output.with_features(clips)
+    clips = output.with_features_of_failures(clips, asked.lower_is_better)
     return clips, replace(asked, features=feature_columns(clips))
 
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..drives.errors import counted
 from ..drives.sampling import shuffled
 from ..drives.splits import drive_ids
-from .coverage import worth_in_turn
+from .coverage import difficulty_of, worth_in_turn
 from .curves import Floats
 from .difficulty import LEAST_SCORED, predict_scores
 from .features import Features
@@ -18,8 +19,6 @@ logger = logging.getLogger(__name__)
 
 # Two captions of one scene differ far more than a planner's features of it do.
 _CAPTION_REACH, _VECTOR_REACH = 0.6, 0.25
-# Clips that are driven perfectly still differ in how alike they are.
-_LEAST_DIFFICULTY = 0.01
 
 
 def worth_of(pool: pd.DataFrame, scores: Floats, columns: Sequence[str]) -> tuple[Floats, float | None]:
@@ -30,9 +29,7 @@ def worth_of(pool: pd.DataFrame, scores: Floats, columns: Sequence[str]) -> tupl
     worth, waiting = np.full(len(pool), np.nan), ~np.isnan(scores)
     if not waiting.any():
         return worth, None
-    shortfall = scores[waiting].max() - scores
-    # Rounding removes the last bits, in which scores of 0 to 1 and of 0 to 100 differ.
-    difficulty = (shortfall / (shortfall[waiting].max() or 1)).round(6) + _LEAST_DIFFICULTY
+    difficulty = difficulty_of(scores)
     worth[order] = difficulty**1.5  # as for a clip that is like no other
     for features in sources.values():
         if len(rows := np.flatnonzero(waiting & features.known)):
@@ -43,7 +40,7 @@ def worth_of(pool: pd.DataFrame, scores: Floats, columns: Sequence[str]) -> tupl
 
 
 def _with_predictions(
-    scores: Floats, sources: dict[str, Features], drives: np.ndarray
+    scores: Floats, sources: dict[str, Features], drives: NDArray[np.intp]
 ) -> tuple[Floats, float | None]:
     filled, correlations = scores.copy(), list[tuple[int, float]]()
     for name, features in sources.items():

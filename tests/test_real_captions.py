@@ -84,9 +84,10 @@ def test_the_commands_go_from_captions_to_a_selection(shared_data, run, tmp_path
     found = run("keywords", "domains", "--json").json
     (night,) = [row["domain"] for row in found if "night" in " ".join(row["keywords"])]
     run("pilot", "domains", "-o", "pilots")
-    for row in pd.read_csv("pilots/pilots.csv").itertuples():
-        score = 0.8 + (0.05 if row.domain == night else 0.01) * (1 - np.exp(-row.clips / 200))
-        (tmp_path / "pilots" / row.run / "result.txt").write_text(str(score))
+    pilots = pd.read_csv("pilots/pilots.csv")
+    gains = np.where(pilots["domain"] == night, 0.05, 0.01) * (1 - np.exp(-pilots["clips"] / 200))
+    for name, gain in gains.groupby(pilots["run"]).sum().items():
+        (tmp_path / "pilots" / name / "result.txt").write_text(str(0.8 + gain))
     allocation = run(
         "select", "domains", "--pilots", "pilots", "--budget", 500, "-o", "s.csv", "--json"
     ).json["allocation"]

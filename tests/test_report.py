@@ -2,7 +2,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from made_up import captions, clock_video
+from made_up import captions, clock_video, exact_pilots
 from playwright.sync_api import expect, sync_playwright
 
 import drivemosaic as dm
@@ -81,3 +81,27 @@ def test_a_large_pool_is_sampled_and_keeps_its_smallest_domain(opened, tmp_path)
     page.get_by_role("button", name="tiny").click()
     expect(page.locator("#results li")).to_have_count(5)
     assert (tmp_path / "r.html").stat().st_size < 1_000_000
+
+
+def test_a_selection_adds_curves_bands_and_pilots_and_its_names_stay_text(opened, run, tmp_path):
+    table = captions(each=10).replace({"city": {"boston": MARKUP + "'"}})
+    dm.cluster(table, by="city").save(tmp_path / "domains")
+    exact_pilots({MARKUP + "'": (3, 8), "singapore": (6, 120)}, (4, 8)).to_csv(tmp_path / "pilots.csv")
+    options = "--pilots", tmp_path / "pilots.csv", "--budget", 16, "--json", "-o", tmp_path / "picked.csv"
+    (tmp_path / "picked.json").write_text(run("select", tmp_path / "domains", *options).stdout)
+    run("report", tmp_path, "--selection", tmp_path / "picked.json")
+    page = opened(tmp_path / "report.html")
+    expect(page.locator("#curves h3")).to_have_text([MARKUP + "'", "singapore"])
+    expect(page.locator("#curves .point")).to_have_count(4)
+    expect(page.locator("#curves .js-fill")).to_have_count(2)
+    expect(page.locator("#selection .key")).to_contain_text(MARKUP)
+    expect(page.locator("img, b")).to_have_count(0)
+
+
+def test_a_comparison_has_a_page_of_its_own(opened, tmp_path):
+    rows = [("base", 0, 80), ("random", 10, 81), ("random", 20, 82), (MARKUP, 10, 84), (MARKUP, 20, 85)]
+    dm.compare(output=tmp_path, results=pd.DataFrame(rows, columns=["method", "budget", "score"]))
+    page = opened(tmp_path / "report.html")
+    expect(page.locator("#comparison .point")).to_have_count(6)
+    expect(page.locator("#comparison tr").nth(1)).to_have_text(f"{MARKUP}1084.00+3.000.25")
+    expect(page.locator("img, b")).to_have_count(0)

@@ -1,5 +1,6 @@
 """The whole loop on a small sandbox, with a real planner that trains for a few steps."""
 
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -14,7 +15,8 @@ import drivemosaic as dm
 from drivemosaic.captioning import job
 from drivemosaic.captioning.answers import Answer
 from drivemosaic.selection import pilot_folder
-from drivemosaic.workflow import fine_tuning, run_steps, stages
+from drivemosaic.selection.selector import METHODS
+from drivemosaic.workflow import fine_tuning, run_steps, stages, trials
 from drivemosaic.workflow.outcome import compare_on_test
 
 CONFIG = {
@@ -62,7 +64,7 @@ def again(finished, tmp_path, monkeypatch):
         before = list(output.glob("weights-*"))
         dm.train(drives, clips, output, **options)
         if list(output.glob("weights-*")) != before:
-            trained.append(output.parent.name if output.parent.parent.name == "pilots" else output.name)
+            trained.append("pilot" if output.parent.name == "pilots" else output.name)
         return output
 
     monkeypatch.setattr(fine_tuning, "train", train)
@@ -80,7 +82,7 @@ def test_a_run_fills_its_folder_and_keeps_the_splits_apart(finished):
         return set(dm.read_table(path, "clips")["clip_id"].map(splits.set_index("clip_id")["split"]))
 
     assert splits_in(folder / "scores.parquet") == splits_in(folder / "selection.csv") == {"pool"}
-    assert [splits_in(path) for path in folder.glob("pilots/*/result.csv")] == [{"validation"}] * 5
+    assert [splits_in(path) for path in folder.glob("pilots/*/result.csv")] == [{"validation"}] * 6
     assert splits_in(folder / "test/before.parquet") == splits_in(folder / "test/after.parquet") == {"test"}
     assert result.outcome.after == pytest.approx(
         pd.read_parquet(folder / "test/after.parquet")["score"].mean()
@@ -127,7 +129,8 @@ def test_other_domains_get_new_pilots_and_the_earlier_ones_are_kept(again):
     before = Path("run/pilots/pilots.csv").read_text()
     result = dm.run("drives", 5, "run", config=CONFIG | {"cluster": {"by": "city"}})
     assert set(result.selection.allocation) <= set(dm.clips("drives")["city"]) and len(again) > 1
-    assert "base-seed0" not in again, "the control does not depend on the domains"
+    planned = pd.read_csv("run/pilots/pilots.csv")["run"].nunique()
+    assert again.count("pilot") < planned, "the control does not depend on the domains"
     assert Path("run/earlier/pilot-outdated/pilots/pilots.csv").read_text() == before
 
 
@@ -136,7 +139,7 @@ def test_a_typo_in_the_config_costs_no_work(finished, again, monkeypatch):
         with pytest.raises(dm.InputError, match="There is no"):
             dm.run("drives", 5, "run", config=CONFIG | typo)
     monkeypatch.delattr(job, "start_captioner")
-    shutil.rmtree("run/cache/pilots")
+    shutil.rmtree("run/cache/trials")
     assert dm.run("drives", 5, "run", config=CONFIG).outcome == finished[1].outcome
     assert again == []
 
@@ -206,9 +209,10 @@ def test_a_run_stopped_at_every_stage_ends_with_the_same_selection(finished, tmp
     monkeypatch.setattr(
         fine_tuning, "score_planner", dying(dm.score_planner, lambda _, planner, clips: planner)
     )
+    monkeypatch.setattr(trials, "write_table", dying(dm.write_table, lambda _, path: path.suffixes[0]))
     monkeypatch.setattr(run_steps, "write_table", dying(dm.write_table, lambda _, path: path))
     monkeypatch.setattr(pilot_folder, "write_table", dying(dm.write_table, lambda _, path: path))
-    shutil.copytree(finished[0] / "run/cache", tmp_path / "cache", ignore=shutil.ignore_patterns("pilots"))
+    shutil.copytree(finished[0] / "run/cache", tmp_path / "cache", ignore=shutil.ignore_patterns("trials"))
     stages.Stages(tmp_path).begin("select", {})
     result = None
     while result is None:
@@ -236,7 +240,42 @@ def test_pilot_with_drives_matches_the_run_and_refuses_another_trainer(again, ru
     run(*call, "--steps", 2)
     assert Path("pilots/pilots.csv").read_text() == Path("run/pilots/pilots.csv").read_text()
     assert "training options changed" in run(*call, "--steps", 3, code=2).stderr
-    assert len(again) == 5
+    assert len(again) == 6
+
+
+def test_compare_trains_every_method_once_and_a_rerun_only_what_is_new(again, run):
+    call = ["compare", "drives", "-o", "run", "--planner", "run/base-planner", "--steps", 2, "--seeds", 0]
+    call += ["--sizes", 1, 2, "--json"]
+    printed = run(*call, "--budgets", 2, 5, "--domains", "run/domains").json
+    cells = pd.DataFrame(printed["table"]).set_index(["method", "budget"])
+    assert cells.groupby("method").size().to_dict() == dict.fromkeys(METHODS, 2) | {
+        "no-domains": 1,
+        "no-ranking": 1,
+    }
+    outcome = json.loads(Path("run/run.json").read_text())["result"]["outcome"]
+    assert (printed["base"], cells["score"]["default", 5]) == pytest.approx(
+        (outcome["before"], outcome["after"])
+    )
+    assert printed["whole_pool"] is not None and "Methods compared" in Path("run/report.html").read_text()
+    costs = pd.read_csv("run/results.csv").groupby("method")["pilot_clips"].max()
+    assert costs[costs > 0].to_dict() == {"default": 10, "no-ranking": 10, "paper": 6}
+
+    again.clear()
+    assert run(*call, "--budgets", 2, 5, "--domains", "run/domains").json == printed and again == []
+    run(*call, "--budgets", 2, 5, 6, "--methods", "random", "coreset")
+    assert len(again) == 2
+    stored = run("compare", "--results", "run/results.csv", "-o", "elsewhere", "--json").json
+    assert stored == json.loads(Path("run/comparison.json").read_text())["comparison"]
+
+
+def test_planners_trained_in_processes_score_as_they_do_here(finished, tmp_path):
+    folder, options = finished[0] / "run", {"drives": finished[0] / "drives", "training": {"steps": 2}}
+    options |= {"scores": folder / "scores.parquet", "splits": folder / "splits.csv", "sizes": [1, 2]}
+    options["training"]["cache"] = tmp_path / "cache"
+    pilots = dm.pilot(folder / "domains", tmp_path, planner=folder / "base-planner", jobs=2, **options)
+    assert pilots.table["score"].tolist() == pytest.approx(
+        pd.read_csv(folder / "pilots/pilots.csv")["score"].tolist()
+    )
 
 
 def test_users_splits_are_followed_and_exported(again, run):

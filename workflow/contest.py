@@ -60,7 +60,8 @@ class Contest:
     def pilots(self, entrants: Sequence[Entrant], sizes: Sequence[int]) -> dict[Entrant, Pilots]:
         planned = {
             entrant: plan_pilots(
-                self.partitions[entrant.domains],
+                self._clips(entrant),
+                splits=self.tuner.splits,
                 scores=None if entrant.method == NO_RANKING else self.scores,
                 method=_method_of(entrant),
                 sizes=sizes,
@@ -79,11 +80,8 @@ class Contest:
         return planned
 
     def selection(self, entrant: Entrant, budget: int, pilots: Pilots | None) -> Selection:
-        clips = self.partitions.get(
-            entrant.domains, next(iter(self.partitions.values())).assign(domain="all")
-        )
         selection = select(
-            clips,
+            self._clips(entrant),
             budget,
             pilots=pilots,
             scores=None if entrant.method == NO_RANKING else self.scores,
@@ -116,6 +114,11 @@ class Contest:
             if isinstance(result, RuntimeError):
                 raise TrainingError(f"A training failed, and running again retries it: {result}")
             yield key, result
+
+    def _clips(self, entrant: Entrant) -> pd.DataFrame:
+        """The pool in the entrant's domains, and the base set, where coreset starts."""
+        pool = self.partitions.get(entrant.domains, next(iter(self.partitions.values())).assign(domain="all"))
+        return pd.concat([pool, self.tuner.clips_of("base")], ignore_index=True)
 
     def _path(self, entrant: Entrant, what: str) -> Path:
         number = f"-{list(self.partitions).index(entrant.domains) + 1}" if entrant.domains else ""

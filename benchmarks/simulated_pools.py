@@ -1,9 +1,12 @@
 """Seeded pools whose true gains are known, with the noisy pilots that a team would see."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
+
+import drivemosaic as dm
 
 SIZES = (100, 250)
 FAMILIES = {
@@ -30,7 +33,7 @@ class Pool:
     forms: list[str]
 
     @classmethod
-    def drawn(cls, random):
+    def drawn(cls, random: np.random.Generator) -> Self:
         domains = random.integers(4, 9)
         family = random.choice([*FAMILIES, "exponential", "mixed"])
         alike = random.random() < 0.5
@@ -51,16 +54,16 @@ class Pool:
         )
 
     @property
-    def names(self):
+    def names(self) -> list[str]:
         return [f"domain{number}" for number in range(len(self.height))]
 
-    def solo(self, clips):
+    def solo(self, clips: np.ndarray) -> np.ndarray:
         shapes = [
             FAMILIES[form](clips[..., d], self.scale[d], self.power[d]) for d, form in enumerate(self.forms)
         ]
         return self.height * np.stack(shapes, axis=-1)
 
-    def gain(self, clips):
+    def gain(self, clips: np.ndarray) -> np.ndarray:
         """The truth, for clips of each domain along the last axis."""
         clips = np.asarray(clips, float)
         if self.overlap == "spill-over":
@@ -75,11 +78,11 @@ class Pool:
             return total - 0.4 * self.strength * (gains.clip(0).sum(axis=-1) - gains.clip(0).max(axis=-1))
         return total
 
-    def best_gain(self):
+    def best_gain(self) -> float:
         """Greedy on the truth in hundredths of the budget, then moves between domains while they help."""
         steps = np.eye(len(self.height)) * self.budget / 100
 
-        def best_of(options):
+        def best_of(options: np.ndarray) -> np.ndarray:
             options = options[((options >= -1e-6) & (options <= self.available)).all(axis=1)].clip(0)
             return options[self.gain(options).argmax()]
 
@@ -93,7 +96,7 @@ class Pool:
             clips = best_of(clips + moves)
         return float(self.gain(clips))
 
-    def pilots(self, random, seeds=1, mixed=False):
+    def pilots(self, random: np.random.Generator, seeds: int = 1, mixed: bool = False) -> pd.DataFrame:
         alone = np.eye(len(self.height), dtype=int)
         designs = [0 * alone[0], *(size * row for row in alone for size in SIZES)]
         rows = []
@@ -103,3 +106,24 @@ class Pool:
                 added = [(name, size) for name, size in zip(self.names, clips, strict=True) if size]
                 rows += [(f"{number}-{seed}", *each, seed, score) for each in added or [("base", 0)]]
         return pd.DataFrame(rows, columns=["run", "domain", "clips", "seed", "score"])
+
+
+def trial(study: int, number: int) -> dict[str, object]:
+    """One pool, with both methods on the same pilots: the share of the best gain lost, and the forecast."""
+    random = np.random.default_rng([study, number])
+    pool, seeds, mixed = Pool.drawn(random), (1, 1, 3)[number % 3], number % 2 == 1
+    pilots, best = pool.pilots(random, seeds, mixed), pool.best_gain()
+    # No domain can give more than the budget, and a shorter table is quicker.
+    names = np.repeat(pool.names, np.minimum(pool.available, pool.budget))
+    clips = pd.DataFrame({"clip_id": np.arange(len(names)).astype(str), "domain": names})
+    row = {"family": pool.family, "overlap": pool.overlap, "seeds": seeds, "mixed pilot": mixed}
+    row["noise"] = "0.15 to 0.375" if pool.noise < 0.375 else "0.375 to 0.6"
+    for method in ("default", "paper"):
+        selection = dm.select(clips, pool.budget, pilots=pilots, method=method)
+        truth, forecast = float(pool.gain(np.array(list(selection.allocation.values())))), selection.gain
+        row[f"{method} loses"] = 1 - truth / best
+        row[f"{method} covers"] = forecast.low <= truth <= forecast.high
+        row[f"{method} overshoots"] = (forecast.mean - truth) / best
+    return row | {
+        "even split loses": 1 - pool.gain(np.full(len(pool.names), pool.budget / len(pool.names))) / best
+    }

@@ -15,7 +15,19 @@ def folder(tmp_path, run, monkeypatch):
     table, scores = domains(a=60, b=60)
     table.to_csv("domains.csv", index=False)
     scores.to_csv("scores.csv", index=False)
-    run("pilot", "domains.csv", "--scores", "scores.csv", "--sizes", 10, 25, "-o", "pilots")
+    run(
+        "pilot",
+        "domains.csv",
+        "--scores",
+        "scores.csv",
+        "--sizes",
+        10,
+        25,
+        "--method",
+        "paper",
+        "-o",
+        "pilots",
+    )
     return tmp_path / "pilots"
 
 
@@ -40,7 +52,17 @@ def test_each_pilot_lists_its_domains_hardest_clips(folder):
 def test_select_reuses_the_pilots_ranking(folder, run, pilots):
     fill_in(folder)
     printed = run(
-        "select", "domains.csv", "--pilots", pilots, "--budget", 30, "-o", "picked.csv", "--json"
+        "select",
+        "domains.csv",
+        "--pilots",
+        pilots,
+        "--budget",
+        30,
+        "-o",
+        "picked.csv",
+        "--json",
+        "--method",
+        "paper",
     ).json
     assert printed["allocation"] == {"a": 17, "b": 13}
     assert printed["gain"]["low"] < printed["gain"]["mean"] < printed["gain"]["high"]
@@ -102,7 +124,7 @@ def test_pilots_follow_a_rename_and_new_clips_but_not_a_reclustering(folder):
     fill_in(folder)
     table, _ = domains(a=70, b=60)
     swapped = table.assign(domain=table["domain"].map({"a": "b", "b": "a"}))
-    assert dm.select(swapped, 30, pilots=folder).allocation == {"a": 13, "b": 17}
+    assert dm.select(swapped, 30, pilots=folder, method="paper").allocation == {"a": 13, "b": 17}
     recut = table.assign(domain=table["domain"].mask(table["clip_id"] < "a-020", "b"))
     for call in (lambda: dm.select(recut, 30, pilots=folder), lambda: dm.pilot(recut, folder)):
         with pytest.raises(dm.InputError, match="made for other domains"):
@@ -122,10 +144,10 @@ def test_a_folder_refuses_another_ranking_or_a_smaller_pool(folder):
 def test_small_and_awkwardly_named_domains_get_pilots_of_their_own(tmp_path):
     table, _ = domains(**{"../x": 50, "X": 50, "夜": 1})
     pilots = dm.pilot(table, tmp_path / "pilots")
-    assert pilots.table["clips"].tolist() == [0, 20, 50, 20, 50, 1]
-    assert len(list((tmp_path / "pilots").glob("*/clips.csv"))) == 6
-    pilots.table["score"] = [0, 0.1, 0.2, 0.1, 0.2, 0.5]
-    assert dm.select(table, 1, pilots=pilots).allocation["夜"] == 1
+    assert pilots.table["clips"].tolist() == [0, 20, 50, 20, 50, 1, 50, 50, 1]
+    assert len(list((tmp_path / "pilots").glob("*/clips.csv"))) == 7
+    pilots.table["score"] = [0, 0.1, 0.2, 0.1, 0.2, 0.5, 0.8, None, None]
+    assert dm.select(table, 1, pilots=pilots, method="paper").allocation["夜"] == 1
 
 
 def test_a_score_from_before_the_human_filter_fix_is_recomputed_but_not_a_users_own(caplog):
@@ -143,3 +165,26 @@ def test_real_navsim_results_lose_their_summary_rows(shared_data, name, rows, to
     scores = read_scores(shared_data / f"navsim_scores/{name}.csv.gz")
     assert (len(scores), scores.attrs["total"]) == (rows, total)
     assert scores["score"][(scores[list(FRAME_SUB_SCORES)] == 1).all(axis=1)].min() == 0.875
+
+
+def test_the_default_design_has_one_mixed_pilot_a_seed(run, tmp_path, caplog):
+    table, scores = domains(a=60, b=12)
+    dm.pilot(table, tmp_path, scores=scores, sizes=[10, 25])
+    pilots = dm.pilot(table, tmp_path, sizes=[5, 25], seeds=[0, 1])
+    mixed = pilots.table[pilots.table["run"].str.startswith("mixed")]
+    assert mixed[["run", "domain", "clips"]].to_numpy().tolist() == [
+        [f"mixed-seed{seed}", domain, clips] for seed in (0, 1) for domain, clips in (("a", 25), ("b", 12))
+    ]
+    apart = pd.concat([pilots.clip_lists[run] for run in ("a-25-seed0", "b-12-seed0")])
+    assert sorted(pilots.clip_lists["mixed-seed0"]["clip_id"]) == sorted(apart["clip_id"])
+    assert pilots.summary().set_index("run")["clips"]["mixed-seed0"] == 37
+
+    # A score in one of its rows is enough, and rows that disagree cost only that pilot.
+    pilots.table["score"] = 80 + pilots.table["clips"] / 10
+    pilots.table.loc[mixed.index, "score"] = [83, float("nan"), 83, 84]
+    pilots.table.to_csv(tmp_path / "pilots.csv", index=False)
+    trainings = dm.select(table, 9, pilots=tmp_path).outlook.trainings
+    assert trainings.results["score"][trainings.domains_added == 2].tolist() == [83]
+    assert "share a run but not a score ('mixed-seed1')" in caplog.text
+    with pytest.raises(dm.InputError, match="for the method default"):
+        dm.pilot(table, tmp_path, method="paper")

@@ -41,7 +41,7 @@ def test_exact_pilots_give_the_brute_force_optimum(drawn, share):
 def test_one_sort_picks_as_the_published_loop_does_with_harmful_domains_too(drawn):
     curves, sizes = [Curve(a, tau) for a, tau, _ in drawn], [size for _, _, size in drawn]
     taken = [0] * len(curves)
-    for pick in greedy_picks(curves, sizes, sum(sizes)):
+    for pick in greedy_picks(curves, sizes):
         gains = {
             d: c.gain(taken[d] + 1) - c.gain(taken[d]) for d, c in enumerate(curves) if taken[d] < sizes[d]
         }
@@ -50,7 +50,7 @@ def test_one_sort_picks_as_the_published_loop_does_with_harmful_domains_too(draw
 
 
 def test_saturated_domains_still_share_by_their_curves():
-    picks = greedy_picks([Curve(1, 1), Curve(1, 3)], [10_000, 10_000], 8000)
+    picks = greedy_picks([Curve(1, 1), Curve(1, 3)], [10_000, 10_000])[:8000]
     assert np.bincount(picks) == pytest.approx([2000, 6000], abs=2)
 
 
@@ -126,23 +126,26 @@ def test_token_scores_are_averaged_per_clip_and_unscored_clips_come_last():
     assert selection["score"].tolist()[:3] == [0.4, 0.45, 0.5]
 
 
-def test_the_interval_covers_the_true_gain_about_nine_times_in_ten():
+def test_the_papers_interval_covers_the_true_gain_about_nine_times_in_ten():
     table, _ = domains(a=40, b=40, c=40)
     random, covered = np.random.default_rng(0), []
     for _ in range(40):
         pilots = pd.concat([exact_pilots(CURVES)] * 3, ignore_index=True)
-        selection = dm.select(table, 40, pilots=pilots.assign(score=random.normal(pilots["score"], 0.1)))
+        noisy = pilots.assign(score=random.normal(pilots["score"], 0.1))
+        selection = dm.select(table, 40, pilots=noisy, method="paper")
         truth = sum(gain(CURVES[name], count) for name, count in selection.allocation.items())
         covered.append(selection.gain.low <= truth <= selection.gain.high)
-        assert selection.gain.high - selection.gain.low < 1 and not selection.gain.noise_is_assumed
+        assert selection.gain.high - selection.gain.low < 1 and not selection.outlook.fit().noise_is_assumed
     assert np.mean(covered) >= 0.8
 
 
 def test_a_mixed_pilot_does_not_bend_the_curves():
     table, _ = domains(a=80, b=80, c=80)
     mixed = pd.DataFrame({"domain": ["a", "b", "c"], "clips": [10, 10, 0], "score": 99.0, "run": "mix"})
-    curves = dm.select(table, 9, pilots=pd.concat([exact_pilots(CURVES), mixed]), method="paper").curves
-    assert (curves["a"].a, curves["a"].tau) == pytest.approx(CURVES["a"])
+    curves = dm.select(table, 9, pilots=pd.concat([exact_pilots(CURVES), mixed]), method="paper").to_dict()[
+        "curves"
+    ]
+    assert (curves["a"]["a"], curves["a"]["tau"]) == pytest.approx(CURVES["a"])
 
 
 @pytest.mark.parametrize(
@@ -150,7 +153,7 @@ def test_a_mixed_pilot_does_not_bend_the_curves():
     [
         (lambda pilots: pilots[1:], "no score for the base model"),
         (lambda pilots: pilots[:-1], "two sizes, and 'c'"),
-        (lambda pilots: pilots.replace({"domain": {"c": "C"}}), "no score for the domain 'c'.*have 'C'"),
+        (lambda pilots: pilots.replace({"domain": {"c": "d"}}), "no score for the domain 'c'.*have 'd'"),
         (lambda pilots: pilots.assign(score=None), "has a score yet"),
         (lambda pilots: pilots.assign(score="good"), "must hold numbers"),
         (lambda pilots: pilots.assign(clips="1.000"), "plain digits"),
@@ -159,4 +162,13 @@ def test_a_mixed_pilot_does_not_bend_the_curves():
 )
 def test_pilots_that_fix_no_curve_are_refused(spoil, cause):
     with pytest.raises(dm.InputError, match=cause):
-        dm.select(domains(a=80, b=80, c=80)[0], 9, pilots=spoil(exact_pilots(CURVES)))
+        dm.select(domains(a=80, b=80, c=80)[0], 9, pilots=spoil(exact_pilots(CURVES)), method="paper")
+
+
+def test_a_domain_is_known_under_other_capitals_or_as_a_float():
+    table, pilots = (
+        domains(**{"Night": 80, "0": 80})[0],
+        exact_pilots({"Night": CURVES["a"], "0": CURVES["b"]}),
+    )
+    retyped = pilots.assign(domain=["", "night", "NIGHT", "0.0", "0"])
+    assert dm.select(table, 40, pilots=retyped).gain == dm.select(table, 40, pilots=pilots).gain

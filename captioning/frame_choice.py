@@ -39,11 +39,12 @@ def choose_frames(
     # A frame shown before its own keyframe refers to the group before.
     keyframe = np.where(times < times[keyframe], keyframe[np.maximum(keyframe - 1, 0)], keyframe)
     step = (end_s - start_s) / len(middles)
-    # Clocks drift, as at 29.97 frames a second, so a keyframe counts as nearer than it is.
-    bonus = is_key[inside] * min(_LARGEST_SNAP_S, step / 4)
+    # A frame may be off by this much: either way to be a keyframe, and otherwise early, which is cheaper.
+    snap = min(_LARGEST_SNAP_S, step / 5)
+    apparent, bonus = times[inside] + ~is_key[inside] * snap, is_key[inside] * snap
 
     def shifted_by(shift: float) -> Choice:
-        nearest = inside[(np.abs(times[inside] - (middles + shift)[:, None]) - bonus).argmin(axis=1)]
+        nearest = inside[(np.abs(apparent - (middles + shift)[:, None]) - bonus).argmin(axis=1)]
         needed = np.zeros(len(times), bool)
         for position in nearest:
             needed[keyframe[position] : position + 1] = True

@@ -1,5 +1,6 @@
 """Reach an OpenAI-compatible server: its key, its models, and its errors in words that hold no key."""
 
+import json
 import os
 import re
 from dataclasses import replace
@@ -50,7 +51,7 @@ def with_served_model(settings: Settings, usual_model: str) -> Settings:
     served: dict[str, str] = {}
     with openai.OpenAI(**client_arguments(settings), timeout=openai.Timeout(30, connect=CONNECT_S)) as client:
         try:
-            cards = client.get("/models", cast_to=object)["data"]  # pyright: ignore[reportIndexIssue]
+            cards = json.loads(client.get("/models", cast_to=str))["data"]
             served = {card["id"]: str(card.get("root") or "") for card in cards}
         except openai.AuthenticationError as error:
             raise key_refused(settings, error) from None
@@ -58,7 +59,7 @@ def with_served_model(settings: Settings, usual_model: str) -> Settings:
             raise InputError(
                 f"Cannot reach {settings.url}: {reason_of(error)}. Check --url, and that the server is up."
             ) from None
-        except (openai.APIError, KeyError, TypeError, ValueError):
+        except (openai.APIError, KeyError, TypeError, ValueError, AttributeError):
             pass  # Not every server lists its models.
     model = settings.model or (next(iter(served)) if len(served) == 1 else usual_model)
     if not model:

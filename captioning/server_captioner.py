@@ -1,6 +1,7 @@
 """The server back end: one chat request a clip, and whether a failure is the clip's or the server's."""
 
 import asyncio
+import json
 import random
 import re
 from time import monotonic
@@ -77,11 +78,12 @@ class ServerCaptioner:
         await self._client.close()
 
     async def _ask(self, client: openai.AsyncOpenAI, request: dict[str, Any]) -> Answer:
+        # `chat.completions.create` would walk and copy each request and reply, on the one event loop.
+        body = await client.post(
+            "/chat/completions", body=request | {"model": self._settings.model}, cast_to=str
+        )
         try:
-            # `chat.completions.create` would walk and copy each request and reply, on the one event loop.
-            reply: Any = await client.post(
-                "/chat/completions", body=request | {"model": self._settings.model}, cast_to=object
-            )
+            reply = json.loads(body)
             choice, usage = reply["choices"][0], reply.get("usage") or {}
             text = (choice["message"].get("content") or "").strip()
             answer = Answer(text, int(usage.get("prompt_tokens") or 0), str(choice.get("finish_reason")))

@@ -17,8 +17,8 @@ from drivemosaic.captioning.frames import read_stretch, sample_frames
 from drivemosaic.captioning.sampling import Frames, Sampling
 from drivemosaic.drives.footage import FootageError
 
-# Half a second, and a level of the clock's brightness.
-SHIFT_S = 0.63
+# The largest shift and snap, and a level of the clock's brightness.
+SHIFT_S = 0.5 + 0.1 + 0.125
 DASHCAM = {"g": "10", "bf": "0", "sc_threshold": "0"}
 
 
@@ -78,13 +78,13 @@ def test_one_pass_gives_the_very_frames_that_a_full_decode_does(
         assert np.array_equal(sample_frames(clip, sampling).pixels, frames.pixels), "however clips are shared"
 
 
-@pytest.mark.parametrize(("count", "packets"), [(10, 10), (20, 160)])
+@pytest.mark.parametrize(("count", "packets"), [(10, 10), (20, 130)])
 @pytest.mark.parametrize("fps", [30, 30000 / 1001])
 def test_a_dashcam_stream_is_decoded_only_up_to_each_groups_last_frame(count, packets, fps):
     numbers = np.arange(340)
     choice = choose_frames(numbers / fps, numbers % 30 == 0, 0.8, 10.8, Sampling(count, 448))
-    assert len(choice.shown) == count and len(choice.needed) <= packets + 15 * (count == 20)
-    assert np.diff(choice.shown) == pytest.approx(300 / count, abs=1)
+    assert len(choice.shown) == count and len(choice.needed) <= packets
+    assert np.diff(choice.shown) == pytest.approx(300 / count, abs=3)
 
 
 def test_real_videos_keep_their_detail_without_the_deblocking_filter(shared_data):

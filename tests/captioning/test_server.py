@@ -21,7 +21,7 @@ def test_qwen_gets_every_frame_as_video_at_its_true_rate(server, tmp_path):
     captions = dm.caption(tmp_path, url=server.url.removesuffix("/v1"))
     whole, short = sorted(server.requests, key=lambda request: request.clip)
     assert (whole.pixels.shape, whole.fps, short.fps) == ((20, 252, 448, 3), 2, 2)
-    assert np.diff(seconds_shown(whole)) == pytest.approx([0.5] * 19, abs=0.3)
+    assert seconds_shown(whole) == pytest.approx(np.arange(20) / 2, abs=0.4)
     assert len(short.pixels) == 8, "the seventh is repeated, as the server would drop an odd one"
     assert set(whole.body) == {"model", "messages", "max_tokens", "temperature"}
     assert captions["caption"].tolist() == ["Clip 0 has 20 frames.", "Clip 1 has 8 frames."]

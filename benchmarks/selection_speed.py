@@ -62,10 +62,8 @@ def main(clips: int) -> None:
                 folder / f"{scores}.parquet",
             )
             output = "--budget", clips // 10, "-o", folder / "selection.parquet"
-            print(
-                f"  {method:12}{scores:10}{measure(*DRIVEMOSAIC, 'select', *inputs, *output, '--method', method)}",
-                flush=True,
-            )
+            cost = measure(*DRIVEMOSAIC, "select", *inputs, *output, "--method", method)
+            print(f"  {method:12}{scores:10}{cost}", flush=True)
 
 
 if __name__ == "__main__":

@@ -31,9 +31,8 @@ class ClipRows:
         owners, matches = owners[matches >= 0], matches[matches >= 0]
         self.unused = ids.delete(matches)
         """The ids of no clip."""
-        self._shares = _averaging(owners, matches, (len(clips), len(ids))) @ _averaging(
-            id_numbers, np.arange(len(rows)), (len(ids), len(rows))
-        )
+        of_ids = _averaging(id_numbers, np.arange(len(rows)), (len(ids), len(rows)))
+        self._shares = csr_array(_averaging(owners, matches, (len(clips), len(ids))) @ of_ids)
 
     def mean(
         self, values: NDArray[np.floating], weights: NDArray[np.floating] | None = None

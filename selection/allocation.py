@@ -11,7 +11,9 @@ from .curves import Curve, Floats, saturation
 def _candidates(available: Sequence[int]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The domain of every clip, and how many of that domain come before it."""
     domain = np.repeat(np.arange(len(available)), available)
-    return domain, np.arange(len(domain)) - (np.cumsum(available) - available)[domain]
+    return domain, np.arange(len(domain)) - (
+        np.cumsum(available, dtype=np.intp) - np.array(available, np.intp)
+    )[domain]
 
 
 def proportional_picks(available: Sequence[int], weights: Floats | None = None) -> NDArray[np.intp]:

@@ -63,8 +63,9 @@ def _by_entropy(pool: pd.DataFrame, at_random: Rows) -> Rows:
 
 def _coreset(pool: pd.DataFrame, base: pd.DataFrame, budget: int) -> Rows:
     column, order = _best_column(pool, "coreset"), shuffled(pool)
-    both = [pool[[column]].take(order), *([base[[column]]] if column in base and len(base) else [])]
-    rows, points = _points(pd.concat(both, ignore_index=True), column)
+    both = [pool[[column]], *([base[[column]]] if column in base and len(base) else [])]
+    clips = pd.concat(both, ignore_index=True)
+    rows, points = _points(clips, column, np.r_[order, len(pool) : len(clips)])
     in_pool = rows < len(pool)
     if in_pool.all():
         logger.warning(
@@ -79,7 +80,7 @@ def _coreset(pool: pd.DataFrame, base: pd.DataFrame, budget: int) -> Rows:
 def _leverage_weights(pool: pd.DataFrame, domain: NDArray[np.intp]) -> Floats:
     """Chameleon's fine-tuning weights (Xie et al., 2025). A domain without features counts as average."""
     column, order = _best_column(pool, "chameleon"), shuffled(pool)
-    rows, points = _points(pool[[column]].take(order), column)
+    rows, points = _points(pool, column, order)
     means = pd.DataFrame(points).groupby(domain[order[rows]]).mean().reindex(range(domain.max() + 1))
     centred = (means - means.mean()).fillna(0).to_numpy(float)
     axes, lengths, _ = np.linalg.svd(centred, full_matrices=False)
@@ -96,8 +97,8 @@ def _best_column(pool: pd.DataFrame, method: str) -> str:
     return columns[0]
 
 
-def _points(clips: pd.DataFrame, column: str) -> tuple[Rows, Matrix]:
-    features = Features(clips, column)
+def _points(clips: pd.DataFrame, column: str, order: Rows) -> tuple[Rows, Matrix]:
+    features = Features(clips, column, order)
     rows = np.flatnonzero(features.known)
     if not len(rows):
         raise InputError(f"No pool clip has a usable {column.replace('_', ' ')}. Fill them in.")

@@ -1,5 +1,7 @@
 """Captions as weighted bags of words, for any table that has them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,37 +9,44 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from ..drives.cores import usable_cores
+from ..drives.sampling import Rows
+
 _COLUMNS = 1 << 13
-_SAMPLE = 10_000
 _SKETCH_WIDTH = 64
-CAPTIONS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 20_000
 
 
 class CaptionWords:
-    def __init__(self, captions: pd.Series) -> None:
-        """The first captions must be a fair sample."""
-        sample = _has_words(captions.iloc[:_SAMPLE])
-        self._rarity = np.log((sample.shape[0] + 2) / (sample.sum(axis=0) + 1)).astype(np.float32)
+    def __init__(self, captions: pd.Series, sample: Rows) -> None:
+        """The rows in `sample` say which words are rare."""
+        self._text = pa.table([pa.array(captions.astype("str"), pa.large_string())], ["text"])[
+            "text"
+        ].combine_chunks()
+        counts = _has_words(self._text.take(sample)).sum(axis=0)
+        self._rarity = np.log((len(sample) + 2) / (counts + 1)).astype(np.float32)
 
-    def vectors(self, captions: pd.Series) -> csr_array:
+    def vectors(self, rows: Rows) -> csr_array:
         """TF-IDF at unit length."""
-        words = _has_words(captions)
+        words = _has_words(self._text.take(rows))
         words.data = self._rarity[words.indices]
-        words.data /= np.repeat(np.sqrt(words.power(2).sum(axis=1)), np.diff(words.indptr))
+        words.data /= np.repeat(np.sqrt(words @ self._rarity), np.diff(words.indptr))
         return words
 
-    def sketches(self, captions: pd.Series) -> NDArray[np.float32]:
+    def sketches(self, rows: Rows) -> NDArray[np.float32]:
         """A few numbers a caption, which keep the distances between `vectors`."""
         axes = np.random.default_rng(0).standard_normal((_COLUMNS, _SKETCH_WIDTH), np.float32)
-        starts = range(0, len(captions), CAPTIONS_AT_ONCE)
-        return np.concatenate(
-            [self.vectors(captions.iloc[at : at + CAPTIONS_AT_ONCE]) @ axes for at in starts]
-        )
+        with ThreadPoolExecutor(min(usable_cores(), 8)) as workers:
+            return np.concatenate(list(workers.map(lambda some: self.vectors(some) @ axes, in_parts(rows))))
 
 
-def _has_words(captions: pd.Series) -> csr_array:
+def in_parts(rows: Rows) -> list[Rows]:
+    """Few enough at a time that their vectors fit in memory."""
+    return np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+
+
+def _has_words(text: pa.Array) -> csr_array:
     """A 0/1 matrix whose columns are hashes of words."""
-    text = pa.chunked_array([pa.array(captions.astype("str"), pa.large_string())]).combine_chunks()
     pieces = pc.ascii_split_whitespace(text)
     spelled = pieces.flatten().dictionary_encode()
     assert isinstance(spelled, pa.DictionaryArray)

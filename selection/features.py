@@ -27,34 +27,39 @@ def feature_columns(clips: pd.DataFrame) -> tuple[str, ...]:
 
 
 class Features:
-    """One of `FEATURE_COLUMNS`, for the clips that have it. The first clips must be a fair sample."""
+    """One of `FEATURE_COLUMNS`. Rows count along `order`, which must start with a fair sample."""
 
-    def __init__(self, clips: pd.DataFrame, column: str) -> None:
-        self.is_text = column == "caption"
+    def __init__(self, clips: pd.DataFrame, column: str, order: Rows) -> None:
+        self.is_text, self._cells, self._order = column == "caption", clips[column], order
         if self.is_text:
-            self._captions = clips[column].astype("str")
-            self.known = self._captions.str.contains(r"\S").to_numpy(bool)
-            self._words = CaptionWords(self._captions[self.known])
+            text = self._cells.astype("str")
+            known = (text.str.len() > 0) & ~text.str.isspace()
         else:
             self._vectors = vectors(clips, column, "the clips")
-            self.known = np.isfinite(self._vectors).all(axis=1)
+            known = np.isfinite(self._vectors).all(axis=1)
+        self.known: NDArray[np.bool_] = np.asarray(known, bool)[order]
+        self._sample = order[self.known][:_SAMPLE]
 
     def points(self, rows: Rows) -> Matrix:
         """Near one another where clips are alike."""
-        return self._words.sketches(self._captions.iloc[rows]) if self.is_text else self._vectors[rows]
+        return self._words.sketches(self._order[rows]) if self.is_text else self._vectors[self._order[rows]]
 
     def predictors(self, rows: Rows) -> csr_array | Matrix:
         """Rows of about unit length, in which a linear model can find what makes a clip hard."""
         if self.is_text:
-            return self._words.vectors(self._captions.iloc[rows])
+            return self._words.vectors(self._order[rows])
         centre, spread, bends = self._standards
-        plain = (self._vectors[rows] - centre) / spread
+        plain = (self._vectors[self._order[rows]] - centre) / spread
         bent = np.maximum(plain @ bends[1:] + bends[0], 0)
         return np.hstack([plain, bent / np.float32(np.sqrt(_BENDS))])
 
     @cached_property
+    def _words(self) -> CaptionWords:
+        return CaptionWords(self._cells, self._sample)
+
+    @cached_property
     def _standards(self) -> tuple[Matrix, Matrix, Matrix]:
-        sample = self._vectors[np.flatnonzero(self.known)[:_SAMPLE]]
+        sample = self._vectors[self._sample]
         spread = sample.std(axis=0) * np.float32(np.sqrt(sample.shape[1]))
         bends = np.random.default_rng(0).standard_normal((sample.shape[1] + 1, _BENDS), np.float32)
         return sample.mean(axis=0), np.where(spread > 0, spread, 1), bends

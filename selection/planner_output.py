@@ -42,7 +42,9 @@ class PlannerOutput:
             return clips
         means = self._means(clips, found, weights)
         offsets = pa.array(np.arange(len(means) + 1) * means.shape[1])
-        lists = pa.LargeListArray.from_arrays(offsets, means.ravel(), mask=pa.array(np.isnan(means[:, 0])))
+        lists = pa.LargeListArray.from_arrays(
+            offsets, pa.array(means.ravel()), mask=pa.array(np.isnan(means[:, 0]))
+        )
         column = pd.Series(pd.arrays.ArrowExtensionArray(lists), clips.index)
         return clips.assign(**{PLANNER_FEATURES: column})
 
@@ -50,10 +52,10 @@ class PlannerOutput:
         """Hard scenes count most, so that two clips are alike if they go wrong in the same way."""
         scores = self._scored["score"].reindex(self._rows.index).to_numpy(float)
         weights = difficulty_of(-scores if lower_is_better else scores)
-        return self.with_features(clips, np.nan_to_num(weights, nan=np.nanmean(weights)))
+        return self.with_features(clips, np.nan_to_num(weights, nan=float(np.nanmean(weights))))
 
     def _means(self, clips: pd.DataFrame, values: Matrix, weights: Floats | None = None) -> Matrix:
         known = np.isfinite(values).all(axis=1)
         rows = slice(None) if known.all() else known
-        matched = ClipRows(clips, self._rows.filter(["clip_id", "token"])[rows], self._where)
+        matched = ClipRows(clips, self._rows.filter(["clip_id", "token"])[known], self._where)
         return matched.mean(values[rows], None if weights is None else weights[rows])

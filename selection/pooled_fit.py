@@ -91,7 +91,7 @@ class PooledFit:
         self._overlap = choose(chances[kept], random)
         shift = (weights - 1 / DRAWS)[:, None] * draws.height
         self._mean_weights += [np.bincount(*own, SHAPES) for own in zip(draws.shape.T, shift.T, strict=True)]
-        self._draws = Draws(*(values[kept] for values in draws))
+        self._draws = Draws._make(values[kept] for values in draws)
 
 
 def _points(sizes: Floats, means: Floats) -> Points:

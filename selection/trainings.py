@@ -63,7 +63,7 @@ class Trainings:
         return replace(self, clips=clips.loc[:, clips.any()], results=self.results[rows])
 
     def require(self, domains: Collection[str]) -> None:
-        strangers = sorted(set(self.clips) - set(domains))
+        strangers = sorted(set(self.clips.columns) - set(domains))
         if unpiloted := [domain for domain in domains if domain not in self.clips]:
             others = f" They have {some_of(strangers, 8)} instead." if strangers else ""
             raise InputError(

@@ -24,7 +24,7 @@ _CAPTION_REACH, _VECTOR_REACH = 0.6, 0.25
 def worth_of(pool: pd.DataFrame, scores: Floats, columns: Sequence[str]) -> tuple[Floats, float | None]:
     """Each clip's worth, NaN if its score is unknown, and the rank correlation of most predicted scores."""
     order = shuffled(pool)
-    sources = {name: Features(pool[[name]].take(order), name) for name in columns if name in pool}
+    sources = {name: Features(pool, name, order) for name in columns if name in pool}
     scores, correlation = _with_predictions(scores[order], sources, pd.factorize(drive_ids(pool))[0][order])
     worth, waiting = np.full(len(pool), np.nan), ~np.isnan(scores)
     if not waiting.any():

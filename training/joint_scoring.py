@@ -31,7 +31,7 @@ def score_jointly(
     tokens, logs = scenes["token"].tolist(), scenes["log_name"].tolist()
     jobs = [
         LogJob(log, [(tokens[row], poses(row)) for row in rows], with_extended_comfort=True)
-        for log, rows in groupby(range(len(tokens)), logs.__getitem__)
+        for log, rows in groupby(range(len(tokens)), lambda row: logs[row])
     ]
     measured, reasons = np.full((len(plans), len(tokens), len(_MEASURES)), np.nan), []
     for row, outcome in enumerate(run_here(source, jobs, threads=1)):

@@ -132,18 +132,11 @@ def _partitions(
     pool: pd.DataFrame, given: Sequence[DomainsSource] | Mapping[str, DomainsSource]
 ) -> dict[str, pd.DataFrame]:
     """The pool under each partition. A clip that one lacks is left out of all, so that they compare."""
-    if not isinstance(given, Mapping):
-        listed = given if isinstance(given, list | tuple) else [given]
-        names = [os.fspath(each) if isinstance(each, str | os.PathLike) else "domains" for each in listed]
-        short = [Path(name).name for name in names]
-        given = dict(zip(short if len(set(short)) == len(short) else names, listed, strict=True))
-        if not 0 < len(given) == len(listed):
-            raise InputError("Give at least one partition, and each once. A dict can name them.")
     tables = {
         name: pool.assign(domain=pool[source].astype("str"))
         if isinstance(source, str) and source in pool and not Path(source).exists()
         else pool.merge(read_domain_table(source).filter(["clip_id", "domain"]), "left")
-        for name, source in given.items()
+        for name, source in _named(given).items()
     }
     placed = np.all([table["domain"].notna() for table in tables.values()], axis=0)
     if not placed.any():
@@ -151,3 +144,15 @@ def _partitions(
     if not placed.all():
         logger.warning(f"Left out {counted(int((~placed).sum()), 'pool clip')} without a domain.")
     return {name: table[placed] for name, table in tables.items()}
+
+
+def _named(given: Sequence[DomainsSource] | Mapping[str, DomainsSource]) -> Mapping[str, DomainsSource]:
+    if isinstance(given, Mapping):
+        return given
+    listed: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+    names = [os.fspath(each) if isinstance(each, str | os.PathLike) else "domains" for each in listed]
+    short = [Path(name).name for name in names]
+    named = dict(zip(short if len(set(short)) == len(short) else names, listed, strict=True))
+    if not 0 < len(named) == len(listed):
+        raise InputError("Give at least one partition, and each once. A dict can name them.")
+    return named

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measuring import DRIVEMOSAIC, measure
+from measuring import DRIVEMOSAIC, Cost, measure
 
 import drivemosaic as dm
 
@@ -63,7 +63,7 @@ def fleet(folder: Path, clips: int, clips_a_video: int) -> Path:
     return drives
 
 
-def caption(drives: Path, output: Path, server: FixedLatency, *flags: object) -> object:
+def caption(drives: Path, output: Path, server: FixedLatency, *flags: object) -> Cost:
     return measure(*DRIVEMOSAIC, "caption", drives, "-o", output, "--url", server.url, *flags)
 
 
@@ -91,7 +91,8 @@ def rerun(folder: Path) -> None:
         dm.write_table(clips.merge(one.drop(columns=clips.columns), "cross"), output)
         cost = caption(drives, output, server)
         assert len(server.spans) == 1 and len(pd.read_parquet(output)) == len(clips)
-        print(f"Rerun over {len(clips):,} clips in {len(clips) // clips_a_video:,} files: {cost}", flush=True)
+        size = f"{len(clips):,} clips in {len(clips) // clips_a_video:,} files"
+        print(f"Rerun over {size}: {cost.seconds:.1f} s, {cost.cpu_seconds:.1f} CPU s", flush=True)
 
 
 if __name__ == "__main__":

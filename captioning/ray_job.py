@@ -26,6 +26,7 @@ from .stretches import MOST_CLIPS, rows_of, stretch_length
 logger = logging.getLogger(__name__)
 
 _PATIENCE_S = 30
+_PARALLELISMS = ("tensor", "pipeline", "data")
 
 
 class Layout(NamedTuple):
@@ -39,7 +40,7 @@ def lay_out(nodes: list[dict[str, float]], settings: Settings, workers: int | No
     """One worker for each copy of the model that the GPUs hold, or without GPUs one a machine."""
     gpus = 0
     if settings.backend != "server" and any(node.get("GPU") for node in nodes):
-        gpus = math.prod(settings.engine.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline"))
+        gpus = math.prod(settings.engine.get(f"{kind}_parallel_size", 1) for kind in _PARALLELISMS)
     usable = [node for node in nodes if node.get("CPU") and node.get("GPU", 0) >= gpus]
     most = sum(int(node["GPU"] // gpus) for node in usable) if gpus else len(usable)
     if not usable or (gpus and (workers or 0) > most):
@@ -57,6 +58,7 @@ def outcomes_on_ray(clips: pd.DataFrame, settings: Settings, workers: int | None
             os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
             ray.init(logging_level=logging.WARNING, include_dashboard=False)
             cleanup.callback(ray.shutdown)
+            logging.getLogger("ray.data").setLevel(logging.WARNING)
         layout = lay_out([node["Resources"] for node in ray.nodes() if node["Alive"]], settings, workers)
         logger.info(f"Starting {counted(layout.workers, 'Ray worker')}.")
         beside_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
@@ -112,6 +114,6 @@ def _captioning(clips: pd.DataFrame, settings: Settings, layout: Layout, mailbox
         fn_constructor_args=(settings, layout.cores, mailbox),
         compute=pool,
         num_gpus=layout.gpus,
-        # A token claim: one on all of its cores would wait for ever on a cluster that others use too.
+        # A claim on all of its cores would wait for ever on a cluster that others use too.
         num_cpus=0.25,
     )

@@ -8,11 +8,13 @@ from importlib import import_module
 from itertools import count
 from typing import Any
 
+import psutil
 from PIL import Image
 
 from ..drives.errors import InputError
 from .answers import Answer
 from .backends import SECOND_TRY, OutageError, RefusalError, TooLongError, picture_tokens
+from .orphans import OrphanGuard
 from .sampling import Frames
 from .settings import Settings
 
@@ -33,13 +35,20 @@ class VllmCaptioner:
         for name in settings.engine.keys() - known:
             close = "".join(f" Did you mean {match}?" for match in get_close_matches(name, known, 1))
             raise InputError(f"vLLM's engine has no setting {name!r}.{close}")
+        engine_class = import_module("vllm.v1.engine.async_llm").AsyncLLM
+        # The defaults of this context favour throughput over the first token's latency.
+        offline = import_module("vllm.usage.usage_lib").UsageContext.LLM_CLASS
+        others = set(psutil.Process().children(recursive=True))
         try:
             arguments = self._vllm.AsyncEngineArgs(**_engine_defaults(settings) | settings.engine)
-            self._engine = import_module("vllm.v1.engine.async_llm").AsyncLLM.from_engine_args(arguments)
+            self._engine = engine_class.from_engine_args(arguments, usage_context=offline)
         except (TypeError, self._client_error) as error:
             raise InputError(f"vLLM refuses its settings: {error}") from error
         except RuntimeError as error:
             raise OutageError(f"vLLM did not start, for the reason in its log above: {error}") from error
+        self._guard = OrphanGuard(
+            child.pid for child in set(psutil.Process().children(recursive=True)) - others
+        )
         # Some models keep their chat template with the processor, not with the tokenizer.
         processors = import_module("vllm.transformers_utils.processor")
         self._processor = processors.cached_processor_from_config(self._engine.model_config)
@@ -90,6 +99,7 @@ class VllmCaptioner:
 
     async def close(self) -> None:
         self._engine.shutdown()
+        self._guard.dismiss()
         # Left until the interpreter exits, its destructor would print a traceback.
         del self._engine
         gc.collect()

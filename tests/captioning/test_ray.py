@@ -1,5 +1,6 @@
 """`--ray` on a real local cluster."""
 
+import asyncio
 import time
 from collections import Counter
 from contextlib import suppress
@@ -9,7 +10,9 @@ import pytest
 from made_up import clock_video
 
 import drivemosaic as dm
+from drivemosaic.captioning.pipeline import Outcome
 from drivemosaic.captioning.ray_job import Layout, lay_out
+from drivemosaic.captioning.ray_worker import Mailbox
 from drivemosaic.captioning.settings import choose_settings
 
 
@@ -22,6 +25,7 @@ def cluster(tmp_path_factory):
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
+        patch.setenv("RAY_worker_niceness", "0")  # On a busy machine, polite workers would starve.
         ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=10**8, log_to_driver=False)
         yield
         ray.shutdown()
@@ -80,6 +84,17 @@ def test_a_workers_error_stops_the_job(cluster, server, fleet):
     server.fault = lambda request: (401, "expired")
     with pytest.raises(dm.InputError, match="OPENAI_API_KEY"):
         dm.caption(fleet, url=server.url, ray=True)
+
+
+def test_a_share_that_keeps_killing_its_worker_is_given_up():
+    async def start_five_times():
+        mailbox, share = Mailbox(), [{"position": 0}, {"position": 1}]
+        await mailbox.deliver([Outcome(share[0], "Done.")])
+        return [await mailbox.begin(share) for _ in range(5)], await mailbox.take()
+
+    to_do, ((done, given_up), error) = asyncio.run(start_five_times())
+    assert to_do == [{1}] * 4 + [set()]
+    assert done.caption == "Done." and "worker died" in given_up.fault and error is None
 
 
 def test_workers_fill_the_gpus_of_each_machine():

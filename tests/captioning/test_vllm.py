@@ -91,6 +91,30 @@ def test_the_engine_gets_every_frame_once_and_a_bad_clip_spares_the_rest(
     assert all(engine.status() == psutil.STATUS_ZOMBIE for engine in engines)
 
 
+def test_a_killed_job_leaves_no_engine_behind(model, tmp_path):
+    clock_video(tmp_path / "a.mp4", 600, fps=2)
+    flags = [
+        "-o",
+        tmp_path / "c.csv",
+        "--model",
+        model,
+        "--engine",
+        "enforce_eager=true",
+        "--concurrency",
+        "1",
+    ]
+    with subprocess.Popen([sys.executable, "-m", "drivemosaic", "caption", tmp_path, *flags]) as job:
+        while not (tmp_path / "c.csv.journal").exists():
+            assert job.poll() is None
+            time.sleep(0.05)
+        engines = [child for child in psutil.Process(job.pid).children(True) if "VLLM" in child.name()]
+        job.kill()
+    _, left = psutil.wait_procs(engines, timeout=120)
+    for engine in left:
+        engine.kill()
+    assert engines and not left
+
+
 def test_the_engine_takes_images_and_its_own_settings(model):
     with pytest.raises(dm.InputError, match="Did you mean max_model_len"):
         start_captioner(choose_settings("vllm", model, engine={"max_len": 9}))

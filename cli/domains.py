@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -18,7 +18,6 @@ Embeddings = Annotated[
     Path | None,
     Option(help="Your own embeddings: a .npy in the captions' order, or a table with clip_id and embedding."),
 ]
-_EXAMPLE_CHARACTERS = 260
 _EVIDENCE = {
     "agreement": "Agreement of refits (ARI)",
     "weakest_domain": "Weakest domain (Jaccard)",
@@ -92,26 +91,19 @@ def keywords(
     as_json: options.AsJson = False,
 ) -> None:
     """Show each domain's size, keywords and typical captions."""
-    from ..clustering.keywords import keywords as summarise
+    from ..clustering.keywords import commonest_values, keyword_rows, typical_caption
 
-    summary = summarise(domains, by=by, metadata=metadata).to_dict("records")
+    summary = keyword_rows(domains, by, metadata)
     if as_json:
         print_json(summary)
         return
-    total = sum(row["size"] for row in summary)
-    headers = ["Domain", *([by] if by else []), "Keywords", "Typical caption"]
-    print_table(headers, [_keyword_cells(row, total) for row in summary], ruled=True)
-
-
-def _keyword_cells(row: dict[Any, Any], total: int) -> list[str]:
-    from textwrap import shorten
-
-    facts = [row["domain"], f"{row['size']:,} clips ({row['size'] / total:.0%})"]
-    facts += [f"{row['drives']:,} drives"] if row["drives"] else []
-    shares = [f"{count / row['size']:.0%} {value}" for value, count in row.get("breakdown", {}).items()]
-    shares[5:] = [f"and {len(shares) - 5:,} more"] if len(shares) > 5 else []
-    example = shorten(row["examples"][0], _EXAMPLE_CHARACTERS, placeholder=" ...") if row["examples"] else ""
-    return ["\n".join(facts), *(["\n".join(shares)] if shares else []), ", ".join(row["keywords"]), example]
+    total, rows = sum(row["size"] for row in summary), []
+    for row in summary:
+        facts = [row["domain"], f"{row['size']:,} clips ({row['size'] / total:.0%})"]
+        facts += [f"{row['drives']:,} drives"] if row["drives"] else []
+        shares = ["\n".join(commonest_values(row))] if by else []
+        rows.append(["\n".join(facts), *shares, ", ".join(row["keywords"]), typical_caption(row)])
+    print_table(["Domain", *([by] if by else []), "Keywords", "Typical caption"], rows, ruled=True)
 
 
 def assign(

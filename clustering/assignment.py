@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..drives import display
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath
 from ..drives.rows import among
@@ -84,6 +85,21 @@ class Assignment:
 
     def __repr__(self) -> str:
         return "\n".join([*self.findings(), self.summary.round(3).to_string(index=False)])
+
+    def _repr_html_(self) -> str:
+        title, *findings = self.findings()
+        rows = (
+            {
+                "Domain": row["domain"],
+                "New clips": row["clips"],
+                "Share of new": display.share(row["share"]),
+                "Share of pool": display.share(row["pool_share"]),
+                "Novel": row["novel"],
+            }
+            for row in self.summary.to_dict("records")
+        )
+        examples = display.table({"Typical novel captions": caption} for caption in self.novel_examples)
+        return display.card(title, self.summary["clips"].any() and display.table(rows), *findings, examples)
 
 
 def assign(

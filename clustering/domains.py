@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..drives.domain_table import DOMAINS_FORMAT, DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
+from ..drives.domain_folder import DOMAINS_FORMAT, DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
 from ..drives.errors import InputError, counted, some_of
-from ..drives.files import StrPath, replacing, write_manifest
+from ..drives.files import StrPath, replacing_all, write_manifest
 from ..drives.splits import drive_ids
 from ..drives.tables import read_table, write_table
+from .keyword_table import domains_card
+from .keywords import keyword_rows
 
 _MODEL_FILE = "model.npz"
 _LONGEST_EXAMPLE = 2000
@@ -50,9 +52,14 @@ class Domains:
             f"{profile.size:>9,}  {profile.domain}: {', '.join(profile.keywords)}"
             for profile in self.profiles
         ]
-        return "\n".join(
-            [f"{counted(len(self.profiles), 'domain')} of {counted(len(self.table), 'clip')}", *lines]
-        )
+        return "\n".join([self._title, *lines])
+
+    def _repr_html_(self) -> str:
+        return domains_card(self._title, keyword_rows(self))
+
+    @property
+    def _title(self) -> str:
+        return f"{counted(len(self.profiles), 'domain')} of {counted(len(self.table), 'clip')}"
 
     def save(self, folder: StrPath) -> None:
         folder = Path(folder)
@@ -66,12 +73,8 @@ class Domains:
             "names": self.names,
             "model": {name: value for name, value in self.model.items() if name not in arrays},
         }
-        # No file is replaced until all three are written.
-        with (
-            replacing(folder / DOMAINS_MANIFEST) as manifest_draft,
-            replacing(folder / _MODEL_FILE) as model_draft,
-            replacing(folder / DOMAINS_TABLE) as table_draft,
-        ):
+        paths = [folder / name for name in (DOMAINS_TABLE, _MODEL_FILE, DOMAINS_MANIFEST)]
+        with replacing_all(paths) as (table_draft, model_draft, manifest_draft):
             write_manifest(manifest_draft, DOMAINS_FORMAT, manifest)
             np.savez(model_draft, **arrays)
             write_table(self.table, table_draft)
@@ -88,7 +91,7 @@ class Domains:
             raise InputError(f"Cannot read {folder / _MODEL_FILE}: {error}. Run `cluster` again.") from error
         return cls(
             table,
-            read_profiles(folder),
+            [Profile(**profile) for profile in manifest["domains"]],
             manifest["names"],
             model,
             manifest["settings"],
@@ -123,10 +126,6 @@ class Domains:
 
 def as_domains(domains: Domains | StrPath) -> Domains:
     return domains if isinstance(domains, Domains) else Domains.load(domains)
-
-
-def read_profiles(folder: Path) -> list[Profile]:
-    return [Profile(**profile) for profile in domains_manifest(folder)["domains"]]
 
 
 def profiles_of(table: pd.DataFrame) -> list[Profile]:

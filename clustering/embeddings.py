@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath, cache_folder
+from ..drives.rows import vectors as read_vectors
 from ..drives.tables import describe, read_arrow, write_table
 from .vectors import Floats, unit_rows
 
@@ -55,7 +56,7 @@ def embed(
                 on_progress(start + len(some), len(waiting))
     table = pa.concat_tables(parts, promote_options="permissive")
     rows = pc.index_in(pa.array(keys), table["key"].cast(wanted.type).combine_chunks())
-    return _as_matrix(table["embedding"], "the cache")[np.asarray(rows)]
+    return _matrix(table, "embedding", "the cache")[np.asarray(rows)]
 
 
 def _digest(text: str) -> str:
@@ -123,21 +124,12 @@ def given_embeddings(source: EmbeddingSource, clip_ids: pd.Series, table_rows: i
         if rows.null_count:
             absent = clip_ids[np.asarray(rows.is_null())]
             raise InputError(f"{where} has no row for the clips {some_of(absent)}. Embed every clip.")
-        vectors = _as_matrix(
-            table["embedding" if "embedding" in table.column_names else "features"].take(rows), where
-        )
-    if not np.isfinite(vectors).all():
-        raise InputError(f"{where} has NaN or infinite values. Embed those clips again.")
+        column = "embedding" if "embedding" in table.column_names else "features"
+        vectors = _matrix(table.select(["clip_id", column]).take(rows), column, where)
+    if not vectors.size or not np.isfinite(vectors).all():
+        raise InputError(f"{where} has empty, NaN or infinite values. Embed those clips again.")
     return unit_rows(vectors)
 
 
-def _as_matrix(lists: pa.ChunkedArray, where: str) -> Floats:
-    if (
-        lists.null_count
-        or not pa.types.is_nested(lists.type)
-        or len(pc.list_value_length(lists).unique()) != 1
-    ):
-        raise InputError(
-            f"The embeddings in {where} are not lists of one length. Embed every clip with one model."
-        )
-    return np.array(pc.list_flatten(lists), np.float32).reshape(len(lists), -1)
+def _matrix(table: pa.Table, column: str, where: str) -> Floats:
+    return read_vectors(table.to_pandas(types_mapper=pd.ArrowDtype), column, where)

@@ -47,7 +47,7 @@ class ColumnModel:
 
     def place(self, clips: pd.DataFrame) -> pd.DataFrame:
         clusters = pd.Index(self.values).get_indexer(pd.Index(column_values(clips, self.column)))
-        return pd.DataFrame({"cluster": clusters}, clips.index)
+        return pd.DataFrame({"cluster": clusters, "novelty": 0.0}, clips.index)
 
 
 @dataclass(frozen=True)

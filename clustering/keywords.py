@@ -1,16 +1,26 @@
-"""Look at domains: sizes, keywords, typical captions, and how they divide by any column."""
+"""Look at domains: sizes, keywords, typical captions, and how they divide by any column.
 
+The folder's manifest answers most of it, so the command starts without pandas.
+"""
+
+from __future__ import annotations
+
+import os
 from dataclasses import asdict
 from pathlib import Path
+from textwrap import shorten
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
-from ..drives.domain_table import read_domain_table
+from ..drives.domain_folder import domains_manifest
 from ..drives.files import StrPath
-from ..drives.metadata import with_metadata
-from ..drives.tables import TableSource
-from .domains import Domains, read_profiles
-from .geography import column_values
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..drives.tables import TableSource
+    from .domains import Domains
+
+_MOST_VALUES, _EXAMPLE_CHARACTERS = 5, 260
 
 
 def keywords(
@@ -20,15 +30,33 @@ def keywords(
 
     With `by`, the column `breakdown` holds each domain's clips counted by that column's values.
     """
-    profiles = domains.profiles if isinstance(domains, Domains) else read_profiles(Path(domains))
-    summary = pd.DataFrame([asdict(profile) for profile in profiles])
+    from .keyword_table import KeywordTable
+
+    return KeywordTable(keyword_rows(domains, by, metadata))
+
+
+def keyword_rows(
+    domains: Domains | StrPath, by: str | None = None, metadata: TableSource | None = None
+) -> list[dict[str, Any]]:
+    """`keywords` as plain values."""
+    if isinstance(domains, str | os.PathLike):
+        rows = domains_manifest(Path(domains))["domains"]
+    else:
+        rows = [asdict(profile) for profile in domains.profiles]
     if by is None:
-        return summary
-    counts = breakdown(with_metadata(read_domain_table(domains), metadata), by)
-    return summary.assign(breakdown=pd.Series([counts[domain] for domain in summary["domain"]]))
+        return rows
+    from .breakdown import breakdown, table_with
+
+    counts = breakdown(table_with(domains, by, metadata), by)
+    return [row | {"breakdown": counts[row["domain"]]} for row in rows]
 
 
-def breakdown(table: pd.DataFrame, column: str) -> dict[str, dict[str, int]]:
-    """For each domain, its clips counted by the values of `column`, commonest first."""
-    values = column_values(table, column).groupby(table["domain"])
-    return {str(domain): some.value_counts().to_dict() for domain, some in values}  # pyright: ignore[reportReturnType]
+def commonest_values(row: dict[str, Any]) -> list[str]:
+    """A row's `breakdown` in words: `75% boston`."""
+    shares = [f"{count / row['size']:.0%} {value}" for value, count in row.get("breakdown", {}).items()]
+    more = len(shares) - _MOST_VALUES
+    return shares[:_MOST_VALUES] + ([f"and {more:,} more"] if more > 0 else [])
+
+
+def typical_caption(row: dict[str, Any]) -> str:
+    return shorten(row["examples"][0], _EXAMPLE_CHARACTERS, placeholder=" ...") if row["examples"] else ""

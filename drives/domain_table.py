@@ -3,20 +3,16 @@
 import logging
 import os
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import pandas as pd
 
+from .domain_folder import DOMAINS_TABLE, domains_manifest
 from .errors import InputError, some_of
-from .files import read_manifest
 from .rows import one_row_each
 from .tables import TableSource, describe, read_table
 
 logger = logging.getLogger(__name__)
-
-DOMAINS_TABLE = "domains.parquet"
-DOMAINS_MANIFEST = "domains.json"
-DOMAINS_FORMAT = 1
 
 PILOT_SIZES = (100, 250)
 """The default clips in a domain's pilots, and so the least that a domain should hold."""
@@ -52,12 +48,3 @@ def read_domain_table(source: DomainsSource, id_column: str = "clip_id") -> pd.D
     if len(alike := names[names.str.casefold().duplicated(keep=False)]):
         logger.warning(f"{where} has domains that differ only in case: {some_of(alike, 4)}. They stay apart.")
     return one_row_each(table, "clip_id", ["domain"], where)
-
-
-def domains_manifest(folder: Path) -> dict[str, Any]:
-    """Check that `cluster` wrote this folder, in a format that we read."""
-    if not folder.exists():
-        raise InputError(f"The domains {folder} do not exist. Check the path, or run `cluster` first.")
-    if not (folder / DOMAINS_MANIFEST).is_file():
-        raise InputError(f"{folder} is not a folder with a {DOMAINS_MANIFEST}. Give what `cluster -o` wrote.")
-    return read_manifest(folder / DOMAINS_MANIFEST, DOMAINS_FORMAT)

@@ -3,12 +3,14 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ..drives import display
 from ..drives.epdms_formula import EXTENDED_COMFORT, epdms
 from ..drives.errors import InputError, some_of
 from ..drives.files import StrPath
@@ -42,6 +44,13 @@ class Explanation:
         if self.scorer.surroundings.route_has_gap:
             lines.append("The route has a gap that cannot be filled, so progress is measured only up to it.")
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        with TemporaryDirectory() as folder:
+            self.draw(drawing := Path(folder, "scene.jpg"))
+            scene = display.picture(drawing.read_bytes(), "The scene from above")
+        title, *findings = str(self).splitlines()
+        return display.card(title, display.lines(findings), scene)
 
     def draw(self, path: StrPath) -> None:
         """Save the scene from above, at the moment of the gravest finding."""

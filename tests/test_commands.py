@@ -69,7 +69,7 @@ def test_users_text_is_not_markup_in_the_terminal(run, tmp_path):
     ("call", "unwanted"),
     [
         (["--help"], {"numpy", "pandas"}),
-        (["keywords", "d"], {"torch", "sklearn", "numba"}),
+        (["keywords", "d"], {"numpy", "pandas"}),
         (["select", "d", "--budget", "2", "-o", "s.csv"], {"torch", "sklearn", "numba"}),
     ],
 )

@@ -11,11 +11,11 @@ from PIL import Image
 
 from ..captioning.frames import sample_frames
 from ..captioning.sampling import Clip, Sampling
+from ..clustering.breakdown import breakdown
 from ..clustering.caption_map import caption_map
 from ..clustering.captions import caption_text
 from ..clustering.domains import Domains
 from ..clustering.geography import has_column
-from ..clustering.keywords import breakdown
 from ..drives.errors import InputError, counted
 from ..drives.footage import FootageError
 from ..drives.sampling import sample_of_each, shuffled

@@ -12,7 +12,8 @@ from ..captioning.settings import HOW_IT_RUNS, choose_settings
 from ..clustering.assignment import assign
 from ..clustering.discovery import cluster
 from ..clustering.domains import Domains
-from ..drives.domain_table import DOMAINS_TABLE, PILOT_SIZES
+from ..drives.domain_folder import DOMAINS_TABLE
+from ..drives.domain_table import PILOT_SIZES
 from ..drives.errors import InputError, TrainingError
 from ..drives.tables import read_table, write_table
 from ..selection.baselines import BASELINES
@@ -58,11 +59,15 @@ class Steps:
         path, settings = self.stages.folder / "domains", self.settings["cluster"]
         source = self.stages.record_of("caption").get("inputs") if not settings.get("by") else None
         largest = max(self.settings["pilot"].get("sizes", PILOT_SIZES))
+        found: list[Domains] = []
 
         def find() -> None:
-            cluster(clips, **settings, pilot_size=largest).save(path)
+            found.append(cluster(clips, **settings, pilot_size=largest))
+            found[0].save(path)
 
         self.stages.do("cluster", {**settings, "captions": source}, [path / DOMAINS_TABLE], find)
+        if found:
+            return found[0]
         assignment = assign(path, clips)
         if assignment.summary["clips"].any():
             logger.info(" ".join(assignment.findings()))

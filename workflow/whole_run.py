@@ -9,6 +9,7 @@ from typing import Any
 
 from ..captioning.frames import images_of
 from ..clustering.domains import Domains
+from ..drives import display
 from ..drives.clips import clips as list_clips
 from ..drives.errors import InputError, counted
 from ..drives.files import StrPath, locked
@@ -41,6 +42,16 @@ class Run:
     def __repr__(self) -> str:
         return "\n\n".join(
             str(part) for part in (self.domains, self.selection, self.outcome, self.report) if part
+        )
+
+    def _repr_html_(self) -> str:
+        return display.card(
+            "A run on simulated drives" if self.simulated else "A run",
+            self.domains._repr_html_(),
+            self.selection._repr_html_(),
+            self.outcome,
+            display.table({"Not captioned": name, "Reason": reason} for name, reason in self.failed.items()),
+            f"Report: {self.report}",
         )
 
 

@@ -1,3 +1,7 @@
+import base64
+import io
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,3 +82,9 @@ def test_without_plans_the_human_is_explained_and_forgiven(run, root):
     write_log(root, log_frames(red=[2000]))
     assert "the human driver fails it too" in run("explain", root, "--token", token_of(3)).stdout
     assert "Unknown token" in run("explain", root, "--token", "absent", code=2).stderr
+
+
+def test_a_notebook_shows_the_findings_and_the_scene(scene):
+    shown = explain_scene(scene(things=[Thing(25)]), straight_plan())._repr_html_()
+    assert "hits vehicle thing-0" in shown
+    assert Image.open(io.BytesIO(base64.b64decode(re.search('base64,([^"]+)', shown)[1]))).size == (900, 900)

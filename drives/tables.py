@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from .cells import column_of, is_text, list_depth
+from .cells import column_of, is_text
 from .columns import Need, choices, unmet, with_standard_columns
 from .delimited import read_delimited
 from .delimited_writer import write_delimited
@@ -52,10 +52,11 @@ def read_table(
     the table must then have that column.
     """
     table = read_arrow(source, what, needs, aliases)
-    lists = [field.name for field in table.schema if list_depth(field.type) and len(table)]
+    lists = [field.name for field in table.schema if pa.types.is_nested(field.type) and len(table)]
     frame = table.drop_columns(lists).to_pandas()
     for name in lists:
-        # Chunk by chunk, each cell is a view of Arrow's memory. A whole column would first be copied.
+        # Chunk by chunk, a cell of numbers is a view of Arrow's memory. `to_pandas` would first copy the
+        # column, and search millions of tokens for repeats.
         cells = np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in table[name].chunks])
         frame.insert(table.column_names.index(name), name, cells)
     return frame

@@ -68,3 +68,11 @@ def test_what_navsim_would_load_wrongly_is_refused(clips, tmp_path, spoil, cause
     with pytest.raises(dm.InputError, match=cause):
         dm.export(spoil(clips), tmp_path, splits=clips)
     assert not list(tmp_path.iterdir())
+
+
+def test_tokens_are_listed_once_as_written_and_none_never_means_all(clips, tmp_path):
+    written = dm.export(clips[:2].assign(tokens=[["it's", "a: #b"], ["it's", "null"]]), tmp_path)
+    assert loaded(tmp_path, "selection")["tokens"] == ["it's", "a: #b", "null"]
+    assert written["tokens"].tolist() == [3]
+    dm.export(clips[:1].assign(tokens=[[]]), tmp_path)
+    assert loaded(tmp_path, "selection")["tokens"] == []

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +21,7 @@ from .stages import RUN_MANIFEST, SPLITS_TABLE
 logger = logging.getLogger(__name__)
 
 _WHEREABOUTS = ["log_name", "data_split", "tokens"]
+_FOLDERS = ("train_test_split", "train_test_split/scene_filter", "log_split")
 
 
 def export(
@@ -68,15 +70,12 @@ def export(
     if not chosen:
         raise InputError(f"{describe(table, 'selection')} has no clips. Give a selection or a pilot folder.")
 
-    files = {
-        path: text for name, clips in chosen.items() for path, text in _navsim_files(name, clips).items()
-    }
-    with replacing_all([Path(output, path) for path in files]) as drafts:
-        for draft, text in zip(drafts, files.values(), strict=True):
-            draft.write_text(text, "utf-8")
-    rows = [
-        (name, len(clips), len(_tokens(clips)), clips["log_name"].nunique()) for name, clips in chosen.items()
-    ]
+    for name, clips in chosen.items():
+        _check_loadable(name, clips)
+    paths = [Path(output, folder, f"{name}.yaml") for name in chosen for folder in _FOLDERS]
+    with replacing_all(paths) as drafts:
+        waiting = iter(drafts)
+        rows = [_write_split(name, clips, *islice(waiting, len(_FOLDERS))) for name, clips in chosen.items()]
     return pd.DataFrame(rows, columns=["name", "clips", "tokens", "logs"])
 
 
@@ -95,12 +94,8 @@ def _splits_beside(table: TableSource) -> Path | None:
     return next((path for path in found if path.exists()), None)
 
 
-def _tokens(clips: pd.DataFrame) -> list[str]:
-    return sorted({str(token) for tokens in clips["tokens"] for token in tokens})
-
-
 class _Quoted(yaml.SafeDumper):
-    """Quotes every text but the keys: some tokens would read as numbers, such as 0123 or 12e345."""
+    """Quotes every text but the keys: some names would read as numbers, such as 0123 or 12e345."""
 
     def choose_scalar_style(self) -> str:
         is_text = self.event.tag == "tag:yaml.org,2002:str"  # pyright: ignore
@@ -111,7 +106,7 @@ def _yaml(fields: Mapping[str, object]) -> str:
     return yaml.dump(fields, Dumper=_Quoted, sort_keys=False, allow_unicode=True)
 
 
-def _navsim_files(name: str, clips: pd.DataFrame) -> dict[str, str]:
+def _check_loadable(name: str, clips: pd.DataFrame) -> None:
     if len(lost := clips["clip_id"][clips[_WHEREABOUTS].isna().any(axis=1)]):
         raise InputError(
             f"The clips {some_of(lost)} have no {', '.join(_WHEREABOUTS)}. "
@@ -122,7 +117,14 @@ def _navsim_files(name: str, clips: pd.DataFrame) -> dict[str, str]:
             f"The clips of {name} come from {some_of(data_splits)}, and a NAVSIM split reads only one. "
             "List the clips with --data-split."
         )
+
+
+def _write_split(
+    name: str, clips: pd.DataFrame, split_file: Path, filter_file: Path, logs_file: Path
+) -> tuple[str, int, int, int]:
+    """Returns the name, and the numbers of clips, tokens and logs."""
     logs = sorted(clips["log_name"].unique())
+    tokens = dict.fromkeys(map(str, chain.from_iterable(clips.sort_values("clip_id")["tokens"])))
     scene_filter = {
         "_target_": "navsim.common.dataclasses.SceneFilter",
         "_convert_": "all",
@@ -133,14 +135,14 @@ def _navsim_files(name: str, clips: pd.DataFrame) -> dict[str, str]:
         "has_route": True,
         "max_scenes": None,
         "log_names": logs,
-        "tokens": _tokens(clips),
     }
+    with filter_file.open("w", encoding="utf-8") as file:
+        # PyYAML would take minutes for a large pool's tokens.
+        file.write(_yaml(scene_filter) + ("tokens:\n" if tokens else "tokens: []\n"))
+        file.writelines("- '" + token.replace("'", "''") + "'\n" for token in tokens)
     # Training keeps only the logs in its own `train_logs`, and needs some `val_logs` to watch its loss on.
     log_split = {"train_logs": logs, "val_logs": logs[::20]}
-
-    split = {"defaults": [{"scene_filter": name}], "data_split": data_splits[0]}
-    return {
-        f"train_test_split/{name}.yaml": _yaml(split),
-        f"train_test_split/scene_filter/{name}.yaml": _yaml(scene_filter),
-        f"log_split/{name}.yaml": "# @package _global_\n" + _yaml(log_split),
-    }
+    logs_file.write_text("# @package _global_\n" + _yaml(log_split), "utf-8")
+    split = {"defaults": [{"scene_filter": name}], "data_split": clips["data_split"].iloc[0]}
+    split_file.write_text(_yaml(split), "utf-8")
+    return name, len(clips), len(tokens), len(logs)

@@ -142,6 +142,8 @@ def _check_backend(backend: str, url: str | None, media: str | None, engine: dic
         raise InputError(
             "--engine and --tensor-parallel-size are for --backend vllm. A server takes them when it starts."
         )
+    if "model" in engine:
+        raise InputError("The model is no engine setting, as the table records it. Give it with --model.")
     if backend == "transformers" and media == "video":
         raise InputError("--backend transformers sends images. For video, use vllm or server.")
 

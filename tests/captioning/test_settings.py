@@ -40,6 +40,7 @@ def test_a_missing_extra_or_model_is_named(fleet, run, tmp_path, monkeypatch):
         ("--url http://127.0.0.1 --tensor-parallel-size 2", "are for --backend vllm"),
         ("--backend transformers --media video", "sends images"),
         ("--engine enforce_eager", "NAME=VALUE"),
+        ("--engine model=other", "with --model"),
         ("--workers 2", "Add --ray"),
         ("--frames 0", "--frames must be at least 1"),
         ("--max-pixels 448", "at least 4,096"),

@@ -39,4 +39,8 @@ def bound(values: list[str] | None, flag: str) -> dict[str, int] | int | None:
     """DOMAIN=N pairs, or one N for every domain."""
     if values and len(values) == 1 and values[0].isdecimal():
         return int(values[0])
+    if any(value.isdecimal() for value in values or ()):
+        raise BadParameter(
+            "give one number for every domain, or DOMAIN=N for each, not both", param_hint=flag
+        )
     return named_clips(values, flag) or None

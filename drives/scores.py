@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .clip_rows import ClipRows
-from .columns import fold
+from .columns import Need, fold
 from .epdms_formula import SUB_SCORES
 from .errors import InputError, counted, some_of
 from .human_filter import mended_scores
@@ -31,7 +31,7 @@ def read_scores(source: TableSource, score_column: str = "score", id_column: str
 
 
 def read_score_rows(
-    source: TableSource, needs: Sequence[str], score_column: str, id_column: str
+    source: TableSource, needs: Sequence[Need], score_column: str, id_column: str
 ) -> pd.DataFrame:
     """Every row, as a scene that cannot be scored may still have a planner's features."""
     aliases = {"score": score_column, "clip_id": id_column}

@@ -31,7 +31,7 @@ _RIDGE, _TEMPERATURE = 10.0, 0.2
 def with_baseline_inputs(method: str, clips: pd.DataFrame, output: PlannerOutput | None) -> pd.DataFrame:
     if output is None:
         return clips
-    clips = output.with_scores(clips) if output.has_scores else clips
+    clips = output.with_scores(clips) if output.has("score") else clips
     if method == "uncertainty":
         return output.with_entropy(clips)
     return output.with_features(clips) if method in ("coreset", "chameleon") else clips

@@ -47,6 +47,7 @@ class Bounds:
 
 def _for_each(bound: Bound, name: str, available: Mapping[str, int], otherwise: float) -> NDArray[np.float64]:
     given = bound if isinstance(bound, Mapping) else {} if bound is None else dict.fromkeys(available, bound)
+    given = {str(domain): clips for domain, clips in given.items()}
     if unknown := [domain for domain in given if domain not in available]:
         raise InputError(
             f"There is a {name} for {some_of(unknown)}, but the pool's domains are {some_of(available, 30)}."

@@ -14,6 +14,8 @@ from ..drives.sampling import Rows
 
 _COLUMNS = 1 << 13
 _SKETCH_WIDTH = 64
+# In scripts without spaces, each character counts as a word.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 _ROWS_AT_ONCE = 20_000
 
 
@@ -50,6 +52,8 @@ def _has_words(text: pa.Array) -> csr_array:
     pieces = pc.ascii_split_whitespace(text)
     spelled = pieces.flatten().dictionary_encode()
     assert isinstance(spelled, pa.DictionaryArray)
+    if pc.any(pc.match_substring_regex(spelled.dictionary, f"{_UNSPACED}.|.{_UNSPACED}")).as_py():
+        return _has_words(pc.replace_substring_regex(text, _UNSPACED, r" \0 "))
     words = pc.replace_substring_regex(pc.utf8_lower(spelled.dictionary), r"[^\pL\pN]", "")
     hashes = pd.util.hash_array(words.to_numpy(zero_copy_only=False), categorize=False)
     columns = (hashes % _COLUMNS).astype(np.int32)[np.asarray(spelled.indices)]

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .brmr import budget_to_reach
+from ..drives import display
+from .brmr import Needed, budget_to_reach
 from .paired import Difference, paired_difference
-from .run_results import RANDOM, RUN, WHOLE_POOL
+from .run_results import DEFAULT, RANDOM, RUN, WHOLE_POOL
 
 _PAIRED_BY = ["budget", "seed", "drive_id"]
 
@@ -29,20 +30,20 @@ class Comparison:
         """`results` is what `read_results` gives."""
         sign = -1 if lower_is_better else 1
         results = results.assign(score=sign * results["score"])
-        is_whole = (results["method"] == WHOLE_POOL) & (results["budget"] > 0)
-        base, whole = (float(_by_run(results[rows]).mean()) for rows in (results["budget"] == 0, is_whole))
-        results = results[(results["budget"] > 0) & ~is_whole]
-        groups = dict(list(results.groupby(["method", "domains"], sort=False)))
-        leader = next((name for name in groups if name[0] == "default"), None) or max(
+        is_base, is_whole = results["budget"] == 0, results["method"] == WHOLE_POOL
+        bases, wholes, runs = results[is_base], results[is_whole & ~is_base], results[~is_base & ~is_whole]
+        random = runs[runs["method"] == RANDOM]
+        groups = dict(list(runs.groupby(["method", "domains"], sort=False)))
+        leader = next((name for name in groups if name[0] == DEFAULT), None) or max(
             groups,
-            key=lambda name: np.nan_to_num(_difference(groups[name], _random_for(name[1], results)).mean),
+            key=lambda name: np.nan_to_num(_difference(groups[name], _beside(groups[name], random)).mean),
         )
         cells, methods = [], []
         for (method, domains), own in {leader: groups[leader], **groups}.items():
-            name = {"method": method, "domains": domains}
-            cells += [name | cell for cell in _cells(own, _random_for(domains, results), base)]
+            name, base = {"method": method, "domains": domains}, _mean(_beside(own, bases))
+            cells += [name | cell for cell in _cells(own, _beside(own, random), base)]
             lead = _difference(groups[leader], own)
-            needed = budget_to_reach(whole, base, *_curve(own))
+            needed = budget_to_reach(_mean(_beside(own, wholes)), base, *_curve(own))
             methods.append(
                 name
                 | {"lead": lead.mean, "low": lead.low, "high": lead.high}
@@ -50,7 +51,9 @@ class Comparison:
             )
         table = pd.DataFrame(cells)
         table["score"] *= sign
-        return cls(table, pd.DataFrame(methods), sign * base, None if np.isnan(whole) else sign * whole)
+        return cls(
+            table, pd.DataFrame(methods), sign * _mean(bases), sign * _mean(wholes) if len(wholes) else None
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What `compare --json` prints."""
@@ -70,12 +73,19 @@ class Comparison:
 
         return "\n\n".join([*(table.to_string(index=False) for table in shown_tables(self)), *findings(self)])
 
+    def _repr_html_(self) -> str:
+        from .comparison_text import findings, shown_tables
+
+        tables = (display.table(table.to_dict("records")) for table in shown_tables(self))
+        return display.card("Methods compared", *tables, *findings(self))
+
 
 def _cells(own: pd.DataFrame, random: pd.DataFrame, base: float) -> list[dict[str, Any]]:
     targets, cells = dict(zip(*_curve(random), strict=True)), []
     for budget, rows in own.groupby("budget"):
         budget, scores, gain = int(str(budget)), _by_run(rows), _difference(rows, random)
         needed = budget_to_reach(targets.get(budget, np.nan), base, *_curve(own))
+        needed = Needed(budget, is_reached=True) if own["method"].iloc[0] == RANDOM else needed
         cells.append(
             {"budget": budget, "score": scores.mean(), "deviation": scores.std(), "seeds": len(scores)}
             | {"over_random": gain.mean, "low": gain.low, "high": gain.high}
@@ -85,12 +95,16 @@ def _cells(own: pd.DataFrame, random: pd.DataFrame, base: float) -> list[dict[st
     return cells
 
 
-def _random_for(domains: object, results: pd.DataFrame) -> pd.DataFrame:
-    """Random knows no domains, but a table may still list it under each partition."""
-    random = results[results["method"] == RANDOM]
-    return random[
-        random["domains"] == (domains if domains in set(random["domains"]) else random["domains"].min())
-    ]
+def _beside(own: pd.DataFrame, references: pd.DataFrame) -> pd.DataFrame:
+    """Of the base, random or whole-pool rows, those with a method's own partition and seeds, if any."""
+    for column in ("domains", "seed"):
+        if (is_shared := references[column].isin(own[column])).any():
+            references = references[is_shared]
+    return references
+
+
+def _mean(rows: pd.DataFrame) -> float:
+    return float(_by_run(rows).mean())
 
 
 def _by_run(rows: pd.DataFrame) -> pd.Series:
@@ -105,4 +119,7 @@ def _curve(rows: pd.DataFrame) -> tuple[Any, Any]:
 
 def _difference(rows: pd.DataFrame, others: pd.DataFrame) -> Difference:
     pairs = rows.merge(others[[*_PAIRED_BY, "score"]], on=_PAIRED_BY)
+    if pairs.empty:
+        gaps = _by_run(rows).groupby("budget").mean() - _by_run(others).groupby("budget").mean()
+        return Difference(float(gaps.mean()), np.nan, np.nan)
     return paired_difference(pairs.assign(difference=pairs["score_x"] - pairs["score_y"]))

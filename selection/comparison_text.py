@@ -27,7 +27,7 @@ def shown_tables(comparison: Comparison) -> list[pd.DataFrame]:
         )
         return (
             ""
-            if math.isnan(row[mean]) or row[mean] == row["high"] == 0
+            if math.isnan(row[mean]) or (row[mean] == 0 and not row["high"] > 0)
             else f"{row[mean]:+.{decimals}f}{ends}"
         )
 

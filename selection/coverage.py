@@ -12,12 +12,23 @@ _LAST_BLOCK = 2048
 _PAIRS_AT_ONCE = 1 << 24
 _FINALISTS = 1 / 6
 _AXIS_SAMPLE = 256
+_WIDEST_COLUMN = 4
 # Clips that are driven perfectly still differ in how alike they are.
 _LEAST_DIFFICULTY = 0.015
 
 
+def tamed(scores: Floats) -> Floats:
+    """The outer hundredths drawn in, in their order: one wild loss must not flatten the rest."""
+    low, high = np.nanquantile(scores, 0.01, method="higher"), np.nanquantile(scores, 0.99, method="lower")
+    if not high > low:
+        return scores
+    inner = scores.clip(low, high)
+    return inner + (scores - inner) / (1 + 4 * np.abs(scores - inner) / (high - low))
+
+
 def difficulty_of(scores: Floats) -> Floats:
     """From about 0 for the best score to about 1 for the worst."""
+    scores = tamed(scores)
     shortfall = np.nanmax(scores) - scores
     # Rounding removes the last bits, in which scores of 0 to 1 and of 0 to 100 differ.
     return (shortfall / (np.nanmax(shortfall) or 1)).round(6) + _LEAST_DIFFICULTY
@@ -30,10 +41,12 @@ def worth_in_turn(points: Matrix, difficulty: Floats, reach: float) -> Floats:
     is cut into blocks of neighbours. The best of all blocks then meet again, as their likeness spans blocks.
     """
     points = points - points.mean(axis=0, dtype=float).astype(np.float32)
-    spread = 2 * np.einsum("ij,ij->", points, points, dtype=float) / len(points)
-    if not spread > 0:
+    spreads = np.sqrt(np.einsum("ij,ij->j", points, points, dtype=float) / len(points))
+    if not spreads.any():
         return difficulty**1.5
-    points /= np.float32(np.sqrt(reach * spread))
+    # A column in other units, such as a speed beside an embedding, must not drown the rest.
+    allowed = np.minimum(spreads, _WIDEST_COLUMN * np.median(spreads[spreads > 0]))
+    points *= np.float32(allowed / np.where(spreads, spreads, 1) / np.sqrt(reach * 2 * (allowed**2).sum()))
     alone, worth = _greedy(points, difficulty, _blocks(points, np.arange(len(points))), is_first_round=True)
     rivals = len(points)
     while rivals > _LAST_BLOCK:

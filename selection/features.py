@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
@@ -24,6 +25,13 @@ def feature_columns(clips: pd.DataFrame) -> tuple[str, ...]:
     """Those of `FEATURE_COLUMNS` that these clips have. A `features` column of prose is not one."""
     filled = [name for name in FEATURE_COLUMNS if name in clips and clips[name].notna().any()]
     return tuple(name for name in filled if name == "caption" or clips[name].dtype != "str")
+
+
+def with_planner_features(clips: pd.DataFrame, matrix: Matrix) -> pd.DataFrame:
+    """A row of NaN is a clip without any."""
+    offsets, absent = np.arange(len(matrix) + 1) * matrix.shape[1], np.isnan(matrix).all(axis=1)
+    lists = pa.LargeListArray.from_arrays(pa.array(offsets), pa.array(matrix.ravel()), mask=pa.array(absent))
+    return clips.assign(**{PLANNER_FEATURES: pd.Series(pd.arrays.ArrowExtensionArray(lists), clips.index)})
 
 
 class Features:

@@ -19,5 +19,5 @@ def forecast(
     check_fit(method)
     given = GivenPilots.open(pilots, None, score_column)
     lower_is_better |= given.folder is not None and given.folder.rule.lower_is_better
-    outlook = Outlook(given.trainings(clips), method, lower_is_better)
+    outlook = Outlook(given.trainings([str(domain) for domain in clips]), method, lower_is_better)
     return {measure: outlook.forecast(clips, measure) for measure in ("score", *outlook.sub_scores)}

@@ -14,6 +14,7 @@ from ..drives.rows import numbers
 from .curves import Floats
 from .fit import Fit, Forecast
 from .paper_fit import PaperFit
+from .pilot_cleaning import without_diverged
 from .pooled_fit import PooledFit
 from .trainings import Trainings
 
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 FITS = {"default": PooledFit, "paper": PaperFit}
 _SURE = 0.95
+_OTHER_UNITS = 20
 _CURVE_POINTS = 17
 
 
@@ -29,8 +31,10 @@ class Outlook:
         if method == "paper" and (trainings.domains_added > 1).any():
             logger.info("The published fit does not use mixed pilots.")
             trainings = trainings.only(trainings.domains_added <= 1)
-        self.trainings, self._method = trainings, method
-        self.direction = -1 if lower_is_better else 1
+            if trainings.clips.empty:
+                raise InputError("The published fit needs pilots of single domains. Leave out --method.")
+        self.direction, self._method = -1 if lower_is_better else 1, method
+        self.trainings = trainings if method == "paper" else without_diverged(trainings, self.direction)
         self._fits: dict[str, Fit] = {}
 
     @property
@@ -44,13 +48,14 @@ class Outlook:
 
     def forecast(self, clips: Mapping[str, int], measure: str = "score") -> Forecast:
         """The gain in `measure` from adding these clips of each domain to the base set."""
+        clips = {str(domain): count for domain, count in clips.items()}
         if unknown := [domain for domain in clips if domain not in self.trainings.clips]:
             raise InputError(
                 f"The pilots have no domain {some_of(unknown)}. "
                 f"They have {some_of(self.trainings.clips, 30)}."
             )
-        if min(clips.values(), default=0) < 0:
-            raise InputError(f"Cannot forecast {min(clips.values())} clips. Give 0 or more.")
+        if wrong := [count for count in clips.values() if not 0 <= count < np.inf]:
+            raise InputError(f"Cannot forecast {wrong[0]} clips. Give 0 or more.")
         return Forecast.of(self.fit(measure).gain(clips))
 
     def gains(self, clips: Mapping[str, int]) -> dict[str, Any]:
@@ -71,6 +76,11 @@ class Outlook:
             raise InputError(
                 f"The pilots have no {some_of(lacking)} for the base model and every domain. "
                 f"They have {', '.join(['score', *self.sub_scores])}."
+            )
+        levels = [np.nanmax(np.abs(self._values(name))) for name in weights]
+        if max(levels) > _OTHER_UNITS * min(levels):
+            logger.warning(
+                f"{some_of(weights, 10)} seem to be in different units. Weights apply to them as they are."
             )
         total = np.sum([weight * self._values(name) for name, weight in weights.items()], axis=0)
         return FITS[self._method](self.trainings.only(~np.isnan(total)), total[~np.isnan(total)])
@@ -102,7 +112,9 @@ class Outlook:
         column = find_column(results.columns, measure)
         if column is None:
             return np.full(len(results), np.nan)
-        return numbers(results, column, self.trainings.where) * (self.direction if column == "score" else 1)
+        return numbers(results, column, self.trainings.where) * (
+            1 if column in SUB_SCORES else self.direction
+        )
 
     def _is_complete(self, measure: str) -> bool:
         measured = self.trainings.only(np.isfinite(self._values(measure)))

@@ -16,8 +16,6 @@ class Difference(NamedTuple):
 
 def paired_difference(pairs: pd.DataFrame) -> Difference:
     """`pairs` has a `difference` for each `seed` and `drive_id`, measured on so many `scenes`."""
-    if pairs.empty:
-        return Difference(np.nan, np.nan, np.nan)
     mean = float(np.average(pairs["difference"], weights=pairs["scenes"]))
     shares = (pairs["difference"] - mean) * pairs["scenes"] / pairs["scenes"].sum()
     # Scenes of one drive are alike, and so are the results of one seed. Their errors add.

@@ -6,13 +6,15 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
+from ..drives import display
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath, read_manifest, write_manifest
-from ..drives.rows import among
+from ..drives.rows import among, vectors
 from ..drives.tables import TableSource, read_table, write_table
-from .features import PLANNER_FEATURES
+from .features import PLANNER_FEATURES, with_planner_features
 from .pilot_results import CLIP_LIST, collect_results
 from .pilot_table import read_pilot_table
 from .ranking import RankingRule, ready_to_rank
@@ -52,6 +54,19 @@ class Pilots:
 
     def __repr__(self) -> str:
         return f"Pilots, {self.rule}\n{self.summary().to_string(index=False)}"
+
+    def _repr_html_(self) -> str:
+        rows = (
+            {
+                "Run": row["run"],
+                "Domain": row["domain"],
+                "Clips": row["clips"],
+                "Score": "pending" if pd.isna(row["score"]) else f"{row['score']:.6g}",
+            }
+            | ({"Score": f"failed: {self.failed[row['run']]}"} if row["run"] in self.failed else {})
+            for row in self.summary().to_dict("records")
+        )
+        return display.card(f"Pilots, {self.rule}", display.table(rows))
 
     @classmethod
     def load(cls, folder: StrPath, table: StrPath | None = None) -> Self:
@@ -141,16 +156,27 @@ class Pilots:
             )
             method = "default" if PLANNER_FEATURES in self.rule.features else "paper"
             clips = ready_to_rank(clips, scores, asked, method, id_column)[0]
-        elif self.rule.by_score:
-            clips = clips.assign(score=self._as_then(clips, "score"))
-        if PLANNER_FEATURES in self.rule.features and PLANNER_FEATURES not in clips:
-            clips = clips.assign(**{PLANNER_FEATURES: self._as_then(clips, PLANNER_FEATURES)})
-        return clips
+        if self.rule.by_score:
+            then = self._as_then(clips, "score")
+            clips = clips.assign(
+                score=then if scores is None or "score" not in clips else clips["score"].fillna(then)
+            )
+        return self._with_features_then(clips) if PLANNER_FEATURES in self.rule.features else clips
+
+    def _with_features_then(self, clips: pd.DataFrame) -> pd.DataFrame:
+        """Only clips that the pilots did not know keep the features that they come with."""
+        then = vectors(self._as_then(clips, PLANNER_FEATURES).to_frame(), PLANNER_FEATURES, _MADE_FOR)
+        if (
+            PLANNER_FEATURES in clips
+            and (now := vectors(clips, PLANNER_FEATURES, "the scores")).shape == then.shape
+        ):
+            then = np.where(np.isnan(then), now, then)
+        return with_planner_features(clips, then)
 
     def warn_of_differences(self, clips: pd.DataFrame, method: str, has_own_scores: bool) -> None:
         """The curves describe clips ranked as the pilots' were, so their rule holds."""
         same = f"The pilots took {self.rule}, so the selection does too."
-        if has_own_scores and not self.rule.by_score:
+        if has_own_scores and not self.rule.by_score and not self.has_scores_of(clips):
             logger.warning(f"{same} To take the hardest clips first, run `pilot --scores` with a new folder.")
         elif has_own_scores and not self.has_scores_of(clips):
             logger.warning("These are not the scores that ranked the pilots, so their curves may not hold.")
@@ -162,8 +188,13 @@ class Pilots:
             )
 
     def has_scores_of(self, clips: pd.DataFrame) -> bool:
-        """Whether the clips that the pilots knew still have the scores that ranked them."""
-        return not ((self._as_then(clips, "score") - clips["score"]).abs() > _SAME_SCORE).any()
+        """Whether the pilots' pool still has the scores that ranked it, and no others."""
+        if not self.rule.by_score:
+            return PLANNER_FEATURES in self.rule.features
+        then, marks = self._as_then(clips, "score"), self.made_for
+        pool = marks["clip_id"][~marks["excluded"] & (marks["split"] == "pool" if "split" in marks else True)]
+        is_new = then.isna() & clips["score"].notna() & among(clips["clip_id"], pool)
+        return not (is_new | ((then - clips["score"]).abs() > _SAME_SCORE)).any()
 
     def _as_then(self, clips: pd.DataFrame, column: str) -> pd.Series:
         return self.made_for.set_index("clip_id")[column].reindex(clips["clip_id"]).set_axis(clips.index)

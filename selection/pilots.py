@@ -9,6 +9,7 @@ import pandas as pd
 from ..drives.domain_table import PILOT_SIZES, DomainsSource, read_domain_table
 from ..drives.errors import InputError
 from ..drives.files import StrPath, check_writable
+from ..drives.rows import among
 from ..drives.tables import TableSource
 from .features import PLANNER_FEATURES
 from .outlook import check_fit
@@ -39,6 +40,7 @@ def plan_pilots(
     check_fit(method or "default")
     clips = read_domain_table(domains, id_column)
     pilots = _earlier_pilots(Path(output), clips) if output is not None else None
+    is_extended = pilots is not None and bool(sizes or seeds)
     was_lost = pilots is not None and pilots.table.empty
     rule = RankingRule(scores is not None, lower_is_better, score_column)
     if pilots is None:
@@ -53,7 +55,7 @@ def plan_pilots(
         raise InputError(f"The pilots in {output} are for the method {pilots.method}. Choose a new folder.")
     else:
         clips = pilots.scored(clips, scores, rule, id_column)
-        if scores is not None and not (pilots.rule.by_score and pilots.has_scores_of(clips)):
+        if scores is not None and not pilots.has_scores_of(clips):
             raise InputError(
                 f"The pilots in {output} took {pilots.rule}, and these scores would rank the clips "
                 "differently. Choose a new folder, or leave out --scores to keep the folder's ranking."
@@ -61,9 +63,11 @@ def plan_pilots(
         marks = pool_marks(clips, splits, exclude, id_column, pilots.made_for)
     pool = pool_of(clips, marks)
     pilots.check_drawn_from(pool, clips)
-    if sizes or seeds or pilots.table.empty:
+    if not among(pool["domain"], pilots.table["domain"]).all():
+        pilots = with_runs(pilots, pool, pilots.sizes, pilots.seeds)
+    if is_extended:
         pilots = with_runs(pilots, pool, sizes or pilots.sizes, seeds or pilots.seeds)
-    kept = ["clip_id", "drive_id", "domain", *(["score", PLANNER_FEATURES] if pilots.rule.by_score else [])]
+    kept = ["clip_id", "drive_id", "domain", PLANNER_FEATURES, *(["score"] if pilots.rule.by_score else [])]
     pilots = replace(pilots, made_for=clips.filter(kept).join(marks))
     if output is not None:
         if was_lost:

@@ -5,25 +5,24 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ..drives.clip_rows import ClipRows
+from ..drives.columns import Need
 from ..drives.rows import numbers, vectors
 from ..drives.scores import clip_scores, read_score_rows, usable_scores
 from ..drives.tables import TableSource, describe
 from .coverage import difficulty_of
 from .curves import Floats
-from .features import PLANNER_FEATURES, Matrix
+from .features import Matrix, with_planner_features
 
 
 class PlannerOutput:
-    def __init__(self, source: TableSource, needs: Sequence[str], score_column: str, id_column: str) -> None:
+    def __init__(self, source: TableSource, needs: Sequence[Need], score_column: str, id_column: str) -> None:
         self._rows = read_score_rows(source, needs, score_column, id_column)
         self._where, self._score_column = describe(source, "scores"), score_column
 
-    @property
-    def has_scores(self) -> bool:
-        return "score" in self._rows and bool(self._rows["score"].notna().any())
+    def has(self, column: str) -> bool:
+        return column in self._rows and bool(self._rows[column].notna().any())
 
     @cached_property
     def _scored(self) -> pd.DataFrame:
@@ -33,20 +32,14 @@ class PlannerOutput:
         return clips.assign(score=clip_scores(clips, self._scored, self._where))
 
     def with_entropy(self, clips: pd.DataFrame) -> pd.DataFrame:
-        if "entropy" not in self._rows:
+        if not self.has("entropy"):
             return clips
         return clips.assign(entropy=self._means(clips, numbers(self._rows, "entropy", self._where)[:, None]))
 
     def with_features(self, clips: pd.DataFrame, weights: Floats | None = None) -> pd.DataFrame:
         if "features" not in self._rows or not (found := vectors(self._rows, "features", self._where)).size:
             return clips
-        means = self._means(clips, found, weights)
-        offsets = pa.array(np.arange(len(means) + 1) * means.shape[1])
-        lists = pa.LargeListArray.from_arrays(
-            offsets, pa.array(means.ravel()), mask=pa.array(np.isnan(means[:, 0]))
-        )
-        column = pd.Series(pd.arrays.ArrowExtensionArray(lists), clips.index)
-        return clips.assign(**{PLANNER_FEATURES: column})
+        return with_planner_features(clips, self._means(clips, found, weights))
 
     def with_features_of_failures(self, clips: pd.DataFrame, lower_is_better: bool) -> pd.DataFrame:
         """Hard scenes count most, so that two clips are alike if they go wrong in the same way."""

@@ -11,6 +11,7 @@ from .allocation import picks_by_worth
 from .curves import Floats
 from .fit import Estimate
 from .overlap import OVERLAP_CHANCES, joint_gains
+from .pilot_cleaning import without_seed_effects
 from .posterior import DRAWS, MISFIT, Draws, Points, choose, draw_curves, resample
 from .shapes import SHAPES, shapes_at
 from .trainings import Trainings
@@ -30,8 +31,8 @@ class PooledFit:
         clips = trainings.clips.to_numpy(float)
         self._pilot_size = float(np.median(clips.max(axis=0)))
         sizes, parts = clips / self._pilot_size, trainings.domains_added
-        design = np.unique(sizes, axis=0, return_inverse=True)[1].ravel()
-        gains = _without_seed_effects(scores - scores[parts == 0].mean(), design, trainings.seeds)
+        design = trainings.designs
+        gains = without_seed_effects(scores - scores[parts == 0].mean(), design, trainings.seeds)
         gains -= gains[parts == 0].mean()
         means = pd.Series(gains).groupby(design).transform("mean").to_numpy()
         self._unit = float(np.abs(gains[parts <= (1 if (parts == 1).any() else parts.max())]).max())
@@ -97,15 +98,3 @@ class PooledFit:
 def _points(sizes: Floats, means: Floats) -> Points:
     sizes, first, repeats = np.unique(sizes, return_index=True, return_counts=True)
     return Points(sizes, means[first], repeats.astype(float))
-
-
-def _without_seed_effects(gains: Floats, design: NDArray[np.intp], seeds: NDArray[np.intp]) -> Floats:
-    """A seed may lift all of its pilots alike, as when it has its own base model. That is not noise."""
-    left = pd.Series(gains) - pd.Series(gains).groupby(design).transform("mean")
-    lift = left.groupby(seeds).transform("mean").to_numpy()
-    seed_freedom = len(set(seeds)) - 1
-    freedom = len(gains) - len(set(design)) - seed_freedom
-    if min(seed_freedom, freedom) < 1 or not lift.any():
-        return gains
-    by_chance = ((left - lift) ** 2).sum() / freedom / ((lift**2).sum() / seed_freedom)
-    return gains - max(0, 1 - by_chance) * lift

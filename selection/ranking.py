@@ -15,6 +15,7 @@ from ..drives.splits import drive_ids
 from ..drives.tables import TableSource
 from .features import PLANNER_FEATURES, feature_columns
 from .planner_output import PlannerOutput
+from .worth import worth_of
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ class RankingRule:
     lower_is_better: bool = False
     score_column: str = "score"
     features: Sequence[str] = ()
-    """With `by_score`, the columns that tell near-duplicates, and that predict missing scores."""
+    """The columns that tell near-duplicates, and that predict missing scores."""
 
     def __str__(self) -> str:
         if not self.by_score:
@@ -51,33 +52,34 @@ def ready_to_rank(
     clips: pd.DataFrame, scores: TableSource | None, asked: RankingRule, method: str, id_column: str
 ) -> tuple[pd.DataFrame, RankingRule]:
     """`clips` with what the method ranks by, and the rule for that."""
-    if scores is None:
-        return clips, asked
-    output = PlannerOutput(scores, ["score"], asked.score_column, id_column)
-    clips = output.with_scores(clips)
-    if method == "paper":
-        return clips, asked
-    clips = output.with_features_of_failures(clips, asked.lower_is_better)
-    return clips, replace(asked, features=feature_columns(clips))
+    if scores is not None:
+        needs = "score" if method == "paper" else ("score", "features")
+        output = PlannerOutput(scores, [needs], asked.score_column, id_column)
+        if not output.has("score") and output.has("features"):
+            logger.warning("The scores have features but no score column, so no clip counts as harder.")
+            clips, asked = output.with_features(clips), replace(asked, by_score=False)
+        elif method == "paper":
+            clips = output.with_scores(clips)
+        else:
+            clips = output.with_features_of_failures(output.with_scores(clips), asked.lower_is_better)
+    # Without scores, drives and groups of lookalikes vary the clips as well as captions would, and faster.
+    features = [name for name in feature_columns(clips) if asked.by_score or name != "caption"]
+    return clips, replace(asked, features=() if method == "paper" else tuple(features))
 
 
 def ranked(pool: pd.DataFrame, rule: RankingRule) -> Ranking:
     """The order of the pool's rows changes nothing."""
     domain, names = pd.factorize(pool["domain"], sort=True)
+    order, scores, correlation = _varied_order(pool, domain), np.zeros(len(pool)), None
     if rule.by_score:
         # Rounding keeps a mean's last bit, which depends on row order, from breaking ties.
         scores = pool["score"].to_numpy(float).round(_SCORE_DECIMALS) * (-1 if rule.lower_is_better else 1)
-        correlation = None
-        if rule.features:
-            from .worth import worth_of
-
-            worth, correlation = worth_of(pool, scores, rule.features)
-            scores = -worth
-        if unscored := int(np.isnan(scores).sum()):
-            logger.warning(f"No score for {counted(unscored, 'pool clip')}. They come last in their domains.")
-        order = _sorted_by(_varied_order(pool, domain), scores)
-    else:
-        order, correlation = _varied_order(pool, domain), None
+    if rule.features:
+        worth, correlation = worth_of(pool, scores, rule.features)
+        scores = -worth
+    if unscored := int(np.isnan(scores).sum()):
+        logger.warning(f"No score for {counted(unscored, 'pool clip')}. They come last in their domains.")
+    order = _sorted_by(order, scores)
     return Ranking(dict(zip(names.tolist(), by_domain(order, domain), strict=True)), correlation)
 
 

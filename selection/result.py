@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..drives import display
 from ..drives.errors import InputError, counted
 from .fit import Forecast
 from .outlook import Outlook
@@ -29,6 +30,8 @@ class Target:
     high: int | None
 
     def __str__(self) -> str:
+        if self.high == 0:
+            return f"The base model already scores better than {self.score:g}."
         if self.low is None:
             return f"No budget from this pool is likely to reach a score of {self.score:g}."
         needed, most = ("more than this pool" if n is None else f"{n:,}" for n in (self.budget, self.high))
@@ -156,3 +159,17 @@ class Selection:
     def __repr__(self) -> str:
         table = self.summary().to_string(index=False, float_format="{:+.3g}".format)
         return "\n".join([f"{counted(len(self.table), 'clip')}, {self.ranking}", table, *self.findings()])
+
+    def _repr_html_(self) -> str:
+        rows = (
+            {
+                "Domain": domain,
+                "Pool": self.available[domain],
+                "Picked": clips,
+                "Share of budget": display.share(clips, len(self.table)),
+                "Gain on its own": self.forecast({domain: clips}) if self.outlook and clips else None,
+            }
+            for domain, clips in self.allocation.items()
+        )
+        title = f"{counted(len(self.table), 'clip')}, {self.ranking}"
+        return display.card(title, display.table(rows), display.lines(self.findings()))

@@ -14,10 +14,10 @@ from .pilot_table import clip_counts
 
 logger = logging.getLogger(__name__)
 
-RANDOM, WHOLE_POOL = "random", "whole-pool"
+DEFAULT, RANDOM, WHOLE_POOL = "default", "random", "whole-pool"
 RUN = ["method", "domains", "budget", "seed"]
 _ALIASES = {"budget": ("budget", "clips"), "score": ("score", "epdms")}
-_WHOLE_POOL_NAMES = r"all|full|(whole|full)[ _-]?pool"
+_WHOLE_POOL_NAMES = r"(all|full|whole)([ _-]?(pool|data))?"
 
 
 def read_results(source: TableSource, score_column: str = "score") -> pd.DataFrame:
@@ -34,22 +34,28 @@ def read_results(source: TableSource, score_column: str = "score") -> pd.DataFra
     def text(name: str) -> pd.Series:
         return labels(given, own, where).fillna("") if (own := column(name)) else pd.Series("", given.index)
 
-    def number(name: str, otherwise: float) -> pd.Series:
-        return pd.Series(numbers(given, own, where) if (own := column(name)) else otherwise, given.index)
+    def count(name: str, otherwise: float) -> pd.Series:
+        counts, written = pd.Series(otherwise, given.index, float), text(name) != ""
+        if written.any():
+            counts[written] = clip_counts(given[written], str(column(name)), where)
+        return counts
 
     table = pd.DataFrame({name: text(name) for name in ("method", "domains", "seed", "drive_id")})
-    table["budget"] = clip_counts(given, str(column("budget")), where)
-    table["score"], table["scenes"] = number("score", np.nan), number("scenes", 1.0)
-    table["pilot_clips"] = number("pilot_clips", np.nan)
+    # Spellings of one method that differ only in capitals take the first.
+    table["method"] = table.groupby(table["method"].str.casefold())["method"].transform("first")
+    for pattern, name in ((RANDOM, RANDOM), (DEFAULT, DEFAULT), (_WHOLE_POOL_NAMES, WHOLE_POOL)):
+        table.loc[table["method"].str.fullmatch(pattern, flags=re.IGNORECASE), "method"] = name
+    # The whole pool's size is not used, so it may be left out.
+    budgets = count("budget", np.nan)
+    table["budget"] = budgets.mask(budgets.isna() & (table["method"] == WHOLE_POOL), 1)
+    require_filled(table, "budget", where)
+    table["budget"], table["score"] = table["budget"].astype(int), numbers(given, str(column("score")), where)
+    table["scenes"], table["pilot_clips"] = count("scenes", 1), count("pilot_clips", np.nan)
     if not (table["scenes"] > 0).all() or np.isinf(table["score"]).any():
         raise InputError(f"{where} has an infinite score, or a count of scenes that is not above 0. Mend it.")
     require_filled(
         table.assign(method=table["method"].replace("", None).mask(table["budget"] == 0, "")), "method", where
     )
-    # Spellings of one method that differ only in capitals take the first.
-    table["method"] = table.groupby(table["method"].str.casefold())["method"].transform("first")
-    for pattern, name in ((RANDOM, RANDOM), (_WHOLE_POOL_NAMES, WHOLE_POOL)):
-        table.loc[table["method"].str.fullmatch(pattern, flags=re.IGNORECASE), "method"] = name
     if (unfinished := table["score"].isna()).any():
         logger.warning(f"Left out {counted(int(unfinished.sum()), 'row')} of {where} without a score.")
     return _checked(table[~unfinished], where)
@@ -72,4 +78,12 @@ def _checked(table: pd.DataFrame, where: str) -> pd.DataFrame:
             f"{where} has several rows for {method!r} at {budget:,} clips with seed {seed}. Keep one, "
             "or tell them apart in a column named domains."
         )
+    runs = table[(table["budget"] > 0) & (table["method"] != WHOLE_POOL)]
+    if runs.groupby(["method", "domains", "budget"])["seed"].agg(frozenset).nunique() > 1:
+        logger.warning(
+            f"The runs of {where} differ in their seeds. Each is set against the seeds that it shares with "
+            "random, or else against all of them, without an interval."
+        )
+    if len(unmatched := sorted(set(runs["budget"]) - set(runs["budget"][runs["method"] == RANDOM]))):
+        logger.warning(f"{where} has no random run at {some_of(unmatched)} clips, so there is no BRMR there.")
     return table

@@ -62,6 +62,8 @@ def select(
     if method in BASELINES:
         output = None if scores is None else PlannerOutput(scores, [], score_column, id_column)
         clips = with_baseline_inputs(method, clips, output)
+        if seed < 0:
+            raise InputError(f"The seed is {seed}. Give 0 or more.")
     elif folder:
         clips = folder.scored(clips, scores, rule, id_column)
         folder.warn_of_differences(clips, method, has_own_scores=scores is not None)
@@ -93,9 +95,13 @@ def select(
         if given:
             outlook = Outlook(given.trainings(available), method, rule.lower_is_better)
             outlook.trainings.require(available)
+            weights = {
+                "score" if name == rule.score_column else name: w for name, w in (weights or {}).items()
+            }
             picks = (outlook.fit_of(weights) if weights else outlook.fit()).picks(available)
         else:
-            logger.info(f"No pilots, so the budget is split evenly over the domains, with {rule}.")
+            if len(available) > 1:
+                logger.info(f"No pilots, so the budget is split evenly over the domains, with {rule}.")
             picks = proportional_picks(list(available.values()))
         ranking, how = ranked(pool, rule), str(rule)
         order, correlation = interleaved(picks, list(ranking.by_domain.values())), ranking.rank_correlation
@@ -108,5 +114,5 @@ def select(
 def check_request(budget: int, method: str = METHODS[0]) -> None:
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose {', '.join(METHODS)}.")
-    if budget < 1 or budget != int(budget):
+    if not (budget >= 1 and budget % 1 == 0):
         raise InputError(f"The budget is {budget}. Give a whole number of clips, at least 1.")

@@ -44,6 +44,8 @@ class Trainings:
         clips = clips.reindex(finished.index, fill_value=0)
         if clips.any(axis=1).all():
             raise InputError(f"{where} has no score for the base model. Add it in a row with clips = 0.")
+        if clips.empty:
+            raise InputError(f"{where} has a score only for the base model. Finish the other pilots.")
         order = np.lexsort([finished["score"], *clips.to_numpy().T])
         return cls(pd.DataFrame(clips.iloc[order]), finished.iloc[order], where)
 
@@ -52,6 +54,11 @@ class Trainings:
         if "seed" not in self.results:
             return np.zeros(len(self.results), np.intp)
         return pd.factorize(self.results["seed"])[0]
+
+    @property
+    def designs(self) -> NDArray[np.intp]:
+        """Trainings that add the same numbers of clips share a number."""
+        return np.unique(self.clips.to_numpy(), axis=0, return_inverse=True)[1].ravel()
 
     @property
     def domains_added(self) -> NDArray[np.intp]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..drives.errors import counted
 from ..drives.sampling import shuffled
 from ..drives.splits import drive_ids
-from .coverage import difficulty_of, worth_in_turn
+from .coverage import difficulty_of, tamed, worth_in_turn
 from .curves import Floats
 from .difficulty import LEAST_SCORED, predict_scores
 from .features import Features
@@ -48,7 +48,7 @@ def _with_predictions(
         unscored = np.flatnonzero(features.known & np.isnan(filled))
         if len(unscored) and len(scored) >= LEAST_SCORED:
             filled[unscored], correlation = predict_scores(
-                features, scored, scores[scored], drives[scored], unscored
+                features, scored, tamed(scores[scored]), drives[scored], unscored
             )
             correlations.append((len(unscored), correlation))
             logger.info(

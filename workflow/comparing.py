@@ -10,10 +10,10 @@ import pandas as pd
 from ..drives.domain_table import DomainsSource
 from ..drives.errors import InputError
 from ..drives.files import StrPath, locked, write_manifest
-from ..drives.tables import TableSource, write_table
+from ..drives.tables import TableSource, describe, write_table
 from ..selection.comparison import Comparison
 from ..selection.run_results import read_results
-from .comparison_folder import COMPARISON_FORMAT, COMPARISON_MANIFEST, claim_folder
+from .comparison_folder import COMPARISON_FORMAT, COMPARISON_MANIFEST, claim_folder, comparison_of
 from .stages import Progress
 
 
@@ -54,7 +54,9 @@ def compare(
         comparison = Comparison.of(read_results(results, score_column), lower_is_better)
         if output is not None:
             with locked(Path(output, COMPARISON_MANIFEST)):
-                _store(comparison, Path(output), claim_folder(Path(output), trains=False))
+                is_own = Path(describe(results, "results")).resolve() == Path(output, "results.csv").resolve()
+                details = comparison_of(Path(output)) or {} if is_own else {}
+                _store(comparison, Path(output), details | claim_folder(Path(output), trains=False))
         return comparison
 
     if output is None or lower_is_better or score_column != "score":
@@ -77,7 +79,7 @@ def _store(
     from .report import report
 
     write_manifest(
-        folder / COMPARISON_MANIFEST, COMPARISON_FORMAT, {"comparison": comparison.to_dict(), **details}
+        folder / COMPARISON_MANIFEST, COMPARISON_FORMAT, {**details, "comparison": comparison.to_dict()}
     )
     write_table(comparison.table, folder / "comparison.csv")
     if results is not None:

@@ -24,16 +24,18 @@ def report(
     """Write the page and return its path: `report.html` in the given folder, unless `output` names a file.
 
     The folder is one that `cluster`, `run` or `compare` wrote. `selection` is `select`'s result, or a file
-    with what `select --json` printed. The page needs no network.
+    with what `select --json` printed; `domains` may then be a plain table's path. The page needs no network.
     """
     folder = None if isinstance(domains, Domains) else Path(domains)
+    is_table = bool(selection and folder and folder.is_file())
+    folder = None if is_table else folder
     path = Path(output) if output else Path(folder or "", "report.html")
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"Cannot write the report to {path}. Name a file ending in .html.")
     ran, compared = (result_of(folder) or {}, comparison_of(folder) or {}) if folder else ({}, {})
     shown = folder / "domains" if folder and (folder / "domains").is_dir() else None if compared else domains
     page: dict[str, Any] = {}
-    if shown is not None:
+    if shown is not None and not is_table:
         from .report_domains import domain_sections
 
         page = domain_sections(as_domains(shown))

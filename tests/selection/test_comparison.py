@@ -98,6 +98,26 @@ def test_the_interval_is_the_paired_t_interval_and_drives_widen_it():
     assert wider["over_random"] == pytest.approx(cell["over_random"]) and wider["low"] < 0 < cell["low"]
 
 
+def test_each_partition_and_seed_is_set_against_its_own_base_and_random():
+    rows = [
+        ("base", 0, 72),
+        ("random", 10, 73),
+        ("M", 10, 75),
+        ("base", 0, 84),
+        ("random", 10, 85),
+        ("M", 10, 86),
+    ]
+    table = dm.compare(results=results(*rows).assign(domains=list("AAABBB"))).table
+    assert table.query("method == 'M'")["brmr"].tolist() == pytest.approx([1 / 3, 1 / 2])
+    unfinished = dm.compare(results=results(*rows).assign(seed=list("000111"))[:-1]).table.iloc[0]
+    assert (unfinished["over_random"], unfinished["brmr"]) == pytest.approx((2, 1 / 3))
+    unpaired = dm.compare(
+        results=results(*rows[:3]).assign(seed=[0, 0, 7], pilot_clips=["", "0", "1,400"])
+    ).table
+    assert unpaired.iloc[0][["method", "over_random"]].tolist() == ["M", 2] and unpaired["low"].isna().all()
+    assert unpaired["brmr_with_pilots"][0] == pytest.approx(140 + 1 / 3)
+
+
 def test_the_command_reads_a_spreadsheets_file_and_spares_other_files(run, tmp_path):
     file = tmp_path / "results.csv"
     file.write_text(

@@ -44,6 +44,27 @@ def test_the_noise_is_inferred_and_a_seeds_own_level_is_not_noise(noise):
         assert dm.select(TABLE, 30, pilots=lifted).to_dict()["noise"] == pytest.approx(noise, rel=0.4)
 
 
+def test_a_seeds_level_is_taken_out_where_only_some_pilots_are_repeated():
+    pilots = noisy().query("seed == 0 or domain in ('base', 'c')")
+    plain, lifted = (
+        dm.select(TABLE, 90, pilots=pilots.assign(score=pilots["score"] + lift * pilots["seed"]))
+        for lift in (0, 1.5)
+    )
+    assert lifted.gain.mean == pytest.approx(plain.gain.mean, rel=0.05)
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_a_diverged_pilot_is_left_out_but_a_harmful_domain_is_not(seeds, caplog):
+    pilots = noisy(seeds=seeds)
+    crashed = dm.select(TABLE, 90, pilots=pilots.assign(score=pilots["score"].mask(pilots.index == 2, 0)))
+    assert (
+        crashed.gain == dm.select(TABLE, 90, pilots=pilots.drop(2)).gain and "a, 25 clips: 0" in caplog.text
+    )
+    caplog.clear()
+    curves = dict.fromkeys("abdefgh", (0.3, 20)) | {"c": (-9, 5)}
+    assert dm.forecast(noisy(curves, seeds=seeds), {"c": 25})["score"].high < -7 and not caplog.text
+
+
 def test_the_base_scores_own_noise_widens_the_interval():
     pilots = noisy(noise=0.2, seeds=8).drop(columns="seed")
     once, often = (

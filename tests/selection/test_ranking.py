@@ -160,3 +160,38 @@ def test_chameleon_shares_by_ridge_leverage():
     weights = np.exp(leverage / leverage.sum() / 0.2)
     allocation = dm.select(clips, 1000, scores=scores, method="chameleon").allocation
     assert list(allocation.values()) == pytest.approx(1000 * weights / weights.sum(), abs=1)
+
+
+@pytest.mark.parametrize("wild", [-999, 999])
+def test_a_wild_score_or_a_column_in_other_units_does_not_spoil_the_ranking(wild):
+    clips, scores = repeated_scenes(200, width=32)
+    speeds = np.random.default_rng(1).uniform(0, 100, len(clips))
+    scores["features"] = list(np.column_stack([np.stack(scores["features"]), speeds]))
+    scores.loc[500, "score"] = wild
+    scenes = dm.select(clips, 30, scores=scores).table["scene"]
+    assert scenes.nunique() >= 27 and (scenes < 60).sum() >= 28
+
+
+def test_features_vary_the_clips_without_any_score():
+    clips, scores = repeated_scenes()
+    assert dm.select(clips.assign(features=scores["features"]), 60).table["scene"].is_unique
+    assert dm.select(clips, 60, scores=scores[["clip_id", "features"]]).table["scene"].is_unique
+
+
+def test_captions_without_spaces_tell_near_duplicates_too():
+    clips, scores = repeated_scenes()
+    characters = np.random.default_rng(0).integers(0x4E00, 0x5200, (60, 24))[clips["scene"]]
+    clips["caption"] = ["".join(map(chr, [*own, 0x5300 + n])) for n, own in enumerate(characters)]
+    assert dm.select(clips, 20, scores=scores.drop(columns="features")).table["scene"].is_unique
+
+
+def test_a_folder_notices_new_scores_keeps_its_features_and_pilots_a_new_domain(tmp_path):
+    clips, scores = repeated_scenes()
+    first = dm.pilot(clips[:250], tmp_path, scores=scores[:200], sizes=[4, 10]).clip_lists["odd-10-seed0"]
+    with pytest.raises(dm.InputError, match="rank the clips differently"):
+        dm.pilot(clips, tmp_path, scores=scores, seeds=[1])
+    reversed_features = scores[:200].assign(features=scores["features"][::-1].to_numpy()[:200])
+    again = dm.pilot(clips[:250], tmp_path, scores=reversed_features, seeds=[1]).clip_lists["odd-10-seed1"]
+    assert again["clip_id"].equals(first["clip_id"])
+    grown = dm.pilot(clips.assign(domain=clips["domain"].mask(clips.index >= 250, "new")), tmp_path)
+    assert grown.table.query("domain == 'new'")["clips"].tolist() == [4, 4, 10, 10]

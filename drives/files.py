@@ -30,6 +30,11 @@ def open_text(path: Path, errors: str = "strict", newline: str | None = None) ->
     return opener(path, "rt", encoding="utf-8-sig", errors=errors, newline=newline)
 
 
+def file_stamp(status: os.stat_result) -> str:
+    """Changes whenever a file is written or replaced, even by a copy that keeps its modification time."""
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("DRIVEMOSAIC_CACHE") or user_cache_path("drivemosaic"))
 

@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from .errors import InputError
+from .log_outlines import read_outline
 from .logs import Log, read_log
 from .openscene_root import find_logs
 from .scene_filter import read_scene_filter
@@ -17,11 +18,15 @@ class LogChoice:
         self.paths = self.filter.chosen_logs(paths) if self.filter else paths
 
     def read(
-        self, only: Collection[str] | None = None, on_damage: Callable[[InputError], None] | None = None
+        self,
+        only: Collection[str] | None = None,
+        on_damage: Callable[[InputError], None] | None = None,
+        outlines: bool = False,
     ) -> Iterator[tuple[Log, list[int]]]:
         """Each log in name order, with the indices of the frames that the filter keeps (all, without one).
 
         `only` names the logs worth opening. A damaged log raises, unless `on_damage` takes the error.
+        `outlines` are quicker, and serve where no scene is made.
         """
         scenes_left = self.filter.max_scenes if self.filter else None
         for name, path in self.paths.items():
@@ -31,7 +36,7 @@ class LogChoice:
             if scenes_left is None and only is not None and name not in only:
                 continue
             try:
-                log = read_log(path)
+                log = read_outline(path) if outlines else read_log(path)
             except InputError as error:
                 if on_damage is None:
                     raise

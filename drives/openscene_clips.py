@@ -12,7 +12,8 @@ import pandas as pd
 from .clip_length import CLIP_SECONDS
 from .errors import InputError, counted, some_of
 from .log_choice import LogChoice
-from .logs import FRAME_SECONDS, Log, read_log
+from .log_outlines import read_outline
+from .logs import FRAME_SECONDS, Log
 from .openscene_root import is_openscene_root
 
 __all__ = ["front_images", "is_openscene_root", "list_openscene_clips"]
@@ -33,7 +34,7 @@ def list_openscene_clips(
     A filter narrows `tokens` to its scenes, and drops the clips that have none.
     """
     choice = LogChoice(root, data_split, scene_filter)
-    clips = [clip for log, frames in choice.read() for clip in _clips_of(log, set(frames))]
+    clips = [clip for log, frames in choice.read(outlines=True) for clip in _clips_of(log, set(frames))]
     if not clips:
         raise InputError(
             f"The scene filter {scene_filter} matches no frame in {root}. "
@@ -80,7 +81,7 @@ def _unbroken_stretches(seconds: list[float]) -> list[range]:
 
 def front_images(log_path: Path) -> list[tuple[float, Path]]:
     """The log's front-camera images that are on disk, each with its seconds since the log's first frame."""
-    log = read_log(log_path)
+    log = read_outline(log_path)
     return [
         (time, image) for time, frame in zip(log.seconds, log.frames, strict=True) if (image := frame.image())
     ]

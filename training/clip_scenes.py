@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ..drives.errors import InputError, counted, some_of
-from ..drives.files import StrPath
+from ..drives.files import StrPath, file_stamp
 from ..drives.logs import Log
 from ..drives.openscene_clips import list_openscene_clips
 from ..drives.openscene_root import find_map
@@ -39,7 +39,7 @@ class ClipFinder:
         self.source = OpenScene(drives, data_split, scene_filter)
         self._is_narrowed = bool(data_split or scene_filter)
         self._list_all = cache(lambda: list_openscene_clips(self.source.root, data_split))
-        self._map_digest = cache(lambda city: file_digest(find_map(self.source.root, city)))
+        self._map_digest = cache(lambda city: _source_digest(find_map(self.source.root, city)))
 
     def find(
         self, tables: ClipTables | None, split: str | None, inputs: Sequence[str], *, for_training: bool
@@ -56,7 +56,7 @@ class ClipFinder:
             logger.info(f"The data split or scene filter leaves out {lacking}.")
         clips = [
             clip
-            for log, frames in self.source.logs.read(by_log.keys())
+            for log, frames in self.source.logs.read(by_log.keys(), outlines=True)
             for clip in self._in_log(log, frames, by_log.get(log.name, []), cameras_of(inputs))
         ]
         if not clips:
@@ -70,7 +70,7 @@ class ClipFinder:
         self, log: Log, frames: list[int], named: list[NamedClip], cameras: Sequence[str]
     ) -> Iterator[Clip]:
         waiting = set(frames).intersection(range(PAST_FRAMES, len(log.records) - FUTURE_FRAMES))
-        sources = file_digest(log.path), self._map_digest(log.city)
+        sources = _source_digest(log.path), self._map_digest(log.city)
         for clip in named:
             if unknown := sorted(clip.tokens.difference(log.index_of)):
                 raise InputError(
@@ -84,6 +84,16 @@ class ClipFinder:
                 images = [[log.frames[index].image(camera) for camera in cameras] for index in indices]
                 stamps = [path and _stamp(path) for paths in images for path in paths]
                 yield Clip(clip.id, log.name, tokens, images, digest(sources, tokens), digest(stamps))
+
+
+def _source_digest(path: Path) -> str:
+    """Every pilot asks again, so an unchanged file is read once in a process."""
+    return _remembered_digest(path.absolute(), file_stamp(path.stat()))
+
+
+@cache
+def _remembered_digest(path: Path, _stamp: str) -> str:
+    return file_digest(path)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ..drives.errors import InputError
+from ..drives.log_outlines import FRONT_CAMERAS
 
-_CAMERAS = {"cameras": ("CAM_L0", "CAM_F0", "CAM_R0"), "image": ("CAM_F0",)}
+_CAMERAS = {"cameras": FRONT_CAMERAS, "image": ("CAM_F0",)}
 # Shares of OpenScene's 1920 × 1080 images, so that smaller copies are cut alike.
 _TOP_AND_BOTTOM = 28 / 1080
 _SIDES = (416 / 1920, 0.0, 416 / 1920)

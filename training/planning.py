@@ -24,6 +24,7 @@ from .samples import Preparer, Sample, read_batch
 from .threads import threads_for
 
 SCORE_COLUMNS = ["token", "clip_id", "valid", *SUB_SCORES, "score", "reason"]
+_LARGEST_REUSED_BYTES = 31 << 20
 
 
 def score_planner(
@@ -102,6 +103,9 @@ def with_scores(plans: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
 def _plan(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iterator[tuple[object, ...]]:
     preset, device = look_up(PRESETS, planner.preset, "preset"), PartialState().device
     model.to(device).eval()
+    # glibc would return each batch's activations to the system, and fault them in again for the next. Once
+    # it has freed a block of this size, it keeps twice as much: see M_MMAP_THRESHOLD in mallopt(3).
+    torch.empty(_LARGEST_REUSED_BYTES, dtype=torch.uint8)
     loader = DataLoader(
         samples,  # pyright: ignore[reportArgumentType]
         preset.scenes_at_once,

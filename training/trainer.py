@@ -94,7 +94,9 @@ def train(
 
     report = on_progress if on_progress and accelerator.is_main_process else lambda done, total: None
     planned = settings.count_steps(len(found), sum(len(clip.tokens) for clip in found))
-    preparing, ticks = 2 * len(found), count(1)
+    # A new vocabulary needs every scene's future before any label, and so a pass of its own.
+    passes = 2 if not start.base and isinstance(start.vocabulary, int) else 1
+    preparing, ticks = passes * len(found), count(1)
     store = Cache(cache)
     preparer = Preparer(finder.source, store, start.architecture)
 
@@ -107,9 +109,8 @@ def train(
         locked(folder / MANIFEST) if accelerator.is_main_process else nullcontext(),
         threads_for(start.architecture),
     ):
-        samples = prepare(None)
-        model = _first_model(start, seed, _usable(samples), store)
-        samples = samples if settings.recipe.imitation_only else prepare(model.vocabulary.numpy())
+        model = _first_model(start, seed, lambda: _usable(prepare(None)), store)
+        samples = prepare(None if settings.recipe.imitation_only else model.vocabulary.numpy())
         usable = _usable(samples)
         for problem, scenes in Counter(each.problem for each in samples if each.problem).most_common(1):
             left_out = counted(len(samples) - len(usable), "scene")
@@ -177,12 +178,12 @@ def _usable(samples: Sequence[Sample]) -> list[Sample]:
     raise InputError(f"No scene of the clips can be trained on. In {samples[0].token}: {samples[0].problem}")
 
 
-def _first_model(start: Start, seed: int, samples: Sequence[Sample], cache: Cache) -> HydraMDP:
+def _first_model(start: Start, seed: int, samples: Callable[[], list[Sample]], cache: Cache) -> HydraMDP:
     if start.base:
         return start.base.load()
     entries = start.vocabulary
     if isinstance(size := entries, int):
-        futures = np.concatenate([sample.inputs.read(sample.row, 1)["human"] for sample in samples])
+        futures = np.concatenate([sample.inputs.read(sample.row, 1)["human"] for sample in samples()])
         sources = bytes_digest(futures.tobytes()), size
         entries = cache.get("vocabularies", sources, lambda: cluster_futures(futures, size)).read()
     model = HydraMDP.seeded(start.architecture, torch.tensor(entries), seed)

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from . import options
 from .outputs import check_output
+from .start_up import lean_imports
 from .terminal import print_json, print_table, printable, progress, say
 
 if TYPE_CHECKING:
@@ -46,8 +47,9 @@ def cluster(
     caption_column: options.CaptionColumn = "caption",
 ) -> None:
     """Discover domains in captions, or partition clips by place."""
-    from ..clustering.discovery import cluster as find_domains
-    from ..drives.files import check_writable
+    with lean_imports():
+        from ..clustering.discovery import cluster as find_domains
+        from ..drives.files import check_writable
 
     check_writable(output / "domains.json")
     with progress("Embedding") as on_progress:
@@ -118,8 +120,9 @@ def assign(
     as_json: options.AsJson = False,
 ) -> None:
     """Put new clips into existing domains, and say what is new about them."""
-    from ..clustering.assignment import assign as assign_clips
-    from ..drives.tables import write_table
+    with lean_imports():
+        from ..clustering.assignment import assign as assign_clips
+        from ..drives.tables import write_table
 
     check_output(output, domains, captions, metadata, embeddings)
     with progress("Embedding") as on_progress:

@@ -1,10 +1,6 @@
 """`score` and `explain`."""
 
-import gc
 import math
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -15,6 +11,7 @@ from ..drives.errors import InputError, counted
 from ..drives.openscene_root import TWO_STAGE_REFUSAL
 from .options import AsJson, DataSplit, OutputTable, SceneFilter
 from .outputs import check_output
+from .start_up import lean_imports
 from .terminal import print_json, printable, progress, say
 
 if TYPE_CHECKING:
@@ -64,7 +61,7 @@ def score(
     if (clips and not planner) or (split and not clips):
         raise InputError("--clips needs --planner, and --split needs --clips. Add those, or leave these out.")
 
-    with _lean_imports():
+    with lean_imports():
         from ..drives.tables import write_table
         from ..scoring.score_table import score as score_plans
 
@@ -85,18 +82,6 @@ def score(
     if invalid := int((~scores["valid"]).sum()):
         say(f"{counted(invalid, 'plan')} could not be scored. The column 'reason' of {output} says why.")
         raise Exit(1)
-
-
-@contextmanager
-def _lean_imports() -> Iterator[None]:
-    """Start-up costs as much as scoring 100,000 plans, so it skips idle BLAS threads and garbage passes."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _summarise(scores: "pd.DataFrame", as_json: bool) -> None:

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 from numba import njit
 
+from ..drives.numba_cache import QuickCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -13,5 +15,5 @@ def entry_point(function: Function) -> Function:
     dispatcher: Any = njit(nogil=True)(function)
     # In a read-only container there is nowhere to cache, and compiling takes a few seconds.
     with suppress(RuntimeError):
-        dispatcher.enable_caching()
+        dispatcher._cache = QuickCache(function)
     return dispatcher

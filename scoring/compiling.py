@@ -13,9 +13,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.runtime.nrt import rtsys
 from numba.extending import register_jitable
+
+from ..drives.numba_cache import QuickCache
 
 logger = logging.getLogger(__name__)
 
@@ -30,11 +30,9 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _SOURCE_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 
-class _Cache(FunctionCache):
+class _Cache(QuickCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Numba would first import all that compiling needs, SciPy included: half a second on every run."""
-        rtsys.initialize(target_context)
-        found = self._load_overload(sig, target_context)
+        found = super().load_overload(sig, target_context)
         if found is None:
             _say_once(logging.INFO, "Compiling the scorer. This takes about 20 s, and happens only once.")
         return found

@@ -1,9 +1,9 @@
 """The disk cache, tried on a two-file package that is compiled as `scoring/` is."""
 
 import os
-import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -24,7 +24,8 @@ SCRIPT = "import numpy; from toy.outer import answer as f; print(f(numpy.ones(1)
 @pytest.fixture
 def toy(tmp_path):
     (tmp_path / "toy").mkdir()
-    shutil.copy(compiling.__file__, tmp_path / "toy")
+    source = Path(compiling.__file__).read_text().replace("from ..", "from drivemosaic.")
+    (tmp_path / "toy" / "compiling.py").write_text(source)
     (tmp_path / "toy" / "outer.py").write_text(OUTER)
     (tmp_path / "toy" / "inner.py").write_text(INNER.format(1))
     return tmp_path / "toy"

@@ -30,7 +30,7 @@ def domains_card(title: str, rows: Sequence[dict[str, Any]], with_captions: bool
             "Clips": row["size"],
             "Share": display.share(row["size"], total),
             "Drives": row["drives"],
-            "Made up of": display.lines(commonest_values(row)),
+            "Made up of": display.lines(map(display.unbroken, commonest_values(row))),
             "Keywords": ", ".join(row["keywords"]),
             "Typical caption": typical_caption(row) if with_captions else None,
         }

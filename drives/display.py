@@ -55,14 +55,17 @@ def share(part: float, whole: float = 1.0) -> Html:
     """A percentage with a bar."""
     fraction = part / whole if whole else 0.0
     box = "display:inline-block;vertical-align:middle"
-    return Html(
-        f'<span style="white-space:nowrap"><span style="{box};width:2.8em">{fraction:.0%}</span>'
-        f'<span style="{box};height:0.9em;width:{_BAR_EM * fraction:.2f}em;{_FILL}"></span></span>'
-    )
+    number = f'<span style="{box};width:2.8em">{fraction:.0%}</span>'
+    bar = f'<span style="{box};height:0.9em;width:{_BAR_EM * fraction:.2f}em;{_FILL}"></span>'
+    return unbroken(Html(number + bar))
 
 
 def lines(values: Iterable[object]) -> Html:
     return Html("".join(f"<div>{_markup(value)}</div>" for value in values))
+
+
+def unbroken(value: object) -> Html:
+    return Html(f'<span style="white-space:nowrap">{_markup(value)}</span>')
 
 
 def picture(jpeg: bytes, description: str) -> Html:

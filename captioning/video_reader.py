@@ -91,13 +91,13 @@ def read_quickly(
         decoder.options = {"skip_loop_filter": "all"}
     # The decoder holds frames back to reorder them, so a clip may be completed by the next one's packets.
     unfinished: deque[_Plan] = deque()
-    kept: dict[int | None, Pixels | None] = {}
+    kept: dict[int, Pixels | None] = {}
 
     def decode(packet: av.Packet | None) -> Iterator[list[Pixels]]:
         for frame in decoder.decode(packet):
             if frame.is_corrupt:
                 raise FootageError("has a damaged frame")
-            if frame.pts in kept:
+            if frame.pts is not None and frame.pts in kept:
                 kept[frame.pts] = scale(frame)
         if packet is None:
             decoder.flush_buffers()
@@ -119,7 +119,7 @@ def read_quickly(
                 yield from decode(None)
             decoder.skip_frame = "DEFAULT" if number in kept else "NONREF"
             # Numbers tell the frames apart where timestamps are missing or repeated, as in AVI.
-            packet.pts, last_decoded = number, number
+            packet.pts = last_decoded = number
             yield from decode(packet)
     yield from decode(None)
 

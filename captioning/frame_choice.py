@@ -51,6 +51,10 @@ def choose_frames(
         shown = list(dict.fromkeys(nearest.tolist()))
         return Choice(shown, np.flatnonzero(needed).tolist(), int(keyframe[nearest].max()))
 
+    if len(middles) == 1:
+        # A lone frame stands for the whole clip, so it is the one on screen at the middle.
+        only = int(inside[np.lexsort((np.abs(times[inside] - middles), times[inside] > middles))[0]])
+        return Choice([only], list(range(keyframe[only], only + 1)), int(keyframe[only]))
     # The first frame is an anchor too, for a video that has no more frames than are wanted.
     anchors = np.r_[times[inside][is_key[inside]], times[inside].min()]
     shifts = ((anchors - start_s + 1e-6) % step - step / 2).round(3)

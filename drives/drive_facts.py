@@ -1,6 +1,5 @@
 """Each drive's fingerprint and length, without opening the videos that an earlier table knows."""
 
-import os
 import stat
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from .cores import usable_cores
+from .files import file_stamp
 from .footage import FootageError, fingerprint, video_seconds
 
 
@@ -29,7 +29,7 @@ def examined(drives: Sequence[Path], known: pd.DataFrame, failed: dict[str, str]
     for drive in drives:
         with suppress(KeyError, OSError):
             facts = remembered[str(drive)]
-            if facts.file_stamp == _file_stamp(drive.stat()):
+            if facts.file_stamp == file_stamp(drive.stat()):
                 found[drive] = facts
     new = [drive for drive in drives if drive not in found]
     with ThreadPoolExecutor(usable_cores()) as readers:
@@ -49,13 +49,8 @@ def _facts_or_fault(drive: Path) -> Facts | str:
             return Facts(fingerprint(drive))
         if not status.st_size:
             return "it is empty"
-        return Facts(fingerprint(drive), _file_stamp(status), video_seconds(drive))
+        return Facts(fingerprint(drive), file_stamp(status), video_seconds(drive))
     except (FootageError, OSError) as error:
         return str(error)
     except UnicodeEncodeError:
         return "its name is not UTF-8"
-
-
-def _file_stamp(status: os.stat_result) -> str:
-    """Changes whenever a file is written or replaced, even by a copy that keeps its modification time."""
-    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"

@@ -87,6 +87,11 @@ def test_a_dashcam_stream_is_decoded_only_up_to_each_groups_last_frame(count, pa
     assert np.diff(choice.shown) == pytest.approx(300 / count, abs=3)
 
 
+def test_a_lone_frame_is_the_middle_one_even_beside_a_keyframe():
+    numbers = np.arange(300)
+    assert choose_frames(numbers / 30, numbers % 30 == 0, 0, 8.85, Sampling(1, 448)).shown == [132]
+
+
 def test_real_videos_keep_their_detail_without_the_deblocking_filter(shared_data):
     clip = clips_of(shared_data / "videos/udacity_test_video.mp4")[0]
     quick = sample_frames(clip, Sampling(20, 400)).pixels

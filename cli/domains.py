@@ -95,7 +95,8 @@ def keywords(
     """Show each domain's size, keywords and typical captions."""
     from ..clustering.keywords import commonest_values, keyword_rows, typical_caption
 
-    summary = keyword_rows(domains, by, metadata)
+    with lean_imports():
+        summary = keyword_rows(domains, by, metadata)
     if as_json:
         print_json(summary)
         return

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from ..drives.errors import InputError, counted
 from ..drives.sampling import Rows, shuffled, turns
 from ..drives.splits import drive_ids
-from .caption_model import CaptionModel, has_letters
+from .caption_model import CaptionModel, all_or_nothing, has_letters
 from .captions import caption_text
 from .embeddings import EmbeddingSource, embed, given_embeddings
 from .features import learn_paper_terms, learn_words, word_vectors
@@ -87,19 +87,28 @@ def _sketch(vectors: Vectors, width: int) -> Floats:
     return vectors @ np.random.default_rng(0).standard_normal((width, 4))
 
 
-def fit_paper(clips: pd.DataFrame, embeddings: Floats | None, k: int, seed: int) -> CaptionModel:
-    """TF-IDF of the top 1,024 unigrams and bigrams, or the embeddings, then k-means once on all clips."""
+def fit_paper(
+    clips: pd.DataFrame, embeddings: Floats | None, k: int, seed: int
+) -> tuple[CaptionModel, tuple[Vectors, Floats]]:
+    """TF-IDF of the top 1,024 unigrams and bigrams, or the embeddings, then k-means once on all clips.
+
+    Also returns the clips' `CaptionModel.vectors`, which took most of the time.
+    """
     from sklearn.cluster import KMeans
 
-    model = CaptionModel("embeddings")
     if embeddings is None:
-        vocabulary, idf = learn_paper_terms(caption_text(clips, slice(None)))
+        text = caption_text(clips, slice(None))
+        vocabulary, idf, terms = learn_paper_terms(text)
         model = CaptionModel("paper_terms", vocabulary=_required(vocabulary), idf=idf)
-    rows, vectors, held = _usable(np.arange(len(clips)), *model.vectors(clips, embeddings, slice(None)))
+        known = terms, all_or_nothing(text)
+    else:
+        model = CaptionModel("embeddings")
+        known = model.vectors(clips, embeddings, slice(None))
+    rows, vectors, held = _usable(np.arange(len(clips)), *known)
     width = len(model.vocabulary) if embeddings is None else embeddings.shape[1]
     _require_distinct(distinct_count(_sketch(vectors, width)), k)
     centres = KMeans(k, random_state=seed).fit(vectors).cluster_centers_
-    return model.with_centres(centres, vectors, held, pd.factorize(drive_ids(clips).iloc[rows])[0])
+    return model.with_centres(centres, vectors, held, pd.factorize(drive_ids(clips).iloc[rows])[0]), known
 
 
 def _required(vocabulary: list[str]) -> list[str]:

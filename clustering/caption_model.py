@@ -59,7 +59,7 @@ class CaptionModel:
         text = caption_text(clips, rows)
         if self.features == "words":
             return word_vectors(*find_terms(text), self.vocabulary, self.idf)
-        return paper_vectors(text, self.vocabulary, self.idf), np.where(has_letters(text), 1.0, np.nan)
+        return paper_vectors(text, self.vocabulary, self.idf), all_or_nothing(text)
 
     def points(self, vectors: Vectors) -> Vectors:
         return project(vectors, self.mean, self.axes) if self.axes.size else vectors
@@ -86,13 +86,20 @@ class CaptionModel:
             novel_similarity=min(novel, 0.8 * typical),
         )
 
-    def place(self, clips: pd.DataFrame, embeddings: Floats | None) -> pd.DataFrame:
-        """For each clip: `cluster` (-1 without a usable word), `novelty`, and its group of lookalikes."""
+    def place(
+        self, clips: pd.DataFrame, embeddings: Floats | None, known: tuple[Vectors, Floats] | None = None
+    ) -> pd.DataFrame:
+        """For each clip: `cluster` (-1 without a usable word), `novelty`, and its group of lookalikes.
+
+        `known` is what `vectors` gives for all the clips, if that is at hand.
+        """
         width = self.axes.shape[1] or self.centres.shape[1]
         planes = np.random.RandomState(0).standard_normal((width, _LOOKALIKE_BITS))
 
         def place_some(rows: slice) -> pd.DataFrame:
-            vectors, held = self.vectors(clips, embeddings, rows)
+            vectors, held = (
+                (known[0][rows], known[1][rows]) if known else self.vectors(clips, embeddings, rows)
+            )
             points = self.points(vectors)
             similarity = held * (vectors @ self.directions.T).max(axis=1)
             return self._placed(points, similarity, planes)
@@ -115,6 +122,11 @@ class CaptionModel:
                 LOOKALIKE: (points @ planes > 0) @ (1 << np.arange(_LOOKALIKE_BITS, dtype=np.int16)),
             }
         )
+
+
+def all_or_nothing(captions: pa.Array) -> Floats:
+    """The share of each caption that the published recipe's vectors count as holding."""
+    return np.where(has_letters(captions), 1.0, np.nan)
 
 
 def has_letters(captions: pa.Array) -> NDArray[np.bool_]:

@@ -51,16 +51,16 @@ def cluster(
         features, recipe, k, by, uses_embeddings=features == "mpnet" or bool(model) or embeddings is not None
     )
     clips, source_rows = read_captions(captions, by is None, metadata, id_column, caption_column)
-    evidence, values = None, None
+    evidence, values, known = None, None, None
     if by is None:
         embedder = model or (MPNET if features == "mpnet" else None)
         vectors = embeddings_of(clips, source_rows, embeddings, embedder, on_progress)
         if recipe == "paper":
-            fitted = fit_paper(clips, vectors, count or DEFAULT_K, seed)
+            fitted, known = fit_paper(clips, vectors, count or DEFAULT_K, seed)
         else:
             fitted, evidence = fit_stable(clips, vectors, None if k == "auto" else count or DEFAULT_K, seed)
         fitted = replace(fitted, embedding_model=embedder)
-        placed, count = fitted.place(clips, vectors), len(fitted.centres)
+        placed, count = fitted.place(clips, vectors, known), len(fitted.centres)
         settings = {
             "recipe": recipe,
             "features": embedder or ("tfidf" if vectors is None else "given embeddings"),

@@ -57,13 +57,17 @@ def _paper_vectorizer(**settings: Any) -> Any:
     return TfidfVectorizer(ngram_range=(1, 2), stop_words="english", **settings)
 
 
-def learn_paper_terms(captions: pa.Array) -> tuple[list[str], Floats]:
+def learn_paper_terms(captions: pa.Array) -> tuple[list[str], Floats, csr_array]:
+    """The vocabulary, its IDF weights, and the captions' `paper_vectors`."""
     vectorizer = _paper_vectorizer(max_features=_PAPER_TERMS)
     try:
-        vectorizer.fit(captions.drop_null().to_pylist())
+        vectors = vectorizer.fit_transform(captions.drop_null().to_pylist()).sorted_indices()
     except ValueError:  # scikit-learn's way to say that there are no words
-        return [], np.zeros(0)
-    return vectorizer.get_feature_names_out().tolist(), vectorizer.idf_
+        return [], np.zeros(0), csr_array((len(captions), 0))
+    # A missing caption is an empty row.
+    pointers = vectors.indptr[np.cumsum([0, *captions.is_valid().to_pylist()])]
+    vectors = csr_array((vectors.data, vectors.indices, pointers), (len(captions), vectors.shape[1]))
+    return vectorizer.get_feature_names_out().tolist(), vectorizer.idf_, vectors
 
 
 def paper_vectors(captions: pa.Array, vocabulary: Sequence[str], idf: Floats) -> csr_array:

@@ -16,6 +16,7 @@ _CANDIDATES = 400
 _DENIALS = ("no", "not")
 _MOST_SHARED_WORDS = 2
 _STANDARD_ERRORS = 2.5
+_RARE_SHARE = 0.005
 # A word that is mostly part of one phrase is shown as that phrase: "traffic lights", not "lights".
 _HEAD_SHARE, _MODIFIER_SHARE = 0.6, 0.85
 
@@ -31,17 +32,21 @@ def choose_keywords(terms: Sequence[str], shares: Floats, sizes: Floats, sampled
     floor = 0.01 + 1 / sampled[:, None]
     scores = shares * np.log((shares + floor) / (elsewhere + floor))
     chance = _STANDARD_ERRORS * np.sqrt(elsewhere * (1 - elsewhere) / sampled[:, None])
-    leads = (scores >= scores.max(axis=0)) & (shares > elsewhere + chance)
+    leads = (scores >= scores.max(axis=0)) & (shares > elsewhere + chance) & (shares > _RARE_SHARE)
     strongest_first: list[int] = np.argsort(-scores.max(axis=1), kind="stable").tolist()
     ranked = [_ranked(terms, *group) for group in zip(scores, shares, strict=True)]
     telling = [[term for term in order if lead[term]] for order, lead in zip(ranked, leads, strict=True)]
     common = [_ranked(terms, share, share) for share in shares]
+    # One odd caption's words are its group's alone, and still say nothing of the group.
+    usual = [
+        [t for t in order if share[t] > _RARE_SHARE] for order, share in zip(common, shares, strict=True)
+    ]
 
     def picked(allowed: Callable[[str], bool]) -> list[list[str]]:
         picker = _Picker(len(shares))
         stages = [
             (KEYWORDS, telling, True),
-            (_LEAST_KEYWORDS, common, True),
+            (_LEAST_KEYWORDS, usual, True),
             (_LEAST_KEYWORDS, common, False),
         ]
         for wanted, orders, exclusive in stages:

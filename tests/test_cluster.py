@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -202,3 +203,19 @@ def test_a_folder_of_a_later_format_is_refused(tmp_path):
     manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
     with pytest.raises(dm.InputError, match=r"format version 2.*Upgrade"):
         dm.select(tmp_path, 1)
+
+
+def test_the_words_of_one_odd_caption_are_no_keywords():
+    usual = "Parked cars line a narrow quiet street with trees, hedges, lawns, bins and fences."
+    table = pd.DataFrame({"clip_id": range(600), "city": ["a", "b"] * 300, "caption": usual})
+    table.loc[0, "caption"] = "Cows graze."
+    for profile in dm.cluster(table, by="city").profiles:
+        assert len(profile.keywords) >= 8 and not re.search("cows|graze", " ".join(profile.keywords))
+
+
+def test_the_published_recipe_places_its_own_clips_as_assign_does():
+    table = captions()
+    table.loc[[0, 100, 239], "caption"] = None
+    domains = dm.cluster(table, k=4, recipe="paper")
+    assert domains.table["domain"].isna().sum() == 3
+    pd.testing.assert_frame_equal(dm.assign(domains, table).table, domains.table)

@@ -23,6 +23,7 @@ class ClipRows:
             rows = rows.assign(clip_id=rows["clip_id"].fillna(rows["token"]))
         require_filled(rows, key, where)
         id_numbers, ids = pd.factorize(rows[key])
+        self.has_repeats = len(ids) < len(rows)
         matches, owners = _positions(pa.array(clips["clip_id"]), ids), np.arange(len(clips))
         if "token" in rows and "tokens" in clips and (matches < 0).any():
             tokens, holders = _tokens_of(clips["tokens"][matches < 0])

@@ -78,7 +78,8 @@ def report_repeats(scores: pd.DataFrame, where: str) -> None:
 def clip_scores(clips: pd.DataFrame, scores: pd.DataFrame, where: str) -> pd.Series:
     """The mean score of each clip's rows, NaN where it has none."""
     rows = ClipRows(clips, scores, where)
-    report_repeats(scores, where)
+    if rows.has_repeats:
+        report_repeats(scores, where)
     means = pd.Series(rows.mean(scores["score"].to_numpy(float)), clips.index, name="score")
     if means.isna().all():
         raise InputError(

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -98,13 +99,14 @@ def split_names(column: pd.Series) -> pd.Series:
     return column.str.lower().replace(_SYNONYMS)
 
 
-def read_splits(source: TableSource, id_column: str = "clip_id") -> pd.DataFrame:
+def read_splits(source: TableSource, id_column: str = "clip_id", without: Sequence[str] = ()) -> pd.DataFrame:
     where = describe(source, "splits")
     table = read_table(
         source,
         "splits",
         [tuple(dict.fromkeys(["clip_id", "drive_id", id_column])), "split"],
         {"clip_id": id_column},
+        without=without,
     )
     require_filled(table, "split", where)
     table["split"] = split_names(table["split"])
@@ -118,7 +120,7 @@ def read_splits(source: TableSource, id_column: str = "clip_id") -> pd.DataFrame
 def splits_of(clips: pd.DataFrame, source: TableSource, id_column: str = "clip_id") -> pd.Series:
     """Each clip's split: its own, else that of its drive, else missing."""
     where = describe(source, "splits")
-    splits = with_ids_of(clips, read_splits(source, id_column))
+    splits = with_ids_of(clips, read_splits(source, id_column, without=["tokens"]))
     found = pd.Series(None, clips.index, dtype="str")
     if "clip_id" in splits:
         found = clips["clip_id"].map(splits.drop_duplicates("clip_id").set_index("clip_id")["split"])

@@ -44,14 +44,20 @@ def describe(source: TableSource, what: str) -> str:
 
 
 def read_table(
-    source: TableSource, what: str, needs: Sequence[Need] = (), aliases: Mapping[str, str] | None = None
+    source: TableSource,
+    what: str,
+    needs: Sequence[Need] = (),
+    aliases: Mapping[str, str] | None = None,
+    *,
+    without: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Read a file, or tidy a DataFrame the same way: standard column names, ids as text, no empty rows.
 
     `what` names the kind of table in messages. `aliases` maps a standard column name to the user's own;
-    the table must then have that column.
+    the table must then have that column. `without` names columns to drop, as lists of text are costly.
     """
     table = read_arrow(source, what, needs, aliases)
+    table = table.drop_columns([name for name in without if name in table.column_names])
     lists = [field.name for field in table.schema if pa.types.is_nested(field.type) and len(table)]
     frame = table.drop_columns(lists).to_pandas()
     for name in lists:

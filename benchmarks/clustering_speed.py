@@ -1,37 +1,18 @@
-"""Time `cluster` beside the published recipe on scikit-learn, then the commands that follow it.
-
-    python benchmarks/clustering_speed.py 200000 1000000
-
-Each caption joins the first half of one real caption to the second half of another of the same drive, and
-gets one of 50,000 made-up street names, so that captions are distinct and the vocabulary has a long tail.
-"""
+"""Time `cluster` beside the published recipe: python benchmarks/clustering_speed.py 32539 200000"""
 
 import sys
 import tempfile
 from pathlib import Path
 
-from measuring import DRIVEMOSAIC, measure, real_data
+from measuring import DRIVEMOSAIC, measure
 
 MOST_FOR_PUBLISHED = 200_000
 
 
 def write_captions(count: int, path: Path) -> None:
-    import numpy as np
-    import pandas as pd
+    from speed_inputs import spliced_captions
 
-    real = pd.read_json(real_data() / "captions/qwen-2.5-72b.jsonl.gz", lines=True)
-    words = real["caption"].str.split()
-    openings = pd.Series([" ".join(w[: len(w) // 2]) for w in words])
-    endings = pd.Series([" ".join(w[len(w) // 2 :]) for w in words])
-    random = np.random.default_rng(0)
-    first = random.integers(len(real), size=count)
-    second = np.clip(first + random.integers(-6, 7, count), 0, len(real) - 1)
-    second = np.where(real["drive_id"].array[first] == real["drive_id"].array[second], second, first)
-    streets = pd.Series(random.integers(50_000, size=count)).astype(str)
-    captions = openings.array[first] + " near via" + streets + " " + endings.array[second]
-    ids = pd.Series(range(count)).astype(str)
-    drives = real["drive_id"].array[first] + "-" + ids.str[-2:]
-    pd.DataFrame({"clip_id": ids, "drive_id": drives, "caption": captions}).to_parquet(path)
+    spliced_captions(count, "qwen-2.5-72b").to_parquet(path)
 
 
 def published(captions: Path, output: Path) -> None:
@@ -54,11 +35,7 @@ def compare(count: int, folder: Path) -> None:
         theirs = measure(sys.executable, __file__, "published", captions, out, repeats=2)
         print(f"  published  {theirs}  {theirs.seconds / ours.seconds:.1f} times as long", flush=True)
     for command in (
-        ["keywords", domains],
         ["assign", domains, captions, "-o", out],
-        ["report", domains],
-        ["split", captions, "--base", 0.1, "-o", folder / "splits.parquet"],
-        ["pilot", domains, "-o", folder / "pilots"],
         ["select", domains, "--budget", count // 10, "-o", out],
     ):
         print(f"  {command[0]:10} {measure(*DRIVEMOSAIC, *command)}", flush=True)

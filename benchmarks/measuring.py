@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,21 +21,21 @@ class Cost:
         return f"{self.seconds:6.2f} s  {self.cpu_seconds:6.2f} CPU s  {self.peak_gb:5.2f} GB"
 
 
-def measure(*command: object, repeats: int = 1) -> Cost:
-    """The quickest of `repeats` runs."""
-    costs = []
-    for _ in range(repeats):
+def measure(*command: object, repeats: int = 1, cwd: Path | None = None) -> Cost:
+    """The quickest of `repeats` runs. A child's peak memory starts at its parent's, so keep that small."""
+    return min((_cost(list(map(str, command)), cwd) for _ in range(repeats)), key=lambda cost: cost.seconds)
+
+
+def _cost(command: list[str], cwd: Path | None) -> Cost:
+    with tempfile.TemporaryFile("w+") as messages:
         start = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=messages, cwd=cwd)
         _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
         if status:
-            raise SystemExit(f"Failed: {command}")
-        costs.append(
-            Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
-        )
-    return min(costs, key=lambda cost: cost.seconds)
+            messages.seek(0)
+            raise SystemExit(f"{messages.read()}Failed: {command}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
 
 
 def real_data() -> Path:

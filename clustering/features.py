@@ -65,7 +65,7 @@ def learn_paper_terms(captions: pa.Array) -> tuple[list[str], Floats, csr_array]
     except ValueError:  # scikit-learn's way to say that there are no words
         return [], np.zeros(0), csr_array((len(captions), 0))
     # A missing caption is an empty row.
-    pointers = vectors.indptr[np.cumsum([0, *captions.is_valid().to_pylist()])]
+    pointers = vectors.indptr[np.append(0, np.asarray(captions.is_valid()).cumsum())]
     vectors = csr_array((vectors.data, vectors.indices, pointers), (len(captions), vectors.shape[1]))
     return vectorizer.get_feature_names_out().tolist(), vectorizer.idf_, vectors
 

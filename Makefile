@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/drivemosaic demo
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
 # Real vLLM on the CPU, in an environment of its own. With a GPU and the vllm extra, `make test` runs these too.
 test-vllm: .venv-vllm/.installed

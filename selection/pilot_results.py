@@ -13,7 +13,7 @@ from ..drives.epdms_formula import SUB_SCORES
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import open_text
 from ..drives.rows import numbers, require_filled
-from ..drives.scores import read_scores, report_repeats
+from ..drives.scores import report_repeats, usable_scores
 from ..drives.tables import read_table, table_format
 from ..drives.unpacking import reading
 
@@ -103,7 +103,11 @@ def _read_number_or_table(file: Path, score_column: str) -> pd.DataFrame:
     table = read_table(file, "result", ["score"], {"score": score_column})
     if len(table) == 1 and not {"token", "clip_id"} & set(table):
         return pd.DataFrame({"score": numbers(table, "score", str(file))})
-    scenes = read_scores(file, score_column)
+    if not {"token", "clip_id"} & set(table):
+        raise InputError(
+            f"{file} has several rows, but no column token or clip_id. Add one, or keep the total."
+        )
+    scenes = usable_scores(table, str(file), score_column)
     key = "token" if "token" in scenes else "clip_id"
     require_filled(scenes, key, str(file))
     report_repeats(scenes, str(file))

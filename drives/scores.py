@@ -12,22 +12,12 @@ from .epdms_formula import SUB_SCORES
 from .errors import InputError, counted, some_of
 from .human_filter import mended_scores
 from .rows import flags, numbers
-from .tables import TableSource, describe, read_table
+from .tables import TableSource, read_table
 
 logger = logging.getLogger(__name__)
 
 _SUMMARY_ROW = r"average(_\w+)?|pseudo_closed_loop|extended_pdm_score(_\w+)?"
 _TWO_STAGE_TOTALS = ("extended_pdm_score_combined", "extended_pdm_score", "pseudo_closed_loop")
-
-
-def read_scores(source: TableSource, score_column: str = "score", id_column: str = "clip_id") -> pd.DataFrame:
-    """Rows with a usable `score`, and whichever sub-scores the table has, as floats.
-
-    NAVSIM's summary rows and invalid rows are left out. A two-stage file's own total, which its rows cannot
-    give, is in `attrs["total"]`.
-    """
-    table = read_score_rows(source, ["score"], score_column, id_column)
-    return usable_scores(table, describe(source, "scores"), score_column).reset_index(drop=True)
 
 
 def read_score_rows(
@@ -39,6 +29,11 @@ def read_score_rows(
 
 
 def usable_scores(table: pd.DataFrame, where: str, score_column: str) -> pd.DataFrame:
+    """Rows with a usable `score`, and whichever sub-scores the table has, as floats.
+
+    NAVSIM's summary rows and invalid rows are left out. A two-stage file's own total, which its rows cannot
+    give, is in `attrs["total"]`.
+    """
     table = table.drop(columns="features", errors="ignore").assign(score=numbers(table, "score", where))
     for name in SUB_SCORES:
         stages = [column for column in (name, f"{name}_stage_one", f"{name}_stage_two") if column in table]

@@ -6,18 +6,17 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import pandas as pd
 
 from ..drives import display
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath, read_manifest, write_manifest
-from ..drives.rows import among, vectors
-from ..drives.tables import TableSource, read_table, write_table
-from .features import PLANNER_FEATURES, with_planner_features
+from ..drives.rows import among
+from ..drives.tables import read_table, write_table
 from .pilot_results import CLIP_LIST, collect_results
 from .pilot_table import read_pilot_table
-from .ranking import RankingRule, ready_to_rank
+from .ranking import RankingRule
+from .remembered_ranking import RememberedRanking
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +25,6 @@ PILOTS_MANIFEST = "pilots.json"
 PILOT_COLUMNS = ["run", "domain", "clips", "seed", "score"]
 _MADE_FOR = "made_for.parquet"
 _FORMAT = 1
-_SAME_SCORE = 1e-6
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +41,10 @@ class Pilots:
     """The clips then: their `domain`, what ranked them, and what kept them out of the pool."""
     failed: Mapping[str, str] = field(default_factory=dict)
     """For each run that failed or left an unusable result, the reason."""
+
+    @property
+    def ranking(self) -> RememberedRanking:
+        return RememberedRanking(self.rule, self.made_for)
 
     def summary(self) -> pd.DataFrame:
         """A row a training. A mixed one has the domain "mixed", and all its clips."""
@@ -138,66 +140,6 @@ class Pilots:
                 f"The pilots {some_of(leaky)} list clips that --splits or --exclude keep out of the pool. "
                 "Choose a new folder for pilots of this pool."
             )
-
-    def scored(
-        self, clips: pd.DataFrame, scores: TableSource | None, asked: RankingRule, id_column: str
-    ) -> pd.DataFrame:
-        """`clips` with `scores`, read as the pilots' were, or else with what ranked the pilots."""
-        if self.rule.by_score and asked.lower_is_better and not self.rule.lower_is_better:
-            raise InputError(
-                f"The pilots took the {self.rule}, which --lower-is-better contradicts. "
-                "Leave it out, or run `pilot --lower-is-better` with a new folder."
-            )
-        if scores is not None:
-            asked = (
-                self.rule
-                if asked.score_column == "score"
-                else replace(self.rule, score_column=asked.score_column)
-            )
-            method = "default" if PLANNER_FEATURES in self.rule.features else "paper"
-            clips = ready_to_rank(clips, scores, asked, method, id_column)[0]
-        if self.rule.by_score:
-            then = self._as_then(clips, "score")
-            clips = clips.assign(
-                score=then if scores is None or "score" not in clips else clips["score"].fillna(then)
-            )
-        return self._with_features_then(clips) if PLANNER_FEATURES in self.rule.features else clips
-
-    def _with_features_then(self, clips: pd.DataFrame) -> pd.DataFrame:
-        """Only clips that the pilots did not know keep the features that they come with."""
-        then = vectors(self._as_then(clips, PLANNER_FEATURES).to_frame(), PLANNER_FEATURES, _MADE_FOR)
-        if (
-            PLANNER_FEATURES in clips
-            and (now := vectors(clips, PLANNER_FEATURES, "the scores")).shape == then.shape
-        ):
-            then = np.where(np.isnan(then), now, then)
-        return with_planner_features(clips, then)
-
-    def warn_of_differences(self, clips: pd.DataFrame, method: str, has_own_scores: bool) -> None:
-        """The curves describe clips ranked as the pilots' were, so their rule holds."""
-        same = f"The pilots took {self.rule}, so the selection does too."
-        if has_own_scores and not self.rule.by_score and not self.has_scores_of(clips):
-            logger.warning(f"{same} To take the hardest clips first, run `pilot --scores` with a new folder.")
-        elif has_own_scores and not self.has_scores_of(clips):
-            logger.warning("These are not the scores that ranked the pilots, so their curves may not hold.")
-        if method == "paper" and self.rule.features:
-            logger.warning(f"{same} For the published ranking, run `pilot --method paper` with a new folder.")
-        if lacking := [name for name in self.rule.features if name not in clips]:
-            logger.warning(
-                f"The clips lack the {some_of(lacking)} that ranked the pilots, so they rank otherwise."
-            )
-
-    def has_scores_of(self, clips: pd.DataFrame) -> bool:
-        """Whether the pilots' pool still has the scores that ranked it, and no others."""
-        if not self.rule.by_score:
-            return PLANNER_FEATURES in self.rule.features
-        then, marks = self._as_then(clips, "score"), self.made_for
-        pool = marks["clip_id"][~marks["excluded"] & (marks["split"] == "pool" if "split" in marks else True)]
-        is_new = then.isna() & clips["score"].notna() & among(clips["clip_id"], pool)
-        return not (is_new | ((then - clips["score"]).abs() > _SAME_SCORE)).any()
-
-    def _as_then(self, clips: pd.DataFrame, column: str) -> pd.Series:
-        return self.made_for.set_index("clip_id")[column].reindex(clips["clip_id"]).set_axis(clips.index)
 
 
 def in_mixtures(table: pd.DataFrame) -> pd.Series:

@@ -54,8 +54,8 @@ def plan_pilots(
     elif method not in (None, pilots.method):
         raise InputError(f"The pilots in {output} are for the method {pilots.method}. Choose a new folder.")
     else:
-        clips = pilots.scored(clips, scores, rule, id_column)
-        if scores is not None and not pilots.has_scores_of(clips):
+        clips = pilots.ranking.scored(clips, scores, rule, id_column)
+        if scores is not None and not pilots.ranking.has_scores_of(clips):
             raise InputError(
                 f"The pilots in {output} took {pilots.rule}, and these scores would rank the clips "
                 "differently. Choose a new folder, or leave out --scores to keep the folder's ranking."

@@ -65,8 +65,8 @@ def select(
         if seed < 0:
             raise InputError(f"The seed is {seed}. Give 0 or more.")
     elif folder:
-        clips = folder.scored(clips, scores, rule, id_column)
-        folder.warn_of_differences(clips, method, has_own_scores=scores is not None)
+        clips = folder.ranking.scored(clips, scores, rule, id_column)
+        folder.ranking.warn_of_differences(clips, method, has_own_scores=scores is not None)
         rule = replace(folder.rule, lower_is_better=folder.rule.lower_is_better or lower_is_better)
     else:
         clips, rule = ready_to_rank(clips, scores, rule, method, id_column)

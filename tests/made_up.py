@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from drivemosaic.drives.scores import read_score_rows, usable_scores
+from drivemosaic.drives.tables import describe
+
 TOPICS = {
     "night": "darkness headlights streetlights glare moon shadows neon taillights lamps dim",
     "rain": "puddles wipers drizzle umbrellas spray storm raindrops slick grey mist",
@@ -90,3 +93,8 @@ def clock_frames(folder, names, seconds):
 
 def seconds_shown(frames):
     return np.median(frames.pixels, axis=(1, 2, 3)) / 8
+
+
+def read_scores(source, score_column="score", id_column="clip_id"):
+    rows = read_score_rows(source, ["score"], score_column, id_column)
+    return usable_scores(rows, describe(source, "scores"), score_column).reset_index(drop=True)

@@ -5,12 +5,13 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
+from made_up import read_scores
 
 from drivemosaic import InputError, read_table, write_table
 from drivemosaic.drives.domain_table import read_domain_table
 from drivemosaic.drives.epdms_formula import EXTENDED_COMFORT, FRAME_SUB_SCORES
 from drivemosaic.drives.metadata import with_metadata
-from drivemosaic.drives.scores import clip_scores, read_scores
+from drivemosaic.drives.scores import clip_scores
 from drivemosaic.selection.pilot_results import collect_results
 
 

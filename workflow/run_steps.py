@@ -165,4 +165,4 @@ def _still_apply(pilots: Pilots, clips: pd.DataFrame, scores: Path) -> bool:
         pilots.following(clips).check_drawn_from(pool, pilots.made_for)
     except InputError:
         return False
-    return pilots.has_scores_of(pilots.scored(clips, scores, pilots.rule, "clip_id"))
+    return pilots.ranking.has_scores_of(pilots.ranking.scored(clips, scores, pilots.rule, "clip_id"))

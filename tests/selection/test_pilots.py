@@ -1,10 +1,9 @@
 import pandas as pd
 import pytest
-from made_up import domains, gain
+from made_up import domains, gain, read_scores
 
 import drivemosaic as dm
 from drivemosaic.drives.epdms_formula import FRAME_SUB_SCORES
-from drivemosaic.drives.scores import read_scores
 
 CURVES = {"a": (3.0, 8.0), "b": (6.0, 120.0), "base": (0, 1)}
 

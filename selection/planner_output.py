@@ -50,5 +50,5 @@ class PlannerOutput:
     def _means(self, clips: pd.DataFrame, values: Matrix, weights: Floats | None = None) -> Matrix:
         known = np.isfinite(values).all(axis=1)
         rows = slice(None) if known.all() else known
-        matched = ClipRows(clips, self._rows.filter(["clip_id", "token"])[known], self._where)
+        matched = ClipRows(clips, pd.DataFrame(self._rows.filter(["clip_id", "token"])[known]), self._where)
         return matched.mean(values[rows], None if weights is None else weights[rows])

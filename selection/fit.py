@@ -1,5 +1,6 @@
 """What every fit to the pilots offers, and the forecast that it makes."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
@@ -30,7 +31,8 @@ class Forecast:
         return cls(mean + 0.0, min(low, mean) + 0.0, max(high, mean) + 0.0)
 
     def __str__(self) -> str:
-        return f"{self.mean:+.3g} ({self.low:+.3g} to {self.high:+.3g})"
+        decimals = max(0, 2 - math.floor(math.log10(max(abs(self.low), abs(self.high)) or 1)))
+        return f"{self.mean:+.{decimals}f} ({self.low:+.{decimals}f} to {self.high:+.{decimals}f})"
 
 
 class Fit(Protocol):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from ..drives.errors import counted
 from ..drives.sampling import shuffled
@@ -21,6 +22,8 @@ logger = logging.getLogger(__name__)
 _CAPTION_REACH, _VECTOR_REACH = 0.6, 0.25
 
 
+# These matrices are too small to gain from threads, which stall badly on a busy machine.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def worth_of(pool: pd.DataFrame, scores: Floats, columns: Sequence[str]) -> tuple[Floats, float | None]:
     """Each clip's worth, NaN if its score is unknown, and the rank correlation of most predicted scores."""
     order = shuffled(pool)

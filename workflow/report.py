@@ -11,6 +11,7 @@ from ..clustering.domains import Domains, as_domains
 from ..drives.errors import InputError
 from ..drives.files import StrPath, open_text, replacing
 from ..selection.comparison import Comparison
+from ..selection.fit import Forecast
 from ..selection.result import Selection
 from .comparison_folder import comparison_of
 from .outcome import Outcome
@@ -61,7 +62,7 @@ def _rendered(page: dict[str, Any]) -> str:
     scripts = [get_plotlyjs()] if has_charts or (has_domains and page["data"]["points"]) else []
     scripts += [asset("report_charts.js"), *([asset("report.js")] if has_domains else [])]
     template = Environment(autoescape=True).from_string(asset("report.html.jinja"))
-    return template.render(page, style=asset("report.css"), scripts=scripts)
+    return template.render(page, Forecast=Forecast, style=asset("report.css"), scripts=scripts)
 
 
 def _selection_fields(selection: Selection | StrPath) -> dict[str, Any]:

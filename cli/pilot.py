@@ -1,6 +1,5 @@
 """The `pilot` command."""
 
-import math
 from pathlib import Path
 from typing import Annotated
 
@@ -46,6 +45,7 @@ def pilot(
     scene_filter: options.SceneFilter = None,
 ) -> None:
     """Plan small pilot trainings, and run them if given a trainer. A rerun collects results."""
+    from ..selection.pilot_folder import shown_score
     from ..workflow.piloting import pilot as run_pilots
 
     training = {"steps": steps, "data_split": data_split, "scene_filter": scene_filter}
@@ -73,7 +73,7 @@ def pilot(
     table = pilots.summary()
     shown = table.astype("str").fillna("")
     shown["score"] = [
-        "failed" if run in pilots.failed else "pending" if math.isnan(score) else f"{score:.6g}"
+        "failed" if run in pilots.failed else shown_score(score)
         for run, score in zip(table["run"], table["score"], strict=True)
     ]
     print_table(["Run", "Domain", "Clips", "Score"], shown.to_numpy().tolist())

@@ -63,9 +63,10 @@ class Pilots:
                 "Run": row["run"],
                 "Domain": row["domain"],
                 "Clips": row["clips"],
-                "Score": "pending" if pd.isna(row["score"]) else f"{row['score']:.6g}",
+                "Score": f"failed: {self.failed[row['run']]}"
+                if row["run"] in self.failed
+                else shown_score(row["score"]),
             }
-            | ({"Score": f"failed: {self.failed[row['run']]}"} if row["run"] in self.failed else {})
             for row in self.summary().to_dict("records")
         )
         return display.card(f"Pilots, {self.rule}", display.table(rows))
@@ -144,3 +145,7 @@ class Pilots:
 
 def in_mixtures(table: pd.DataFrame) -> pd.Series:
     return table["run"].notna() & table.duplicated(["run", "seed"], keep=False)
+
+
+def shown_score(score: float) -> str:
+    return "pending" if pd.isna(score) else f"{score:.6g}"

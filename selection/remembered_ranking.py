@@ -59,10 +59,12 @@ class RememberedRanking:
     def warn_of_differences(self, clips: pd.DataFrame, method: str, has_own_scores: bool) -> None:
         """The curves describe clips ranked as the pilots' were, so their rule holds."""
         same = f"The pilots took {self.rule}, so the selection does too."
-        if has_own_scores and not self.rule.by_score and not self.has_scores_of(clips):
-            logger.warning(f"{same} To take the hardest clips first, run `pilot --scores` with a new folder.")
-        elif has_own_scores and not self.has_scores_of(clips):
-            logger.warning("These are not the scores that ranked the pilots, so their curves may not hold.")
+        if has_own_scores and not self.has_scores_of(clips):
+            logger.warning(
+                "These are not the scores that ranked the pilots, so their curves may not hold."
+                if self.rule.by_score
+                else f"{same} To take the hardest clips first, run `pilot --scores` with a new folder."
+            )
         if method == "paper" and self.rule.features:
             logger.warning(f"{same} For the published ranking, run `pilot --method paper` with a new folder.")
         if lacking := [name for name in self.rule.features if name not in clips]:

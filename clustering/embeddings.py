@@ -15,14 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..drives.errors import InputError, counted, some_of
-from ..drives.files import StrPath, cache_folder
+from ..drives.files import cache_folder
 from ..drives.rows import vectors as read_vectors
-from ..drives.tables import describe, read_arrow, write_table
+from ..drives.tables import TableSource, describe, read_arrow, write_table
 from .vectors import Floats, unit_rows
 
 logger = logging.getLogger(__name__)
 
-EmbeddingSource = Floats | pd.DataFrame | StrPath
+EmbeddingSource = Floats | TableSource
 
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 _CACHE_FORMAT = "embeddings-v1"

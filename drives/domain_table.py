@@ -3,13 +3,13 @@
 import logging
 import os
 from pathlib import Path
-from typing import Protocol
 
 import pandas as pd
 
-from .domain_folder import DOMAINS_TABLE, domains_manifest
+from .domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
 from .errors import InputError, some_of
 from .rows import one_row_each
+from .table_folders import table_files
 from .tables import TableSource, describe, read_table
 
 logger = logging.getLogger(__name__)
@@ -21,12 +21,7 @@ LOOKALIKE = "lookalike_group"
 """Clips that share a value in this column have much the same caption."""
 
 
-class HasTable(Protocol):
-    @property
-    def table(self) -> pd.DataFrame: ...
-
-
-DomainsSource = TableSource | HasTable
+DomainsSource = TableSource
 
 
 def read_domain_table(source: DomainsSource, id_column: str = "clip_id") -> pd.DataFrame:
@@ -34,12 +29,9 @@ def read_domain_table(source: DomainsSource, id_column: str = "clip_id") -> pd.D
 
     A clip whose caption has no usable word has no domain.
     """
-    if isinstance(source, str | os.PathLike):
-        if not Path(source).is_file():
-            domains_manifest(Path(source))
-            source, id_column = Path(source) / DOMAINS_TABLE, "clip_id"
-    elif not isinstance(source, pd.DataFrame):
-        source, id_column = source.table, "clip_id"
+    if isinstance(source, str | os.PathLike) and _is_meant_as_domains_folder(Path(source)):
+        domains_manifest(Path(source))
+        source, id_column = Path(source) / DOMAINS_TABLE, "clip_id"
     where = describe(source, "domains")
     table = read_table(source, "domains", ["clip_id", "domain"], {"clip_id": id_column})
     if len(table) and table["domain"].isna().all():
@@ -48,3 +40,11 @@ def read_domain_table(source: DomainsSource, id_column: str = "clip_id") -> pd.D
     if len(alike := names[names.str.casefold().duplicated(keep=False)]):
         logger.warning(f"{where} has domains that differ only in case: {some_of(alike, 4)}. They stay apart.")
     return one_row_each(table, "clip_id", ["domain"], where)
+
+
+def _is_meant_as_domains_folder(path: Path) -> bool:
+    """Anything but a table's file or a folder of shards, so that the manifest's check says what is wrong."""
+    if not path.is_dir():
+        return not path.is_file()
+    has_our_files = any((path / name).exists() for name in (DOMAINS_MANIFEST, DOMAINS_TABLE))
+    return has_our_files or not table_files(path)[0]

@@ -12,6 +12,10 @@ MOST_CELL_BYTES = 4 << 20
 MOST_EXPANSION = 200
 """Of a `.gz` file. Real tables expand 3 to 20 times, and gzip can reach 1,000."""
 BYTES_FREE_TO_EXPAND = 128 << 20
+MOST_DEPTH = 32
+MOST_CELLS_PER_VALUE = 200
+"""Records and sheets do not store their empty cells, but a table does."""
+CELLS_FREE_TO_BE_EMPTY = 16_000_000
 
 
 def check_size(where: object, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
@@ -32,6 +36,18 @@ def check_expansion(where: object, packed: int, unpacked: int) -> None:
             f"{where} is over the limit for gzip: it unpacks to more than {MOST_EXPANSION} times its size. "
             "If it is a real table, unpack it first."
         )
+
+
+def check_filled(where: object, cells: int, filled: int) -> None:
+    if cells > max(CELLS_FREE_TO_BE_EMPTY, MOST_CELLS_PER_VALUE * filled):
+        raise InputError(
+            f"{where} is over the limit for empty cells: under 1 in {MOST_CELLS_PER_VALUE} has a value. "
+            "Give every row the same columns, and delete stray cells."
+        )
+
+
+def too_deep(where: object) -> InputError:
+    return InputError(f"{where} is over the limit of {MOST_DEPTH} levels of nesting. Flatten its records.")
 
 
 def check_length(where: str, length: int) -> None:

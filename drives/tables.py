@@ -1,46 +1,91 @@
 """The one reader and the one writer of tables: CSV, TSV, JSON Lines or Parquet, chosen by extension."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from .cells import column_of, is_text
+from .cells import is_text
 from .columns import Need, choices, unmet, with_standard_columns
 from .delimited import read_delimited
 from .delimited_writer import write_delimited
+from .domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
 from .errors import InputError, some_of
 from .files import StrPath, check_writable, replacing
 from .json_lines import read_json_lines, write_json_lines
-from .limits import check_table
+from .layout import Layout
+from .limits import check_table, too_deep
 from .parquet import read_parquet
+from .python_tables import from_python, result_table
+from .table_folders import extension_of, table_files
 from .unpacking import check_unpacked_size, reading
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-TableSource: TypeAlias = Union["pd.DataFrame", StrPath]
+class HasTable(Protocol):
+    """A result, such as `Domains` or `Selection`."""
+
+    @property
+    def table(self) -> pd.DataFrame: ...
+
+
+TableSource: TypeAlias = StrPath | pd.DataFrame | pd.Series | pa.Table | HasTable | Collection[Any]
+"""A collection holds records, columns, values by id, captions or ids."""
 
 _EXTENSIONS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+_READ_EXTENSIONS = (*_EXTENSIONS, ".json", ".xlsx")
 _COLUMN_FLAGS = {"clip_id": "--id-column", "caption": "--caption-column", "score": "--score-column"}
 
 
 def table_format(path: Path) -> str | None:
-    """The extension that names a table's format, looking past `.gz`."""
-    extension = Path(path.name.lower().removesuffix(".gz")).suffix
+    """The extension that names one of the formats that we write, looking past `.gz`."""
+    extension = extension_of(path.name)
     return extension if extension in _EXTENSIONS else None
 
 
 def describe(source: TableSource, what: str) -> str:
     """How messages refer to a table."""
     return os.fspath(source) if isinstance(source, str | os.PathLike) else f"the {what} table"
+
+
+def table_list(value: TableSource | Iterable[TableSource] | None) -> list[TableSource]:
+    """The tables of a parameter that takes one or several. A list of ids or of records is one table."""
+    if not isinstance(value, list | tuple | set | frozenset | Iterator):
+        source: Any = value
+        is_empty = isinstance(value, Sized) and not isinstance(value, str) and not len(value)
+        return [] if value is None or is_empty else [source]
+    items: list[Any] = sorted(value, key=str) if isinstance(value, set | frozenset) else list(value)
+    cells = [item for item in items if isinstance(item, Mapping) or _is_id(item)]
+    if len(cells) == len(items):
+        return [items] if items else []
+    if ids := [cell for cell in cells if cell is not None and not isinstance(cell, Mapping)]:
+        raise InputError(
+            f"{some_of(ids)} is listed among tables, but is not one. "
+            "Check the path, or put ids in a list of their own."
+        )
+    return [table for item in items for table in table_list(item)]
+
+
+def _is_id(item: object) -> bool:
+    if not isinstance(item, str):
+        return pd.api.types.is_scalar(item)
+    # A path that is mistyped, or of a format that we do not read, must fail and not pass for an id.
+    if _is_table_name(item) or item.endswith(("/", ".txt", ".xls")):
+        return False
+    return not (os.path.isdir(item) and (_is_domains_folder(item) or any(table_files(Path(item)))))  # noqa: PTH112
+
+
+def _is_table_name(item: object) -> bool:
+    return isinstance(item, str) and item.lower().removesuffix(".gz").endswith(_READ_EXTENSIONS)
+
+
+def _is_domains_folder(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source, DOMAINS_MANIFEST).is_file()
 
 
 def read_table(
@@ -51,7 +96,7 @@ def read_table(
     *,
     without: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Read a file, or tidy a DataFrame the same way: standard column names, ids as text, no empty rows.
+    """Read a file, a folder or a value in memory: standard column names, ids as text, no empty rows.
 
     `what` names the kind of table in messages. `aliases` maps a standard column name to the user's own;
     the table must then have that column. `without` names columns to drop, as lists of text are costly.
@@ -73,13 +118,16 @@ def read_arrow(
 ) -> pa.Table:
     """`read_table` without making Python objects, for tables of lists."""
     aliases = {standard: own for standard, own in (aliases or {}).items() if own != standard}
-    wanted = [_under_alias(need, aliases) for need in needs]
     where = describe(source, what)
+    if _is_domains_folder(source) or result_table(source) is not None:
+        # Our own tables have standard names, whatever the user's other tables call their ids.
+        aliases.pop("clip_id", None)
+    layout = Layout.of(what, needs, aliases)
     if isinstance(source, str | os.PathLike):
-        table = _read_file(Path(source), what, wanted)
+        table = _read_path(Path(source), layout)
     else:
-        table = _from_frame(source)
-    for need, own in zip(needs, wanted, strict=True):
+        table = _from_memory(source, layout, where)
+    for need, own in zip(needs, layout.needs, strict=True):
         if unmet(table.column_names, [own]):
             flag = _COLUMN_FLAGS.get(choices(need)[0]) if what in ("captions", "scores", "clips") else None
             raise InputError(
@@ -103,13 +151,22 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
     return table if empty is None else table.filter(pc.invert(empty))
 
 
-def _under_alias(need: Need, aliases: Mapping[str, str]) -> Need:
-    """The user's name for a column replaces the standard one, unless it is listed as a further choice."""
-    own = [aliases[name] for name in choices(need) if name in aliases]
-    return own[0] if own and own[0] not in choices(need) else need
+def _from_memory(source: object, layout: Layout, where: str) -> pa.Table:
+    if isinstance(source, list | tuple) and source and all(map(_is_table_name, source)):
+        raise InputError(f"Cannot read {where} from a list of paths. Give one table, or join them first.")
+    try:
+        return from_python(source, layout, where)
+    except RecursionError as error:
+        raise too_deep(where) from error
+    except (pa.ArrowException, TypeError, UnicodeError) as error:
+        raise InputError(f"Cannot read {where}: {error}. Give text, numbers or lists of them.") from error
 
 
-def _read_file(path: Path, what: str, needs: Sequence[Need]) -> pa.Table:
+def _read_path(path: Path, layout: Layout) -> pa.Table:
+    what, needs = layout.what, layout.needs
+    if _is_domains_folder(path):
+        domains_manifest(path)
+        path /= DOMAINS_TABLE
     if not path.exists():
         raise InputError(f"The {what} table {path} does not exist. Check the path.")
     extension = table_format(path)
@@ -125,13 +182,6 @@ def _read_file(path: Path, what: str, needs: Sequence[Need]) -> pa.Table:
     return table
 
 
-def _from_frame(frame: pd.DataFrame) -> pa.Table:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-    columns = [column_of(column) for _, column in frame.items()]
-    return pa.Table.from_arrays(columns, [str(name) for name in frame.columns])
-
-
 def check_table_path(path: StrPath) -> None:
     """Refuse an output name that `write_table` could not use, before any work is spent on it."""
     path = Path(path)
@@ -140,10 +190,13 @@ def check_table_path(path: StrPath) -> None:
     check_writable(path)
 
 
-def write_table(table: pd.DataFrame | pa.Table, path: StrPath) -> None:
+def write_table(table: TableSource, path: StrPath) -> None:
     """Write a table whole or not at all. In CSV and TSV, lists become JSON and formulas stay text."""
     check_table_path(path)
-    arrow = table if isinstance(table, pa.Table) else _from_frame(table)
+    if isinstance(table, str | os.PathLike):
+        arrow = read_arrow(table, "given")
+    else:
+        arrow = _from_memory(table, Layout.of("given"), "the given table")
     extension = table_format(Path(path))
     packing: Any = "gzip" if Path(path).suffix.lower() == ".gz" else None
     with replacing(Path(path)) as draft, pa.output_stream(str(draft), packing) as stream:

@@ -1,0 +1,78 @@
+"""One table from its parts, with the split that each part's name gives."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from . import limits
+from .cells import Column, as_labels, as_text
+from .columns import find_column, fold
+
+SPLIT_OF_WORD = {
+    **dict.fromkeys(["test", "testing", "testset", "navtest"], "test"),
+    **dict.fromkeys(["validation", "val", "valid", "dev", "eval"], "validation"),
+    **dict.fromkeys(["train", "training", "trainset", "navtrain"], "train"),
+}
+
+
+def split_named(names: Iterable[str]) -> str | None:
+    """The split that names such as `test-00000-of-00002` or `val2017` give. A held-out one wins.
+
+    A name with several, such as `train_test_split`, gives none.
+    """
+    said = ({SPLIT_OF_WORD.get(word) for word in re.findall("[a-z]+", name.lower())} for name in names)
+    alone = [splits - {None} for splits in said]
+    return next((split for split in ("test", "validation", "train") if {split} in alone), None)
+
+
+def with_default(table: pa.Table, name: str, value: Any, where: str) -> pa.Table:
+    """Give the rows that have no `name` this value, or a value each."""
+    if value is None:
+        return table
+    values: Any = value if isinstance(value, pa.Array) else pa.repeat(value, len(table))
+    found = find_column(table.column_names, name)
+    if found is None:
+        return table.append_column(name, values)
+    own = as_labels(table[found], found, where)
+    if not own.null_count:
+        return table
+    filled = pc.coalesce(own, as_text(values, name, where))
+    return table.set_column(table.column_names.index(found), found, filled)
+
+
+def union(parts: Sequence[pa.Table], where: str) -> pa.Table:
+    """Every column of any part, empty where a part lacks it."""
+    columns: dict[str, dict[int, Column]] = {}
+    spellings: dict[str, str] = {}
+    for number, part in enumerate(parts):
+        names = set(part.column_names)
+        for name, column in zip(part.column_names, part.columns, strict=True):
+            first = spellings.setdefault(fold(name), name)
+            columns.setdefault(name if first in names else first, {})[number] = column
+    rows = sum(map(len, parts))
+    limits.check_size(where, rows=rows, columns=len(columns))
+    limits.check_filled(where, rows * len(columns), sum(len(part) * part.num_columns for part in parts))
+    joined = []
+    for name, pieces in columns.items():
+        pieces = _of_one_type(pieces, name, where)
+        kind = next(iter(pieces.values())).type
+        filled = (pieces[at] if at in pieces else pa.nulls(len(part), kind) for at, part in enumerate(parts))
+        joined.append(pa.concat_tables(pa.table([piece], [name]) for piece in filled)[0])
+    return pa.table(joined, list(columns))
+
+
+def _of_one_type(pieces: dict[int, Column], name: str, where: str) -> dict[int, Column]:
+    """The widest of the types, or text where they differ in kind, as with the ids 17 and "17b"."""
+    kinds: set[Any] = {piece.type for piece in pieces.values()}
+    if len(kinds) == 1:
+        return pieces
+    plain = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds)
+    try:
+        schema = pa.unify_schemas([pa.schema({name: kind}) for kind in plain], promote_options="permissive")
+        return {at: piece.cast(schema.types[0]) for at, piece in pieces.items()}
+    except pa.ArrowException:
+        mixed = f"{where}, whose parts give it different types,"
+        return {at: as_text(piece, name, mixed) for at, piece in pieces.items()}

@@ -18,7 +18,7 @@ from .stray_rows import without_stray_rows
 from .unpacking import BLOCK_BYTES, lines_of, open_bytes
 
 _DELIMITERS = ",;\t|"
-_MOST_LINES_ABOVE_HEADER = 100
+MOST_LINES_ABOVE_HEADER = 100
 
 
 def read_delimited(path: Path, needs: Sequence[Need]) -> pa.Table:
@@ -38,7 +38,7 @@ def read_delimited(path: Path, needs: Sequence[Need]) -> pa.Table:
 
 
 def _find_header(path: Path, needs: Sequence[Need]) -> Header:
-    lines, best = list(islice(lines_of(path), _MOST_LINES_ABOVE_HEADER)), None
+    lines, best = list(islice(lines_of(path), MOST_LINES_ABOVE_HEADER)), None
     for number, line in enumerate(lines):
         if not line.strip(f" \r\n{_DELIMITERS}") or line.lower().startswith(("sep=", '"sep=', "```")):
             continue

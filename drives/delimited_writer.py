@@ -38,7 +38,11 @@ def _as_cells(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         return pa.chunked_array([_as_json(batch[0]) for batch in batches], pa.string())
     if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
         return column
-    return guarded(column.cast(pa.large_string()), holds_ids=name in TEXT_COLUMNS)
+    try:
+        text = column.cast(pa.large_string())
+    except pa.ArrowInvalid:  # Bytes that are not text, such as a hash.
+        text = pa.chunked_array([[None if x is None else x.hex() for x in column.to_pylist()]], pa.string())
+    return guarded(text, holds_ids=name in TEXT_COLUMNS)
 
 
 def _as_json(cells: Any) -> Any:

@@ -1,7 +1,9 @@
 """JSON Lines tables, with text kept as text."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,44 +11,52 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from .cells import Column, column_of
 from .errors import InputError
+from .limits import MOST_CELLS_PER_VALUE, too_deep
+from .records import RecordCount, from_records, storable
 from .unpacking import BLOCK_BYTES, lines_of, open_bytes
 
 _EXACT_IN_A_FLOAT = 2**53
+_ROWS_OF_SAMPLE = 1000
+_VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
 def read_json_lines(path: Path) -> pa.Table:
     first_row = next(_rows(path), None)
     if first_row is None:
         raise InputError(f"{path} is empty. It needs one JSON object a line.")
+    table = _read_if_regular(path)
     try:
-        table = _read_with_arrow(path, {})
+        if table is None:
+            RecordCount(path, _rows(path))
+            table = _read_with_arrow(path, {})
         # Left to itself, Arrow reads an id such as "2024-05-01" as a time, and a long one as a float.
         if kinds := {name: kind for name in table.column_names if (kind := _type_as_written(table[name]))}:
             table = _read_with_arrow(path, kinds)
     except pa.ArrowInvalid:
         # Arrow refuses a key whose type varies, as with the ids 17 and "17b", and names no line.
-        rows = list(_rows(path))
-        keys = dict.fromkeys(key for row in rows for key in row)
-        table = pa.table({key: column_of([row.get(key) for row in rows]) for key in keys})
+        table = from_records(_rows(path), path)
     names = list(dict.fromkeys([*first_row, *table.column_names]))
-    return pa.table([_storable(table[name]) for name in names], names)
+    return pa.table([storable(table[name]) for name in names], names)
 
 
-def _storable(column: pa.ChunkedArray) -> Column:
-    """Parquet cannot hold an object that is empty in every row, so such a column travels as text."""
-    if "struct<>" not in str(column.type):
-        return column
-    return pa.array([None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist()])
+def _read_if_regular(path: Path) -> pa.Table | None:
+    """None unless the first rows have all the keys. Only then can Arrow start before keys are counted."""
+    sample = list(islice(_rows(path), _ROWS_OF_SAMPLE))
+    if RecordCount(path, sample).columns > MOST_CELLS_PER_VALUE:
+        return None
+    try:
+        return _read_with_arrow(path, {field.name: field.type for field in pa.array(sample).type}, "error")
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return None
 
 
-def _read_with_arrow(path: Path, kinds: Mapping[str, pa.DataType]) -> pa.Table:
+def _read_with_arrow(path: Path, kinds: Mapping[str, pa.DataType], other_keys: Any = "infer") -> pa.Table:
     with open_bytes(path) as stream:
         table = pyarrow.json.read_json(
             stream,
             pyarrow.json.ReadOptions(block_size=BLOCK_BYTES),
-            pyarrow.json.ParseOptions(pa.schema(kinds)),
+            pyarrow.json.ParseOptions(pa.schema(kinds), unexpected_field_behavior=other_keys),
         )
     table.validate(full=True)
     return table
@@ -63,20 +73,30 @@ def _type_as_written(column: pa.ChunkedArray) -> pa.DataType | None:
     return None
 
 
+def json_values(text: str, decoder: json.JSONDecoder) -> list[Any]:
+    """The values that follow each other in a text, as in files joined with `cat`."""
+    values, end = [], 0
+    while start := _VALUE_START.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
+        values.append(value)
+    return values
+
+
 def _rows(path: Path) -> Iterator[dict[str, Any]]:
+    decoder = json.JSONDecoder()
     for number, line in enumerate(lines_of(path), 1):
-        if not line.strip():
-            continue
         try:
-            row = json.loads(line.removeprefix("\ufeff"))
-        except (ValueError, RecursionError):
-            row = None
-        if not isinstance(row, dict):
+            rows = json_values(line, decoder)
+        except RecursionError as error:
+            raise too_deep(f"Line {number:,} of {path}") from error
+        except ValueError:
+            rows = [None]
+        if not all(isinstance(row, dict) for row in rows):
             raise InputError(
                 f"Line {number:,} of {path} is not a whole JSON object: {line.strip()[:60]!r}. "
                 'JSON Lines needs one object a line, as to_json(orient="records", lines=True) writes.'
             )
-        yield row
+        yield from rows
 
 
 def write_json_lines(table: pa.Table, stream: pa.NativeFile) -> None:

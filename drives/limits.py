@@ -12,6 +12,11 @@ MOST_CELL_BYTES = 4 << 20
 MOST_EXPANSION = 200
 """Of a `.gz` file. Real tables expand 3 to 20 times, and gzip can reach 1,000."""
 BYTES_FREE_TO_EXPAND = 128 << 20
+WORKBOOK_BYTES_FREE_TO_EXPAND = 16 << 20
+"""A sheet's XML is far slower to parse than CSV."""
+MOST_REPETITION = 1000
+"""Of Parquet and workbooks. A long prompt in every row makes a real table expand some tens of times."""
+BYTES_FREE_TO_REPEAT = 1 << 30
 MOST_DEPTH = 32
 MOST_CELLS_PER_VALUE = 200
 """Records and sheets do not store their empty cells, but a table does."""
@@ -35,6 +40,29 @@ def check_expansion(where: object, packed: int, unpacked: int) -> None:
         raise InputError(
             f"{where} is over the limit for gzip: it unpacks to more than {MOST_EXPANSION} times its size. "
             "If it is a real table, unpack it first."
+        )
+
+
+def check_workbook_size(where: object, packed: int, unpacked: int) -> None:
+    check_size(where, size=unpacked)
+    if unpacked > max(WORKBOOK_BYTES_FREE_TO_EXPAND, MOST_EXPANSION * packed):
+        raise InputError(
+            f"{where} is over the limit for a workbook: it unpacks to more than {MOST_EXPANSION} times its "
+            "size. If it is a real table, save it as CSV."
+        )
+
+
+def most_unpacked_repeats(packed: int) -> int:
+    """The bytes that a file may unpack to, if it stores a repeated value only once."""
+    return min(MOST_BYTES, max(BYTES_FREE_TO_REPEAT, MOST_REPETITION * packed))
+
+
+def check_unpacked_repeats(where: object, packed: int, unpacked: int) -> None:
+    check_size(where, size=unpacked)
+    if unpacked > most_unpacked_repeats(packed):
+        raise InputError(
+            f"{where} is over the limit of {MOST_REPETITION:,} times its size when unpacked. "
+            "Drop the column that repeats long values, or split the table."
         )
 
 

@@ -1,60 +1,94 @@
-"""Parquet files, and the folders of them that Spark and Ray write."""
+"""Parquet files, and the folders of shards that Spark, Ray and Hugging Face write."""
 
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .errors import some_of
 from .files import is_gzipped
+from .layout import Layout
 from .limits import check_size
-from .unpacking import check_unpacked_size, open_bytes
+from .parquet_size import Chunk, check_chunks, chunks_of
+from .shards import split_named, split_of_folder, union, with_default
+from .unpacking import check_unpacked_size, open_bytes, reading
+
+logger = logging.getLogger(__name__)
 
 # Read in batches, lists take half the time and a third of the memory.
 _ROWS_PER_READ = 8192
-_BYTES_OF_VALUE = {"DOUBLE": 8, "INT64": 8, "BOOLEAN": 1}
+_MEDIA_BYTES_PER_ROW = 1024
+_HUGGING_FACE_SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}")
 
 
-def open_parquet(path: Path) -> pq.ParquetFile:
+def open_parquet(path: Path, as_indices: Any = None) -> pq.ParquetFile:
+    """`as_indices` numbers the leaf columns whose text is to stay dictionary-encoded."""
     source = path
     if is_gzipped(path):
         check_unpacked_size(path)
         with open_bytes(path) as stream:
             source = pa.BufferReader(stream.read_buffer())
-    return pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
+    return pq.ParquetFile(source, read_dictionary=as_indices, buffer_size=1 << 20, pre_buffer=False)
 
 
-def read_parquet(path: Path, without: str | None = None) -> pa.Table:
-    """Every column but `without` and pandas' row numbers."""
-    if path.is_dir():
-        dataset = pq.ParquetDataset(path)
-        _check_footers(path, [fragment.metadata for fragment in dataset.fragments], without)
-        return dataset.read(_names(dataset.schema, without))
-    with open_parquet(path) as file:
-        _check_footers(path, [file.metadata], without)
-        names, batches, size = _names(file.schema_arrow, without), [], 0
-        for batch in file.iter_batches(_ROWS_PER_READ, columns=names):
-            # The footer counts a repeated text only once.
-            size += batch.nbytes
-            check_size(path, size=size)
-            batches.append(batch)
-        table = pa.Table.from_batches(batches) if batches else file.schema_arrow.empty_table().select(names)
-        return _with_range_index(table, file.schema_arrow)
+def read_parquet(path: Path, without: str | None = None, layout: Layout | None = None) -> pa.Table:
+    """Every column but `without`, pandas' row numbers, and media that `layout` has no need of."""
+    table = _read_file(path, _left_out(path, [path], without, layout))
+    shard = _HUGGING_FACE_SHARD.match(path.name)
+    return with_default(table, "split", shard and split_named([shard[1]]), str(path))
 
 
-def _names(schema: pa.Schema, without: str | None) -> list[str]:
-    return [name for name in schema.names if name != without and not name.startswith("__index_")]
+def read_shards(folder: Path, files: Sequence[Path], layout: Layout) -> pa.Table:
+    left_out, parts = _left_out(folder, files, None, layout), []
+    for file in files:
+        table, names = _read_file(file, left_out), file.relative_to(folder).parts
+        for name in (folder.absolute().name, *names[:-1]):
+            if "=" in name:
+                column, value = map(unquote, name.split("=", 1))
+                table = with_default(table, column, _partition_value(value), str(file))
+        parts.append(with_default(table, "split", split_of_folder(folder, names), str(file)))
+    return union(parts, str(folder))
 
 
-def _check_footers(path: Path, footers: list[pq.FileMetaData], without: str | None) -> None:
-    check_size(path, rows=sum(footer.num_rows for footer in footers))
-    groups = [footer.row_group(number) for footer in footers for number in range(footer.num_row_groups)]
-    chunks = (group.column(number) for group in groups for number in range(group.num_columns))
-    sizes = (
-        max(chunk.total_uncompressed_size, chunk.num_values * _BYTES_OF_VALUE.get(chunk.physical_type, 4))
-        for chunk in chunks
-        if chunk.path_in_schema.partition(".")[0] != without
-    )
-    check_size(path, size=sum(sizes))
+def _partition_value(text: str) -> str | int | None:
+    if text == "__HIVE_DEFAULT_PARTITION__":
+        return None
+    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else text
+
+
+def _left_out(where: Path, files: Sequence[Path], without: str | None, layout: Layout | None) -> set[str]:
+    """The columns not to read, once the others are found to be within the limits."""
+    chunks, rows = list[Chunk](), 0
+    for path in files:
+        with reading(path), open_parquet(path) as file:
+            rows += file.metadata.num_rows
+            check_size(where, rows=rows, columns=file.metadata.num_columns)
+            chunks += chunks_of(path, file)
+    weights = Counter[str]()
+    for chunk in chunks:
+        weights[chunk.column] += chunk.least * chunk.is_bytes
+    heavy = [name for name, size in weights.items() if size > _MEDIA_BYTES_PER_ROW * rows > 0]
+    if media := [name for name in heavy if layout and not layout.wants_any([name])]:
+        logger.info(f"Left out {some_of(media)} of {where}: images or other bytes.")
+    left_out = {*media, without} if without else set(media)
+    kept = [chunk for chunk in chunks if chunk.column not in left_out]
+    check_chunks(where, kept, sum(path.stat().st_size for path in files), open_parquet)
+    return left_out
+
+
+def _read_file(path: Path, left_out: set[str]) -> pa.Table:
+    with reading(path), open_parquet(path) as file:
+        schema = file.schema_arrow
+        names = [name for name in schema.names if name not in left_out and not name.startswith("__index_")]
+        batches = list(file.iter_batches(_ROWS_PER_READ, columns=names))
+        table = pa.Table.from_batches(batches) if batches else schema.empty_table().select(names)
+        return _with_range_index(table, schema)
 
 
 def _with_range_index(table: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -88,7 +88,7 @@ def _with_values(ids: pa.Table, values: Any, name: object, layout: Layout, where
 def _from_list(source: Any, layout: Layout, where: str) -> pa.Table:
     if isinstance(source, np.ndarray) and source.ndim != 1:
         raise _refusal(f"an array of shape {source.shape}", layout, where)
-    items = source.to_pylist() if isinstance(source, pa.Array | pa.ChunkedArray) else list(source)
+    items: list[Any] = source.to_pylist() if isinstance(source, pa.Array | pa.ChunkedArray) else list(source)
     if isinstance(source, set | frozenset):
         items.sort(key=str)
     if not items:
@@ -102,7 +102,7 @@ def _from_list(source: Any, layout: Layout, where: str) -> pa.Table:
         if not (isinstance(item, str) or is_id or pd.isna(item) is True):
             raise _refusal(f"a list that holds a value of type {type(item).__name__}", layout, where)
     if are_captions:
-        return _with_values(pa.table({layout.id: np.arange(len(items))}), items, name, layout, where)
+        return _with_values(pa.table({layout.id: pa.array(range(len(items)))}), items, name, layout, where)
     if layout.value:
         raise _refusal("a list without ids", layout, where)
     return pa.table({_other_id(name) or layout.id: column_of(items)})
@@ -177,7 +177,9 @@ def _from_mappings(outer: Mapping[Any, Any], layout: Layout, where: str) -> pa.T
             for key, cell in cells.items():
                 rows.setdefault(key, {})[name] = cell
     table = from_records(rows.values(), where)
-    if _are_row_numbers(rows) and layout.needs and not unmet(table.column_names, layout.needs):
+    # Row numbers and tokens are not clip ids.
+    is_keyed_otherwise = _are_row_numbers(rows) or find_column(table.column_names, "token")
+    if is_keyed_otherwise and layout.needs and not unmet(table.column_names, layout.needs):
         return table
     ids = column_of(list(rows))
     return with_default(table, layout.id, ids, where) if table.num_columns else pa.table({layout.id: ids})

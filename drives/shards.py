@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -26,6 +27,16 @@ def split_named(names: Iterable[str]) -> str | None:
     said = ({SPLIT_OF_WORD.get(word) for word in re.findall("[a-z]+", name.lower())} for name in names)
     alone = [splits - {None} for splits in said]
     return next((split for split in ("test", "validation", "train") if {split} in alone), None)
+
+
+def split_of_folder(folder: Path, names: Sequence[str]) -> str | None:
+    """`split_named` for the names below a folder.
+
+    The folder's own name and a partition's value are the user's choice, so they count only as a whole.
+    """
+    whole = [folder.absolute().name, *(name for name in names if "=" in name)]
+    exact = [word for name in whole if (word := name.rpartition("=")[2].lower()) in SPLIT_OF_WORD]
+    return split_named([*exact, *(name for name in names if "=" not in name)])
 
 
 def with_default(table: pa.Table, name: str, value: Any, where: str) -> pa.Table:

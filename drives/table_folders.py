@@ -15,9 +15,12 @@ def extension_of(name: str) -> str:
     return Path(name.lower().removesuffix(".gz")).suffix
 
 
-def table_files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The folder's Parquet shards and its `.json` and `.txt` files, in the order of their paths."""
-    files = sorted(_visible_files(folder, set()))
+def table_files(folder: Path, *, beside_footage: bool = False) -> tuple[list[Path], list[Path]]:
+    """The folder's Parquet shards and its `.json` and `.txt` files, in the order of their paths.
+
+    Unless `beside_footage`, the latter must be most of its files: a fleet with a few notes is no table.
+    """
+    files = [file for file in sorted(_visible_files(folder, set())) if file.stem.lower() not in _NOTES]
     for file in files:
         if file.name in _MANIFESTS and file.read_bytes()[:40].lstrip(b"{ \r\n").startswith(
             b'"format_version"'
@@ -26,15 +29,9 @@ def table_files(folder: Path) -> tuple[list[Path], list[Path]]:
     # Spark and Hive keep their own files behind an underscore, and may give a shard no extension.
     data = [file for file in files if not any(part[0] == "_" for part in file.relative_to(folder).parts)]
     extensions = (".parquet", ".parq", ".pq", *[""] * (extension_of(folder.name) == ".parquet"))
-    data = [file for file in data if file.stem.lower() not in _NOTES]
-    return (
-        [file for file in data if extension_of(file.name) in extensions],
-        [
-            file
-            for file in files
-            if file.suffix.lower() in (".json", ".txt") and file.stem.lower() not in _NOTES
-        ],
-    )
+    shards = [file for file in data if extension_of(file.name) in extensions]
+    texts = [file for file in files if file.suffix.lower() in (".json", ".txt")]
+    return shards, texts if beside_footage or 2 * len(texts) > len(files) else []
 
 
 def _visible_files(folder: Path, above: set[Path]) -> Iterator[Path]:

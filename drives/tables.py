@@ -1,4 +1,4 @@
-"""The one reader and the one writer of tables: CSV, TSV, JSON Lines or Parquet, chosen by extension."""
+"""The one reader and the one writer of tables. A file's extension names its format."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
@@ -17,11 +17,13 @@ from .delimited import read_delimited
 from .delimited_writer import write_delimited
 from .domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
 from .errors import InputError, some_of
+from .excel import read_excel
 from .files import StrPath, check_writable, replacing
+from .json_files import read_clip_files, read_json
 from .json_lines import read_json_lines, write_json_lines
 from .layout import Layout
 from .limits import check_table, too_deep
-from .parquet import read_parquet
+from .parquet import read_parquet, read_shards
 from .python_tables import from_python, result_table
 from .table_folders import extension_of, table_files
 from .unpacking import check_unpacked_size, reading
@@ -85,7 +87,7 @@ def _is_table_name(item: object) -> bool:
 
 
 def _is_domains_folder(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source, DOMAINS_MANIFEST).is_file()
+    return isinstance(source, str | os.PathLike) and os.path.isfile(Path(source, DOMAINS_MANIFEST))  # noqa: PTH113
 
 
 def read_table(
@@ -163,23 +165,43 @@ def _from_memory(source: object, layout: Layout, where: str) -> pa.Table:
 
 
 def _read_path(path: Path, layout: Layout) -> pa.Table:
-    what, needs = layout.what, layout.needs
     if _is_domains_folder(path):
         domains_manifest(path)
         path /= DOMAINS_TABLE
-    if not path.exists():
-        raise InputError(f"The {what} table {path} does not exist. Check the path.")
-    extension = table_format(path)
-    if extension is None or (path.is_dir() and extension != ".parquet"):
-        raise InputError(f"{path} is not a table. Give the {what} as {', '.join(_EXTENSIONS)}, or with .gz.")
     with reading(path):
-        if extension == ".parquet":
-            table = read_parquet(path)
-        else:
-            check_unpacked_size(path)
-            table = read_delimited(path, needs) if extension in (".csv", ".tsv") else read_json_lines(path)
+        if not path.exists():
+            raise InputError(f"The {layout.what} table {path} does not exist. Check the path.")
+        table = _read_folder(path, layout) if path.is_dir() else _read_file(path, layout)
     check_table(str(path), table)
     return table
+
+
+def _read_folder(folder: Path, layout: Layout) -> pa.Table:
+    shards, clip_files = table_files(folder, beside_footage=layout.what == "captions")
+    if not (shards or clip_files):
+        raise _not_a_table(folder, layout)
+    return read_shards(folder, shards, layout) if shards else read_clip_files(folder, clip_files, layout)
+
+
+def _read_file(path: Path, layout: Layout) -> pa.Table:
+    extension = extension_of(path.name)
+    if extension not in _READ_EXTENSIONS:
+        raise _not_a_table(path, layout)
+    if extension == ".parquet":
+        return read_parquet(path, layout=layout)
+    if extension == ".xlsx":
+        return read_excel(path, layout)
+    check_unpacked_size(path)
+    if extension == ".json":
+        return read_json(path, layout)
+    return read_delimited(path, layout.needs) if extension in (".csv", ".tsv") else read_json_lines(path)
+
+
+def _not_a_table(path: Path, layout: Layout) -> InputError:
+    return InputError(
+        f"{path} is not a table. Give the {layout.what} as {', '.join(_READ_EXTENSIONS)}, "
+        "or as a folder of Parquet shards or of a .json or .txt file a clip."
+    )
 
 
 def check_table_path(path: StrPath) -> None:

@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import numpy as np
 import pandas as pd
@@ -160,7 +161,13 @@ def test_a_json_id_that_first_appears_late_stays_as_written(tmp_path, late):
         ("c.csv.gz", gzip.compress(b"clip_id,caption\n" + b"1,a\n" * 99)[:-12], "Cannot read"),
         ("c.jsonl", b'{"clip_id": "1", "caption": "a"}\n{"clip_id": "2", "cap', "Line 2"),
         ("c.parquet", b"not parquet", "Cannot read"),
-        ("c.xlsx", b"PK", r"not a table.*\.csv"),
+        ("c.xls", b"PK", r"not a table.*\.csv"),
+        ("c.xlsx", b"PK", "Save it as .xlsx again"),
+        ("c.json", b'[{"clip_id": "a"}, {"cl', "not whole JSON"),
+        ("c.json", b'{"a": "x", "a": "y"}', "repeats the key 'a'"),
+        ("c.json", b'{"videos": [{"a": 1}], "sentences": [{"b": 2}]}', "several lists of records"),
+        ("c.json", b"null", "Give a"),
+        ("c.json", b" ", "is empty"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, cause):
@@ -192,3 +199,11 @@ def test_an_empty_json_object_can_travel_into_parquet(tmp_path):
     (tmp_path / "c.jsonl").write_text('{"clip_id": "a", "extras": {}}')
     write_table(read_table(tmp_path / "c.jsonl", "clips"), tmp_path / "c.parquet")
     assert read_table(tmp_path / "c.parquet", "clips")["extras"].tolist() == ["{}"]
+
+
+@pytest.mark.parametrize("late", ['{"n": 1.5}', '{"n": 1}{"new": "x"}', '{"none": [1]}', '{"n": "a"}'])
+def test_json_lines_may_change_after_their_first_rows(tmp_path, late):
+    (tmp_path / "c.jsonl").write_text('{"n": 1, "none": null}\n' * 2000 + late)
+    last = read_table(tmp_path / "c.jsonl", "clips").iloc[-1].dropna()
+    expected = json.loads(late[late.rindex("{") :])
+    assert {name: np.asarray(cell).tolist() for name, cell in last.items()} == expected

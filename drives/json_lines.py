@@ -86,7 +86,7 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
     decoder = json.JSONDecoder()
     for number, line in enumerate(lines_of(path), 1):
         try:
-            rows = json_values(line, decoder)
+            rows: list[Any] = json_values(line, decoder)
         except RecursionError as error:
             raise too_deep(f"Line {number:,} of {path}") from error
         except ValueError:

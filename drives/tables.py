@@ -59,8 +59,8 @@ def table_list(value: TableSource | Iterable[TableSource] | None) -> list[TableS
     """The tables of a parameter that takes one or several. A list of ids or of records is one table."""
     if not isinstance(value, list | tuple | set | frozenset | Iterator):
         source: Any = value
-        is_empty = isinstance(value, Sized) and not isinstance(value, str) and not len(value)
-        return [] if value is None or is_empty else [source]
+        has_rows = isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1)
+        return [] if value is None or (has_rows and not len(source)) else [source]
     items: list[Any] = sorted(value, key=str) if isinstance(value, set | frozenset) else list(value)
     cells = [item for item in items if isinstance(item, Mapping) or _is_id(item)]
     if len(cells) == len(items):

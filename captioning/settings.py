@@ -1,6 +1,5 @@
 """A job's settings: checked, and filled in without loading a model or asking a server."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from ..drives.documents import parse_json
 from ..drives.errors import InputError
 from .prompts import DRIVING_PROMPT, SHORT_PROMPT
 from .sampling import Sampling
@@ -50,9 +50,9 @@ class Settings:
         if self.media or self.backend == "transformers":
             return self.media == "video"
         names = f"{self.model or LARGE_MODEL} {self.weights}"
-        with suppress(OSError, ValueError, LookupError):
+        with suppress(OSError, ValueError, LookupError, TypeError):
             names += str(
-                json.loads(Path(self.weights or self.model, "config.json").read_text())["model_type"]
+                parse_json(Path(self.weights or self.model, "config.json").read_text())["model_type"]
             )
         return "qwen" in names.lower()
 

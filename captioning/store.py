@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..drives.documents import parse_json
 from ..drives.errors import InputError
 from ..drives.tables import check_table_path, read_table, write_table
 
@@ -51,7 +52,7 @@ class CaptionStore:
         settings = None
         for line in self._journal.read_bytes().splitlines() if self._journal.exists() else []:
             try:
-                fields = json.loads(line)
+                fields = parse_json(line)
             except ValueError:
                 continue  # A kill or a full disk can leave half a line. That clip is captioned again.
             if isinstance(fields, dict) and "caption" not in fields:

@@ -40,7 +40,7 @@ def parse_yaml(text: str | bytes, *, as_text: bool = False) -> Any:
     # A value that does not suit its tag, as in `!!bool maybe`, raises one of the last two.
     with _short_errors(yaml.YAMLError, LookupError, AttributeError):
         _check_yaml(loader(text), max(_FREE_TO_ALIAS, MOST_ALIASED * len(text)))
-        return yaml.load(text, loader)
+        return _as_text(yaml.compose(text, loader)) if as_text else yaml.load(text, loader)
 
 
 def shortened(text: object, most: int = 300) -> str:
@@ -80,6 +80,15 @@ def _check_yaml(parser: Any, most_aliased: int) -> None:
             raise ValueError(_TOO_DEEP)
         if aliased > most_aliased:
             raise ValueError(f"its aliases expand it to over {MOST_ALIASED} times its size")
+
+
+def _as_text(node: Any) -> Any:
+    """PyYAML's own constructor takes twice as long over the 100,000 tokens of a scene filter."""
+    if node is None or node.id == "scalar":
+        return node and node.value
+    if node.id == "sequence":
+        return [_as_text(item) for item in node.value]
+    return {str(_as_text(key)): _as_text(value) for key, value in node.value}
 
 
 def _shallow(document: Any) -> Any:

@@ -1,9 +1,9 @@
 """Where NAVSIM's folder layout and environment variables put logs, sensor files and maps."""
 
-import json
 import os
 from pathlib import Path
 
+from .documents import parse_json
 from .errors import InputError, some_of
 
 # NAVSIM's name for the folder of logs, then OpenScene's own.
@@ -40,7 +40,9 @@ def find_logs(root: Path, data_split: str | None = None) -> dict[str, Path]:
         raise InputError(f"{root} has no logs. Put them in navsim_logs/<split>/, such as navsim_logs/test/.")
     splits = sorted({path.parent.name for path in paths})
     if data_split is not None and data_split not in splits:
-        raise InputError(f"{root} has no data split {data_split!r}. Choose from {some_of(splits, 10)}.")
+        raise InputError(
+            f"{root} has no data split {some_of([data_split])}. Choose from {some_of(splits, 10)}."
+        )
     paths = [path for path in paths if data_split in (None, path.parent.name)]
     paths.sort(key=lambda path: (path.stem, (sensor_folder(path) / path.stem).is_dir(), path.parent.name))
     return {path.stem: path for path in paths}
@@ -65,7 +67,7 @@ def find_map(root: Path, city: str) -> Path:
     index = folder / f"{os.environ.get('NUPLAN_MAP_VERSION') or 'nuplan-maps-v1.0'}.json"
     fix = "Unpack the nuPlan maps there, or set NUPLAN_MAPS_ROOT to their folder."
     try:
-        path = folder / city / json.loads(index.read_bytes())[city]["version"] / "map.gpkg"
+        path = folder / city / parse_json(index.read_bytes())[city]["version"] / "map.gpkg"
     except OSError as error:
         raise InputError(f"The map of {city} is missing: cannot open {index}. {fix}") from error
     except (ValueError, KeyError, TypeError) as error:

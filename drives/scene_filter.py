@@ -2,13 +2,13 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from .documents import parse_yaml, shortened
 from .errors import InputError, counted, some_of
 from .logs import Log
 from .openscene_root import TWO_STAGE_REFUSAL
@@ -85,10 +85,11 @@ def read_scene_filter(path: Path) -> SceneFilter:
 
 def _read_settings(path: Path) -> dict[str, Any]:
     try:
-        # The base loader keeps every value as text, so a token of digits survives without quotes.
-        settings = yaml.load(path.read_bytes(), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the scene filter {path}: {error}. Check the file.") from error
+        settings = parse_yaml(path.read_bytes(), as_text=True)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot read the scene filter {shortened(path)}: {shortened(error)}. Check the file."
+        ) from error
     if not isinstance(settings, dict):
         raise InputError(
             f"{path} is not a scene filter. Give a YAML file with keys such as log_names, tokens."
@@ -103,7 +104,7 @@ def _parsed(key: str, value: Any, path: Path) -> Any:
     if value in _NULLS and getattr(SceneFilter, key) is None:
         return None
     if key in _SMALLEST:
-        if str(value).isdecimal() and int(value) >= _SMALLEST[key]:
+        if re.fullmatch(r"\d{1,18}", str(value)) and int(value) >= _SMALLEST[key]:
             return int(value)
         expected = f"a whole number from {_SMALLEST[key]}"
     elif key == "has_route":
@@ -111,7 +112,9 @@ def _parsed(key: str, value: Any, path: Path) -> Any:
             return _BOOLEANS[value.lower()]
         expected = "true or false"
     elif key == "data_split":
-        return str(value)
+        if isinstance(value, str):
+            return value
+        expected = "a name such as trainval"
     elif isinstance(value, list) and all(isinstance(item, str) for item in value):
         return frozenset(value)
     else:

@@ -1,6 +1,5 @@
 """One self-contained HTML page about domains, a selection from them, and a comparison of methods."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from jinja2 import Environment
 from plotly.offline import get_plotlyjs
 
 from ..clustering.domains import Domains, as_domains
+from ..drives.documents import parse_json
 from ..drives.errors import InputError
 from ..drives.files import StrPath, open_text, replacing
 from ..selection.comparison import Comparison
@@ -70,7 +70,7 @@ def _selection_fields(selection: Selection | StrPath) -> dict[str, Any]:
         return selection.to_dict()
     try:
         with open_text(Path(selection)) as file:
-            fields = json.load(file)
+            fields = parse_json(file.read())
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {selection}: {error}. Save what `select --json` prints.") from error
     if not (isinstance(fields, dict) and {"allocation", "available", "gain", "ranking"} <= fields.keys()):

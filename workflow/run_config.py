@@ -1,18 +1,16 @@
 """The settings of a run: a TOML or YAML file with a section for each stage, checked before any work."""
 
 import inspect
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-import yaml
-
 from ..captioning.job import caption
 from ..captioning.settings import choose_settings
 from ..clustering.discovery import cluster
+from ..drives.documents import parse_toml, parse_yaml, shortened
 from ..drives.domain_table import PILOT_SIZES
 from ..drives.errors import InputError, some_of
 from ..drives.files import StrPath, open_text
@@ -53,17 +51,19 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> Con
         for name, value in settings.items():
             if name not in names.split():
                 raise InputError(
-                    f"[{section}] of {where} has no setting {name!r}. It has {names.replace(' ', ', ')}."
+                    f"[{section}] of {where} has no setting {some_of([name])}. "
+                    f"It has {names.replace(' ', ', ')}."
                 )
             if not _fits(value, inspect.signature(function).parameters[name].annotation):
                 raise InputError(
-                    f"{name} = {value!r} in [{section}] of {where} is of the wrong type. See docs/run.md."
+                    f"{name} = {shortened(repr(value), 80)} in [{section}] of {where} is of the wrong type. "
+                    "See docs/run.md."
                 )
             if name in _FILES and isinstance(value, str):
                 settings[name] = (folder / value).absolute()
                 if not settings[name].exists():
                     raise InputError(
-                        f"The {name} of {where}, {settings[name]}, does not exist. Check the path."
+                        f"The {name} of {where}, {shortened(settings[name])}, does not exist. Check the path."
                     )
     if len(set(config["pilot"].get("sizes", PILOT_SIZES))) < 2:
         raise InputError(f"[pilot] of {where} has one size, and a curve needs two. Add another.")
@@ -75,9 +75,9 @@ def _parse(path: Path) -> Mapping[str, Any]:
         raise InputError(f"The config {path} is not a .toml, .yaml or .json file. Check the path.")
     try:
         with open_text(path) as file:
-            parsed = tomllib.loads(file.read()) if path.suffix == ".toml" else yaml.safe_load(file) or {}
-    except (ValueError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}. Mend it.") from error
+            parsed = (parse_toml if path.suffix == ".toml" else parse_yaml)(file.read()) or {}
+    except ValueError as error:
+        raise InputError(f"Cannot read {path}: {error}. Mend it.") from error
     if not isinstance(parsed, dict):
         raise InputError(f"{path} has no sections. Use {', '.join(_SECTIONS)}.")
     return parsed

@@ -1,26 +1,36 @@
 """Reach an OpenAI-compatible server: its key, its models, and its errors in words that hold no key."""
 
-import json
+import asyncio
 import os
 import re
+import threading
+from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any
 
 import openai
 
+from ..drives.documents import parse_json
 from ..drives.errors import InputError, some_of
+from .http_client import BoundedClient
 from .settings import KEY_VARIABLE, Settings
 
-CONNECT_S = 5
+_CONNECT_S = 5
+_LISTING_S, _LISTING_RETRIES = 30, 2
 _LONGEST_REASON = 300
 _SHORTEST_REAL_KEY = 8
 
 
-def client_arguments(settings: Settings) -> dict[str, Any]:
+def open_client(url: str, timeout: float, retries: int) -> openai.AsyncOpenAI:
+    """`timeout` is the deadline of each try, from connecting to the reply's last byte."""
     if not re.fullmatch(r"[ -~]*", _key()):
         raise InputError(f"{KEY_VARIABLE} holds a character that no key has. Set it again.")
-    # The client insists on a key, and a server that needs none ignores it.
-    return {"base_url": settings.url, "api_key": _key() or "none"}
+    return openai.AsyncOpenAI(
+        base_url=url,
+        api_key=_key() or "none",  # The client insists on a key, and a server that needs none ignores it.
+        max_retries=retries,
+        timeout=openai.Timeout(None, connect=_CONNECT_S),
+        http_client=BoundedClient(timeout),
+    )
 
 
 def _key() -> str:
@@ -29,8 +39,7 @@ def _key() -> str:
 
 def reason_of(error: openai.APIError) -> str:
     if isinstance(error, openai.APIStatusError):
-        said = error.body.get("message") if isinstance(error.body, dict) else None
-        reason = f"HTTP {error.status_code}: {said or error.body or 'no reason given'}"
+        reason = f"HTTP {error.status_code}: {_complaint(error.response.text) or 'no reason given'}"
     else:
         reason = f"{error.message.rstrip('.')} ({error.__cause__ or 'no answer'})"
     # Servers quote the key that they reject, and the request that they cannot read.
@@ -38,6 +47,16 @@ def reason_of(error: openai.APIError) -> str:
         # A stand-in such as "x" is a part of many words.
         reason = re.sub(key if len(_key()) >= _SHORTEST_REAL_KEY else rf"(?<!\w){key}(?!\w)", "[key]", reason)
     return " ".join(re.sub(r"base64,\S+", "…", reason).split())[:_LONGEST_REASON].rstrip(".")
+
+
+def _complaint(body: str) -> object:
+    try:
+        said = parse_json(body)
+    except ValueError:
+        return body.strip()
+    for field in ("error", "message"):
+        said = said.get(field) or said if isinstance(said, dict) else said
+    return said
 
 
 def key_refused(settings: Settings, error: openai.APIError) -> InputError:
@@ -49,18 +68,19 @@ def key_refused(settings: Settings, error: openai.APIError) -> InputError:
 def with_served_model(settings: Settings, usual_model: str) -> Settings:
     """Check the URL and key, and learn the model's name and weights if the server lists them."""
     served: dict[str, str] = {}
-    with openai.OpenAI(**client_arguments(settings), timeout=openai.Timeout(30, connect=CONNECT_S)) as client:
-        try:
-            cards = json.loads(client.get("/models", cast_to=str))["data"]
-            served = {card["id"]: str(card.get("root") or "") for card in cards}
-        except openai.AuthenticationError as error:
-            raise key_refused(settings, error) from None
-        except openai.APIConnectionError as error:
-            raise InputError(
-                f"Cannot reach {settings.url}: {reason_of(error)}. Check --url, and that the server is up."
-            ) from None
-        except (openai.APIError, KeyError, TypeError, ValueError, AttributeError):
-            pass  # Not every server lists its models.
+    try:
+        cards = parse_json(_model_listing(settings))["data"]
+        served = {str(card["id"]): str(card.get("root") or "") for card in cards}
+    except openai.AuthenticationError as error:
+        raise key_refused(settings, error) from None
+    except openai.APIConnectionError as error:
+        raise InputError(
+            f"Cannot reach {settings.url}: {reason_of(error)}. Check --url, and that the server is up."
+        ) from None
+    except InputError:
+        raise
+    except (openai.APIError, KeyError, TypeError, ValueError, AttributeError):
+        pass  # Not every server lists its models.
     model = settings.model or (next(iter(served)) if len(served) == 1 else usual_model)
     if not model:
         listed = f"serves {some_of(served, 10)}" if served else "lists no model"
@@ -69,3 +89,20 @@ def with_served_model(settings: Settings, usual_model: str) -> Settings:
     if model not in served and any(served.values()):
         raise InputError(f"{settings.url} has no model {model!r}. Give --model {some_of(served, 10)}.")
     return replace(settings, model=model, weights=served.get(model, ""))
+
+
+def _model_listing(settings: Settings) -> str:
+    listing = Future[str]()
+
+    async def ask() -> None:
+        timeout, retries = min(settings.timeout, _LISTING_S), min(settings.retries, _LISTING_RETRIES)
+        try:
+            async with open_client(settings.url, timeout, retries) as client:
+                text = await client.get("/models", cast_to=str)
+            listing.set_result(text)
+        except Exception as error:
+            listing.set_exception(error)
+
+    # A notebook's thread already runs an event loop. Ctrl-C does not wait for a daemon.
+    threading.Thread(target=asyncio.run, args=(ask(),), daemon=True).start()
+    return listing.result()

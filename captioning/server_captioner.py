@@ -1,7 +1,6 @@
 """The server back end: one chat request a clip, and whether a failure is the clip's or the server's."""
 
 import asyncio
-import json
 import random
 import re
 from time import monotonic
@@ -10,12 +9,13 @@ from typing import Any
 import openai
 
 from ..drives.clip_length import CLIP_SECONDS
+from ..drives.documents import parse_json
 from ..drives.errors import InputError
 from .answers import Answer
 from .backends import SECOND_TRY, NoVideoError, OutageError, RefusalError, TooLongError
 from .payloads import SERVER_FPS, image_parts, video_part
 from .sampling import Frames
-from .server import CONNECT_S, client_arguments, key_refused, reason_of
+from .server import key_refused, open_client, reason_of
 from .settings import Settings
 
 _RECENTLY_S = 5
@@ -38,11 +38,7 @@ _WRONG_MODEL = re.compile(
 class ServerCaptioner:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._as_video = settings, settings.as_video
-        self._client = openai.AsyncOpenAI(
-            **client_arguments(settings),
-            max_retries=settings.retries,
-            timeout=openai.Timeout(settings.timeout, connect=CONNECT_S),
-        )
+        self._client = open_client(settings.url, settings.timeout, settings.retries)
         self._needs_own_rate = self._as_video and settings.sampling.frames > SERVER_FPS * CLIP_SECONDS
         self._answered_at: float | None = None
 
@@ -83,11 +79,12 @@ class ServerCaptioner:
             "/chat/completions", body=request | {"model": self._settings.model}, cast_to=str
         )
         try:
-            reply = json.loads(body)
+            reply = parse_json(body)
             choice, usage = reply["choices"][0], reply.get("usage") or {}
             text = (choice["message"].get("content") or "").strip()
-            answer = Answer(text, int(usage.get("prompt_tokens") or 0), str(choice.get("finish_reason")))
-        except (LookupError, TypeError, ValueError, AttributeError):
+            tokens = int(usage.get("prompt_tokens") or 0)
+            answer = Answer(text, tokens if 0 < tokens < 2**31 else 0, str(choice.get("finish_reason")))
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             return Answer("", ending="garbled")
         self._answered_at = monotonic()
         return answer

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,6 +31,20 @@ class Request:
         return int(np.median(self.pixels[len(self.pixels) // 2]) / 80)
 
 
+@dataclass
+class Raw:
+    """A reply as it goes over the wire, status line included. `tail` follows again and again."""
+
+    start: bytes
+    tail: bytes = b""
+    pause_s: float = 0
+    times: int = 200
+
+
+def raw(status, body=b"", headers="", **more):
+    return Raw(f"HTTP/1.0 {status} X\r\nRetry-After: 0.01\r\n{headers}\r\n".encode() + body, **more)
+
+
 def _read(body, key):
     parts = [part for part in body["messages"][0]["content"] if part["type"] != "text"]
     files = [io.BytesIO(base64.b64decode(part[part["type"]]["url"].partition(",")[2])) for part in parts]
@@ -41,7 +56,10 @@ def _read(body, key):
 
 
 class ChatServer(ThreadingHTTPServer):
-    """`fault(request)` returns None to caption, a text to answer it, or `(status, message)` to refuse."""
+    """`fault(request)` returns None to caption, a text to answer it, `(status, message)` to refuse, or `Raw`.
+
+    `listing` and `greeting` may be a `Raw` for the list of models, and for requests without pictures.
+    """
 
     request_queue_size = 256
 
@@ -50,6 +68,7 @@ class ChatServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.models, self.key, self.is_down = {QWEN: QWEN}, None, False
         self.requests, self.fault = [], lambda request: None
+        self.listing, self.greeting, self.raws_finished = None, "Hello.", 0
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def clips_asked(self):
@@ -58,7 +77,9 @@ class ChatServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        if self._admitted("/v1/models"):
+        if self.server.listing:
+            self._send_raw(self.server.listing)
+        elif self._admitted("/v1/models"):
             cards = [{"id": name, "root": root} for name, root in self.server.models.items()]
             self._send(200 if cards else 404, {"data": cards})
 
@@ -66,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if not self._admitted("/v1/chat/completions"):
             return
-        request, answer = _read(body, self.headers["Authorization"]), "Hello."
+        request, answer = _read(body, self.headers["Authorization"]), self.server.greeting
         if len(request.pixels):
             request.port = self.client_address[1]
             self.server.requests.append(request)
@@ -79,6 +100,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(
                 200, {"choices": [{"message": {"content": answer}, "finish_reason": ending}], "usage": usage}
             )
+        elif isinstance(answer, Raw):
+            self._send_raw(answer)
         else:
             self._send(answer[0], {"error": {"message": answer[1]}})
 
@@ -100,6 +123,14 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Retry-After", "0.01")
             self.end_headers()
             self.wfile.write(json.dumps(reply).encode())
+
+    def _send_raw(self, reply):
+        with suppress(ConnectionError):
+            self.wfile.write(reply.start)
+            for _ in range(reply.times):
+                self.wfile.write(reply.tail)
+                time.sleep(reply.pause_s)
+            self.server.raws_finished += 1
 
     def log_message(self, *_):
         pass

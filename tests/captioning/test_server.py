@@ -1,5 +1,8 @@
 """What is sent to a server, and what becomes of each way in which it can fail."""
 
+import asyncio
+import gzip
+import json
 import socket
 import threading
 from collections import Counter
@@ -7,6 +10,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from chat_server import Raw, raw
 from made_up import clock_frames, clock_video, seconds_shown
 
 import drivemosaic as dm
@@ -140,6 +144,67 @@ def test_a_request_that_hangs_is_sent_again(server, caption):
     caption("--timeout", 1)
     finished.set()
     assert len(server.requests) > 3
+
+
+TRICKLE = {"tail": b" ", "pause_s": 0.1}
+FLOOD = {"tail": b" " * 2**20}
+ENDLESS = [
+    (raw(200, **TRICKLE), "no whole answer in 1 s"),
+    (raw(500, **TRICKLE), "no whole answer in 1 s"),
+    (Raw(b"HTTP/1.0 200 OK\r\nX-Wait: ", **TRICKLE), "no whole answer in 1 s"),
+    (raw(200, **FLOOD), "limit of 8 MiB"),
+    (raw(400, **FLOOD), "limit of 8 MiB"),
+    (raw(307, headers="Location: /v1/elsewhere\r\n", **FLOOD), "limit of 8 MiB"),
+]
+
+
+@pytest.mark.parametrize(("reply", "reason"), ENDLESS)
+def test_a_reply_without_end_is_broken_off_and_retried(server, caption, reply, reason):
+    server.fault = lambda request: reply if request.clip == 1 else None
+    assert reason in caption("--timeout", 1, "--retries", 1, code=1).stderr
+    assert (server.clips_asked(), server.raws_finished) == ([0, 1, 1, 2], 0)
+
+
+@pytest.mark.parametrize(("reply", "reason"), ENDLESS[::3])
+def test_so_is_a_list_of_models_without_end(server, caption, reply, reason):
+    server.listing = reply
+    assert reason in caption("--timeout", 1, "--retries", 0, code=2).stderr
+    assert not server.raws_finished
+
+
+def test_a_server_that_only_trickles_is_down(server, caption):
+    server.greeting = raw(200, **TRICKLE)
+    server.fault = lambda request: server.greeting
+    assert "stopped answering" in caption("--timeout", 1, "--retries", 0, code=1).stderr
+    assert not server.raws_finished
+
+
+def test_a_compressed_reply_counts_by_its_unpacked_size(server, caption):
+    reply = json.dumps({"choices": [{"message": {"content": "A road."}}], "usage": {"prompt_tokens": 10**30}})
+    server.fault = lambda request: raw(
+        200,
+        gzip.compress(reply.encode() + b" " * (9 << 20) * (request.clip == 1)),
+        "Content-Encoding: gzip\r\n",
+    )
+    printed = caption("--retries", 0, code=1).stderr
+    assert printed.count("No caption for") == 1 and "limit of 8 MiB" in printed
+
+
+@pytest.mark.parametrize("depth", [900, 100_000])
+@pytest.mark.parametrize(("status", "reason"), [(200, "not a chat completion"), (400, "HTTP 400")])
+def test_deeply_nested_replies_fail_one_clip(server, caption, depth, status, reason):
+    nested = b"[" * depth + b"]" * depth
+    server.listing = raw(200, b'{"data": [{"id": %s}]}' % nested)
+    server.fault = lambda request: raw(status, b'{"error": %s}' % nested) if request.clip == 1 else None
+    printed = caption("--model", "m", code=1).stderr
+    assert printed.count("No caption for") == 1 and reason in printed
+
+
+def test_a_notebooks_running_event_loop_is_no_obstacle(server, fleet):
+    async def cell():
+        return dm.caption(fleet, url=server.url)
+
+    assert len(asyncio.run(cell())) == 3
 
 
 def test_a_busy_server_that_answers_others_fails_no_clip(server, fleet):

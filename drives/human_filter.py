@@ -1,24 +1,32 @@
 """Mends the `score` of NAVSIM result files. Before September 2025 it lacked the columns' human filter."""
 
 import logging
-from itertools import product
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .epdms_formula import EXTENDED_COMFORT, FRAME_SUB_SCORES, SUB_SCORES, WEIGHTS, epdms
+from .epdms_formula import FRAME_SUB_SCORES, SUB_SCORES, epdms
 from .errors import counted
 
 logger = logging.getLogger(__name__)
 
-_ROUNDING = 0.006
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+_ROUNDING = 0.007  # of a score and its progress, both written with two decimals
 _MOST_SHARE_TOO_HIGH = 0.01
 _DISCRETE = [name for name in FRAME_SUB_SCORES if name != "ego_progress"]
+_TTC, _LANE = "time_to_collision_within_bound", "lane_keeping"
+# For each row that lost only a weighted sub-score, real files have 0.24 to 0.76 zeroed rows, and at most
+# 0.001 halved ones.
+_ZEROED_PER_LOST, _HALVED_PER_LOST = 1.0, 0.01
+# Times the tolerance, the share of arbitrary penalties that match a lost sub-score by chance.
+_CHANCE_PER_TOLERANCE = 20
 
 
-def mended_scores(table: pd.DataFrame, where: str) -> NDArray[np.float64]:
-    """`score`, recomputed where it is empty or below what the sub-scores give, unless it is not EPDMS."""
+def mended_scores(table: pd.DataFrame, where: str) -> Floats:
+    """`score`, recomputed where it lacks the human filter, and where it is empty unless it is not EPDMS."""
     scores = table["score"].to_numpy()
     if not all(name in table for name in FRAME_SUB_SCORES):
         return scores
@@ -30,28 +38,68 @@ def mended_scores(table: pd.DataFrame, where: str) -> NDArray[np.float64]:
     are_means = any((columns[name] % 0.5 > 0).any() for name in _DISCRETE)
     if are_means or not (too_low | empty).any():
         return scores
-    if too_high.mean() > _MOST_SHARE_TOO_HIGH or (
-        too_low.mean() > 0.5 and not (_is_unfiltered(scores, columns) | ~too_low).all()
-    ):
+    if too_high.mean() > _MOST_SHARE_TOO_HIGH:
         logger.info(f"The score in {where} is not the EPDMS of its sub-scores. It is used as it is.")
         return scores
-    if too_low.any():
+    unfiltered = _unfiltered(scores, implied, columns, too_low)
+    if unfiltered.any():
         logger.warning(
-            f"Recomputed {counted(int(too_low.sum()), 'score')} of {where} that are lower than their own "
+            f"Recomputed {counted(int(unfiltered.sum()), 'score')} of {where} that are lower than their own "
             "sub-scores give, as in files from before NAVSIM's human-filter fix."
         )
+    if own := int((too_low & ~unfiltered).sum()):
+        logger.info(
+            f"Kept {counted(own, 'score')} of {where} below the EPDMS of the sub-scores: "
+            "NAVSIM's old human filter does not explain that."
+        )
+        empty[:] = False  # What penalty these rows would have had is unknown.
     if empty.any():
         logger.warning(f"Recomputed {counted(int(empty.sum()), 'empty score')} of {where} from sub-scores.")
-    return np.where(too_low | empty, implied, scores)
+    return np.where(unfiltered | empty, implied, scores)
 
 
-def _is_unfiltered(scores: NDArray[np.float64], columns: dict[str, NDArray[np.float64]]) -> NDArray[np.bool_]:
-    """Whether each score is what the formula gives with some of the sub-scores set back to a failure."""
-    weighted = [name for name in (*WEIGHTS, EXTENDED_COMFORT) if name in columns]
-    explained = scores == 0
-    for kept in product((0, 1), repeat=len(weighted)):
-        lower = epdms(
-            columns | {name: columns[name] * keep for name, keep in zip(weighted, kept, strict=True)}
-        )
-        explained |= (abs(scores - lower) <= _ROUNDING) | (abs(scores - lower / 2) <= _ROUNDING)
-    return explained
+def _unfiltered(scores: Floats, implied: Floats, columns: dict[str, Floats], too_low: Mask) -> Mask:
+    """The rows whose score is EPDMS with a forgiven sub-score, which reads 1, set back to a failure.
+
+    A user's penalty can give one row the same value, so the rest of the file must bear it out.
+    """
+    progress = columns["ego_progress"]
+    tolerance = 1e-6 + 0.5 * _last_digit(scores) + 0.2 * _last_digit(progress[progress % 1 > 0])
+    lower = np.array(
+        [
+            epdms(columns | {name: np.where(columns[name] == 1, 0.0, columns[name]) for name in failed})
+            for failed in ((), (_LANE,), (_TTC,), (_LANE, _TTC))
+        ]
+    )
+    may_halve = (columns["no_at_fault_collisions"] == 1) | (columns["driving_direction_compliance"] == 1)
+    zeroed = too_low & (scores == 0)
+    lost = too_low & ~zeroed & (abs(scores - lower) <= tolerance).any(axis=0)
+    halved = too_low & ~zeroed & may_halve & (abs(scores - lower / 2) <= tolerance).any(axis=0)
+
+    own = too_low & ~(zeroed | lost | halved)
+    # Losing both weighted sub-scores can take exactly half.
+    either, lost, halved = lost & halved, lost & ~halved, halved & ~lost
+    # A fixed factor or deduction shows in the rows that no filter explains.
+    for penalty in (scores / np.maximum(implied, _ROUNDING), implied - scores):
+        if own.sum() > 1:
+            is_usual = abs(penalty - np.median(penalty[own])) <= 2 * tolerance
+            if is_usual[own].mean() > 0.5:
+                lost &= ~is_usual
+    if lost.sum() < _CHANCE_PER_TOLERANCE * tolerance * own.sum():
+        return np.zeros_like(too_low)
+    # Zeroing and halving are the commonest penalties. The filter does both only beside its other traces.
+    zeroed &= zeroed.sum() <= 1 + _most_by_chance(_ZEROED_PER_LOST * lost.sum())
+    is_rare = halved.sum() <= _most_by_chance(_HALVED_PER_LOST * lost.sum()) and either.sum() <= lost.sum()
+    return lost | zeroed | ((halved | either) & is_rare)
+
+
+def _most_by_chance(expected: float) -> float:
+    """Three standard deviations above a Poisson count's mean."""
+    return expected + 3 * expected**0.5
+
+
+def _last_digit(values: Floats) -> float:
+    """How finely a column was written, down to what float32 keeps."""
+    values = values[np.isfinite(values)]
+    written = (digits for digits in range(2, 6) if (abs(values - values.round(digits)) < 1e-7).all())
+    return 10.0 ** -next(written, 6) if len(values) else 0.0

@@ -9,7 +9,7 @@ from made_up import read_scores
 
 from drivemosaic import InputError, read_table, write_table
 from drivemosaic.drives.domain_table import read_domain_table
-from drivemosaic.drives.epdms_formula import EXTENDED_COMFORT, FRAME_SUB_SCORES
+from drivemosaic.drives.epdms_formula import EXTENDED_COMFORT, FRAME_SUB_SCORES, SUB_SCORES, epdms
 from drivemosaic.drives.metadata import with_metadata
 from drivemosaic.drives.scores import clip_scores
 from drivemosaic.selection.pilot_results import collect_results
@@ -48,7 +48,7 @@ def test_a_valid_that_is_neither_true_nor_false_is_refused():
 
 
 @pytest.mark.parametrize("key", ["token", "clip_id"])
-@pytest.mark.parametrize("scores", [[0, 12 / 14, 1], [0.1, 1, 1], [np.nan] * 3])
+@pytest.mark.parametrize("scores", [[0, 12 / 14, 1], [0, 1, 1], [0.86, 0.64, 0.5], [np.nan] * 3])
 def test_scores_that_contradict_their_columns_are_recomputed(caplog, key, scores):
     assert read_scores(well_driven(scores, key), "Score")["score"].tolist() == [1, 1, 1]
     assert "Recomputed" in caplog.text
@@ -58,12 +58,82 @@ def test_scores_that_contradict_their_columns_are_recomputed(caplog, key, scores
     "table",
     [
         well_driven([0.2, 0.3, 0]),
+        well_driven([0.1, 1, 1]),
+        well_driven([0.5, 1, 1]),
+        well_driven([12 / 14 - 0.3, 12 / 14, 0.9], lane_keeping=[0, 0, 1]),
+        well_driven([5 / 7, 1, 1]),
         well_driven([100, 0, 100]),
         well_driven([0.5, 1, 1], "clip_id", lane_keeping=[0.95, 1, 1]),
     ],
 )
 def test_a_users_own_score_and_means_over_frames_stay(table):
     assert read_scores(table)["score"].tolist() == table["score"].tolist()
+
+
+PENALTIES = {
+    "factor": lambda scores, random: 0.8 * scores,
+    "halved": lambda scores, random: scores / 2,
+    "zeroed": lambda scores, random: 0 * scores,
+    "as much as lane keeping": lambda scores, random: scores - 0.125,
+    "as if lane keeping": lambda scores, random: 0.875 * scores,
+    "clipped": lambda scores, random: np.maximum(scores - 0.7, 0),
+    "varying": lambda scores, random: scores * random.uniform(0.3, 0.95, len(scores)),
+}
+
+
+def result_file(random, is_old, rows=3000):
+    """A table, and its scores with the human filter. The human fails about as often as in navtest."""
+    columns = {name: 1.0 * (random.random(rows) > 0.04) for name in SUB_SCORES}
+    columns["ego_progress"] = np.minimum(random.uniform(0.5, 1.3, rows), 1)
+    rates = {"lane_keeping": 0.1, "drivable_area_compliance": 0.025, "time_to_collision_within_bound": 0.002}
+    unfiltered = columns | {
+        name: columns[name] * (random.random(rows) > rate) for name, rate in rates.items()
+    }
+    table = pd.DataFrame(
+        {"token": np.arange(rows), **columns, "score": epdms(unfiltered if is_old else columns)}
+    )
+    return table, epdms(columns)
+
+
+@pytest.mark.parametrize("digits", [2, 4, 16])
+@pytest.mark.parametrize("share", [0.03, 0.3, 0.9])
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_a_users_penalty_stays(caplog, penalty, share, digits):
+    random = np.random.default_rng(0)
+    table, scores = result_file(random, is_old=False)
+    scores = np.where(random.random(len(table)) < share, PENALTIES[penalty](scores, random), scores).round(
+        digits
+    )
+    np.testing.assert_array_equal(read_scores(table.assign(score=scores))["score"], scores)
+    assert "Recomputed" not in caplog.text
+
+
+@pytest.mark.parametrize("digits", [2, 4, 16])
+def test_an_old_file_is_mended_however_it_was_rounded(digits):
+    table, filtered = result_file(np.random.default_rng(0), is_old=True)
+    np.testing.assert_allclose(read_scores(table.round(digits))["score"], filtered, atol=10.0**-digits + 1e-9)
+
+
+@pytest.mark.parametrize("penalty", ["factor", "halved", "varying"])
+def test_an_old_file_with_a_penalty_is_mended_in_its_other_rows(penalty):
+    random = np.random.default_rng(0)
+    table, filtered = result_file(random, is_old=True)
+    is_penalised = (random.random(len(table)) < 0.3) & (table["score"] > 0)
+    table.loc[is_penalised, "score"] = PENALTIES[penalty](table["score"][is_penalised], random)
+    np.testing.assert_allclose(read_scores(table)["score"], np.where(is_penalised, table["score"], filtered))
+
+
+def test_an_empty_score_among_penalised_ones_is_not_filled_in():
+    assert read_scores(well_driven([0.8, 1, 1, np.nan]))["score"].tolist() == [0.8, 1, 1]
+
+
+def test_every_real_old_file_is_mended_whole(shared_data):
+    paths = list((shared_data / "navsim_scores").glob("*.csv.gz"))
+    assert len(paths) >= 4
+    for table in map(read_scores, paths):
+        np.testing.assert_allclose(
+            table["score"], epdms({name: table[name] for name in SUB_SCORES}), atol=1e-6
+        )
 
 
 def test_well_driven_clips_of_a_real_old_file_are_not_picked_first(shared_data, run, tmp_path):

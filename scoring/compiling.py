@@ -26,7 +26,9 @@ Records: TypeAlias = Any
 """A structured array."""
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+# Compiled code freezes the constants that it reads, and those may come from the layer below.
+_FOLDERS = (Path(__file__).parent, Path(__file__).parents[1] / "drives")
+_SOURCES = b"".join(path.read_bytes() for folder in _FOLDERS for path in sorted(folder.glob("*.py")))
 _SOURCE_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 
@@ -41,7 +43,7 @@ class _Cache(QuickCache):
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls."""
     # Numba watches only the function's own file, and would keep stale code after an edit to one that it
-    # calls into. Cache files are named after the function, so the name carries the whole folder's digest.
+    # calls into. Cache files are named after the function, so the name carries the digest of all sources.
     function.__qualname__ += f"_{_SOURCE_DIGEST}"
     dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     try:

@@ -17,13 +17,22 @@ from .inner import constant
 def answer(values):
     return values[0] + constant()
 """
-INNER = "from .compiling import inlined\n\n@inlined\ndef constant():\n    return {}\n"
+INNER = """
+from drives.constants import OFFSET
+from .compiling import inlined
+
+@inlined
+def constant():
+    return {} + OFFSET
+"""
 SCRIPT = "import numpy; from toy.outer import answer as f; print(f(numpy.ones(1)), len(f.stats.cache_hits))"
 
 
 @pytest.fixture
 def toy(tmp_path):
     (tmp_path / "toy").mkdir()
+    (tmp_path / "drives").mkdir()
+    (tmp_path / "drives" / "constants.py").write_text("OFFSET = 0")
     source = Path(compiling.__file__).read_text().replace("from ..", "from drivemosaic.")
     (tmp_path / "toy" / "compiling.py").write_text(source)
     (tmp_path / "toy" / "outer.py").write_text(OUTER)
@@ -44,6 +53,8 @@ def test_the_cache_is_used_until_a_called_file_changes(toy, tmp_path):
     assert [call(toy, tmp_path).stdout for _ in range(2)] == ["2.0 0\n", "2.0 1\n"]
     (toy / "inner.py").write_text(INNER.format(5))
     assert call(toy, tmp_path).stdout == "6.0 0\n"
+    (tmp_path / "drives" / "constants.py").write_text("OFFSET = 10")
+    assert call(toy, tmp_path).stdout == "16.0 0\n"
 
 
 def test_an_unwritable_install_uses_the_users_cache_or_none(toy, tmp_path):

@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _REASONS_SHOWN = 5
-_PLANS_HELP = (
-    "A table with token, poses (n × [x, y, heading] over 4 s, in the ego frame) and optionally plan."
-)
+_PLANS_HELP = "A table with token, poses (n × [x, y, heading] in the ego frame) and optionally plan."
+Horizon = Annotated[
+    float | None, Option(help="Seconds to a plan's last pose. Default: what the table states, else 4.")
+]
+Interval = Annotated[float | None, Option(help="In place of --horizon: seconds between a plan's poses.")]
 Root = Annotated[
     Path | None, Argument(metavar="DRIVES", help="An OpenScene root. Default: $OPENSCENE_DATA_ROOT.")
 ]
@@ -34,6 +36,8 @@ def score(
     output: OutputTable,
     drives: Root = None,
     plans: Annotated[Path | None, Option(help=_PLANS_HELP)] = None,
+    horizon: Horizon = None,
+    interval: Interval = None,
     planner: Annotated[Path | None, Option(help="In place of --plans: a folder that `train` wrote.")] = None,
     clips: Annotated[
         list[Path] | None, Option(help="With --planner: a table of the clips to score. Default: all.")
@@ -60,6 +64,8 @@ def score(
         raise InputError("Say what to score with one of --plans and --planner.")
     if (clips and not planner) or (split and not clips):
         raise InputError("--clips needs --planner, and --split needs --clips. Add those, or leave these out.")
+    if planner and (horizon is not None or interval is not None):
+        raise InputError("--horizon and --interval describe --plans. Leave them out with --planner.")
 
     with lean_imports():
         from ..drives.tables import write_table
@@ -76,7 +82,15 @@ def score(
                 drives, planner, clips, cache=cache, split=split, on_progress=report, **narrowing, **spread
             )
         else:
-            scores = score_plans(drives, cast(Path, plans), progress=report, **narrowing, **spread)
+            scores = score_plans(
+                drives,
+                cast(Path, plans),
+                horizon=horizon,
+                interval=interval,
+                progress=report,
+                **narrowing,
+                **spread,
+            )
     write_table(scores, output)
     _summarise(scores, as_json)
     if invalid := int((~scores["valid"]).sum()):
@@ -111,6 +125,8 @@ def explain(
     drives: Root = None,
     plans: Annotated[Path | None, Option(help=f"{_PLANS_HELP} Default: the human's own drive.")] = None,
     plan: Annotated[str | None, Option(help="Which of the token's plans, by the column 'plan'.")] = None,
+    horizon: Horizon = None,
+    interval: Interval = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Draw the scene from above: a .png.")
     ] = None,
@@ -120,7 +136,9 @@ def explain(
     """Say why a plan got its score: which rule failed, when, and against what."""
     from ..scoring.explanation import explain as explain_plan
 
-    explanation = explain_plan(drives, token, plans, plan, data_split=data_split)
+    explanation = explain_plan(
+        drives, token, plans, plan, horizon=horizon, interval=interval, data_split=data_split
+    )
     if output:
         explanation.draw(output)
     if as_json:

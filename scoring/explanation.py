@@ -1,5 +1,7 @@
 """Why did this plan get its score?"""
 
+import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -15,11 +18,13 @@ from ..drives.epdms_formula import EXTENDED_COMFORT, epdms
 from ..drives.errors import InputError, some_of
 from ..drives.files import StrPath
 from ..drives.scenes import OpenScene, Scene
-from ..drives.tables import TableSource
 from .drawing import draw_scene
+from .drive_source import open_drives
 from .extended_comfort import Ride, extended_comfort
 from .findings import Finding, comfort_findings, rule_findings
-from .plan_table import BAD_SHAPE, PlanTable
+from .plan_inputs import Plans, plan_array
+from .plan_table import BAD_SHAPE, PlanSource, PlanTable
+from .plan_timing import SCORED_SECONDS
 from .scene_scorer import SceneScorer
 
 
@@ -60,43 +65,69 @@ class Explanation:
 
 
 def explain(
-    drives: StrPath | None,
-    token: str,
-    plans: "TableSource | None" = None,
+    drives: OpenScene | StrPath | None,
+    token: str | Scene | pd.Series,
+    plans: PlanSource | Plans | None = None,
     plan: str | int | None = None,
     *,
+    horizon: float | None = None,
+    interval: float | None = None,
     data_split: str | None = None,
 ) -> Explanation:
-    """Explain a token's row of a plans table, picked by `plan`; or, without a table, the human's drive."""
-    source = OpenScene(drives, data_split)
-    if plans is None:
+    """Explain a token's row of a plans table, picked by `plan`; one plan; or else the human's drive.
+
+    A scene, or a row of `score`'s result, may stand for the token. `horizon` and `interval` are `score`'s.
+    """
+    source, log_name = open_drives(drives, data_split), None
+    if isinstance(token, Scene):
+        token, log_name = token.token, token.log_name
+    elif isinstance(token, pd.Series):
+        if "token" not in token:
+            raise InputError(
+                "This Series has no 'token'. Give one row of the scores, such as scores.iloc[0]."
+            )
+        plan = token.get("plan") if plan is None and plans is not None else plan
+        token = str(token["token"])
+    if not isinstance(plans, str | os.PathLike | pd.DataFrame | pd.Series | Mapping):
         if plan is not None:
             raise InputError("--plan picks a row of a plans table. Give the table with --plans.")
-        scene = source.scene(token)
-        return explain_scene(scene, scene.human_plan)
-    table = PlanTable(plans)
+        if plans is None and (horizon is not None or interval is not None):
+            raise InputError("--horizon and --interval describe plans. Give those with --plans.")
+        scene = source.scene(token, log_name)
+        return explain_scene(
+            scene, scene.human_plan if plans is None else plans, horizon=horizon, interval=interval
+        )
+    table = PlanTable(plans, horizon, interval)
     poses = _plan_in(table, token, plan)
-    scene = source.scene(token, table.log_names)
+    scene = source.scene(token, log_name or table.log_names)
     previous = None
     if table.one_per_scene:
         with suppress(InputError):  # As in `score`, extended comfort is then undefined.
             before = scene.past[-1].token
             earlier_plan = _plan_in(table, before, None)
             previous = SceneScorer(source.scene(before)).follow(earlier_plan)[0]
-    return explain_scene(scene, poses, previous)
+    return explain_scene(scene, poses, previous, horizon=SCORED_SECONDS)
 
 
-def explain_scene(scene: Scene, plan: NDArray[Any], previous: Ride | None = None) -> Explanation:
-    """Explain one (n, 3) plan."""
+def explain_scene(
+    scene: Scene,
+    plan: Plans,
+    previous: Ride | None = None,
+    *,
+    horizon: float | None = None,
+    interval: float | None = None,
+) -> Explanation:
+    """Explain one (n, 3) plan, or a NAVSIM `Trajectory`."""
+    poses = plan_array([plan], horizon, interval)[0]
     scorer = SceneScorer(scene)
-    ride, verdicts, workspace = scorer.follow(plan)
+    ride, verdicts, workspace = scorer.follow(poses)
     raw = {name: float(values[0]) for name, values in scorer.sub_scores(verdicts, human_filter=False).items()}
     findings = [*rule_findings(scorer, verdicts[0], raw, workspace), *comfort_findings(previous, ride)]
     scores = scorer.sub_scores(verdicts, human_filter=True)
     scores[EXTENDED_COMFORT] = np.array([extended_comfort(previous, ride)])
     scores["score"] = epdms(scores)
     return Explanation(
-        scene.token, {name: float(each[0]) for name, each in scores.items()}, findings, plan, ride, scorer
+        scene.token, {name: float(each[0]) for name, each in scores.items()}, findings, poses, ride, scorer
     )
 
 

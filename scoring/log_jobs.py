@@ -10,6 +10,7 @@ from ..drives.errors import InputError
 from ..drives.scenes import OpenScene
 from .extended_comfort import extended_comfort
 from .plan_table import Rows
+from .plan_timing import SCORED_SECONDS
 from .scene_scorer import SceneScorer
 
 
@@ -41,7 +42,7 @@ def run_here(source: OpenScene, jobs: Iterable[LogJob], threads: int) -> Iterato
                 continue
             parts = []
             for rows, plans in arrays:
-                scores = scorer.score(plans, threads=threads)
+                scores = scorer.score(plans, threads=threads, horizon=SCORED_SECONDS)
                 if job.with_extended_comfort and scores["valid"].all():
                     ride = scorer.rides(plans)
                     scores[EXTENDED_COMFORT], previous = extended_comfort(previous, ride), ride

@@ -1,10 +1,10 @@
 """A table of plans, handed out scene by scene as arrays."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,22 @@ from ..drives.columns import with_standard_columns
 from ..drives.errors import InputError, some_of
 from ..drives.lists import number_lists
 from ..drives.parquet import open_parquet, read_parquet
+from ..drives.poses import Floats
 from ..drives.tables import TableSource, describe, read_arrow
 from ..drives.unpacking import reading
+from .plan_inputs import is_trajectory, poses_of, stated_by_samplings
+from .plan_timing import (
+    QUANTITIES,
+    first_4_seconds,
+    horizons,
+    point_out_likely_5_seconds,
+    stated_by_options,
+)
+from .timing_columns import SAMPLING, stated_by_columns
 
 Rows = NDArray[np.int64]
+PlanSource: TypeAlias = TableSource | pd.Series | Mapping[str, Any]
+"""A table, or a plan for each token."""
 BAD_SHAPE = "The plan is empty or unreadable, or one of its poses is not [x, y, heading]."
 _ROWS_PER_READ = 16_384
 _PLANS_WORTH_STREAMING = 1024
@@ -30,10 +42,12 @@ _PLANS_WORTH_STREAMING = 1024
 class PlanTable:
     """A Parquet file with many plans a scene, each scene's rows together, is streamed."""
 
-    def __init__(self, source: TableSource) -> None:
+    def __init__(
+        self, source: PlanSource, horizon: float | None = None, interval: float | None = None
+    ) -> None:
+        self._statements = stated_by_options(horizon, interval)
+        source = _as_table(source)
         self.where = describe(source, "plans")
-        if isinstance(source, pd.DataFrame) and "poses" in source:
-            source = source.assign(poses=_nested(source["poses"].tolist()))
         self._stream = _PoseStream.open(source)
         table = self._stream.labels if self._stream else read_arrow(source, "plans", ["token", "poses"])
         if not len(table):
@@ -41,6 +55,7 @@ class PlanTable:
         self.labels = table.select([name for name in table.column_names if name != "poses"])
         """Every column but the poses."""
         self.one_per_scene = "plan" not in table.column_names
+        self._statements += stated_by_columns(self.labels, self.where)
 
         tokens = table["token"].fill_null(pa.scalar("")).combine_chunks().dictionary_encode()
         numbers = tokens.indices.to_numpy()
@@ -62,6 +77,8 @@ class PlanTable:
                 f"{self.where} has several rows for token {some_of(repeated)}. "
                 "Add a column 'plan' that tells a scene's plans apart, or keep one row a token."
             )
+        if not self._stream:  # Refuse a wrong horizon before any work.
+            self._horizons(self._order, _lengths(self._poses))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -86,18 +103,28 @@ class PlanTable:
         return self._order[self.spans[token]]
 
     def arrays(self, token: str) -> Iterator[tuple[Rows, NDArray[Any]]]:
-        """Row numbers with their (P, n, 3) plans, for each n. Rows of any other shape are left out."""
+        """Row numbers with their (P, n, 3) plans of 4 s, for each n. Misshapen rows are left out."""
         rows, span, start = self.rows(token), self.spans[token], 0
         for plans in self._stream.read(span) if self._stream else self._poses[span].chunks:
             lengths = _lengths(plans)
             misshapen = _lengths(plans.flatten()) != 3
             if misshapen.any():
                 lengths[np.repeat(np.arange(len(plans)), lengths)[misshapen]] = 0
+            seconds = self._horizons(rows[start : start + len(plans)], lengths)
             for length in np.unique(lengths[lengths > 0]):
                 chosen = np.flatnonzero(lengths == length)
                 numbers = (plans if len(chosen) == len(plans) else plans.take(chosen)).flatten().flatten()
-                yield rows[start + chosen], numbers.to_numpy(zero_copy_only=False).reshape(-1, length, 3)
+                poses = numbers.to_numpy(zero_copy_only=False).reshape(-1, length, 3)
+                yield rows[start + chosen], first_4_seconds(poses, seconds[chosen])
             start += len(plans)
+
+    def _horizons(self, rows: Rows, poses: NDArray[np.int32]) -> Floats:
+        def name_of(at: int) -> str:
+            return f"A plan for token {self.labels['token'][int(rows[at])]} in {self.where}"
+
+        seconds = horizons(poses, [statement.of(rows) for statement in self._statements], name_of)
+        point_out_likely_5_seconds(poses, seconds)
+        return seconds
 
 
 class _PoseStream:
@@ -132,6 +159,31 @@ class _PoseStream:
             yield part
 
 
+def _as_table(source: PlanSource) -> TableSource:
+    """Python objects in a table's cells become what a file would hold."""
+    if isinstance(source, Mapping) and {"token", "poses"} <= source.keys():
+        source = pd.DataFrame({name: list(values) for name, values in source.items()})
+    elif isinstance(source, Mapping | pd.Series):
+        source = pd.DataFrame(list(source.items()), columns=["token", "poses"])
+    if not isinstance(source, pd.DataFrame):
+        return source
+    if "poses" not in source and "trajectory" in source:
+        source = source.rename(columns={"trajectory": "poses"})
+    if "poses" not in source:
+        return source
+    cells = source["poses"].tolist()
+    if any(map(is_trajectory, cells)):
+        samplings = [getattr(cell, SAMPLING, None) for cell in cells]
+        source = _with_sampling(source, f"{SAMPLING}.", samplings)
+    if SAMPLING in source and any(hasattr(cell, QUANTITIES[0]) for cell in source[SAMPLING]):
+        source = _with_sampling(source.drop(columns=SAMPLING), f"{SAMPLING}_", source[SAMPLING].tolist())
+    return source.assign(poses=_nested([poses_of(cell) for cell in cells]))
+
+
+def _with_sampling(table: pd.DataFrame, prefix: str, samplings: list[Any]) -> pd.DataFrame:
+    return table.assign(**{prefix + each.name: each.values for each in stated_by_samplings(samplings)})
+
+
 def _nested(cells: list[Any]) -> Any:
     """The (n, 3) arrays that a planner gives, without the cost of making lists of them."""
     if cells and all(isinstance(cell, np.ndarray) and cell.shape[1:] == (3,) for cell in cells):
@@ -141,8 +193,8 @@ def _nested(cells: list[Any]) -> Any:
     return cells
 
 
-def _lengths(lists: pa.Array) -> NDArray[np.int32]:
-    return pc.list_value_length(lists).fill_null(0).to_numpy(zero_copy_only=False, writable=True)
+def _lengths(lists: Any) -> NDArray[np.int32]:
+    return np.array(pc.list_value_length(lists).fill_null(0))
 
 
 def _checked(poses: Any, where: str) -> Any:

@@ -24,6 +24,8 @@ from .judge import (
     rule_scores,
     safe_progress,
 )
+from .plan_inputs import Plans, plan_array
+from .plan_timing import LARGEST_VALUE, SCORED_SECONDS
 from .reference import plan_reference
 from .replay import replay
 from .surroundings import Surroundings
@@ -31,18 +33,25 @@ from .traffic import make_traffic
 from .vehicle import BATCH, STEPS
 
 FORGIVABLE = (*MULTIPLIERS, "time_to_collision_within_bound", "lane_keeping")
-_LARGEST_VALUE = 1000.0
 BAD_NUMBERS = (
-    f"The plan has NaN, or a value beyond ±{_LARGEST_VALUE:,.0f}. Give metres and radians in the ego frame."
+    f"The plan has NaN, or a value beyond ±{LARGEST_VALUE:,.0f}. Give metres and radians in the ego frame."
 )
 _PLANS_PER_CALL = 1024
 
 
 def score_scene(
-    scene: Scene, plans: ArrayLike, *, human_filter: bool = True, threads: int | None = None
+    scene: Scene,
+    plans: Plans,
+    *,
+    human_filter: bool = True,
+    threads: int | None = None,
+    horizon: float | None = None,
+    interval: float | None = None,
 ) -> dict[str, NDArray[Any]]:
     """Prepare a scene and score plans in it. See `SceneScorer.score`."""
-    return SceneScorer(scene).score(plans, human_filter=human_filter, threads=threads)
+    return SceneScorer(scene).score(
+        plans, human_filter=human_filter, threads=threads, horizon=horizon, interval=interval
+    )
 
 
 class SceneScorer:
@@ -65,15 +74,24 @@ class SceneScorer:
         self.forgiven = [name for name in FORGIVABLE if self.human_scores[name][0] == 0]
 
     def score(
-        self, plans: ArrayLike, *, human_filter: bool = True, threads: int | None = None
+        self,
+        plans: Plans,
+        *,
+        human_filter: bool = True,
+        threads: int | None = None,
+        horizon: float | None = None,
+        interval: float | None = None,
     ) -> dict[str, NDArray[Any]]:
-        """Score (P, n, 3) plans: rear-axle x, y and heading in the ego frame, evenly spaced up to 4 s.
+        """Score (P, n, 3) plans: rear-axle x, y and heading in the ego frame, evenly spaced in time.
+
+        They last 4 s, unless `horizon` or `interval` (seconds between poses) says otherwise, or they are
+        NAVSIM `Trajectory` objects. Of longer plans, the first 4 s are scored.
 
         Returns (P,) arrays: the eight sub-scores by NAVSIM's names, `score` (EPDMS without extended comfort)
         and `valid`. A plan with NaN, or a value beyond ±1,000, is not valid and has NaN for every score.
         A plan's scores do not depend on the other plans. `threads` defaults to all cores.
         """
-        plans = _checked(plans)
+        plans = plan_array(plans, horizon, interval)
         valid, verdicts = np.empty(len(plans), bool), np.empty(len(plans), VERDICT)
         calls = range(0, len(plans), _PLANS_PER_CALL)
         waiting = iter(calls)
@@ -109,8 +127,8 @@ class SceneScorer:
         return scores
 
     def follow(self, plan: ArrayLike) -> tuple[Ride, Records, Workspace]:
-        """Simulate one (n, 3) plan: its motion, its verdict, and a workspace that holds it in slot 0."""
-        poses, workspace = _from_origin(_checked(np.asarray(plan)[None])), make_workspace(self.world.road)
+        """Simulate one (n, 3) plan of 4 s: its motion, its verdict, and a workspace with it in slot 0."""
+        poses, workspace = _from_origin(plan_array([plan], SCORED_SECONDS)), make_workspace(self.world.road)
         if not _are_valid(poses)[0]:
             raise InputError(BAD_NUMBERS)
         verdicts = judge(self.world, poses, workspace)
@@ -118,8 +136,12 @@ class SceneScorer:
         return ride, verdicts, workspace
 
     def rides(self, plans: ArrayLike) -> Ride:
-        """The motion of (P, n, 3) valid plans."""
-        poses, workspace, parts = _from_origin(_checked(plans)), make_workspace(self.world.road), []
+        """The motion of (P, n, 3) valid plans of 4 s."""
+        poses, workspace, parts = (
+            _from_origin(plan_array(plans, SCORED_SECONDS)),
+            make_workspace(self.world.road),
+            [],
+        )
         for first in range(0, len(poses), BATCH):
             verdicts = judge(self.world, poses[first : first + BATCH], workspace)
             parts.append(self._motion(workspace, len(verdicts)))
@@ -134,17 +156,6 @@ class SceneScorer:
         return np.stack(pose, axis=-1), speeds.copy(), accelerations.copy()
 
 
-def _checked(plans: ArrayLike) -> NDArray[Any]:
-    advice = "Give numbers of shape (plans, poses, 3): x, y and heading. For one plan, pass plan[None]."
-    try:
-        array = np.asarray(plans)
-    except ValueError as error:
-        raise InputError(f"The plans differ in length. {advice}") from error
-    if array.ndim != 3 or array.shape[1] == 0 or array.shape[2] != 3 or array.dtype.kind not in "fiu":
-        raise InputError(f"The plans are {array.dtype} of shape {array.shape}. {advice}")
-    return array
-
-
 def _from_origin(plans: NDArray[Any]) -> Floats:
     poses = np.zeros((len(plans), plans.shape[1] + 1, 3))
     poses[:, 1:] = plans
@@ -152,4 +163,4 @@ def _from_origin(plans: NDArray[Any]) -> Floats:
 
 
 def _are_valid(poses: Floats) -> NDArray[np.bool_]:
-    return np.abs(poses).max(axis=(1, 2)) <= _LARGEST_VALUE
+    return np.abs(poses).max(axis=(1, 2)) <= LARGEST_VALUE

@@ -13,10 +13,10 @@ from ..drives.epdms_formula import SUB_SCORES
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath
 from ..drives.scenes import OpenScene, why_not_found
-from ..drives.tables import TableSource
+from .drive_source import open_drives
 from .log_jobs import Outcome
 from .log_search import search_here, search_in_processes
-from .plan_table import BAD_SHAPE, PlanTable, Rows
+from .plan_table import BAD_SHAPE, PlanSource, PlanTable, Rows
 from .scene_scorer import BAD_NUMBERS
 
 logger = logging.getLogger(__name__)
@@ -30,9 +30,11 @@ _NOT_A_SCENE = (
 
 
 def score(
-    drives: StrPath | None,
-    plans: TableSource,
+    drives: OpenScene | StrPath | None,
+    plans: PlanSource,
     *,
+    horizon: float | None = None,
+    interval: float | None = None,
     data_split: str | None = None,
     scene_filter: StrPath | None = None,
     cores: int | None = None,
@@ -45,10 +47,13 @@ def score(
     and `reason`. A row that cannot be scored has NaN scores and says why. Extended comfort needs a table
     without `plan`, and a plan for the frame before. A scene filter drops the rows that it does not select.
 
+    Plans last 4 s, unless `horizon`, `interval` (seconds between poses) or columns of those names say
+    otherwise. A plan may be a NAVSIM `Trajectory`, and a dict or Series of plans by token serves as a table.
+
     A scene's plans are spread over `cores` threads. `processes` also spreads thousands of scenes over new
     processes, so the calling script then needs an `if __name__ == "__main__"` guard.
     """
-    source, table = OpenScene(drives, data_split, scene_filter), PlanTable(plans)
+    source, table = open_drives(drives, data_split, scene_filter), PlanTable(plans, horizon, interval)
     rules, damaged = source.logs.filter, list[InputError]()
     listed = rules.tokens if rules and rules.tokens and not rules.max_scenes else frozenset[str]()
     cores = cores or usable_cores()

@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from .workflow.whole_run import Run as Run
     from .workflow.whole_run import run as run
 
+    __version__: str
+
 _MODULES = {
     "caption": "captioning.job",
     "Assignment": "clustering.assignment",
@@ -82,10 +84,14 @@ __all__ = list(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("drivemosaic")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f".{_MODULES[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_MODULES})
+    return sorted({*globals(), *_MODULES, "__version__"})

@@ -1,22 +1,18 @@
 """The `drivemosaic` command: its sub-commands, and the exit status of each kind of failure."""
 
-import re
 import sys
 from collections.abc import Sequence
+from typing import Annotated, Any
 
 import typer
 
+from ..drives.documents import shortened
 from ..drives.errors import InputError, TrainingError
 from . import caption, compare, domains, footage, pilot, sandbox, score, selection, train, whole_run
+from .list_options import LIST_VALUES, with_options_repeated
 from .terminal import say, show_library_messages
 
-_LIST_VALUES = {
-    "--sizes": r"[\d,]+",
-    "--seeds": r"[\d,]+",
-    "--budgets": r"[\d,]+",
-    "--methods": r"[a-z,]+(-domains|-ranking|-pool)?",
-    "--clips": r"[^-].*\.(csv|tsv|jsonl|ndjson|parquet)(\.gz)?",
-}
+_LONGEST_ERROR = 4000
 
 app = typer.Typer(
     help="Find out what is in your drives, and which clips to train on next.",
@@ -28,8 +24,21 @@ app = typer.Typer(
 )
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from .. import __version__
+
+        print(f"drivemosaic {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _start() -> None:
+def _start(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
     show_library_messages()
 
 
@@ -58,23 +67,20 @@ for command in (
     app.command()(command)
 
 
-def _with_options_repeated(arguments: Sequence[str]) -> list[str]:
-    """`--sizes 100 250` as `--sizes 100 --sizes 250`, since an option takes a fixed number of values."""
-    spelled_out: list[str] = []
-    for argument in arguments:
-        option = spelled_out[-2] if len(spelled_out) > 1 else ""
-        if option in _LIST_VALUES and re.fullmatch(_LIST_VALUES[option], argument, re.IGNORECASE):
-            spelled_out.append(option)
-        spelled_out.append(argument)
-    return spelled_out
+def _spelled_out(words: Sequence[str]) -> list[str]:
+    if any(word.partition("=")[0] in LIST_VALUES for word in words):
+        group: Any = typer.main.get_command(app)
+        if words[0] in group.commands:
+            return [words[0], *with_options_repeated(words[1:], group.commands[words[0]].params)]
+    return list(words)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        app(_with_options_repeated(sys.argv[1:] if arguments is None else arguments), prog_name="drivemosaic")
+        app(_spelled_out(sys.argv[1:] if arguments is None else arguments), prog_name="drivemosaic")
     except InputError as error:
-        say(f"Error: {error}")
+        say(f"Error: {shortened(error, _LONGEST_ERROR)}")
         sys.exit(2)
     except (OSError, TrainingError) as error:
-        say(f"Error: {error}")
+        say(f"Error: {shortened(error, _LONGEST_ERROR)}")
         sys.exit(1)

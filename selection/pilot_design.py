@@ -13,6 +13,7 @@ from ..drives.rows import numbers
 from .allocation import proportional_picks
 from .pilot_folder import PILOT_COLUMNS, PILOTS_TABLE, Pilots, in_mixtures
 from .ranking import interleaved, picked, ranked
+from .trainings import check_domain_count
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ Design = tuple[str, dict[str, int], int]
 def with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: Sequence[int]) -> Pilots:
     """`pilots`, and those of these sizes and seeds that it lacks."""
     available = pool["domain"].value_counts().sort_index().to_dict()
+    check_domain_count(len(available))
     if len(available) * len(sizes) * len(seeds) > _MOST_PILOTS:
         raise InputError(
             f"{len(available):,} domains would need more than {_MOST_PILOTS:,} pilots. "

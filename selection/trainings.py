@@ -14,6 +14,7 @@ from ..drives.errors import InputError, counted, some_of
 logger = logging.getLogger(__name__)
 
 _TRAINING = "_training"
+_MOST_DOMAINS = 2000
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Trainings:
 
     @classmethod
     def of(cls, table: pd.DataFrame, where: str) -> Self:
+        check_domain_count(table["domain"][table["clips"] > 0].nunique())
         table = _with_training_numbers(table.reset_index(drop=True), where)
         results = table.groupby(_TRAINING).first()
         finished = results.dropna(subset="score")
@@ -79,6 +81,14 @@ class Trainings:
             )
         if strangers:
             logger.warning(f"The pool has no clips of {some_of(strangers, 8)}, which the pilots have.")
+
+
+def check_domain_count(domains: int) -> None:
+    if domains > _MOST_DOMAINS:
+        raise InputError(
+            f"There are {domains:,} domains, and the limit with pilots is {_MOST_DOMAINS:,}. "
+            "Use fewer domains, or select without pilots."
+        )
 
 
 def _with_training_numbers(table: pd.DataFrame, where: str) -> pd.DataFrame:

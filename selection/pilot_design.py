@@ -1,7 +1,6 @@
 """Design the pilots: which clips each small training adds."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from ..drives.errors import InputError, some_of
 from ..drives.rows import numbers
 from .allocation import proportional_picks
 from .pilot_folder import PILOT_COLUMNS, PILOTS_TABLE, Pilots, in_mixtures
+from .pilot_names import run_name
 from .ranking import interleaved, picked, ranked
 from .trainings import check_domain_count
 
@@ -19,8 +19,8 @@ logger = logging.getLogger(__name__)
 
 _MOST_PILOTS = 10_000
 
-Design = tuple[str, dict[str, int], int]
-"""A pilot's name, its clips of each domain, and its seed."""
+Design = tuple[dict[str, int], int]
+"""A pilot's clips of each domain, and its seed."""
 
 
 def with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: Sequence[int]) -> Pilots:
@@ -37,12 +37,10 @@ def with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: S
     designs = _lacking(pilots, {str(name): clips for name, clips in available.items()}, sizes, seeds)
     ranking = ranked(pool, pilots.rule).by_domain if designs else {}
     lists, rows = dict(pilots.clip_lists), []
-    for run, added, seed in designs:
+    for added, seed in designs:
         orders = [ranking[domain][:size] for domain, size in added.items()]
         listed = picked(pool, interleaved(proportional_picks(list(added.values())), orders) if added else [])
-        # A list that the table has lost is taken up again, with its result, if it is this very list.
-        while run in lists and lists[run]["clip_id"].tolist() != listed["clip_id"].tolist():
-            run = f"{run}-b"
+        run = run_name(added, seed, listed, lists)
         lists[run] = listed
         rows += [(run, domain, size, seed, np.nan) for domain, size in (added or {"base": 0}).items()]
     parts = [part for part in (pilots.table, pd.DataFrame(rows, columns=PILOT_COLUMNS)) if not part.empty]
@@ -82,17 +80,10 @@ def _lacking(
         for size in sorted(sizes)
         for seed in seeds
     )
-    designs: list[Design] = [(f"base-seed{seed}", {}, seed) for seed in seeds_without(table["clips"] == 0)]
-    designs += [
-        (f"{_slug(d)}-{n}-seed{seed}", {d: n}, seed) for d, n, seed in singles if (d, n, seed) not in planned
-    ]
+    designs: list[Design] = [({}, seed) for seed in seeds_without(table["clips"] == 0)]
+    designs += [({d: n}, seed) for d, n, seed in singles if (d, n, seed) not in planned]
     if pilots.method != "paper" and len(available) > 1:
         # Every domain's largest pilot at once, so that their sum can be set against it.
         mixture = {domain: min(clips, max(*sizes, *pilots.sizes)) for domain, clips in available.items()}
-        designs += [(f"mixed-seed{seed}", mixture, seed) for seed in seeds_without(is_mixed)]
+        designs += [(mixture, seed) for seed in seeds_without(is_mixed)]
     return designs
-
-
-def _slug(domain: str) -> str:
-    """Safe in a folder's name on every file system, and in every shell."""
-    return re.sub(r"[^a-z0-9]+", "-", domain.lower())[:40].strip("-") or "domain"

@@ -13,6 +13,7 @@ from ..drives.errors import InputError, some_of
 from ..drives.rows import numbers
 from .curves import Floats
 from .fit import Fit, Forecast
+from .mistyped import without_mistyped
 from .paper_fit import PaperFit
 from .pilot_cleaning import without_diverged
 from .pooled_fit import PooledFit
@@ -28,23 +29,24 @@ _CURVE_POINTS = 17
 
 class Outlook:
     def __init__(self, trainings: Trainings, method: str, lower_is_better: bool) -> None:
-        if method == "paper" and (trainings.domains_added > 1).any():
-            logger.info("The published fit does not use mixed pilots.")
-            trainings = trainings.only(trainings.domains_added <= 1)
-            if trainings.clips.empty:
-                raise InputError("The published fit needs pilots of single domains. Leave out --method.")
         self.direction, self._method = -1 if lower_is_better else 1, method
-        self.trainings = trainings if method == "paper" else without_diverged(trainings, self.direction)
+        if method != "paper":
+            trainings = without_diverged(trainings, self.direction)
+        # The published fit has no use for mixed pilots, but they too bear out a score.
+        self._all, self._columns = trainings, dict[str, Floats]()
+        self._used = (trainings.domains_added <= 1) | (method != "paper")
+        self.trainings = trainings.only(self._used)
+        if not self._used.all():
+            logger.info("The published fit does not use mixed pilots.")
+            if self.trainings.clips.empty:
+                raise InputError("The published fit needs pilots of single domains. Leave out --method.")
         self._fits: dict[str, Fit] = {}
-
-    @property
-    def base_score(self) -> float:
-        return float(self.trainings.results["score"][self.trainings.domains_added == 0].mean())
-
-    @cached_property
-    def sub_scores(self) -> list[str]:
+        self._is_base = self.trainings.domains_added == 0
+        self.base_score = self.direction * self._base("score")
+        self.sub_scores = [
+            name for name in SUB_SCORES if name in trainings.results and self._is_complete(name)
+        ]
         """NAVSIM's, where the base model and every domain have them."""
-        return [name for name in SUB_SCORES if name in self.trainings.results and self._is_complete(name)]
 
     def forecast(self, clips: Mapping[str, int], measure: str = "score") -> Forecast:
         """The gain in `measure` from adding these clips of each domain to the base set."""
@@ -112,9 +114,14 @@ class Outlook:
         column = find_column(results.columns, measure)
         if column is None:
             return np.full(len(results), np.nan)
-        return numbers(results, column, self.trainings.where) * (
-            1 if column in SUB_SCORES else self.direction
-        )
+        if column not in self._columns:
+            direction = 1 if column in SUB_SCORES else self.direction
+            values = numbers(self._all.results, column, self._all.where)
+            self._columns[column] = direction * without_mistyped(self._all, values, column, direction)
+        return self._columns[column][self._used]
+
+    def _base(self, measure: str) -> float:
+        return float(np.nanmean(self._values(measure)[self._is_base]))
 
     def _is_complete(self, measure: str) -> bool:
         measured = self.trainings.only(np.isfinite(self._values(measure)))

@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from ..drives.errors import some_of
 from .curves import Floats
+from .outliers import far_below, unconfirmed
 from .trainings import Trainings
 
 logger = logging.getLogger(__name__)
 
 _ROUNDS = 200
-_DIVERGED_GAP, _MOST_DIVERGED = 2, 0.2
+_MOST_DIVERGED = 0.2
 
 
 def without_seed_effects(gains: Floats, design: NDArray[np.intp], seeds: NDArray[np.intp]) -> Floats:
@@ -32,30 +33,13 @@ def without_seed_effects(gains: Floats, design: NDArray[np.intp], seeds: NDArray
 
 
 def without_diverged(trainings: Trainings, direction: int) -> Trainings:
-    """Drop the few pilots that lie far below all others, unless their repeats or their whole domain agree."""
-    scores, designs = direction * trainings.results["score"].to_numpy(float), trainings.designs
-    ordered = np.sort(scores)
-    for count in range(int(_MOST_DIVERGED * len(scores)), 0, -1):
-        if ordered[count] - ordered[count - 1] <= _DIVERGED_GAP * (ordered[-1] - ordered[count]):
-            continue
-        is_low = scores < ordered[count]
-        kept = trainings.only(~is_low)
-        alone = kept.only(kept.domains_added <= 1)
-        is_confirmed = (_means(is_low.astype(float), designs) == 1) & (np.bincount(designs)[designs] > 1)
-        if (
-            alone.clips.shape[1] == trainings.clips.shape[1]
-            and 0 in alone.domains_added
-            and not is_confirmed.any()
-        ):
-            low = trainings.results[is_low]
-            names = (
-                f"{row['domain']}, {row['clips']} clips: {row['score']:g}" for row in low.to_dict("records")
-            )
-            logger.warning(
-                f"Left out pilots far worse than all others, as failed trainings: {some_of(names)}."
-            )
-            return kept
-    return trainings
+    """Drop the few pilots that lie far below all others, unless a related pilot agrees."""
+    scores = trainings.results["score"].to_numpy(float)
+    is_lone = unconfirmed(trainings, direction * scores, far_below(direction * scores, _MOST_DIVERGED))
+    if is_lone.any():
+        names = some_of(trainings.named(is_lone, scores))
+        logger.warning(f"Left out pilots far worse than all others, as failed trainings: {names}.")
+    return trainings.only(~is_lone)
 
 
 def _means(values: Floats, groups: NDArray[np.intp]) -> Floats:

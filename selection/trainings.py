@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..drives.errors import InputError, counted, some_of
+from .curves import Floats
 
 logger = logging.getLogger(__name__)
 
@@ -70,6 +71,15 @@ class Trainings:
     def only(self, rows: NDArray[np.bool_]) -> Self:
         clips = self.clips[rows]
         return replace(self, clips=clips.loc[:, clips.any()], results=self.results[rows])
+
+    def named(self, rows: NDArray[np.bool_], values: Floats) -> list[str]:
+        """For a message: each of these trainings, with its value."""
+        names = []
+        for (_, clips), value in zip(self.clips[rows].iterrows(), values[rows], strict=True):
+            added = clips.index[clips > 0]
+            name = added[0] if len(added) == 1 else "mixed" if len(added) else "base"
+            names.append(f"{name}, {clips.sum()} clips: {value:g}")
+        return names
 
     def require(self, domains: Collection[str]) -> None:
         strangers = sorted(set(self.clips.columns) - set(domains))

@@ -12,8 +12,9 @@ from .curves import Floats
 
 
 class Estimate(NamedTuple):
-    mean: float
     draws: Floats
+    point: float | None = None
+    """The forecast, if it is not the mean of the draws."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,11 @@ class Forecast:
     high: float
 
     @classmethod
-    def of(cls, estimate: Estimate) -> Self:
-        low, high = np.quantile(estimate.draws, [0.05, 0.95]).tolist()
-        mean = float(estimate.mean)
+    def of(cls, estimate: Estimate, least: float, most: float) -> Self:
+        """`least` and `most` are the gains that would take the score to the ends of its range."""
+        draws = estimate.draws.clip(least, most)
+        low, high = np.quantile(draws, [0.05, 0.95]).tolist()
+        mean = float(np.clip(draws.mean() if estimate.point is None else estimate.point, least, most))
         return cls(mean + 0.0, min(low, mean) + 0.0, max(high, mean) + 0.0)
 
     def __str__(self) -> str:

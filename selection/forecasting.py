@@ -18,6 +18,9 @@ def forecast(
     """The gain in `score` and in each sub-score, from adding these clips of each domain to the base set."""
     check_fit(method)
     given = GivenPilots.open(pilots, None, score_column)
-    lower_is_better |= given.folder is not None and given.folder.rule.lower_is_better
-    outlook = Outlook(given.trainings([str(domain) for domain in clips]), method, lower_is_better)
+    if given.folder:
+        lower_is_better |= given.folder.rule.lower_is_better
+        score_column = given.folder.rule.score_column
+    trainings = given.trainings([str(domain) for domain in clips])
+    outlook = Outlook(trainings, method, lower_is_better, score_column)
     return {measure: outlook.forecast(clips, measure) for measure in ("score", *outlook.sub_scores)}

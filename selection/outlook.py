@@ -17,6 +17,7 @@ from .mistyped import without_mistyped
 from .paper_fit import PaperFit
 from .pilot_cleaning import without_diverged
 from .pooled_fit import PooledFit
+from .score_range import score_range
 from .trainings import Trainings
 
 logger = logging.getLogger(__name__)
@@ -28,8 +29,9 @@ _CURVE_POINTS = 17
 
 
 class Outlook:
-    def __init__(self, trainings: Trainings, method: str, lower_is_better: bool) -> None:
+    def __init__(self, trainings: Trainings, method: str, lower_is_better: bool, score_column: str) -> None:
         self.direction, self._method = -1 if lower_is_better else 1, method
+        self._score_column = score_column
         if method != "paper":
             trainings = without_diverged(trainings, self.direction)
         # The published fit has no use for mixed pilots, but they too bear out a score.
@@ -58,7 +60,7 @@ class Outlook:
             )
         if wrong := [count for count in clips.values() if not 0 <= count < np.inf]:
             raise InputError(f"Cannot forecast {wrong[0]} clips. Give 0 or more.")
-        return Forecast.of(self.fit(measure).gain(clips))
+        return Forecast.of(self.fit(measure).gain(clips), *self._room(measure))
 
     def gains(self, clips: Mapping[str, int]) -> dict[str, Any]:
         """`forecast` of the score and of every sub-score, as plain values."""
@@ -119,6 +121,14 @@ class Outlook:
             values = numbers(self._all.results, column, self._all.where)
             self._columns[column] = direction * without_mistyped(self._all, values, column, direction)
         return self._columns[column][self._used]
+
+    def _room(self, measure: str) -> tuple[float, float]:
+        """The gains that take the base model to the ends of the measure's range. A loss has none."""
+        column = str(find_column(self.trainings.results.columns, measure))
+        if self.direction < 0 and column not in SUB_SCORES:
+            return -np.inf, np.inf
+        low, high = score_range(self._score_column if column == "score" else column, self._values(measure))
+        return low - self._base(measure), max(0, high - self._base(measure))
 
     def _base(self, measure: str) -> float:
         return float(np.nanmean(self._values(measure)[self._is_base]))

@@ -40,7 +40,7 @@ class PaperFit:
         for domain, clips in allocation.items():
             a, tau = self._refits[domain]
             mean, draws = mean + float(self.curves[domain].gain(clips)), draws + a * saturation(clips, tau)
-        return Estimate(mean, draws)
+        return Estimate(draws, mean)
 
     def picks(self, available: Mapping[str, int]) -> NDArray[np.intp]:
         if thin := [d for d, most in available.items() if _has_one_size_below(self._pilots[d][0], most)]:

@@ -55,7 +55,7 @@ class PooledFit:
             draws = joint_gains(self._solo, sizes)[np.arange(DRAWS), self._overlap]
         else:
             draws = self._solo(sizes.max(keepdims=True), [int(sizes.argmax())])[:, 0]
-        return Estimate(float(draws.mean()) * self._unit, draws * self._unit)
+        return Estimate(draws * self._unit)
 
     def picks(self, available: Mapping[str, int]) -> NDArray[np.intp]:
         """Greedy on the mean curves, which gives the most gain on average."""

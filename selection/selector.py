@@ -93,7 +93,7 @@ def select(
         order, how = baseline_order(method, pool, base, budget, seed), BASELINES[method]
     else:
         if given:
-            outlook = Outlook(given.trainings(available), method, rule.lower_is_better)
+            outlook = Outlook(given.trainings(available), method, rule.lower_is_better, rule.score_column)
             outlook.trainings.require(available)
             weights = {
                 "score" if name == rule.score_column else name: w for name, w in (weights or {}).items()

@@ -7,12 +7,14 @@ from ..drives.sampling import Rows
 from .curves import Floats
 from .features import Matrix
 
-_BLOCK = 512
+_BLOCK = 256
 _LAST_BLOCK = 2048
-_PAIRS_AT_ONCE = 1 << 24
+_PAIRS_AT_ONCE = 1 << 22
 _FINALISTS = 1 / 6
-_AXIS_SAMPLE = 256
+_AXIS_SAMPLE = 96
 _WIDEST_COLUMN = 4
+_COPY = 0.7
+_NONE, _ALL = np.float32(0), np.float32(1)
 # Clips that are driven perfectly still differ in how alike they are.
 _LEAST_DIFFICULTY = 0.015
 
@@ -34,77 +36,105 @@ def difficulty_of(scores: Floats) -> Floats:
     return (shortfall / (np.nanmax(shortfall) or 1)).round(6) + _LEAST_DIFFICULTY
 
 
-def worth_in_turn(points: Matrix, difficulty: Floats, reach: float) -> Floats:
-    """Each clip's worth when its turn comes, so that sorting by it gives the greedy order.
+def scaled(points: Matrix, reach: float) -> Matrix | None:
+    """In place, so that clips are alike within a distance of 1. None if the points do not differ.
 
-    Clips count as alike within `reach`, a share of the mean squared distance between any two. A large pool
-    is cut into blocks of neighbours. The best of all blocks then meet again, as their likeness spans blocks.
+    `reach` is that distance squared, as a share of the mean squared distance between any two.
     """
-    points = points - points.mean(axis=0, dtype=float).astype(np.float32)
+    points -= points.mean(axis=0, dtype=float).astype(np.float32)
     spreads = np.sqrt(np.einsum("ij,ij->j", points, points, dtype=float) / len(points))
     if not spreads.any():
-        return difficulty**1.5
+        return None
     # A column in other units, such as a speed beside an embedding, must not drown the rest.
     allowed = np.minimum(spreads, _WIDEST_COLUMN * np.median(spreads[spreads > 0]))
     points *= np.float32(allowed / np.where(spreads, spreads, 1) / np.sqrt(reach * 2 * (allowed**2).sum()))
-    alone, worth = _greedy(points, difficulty, _blocks(points, np.arange(len(points))), is_first_round=True)
+    return points
+
+
+def worth_in_domain(
+    points: Matrix, difficulty: Floats, domain: NDArray[np.intp]
+) -> tuple[Floats, Floats, Rows]:
+    """Each clip's worth alone, its worth in its domain's own greedy order, and its first near-duplicate.
+
+    A large pool is cut into blocks of neighbours. The best of all blocks then meet again, as their
+    likeness spans blocks.
+    """
+    alone, worth, original = _greedy(points, difficulty, domain, np.arange(len(points)), is_first_round=True)
     rivals = len(points)
     while rivals > _LAST_BLOCK:
         rivals = max(int(rivals * _FINALISTS), _LAST_BLOCK)
         rows = np.sort(np.argsort(-worth, kind="stable")[:rivals])
-        again = _greedy(points, alone, _blocks(points, rows), is_first_round=False)[1]
+        again = _greedy(points, alone, domain, rows, is_first_round=False)[1]
         worth[rows] = np.minimum(worth[rows], again[rows])
-    return worth
+    return alone, worth, original
+
+
+def neighbourhoods(points: Matrix, rows: Rows, size: int) -> list[Rows]:
+    """`rows` in sorted parts of at most `size`, by halving along the widest direction."""
+    parts = [rows]
+    while len(parts[-1]) > size:
+        parts = [half for part in parts for half in _halves(points, part)]
+    return [np.sort(part) for part in parts]
+
+
+def nearness_factors(points: Matrix) -> tuple[Matrix, Matrix]:
+    """For (..., size, width) points, two matrices whose product is 1 less the squared distances."""
+    points = points - points[..., :1, :]
+    lengths = np.einsum("...j,...j->...", points, points)[..., None]
+    ones = np.ones_like(lengths)
+    left, right = (2 * points, 1 - lengths, ones), (points, ones, -lengths)
+    return np.concatenate(left, axis=-1), np.concatenate(right, axis=-1).mT
+
+
+def likeness_of(nearness: Matrix) -> Matrix:
+    """In place: 1 between copies, falling to 0 at a distance of 1."""
+    return np.square(nearness.clip(_NONE, _ALL, out=nearness), out=nearness)
+
+
+def crowding_by(likeness: Matrix) -> Matrix:
+    """What a pick adds to the crowding of a clip. Worth is divided by the square of the crowding."""
+    return likeness / (1.001 - likeness)
 
 
 def _blocks(points: Matrix, rows: Rows) -> NDArray[np.intp]:
-    """(blocks, size) rows, padded with -1. Halving along the widest direction keeps neighbours together."""
-    parts = [rows]
-    while len(rows) > _LAST_BLOCK and len(parts[-1]) > _BLOCK:
-        parts = [half for part in parts for half in _halves(points, part)]
+    """(blocks, size) rows, padded with -1."""
+    parts = neighbourhoods(points, rows, _BLOCK if len(rows) > _LAST_BLOCK else _LAST_BLOCK)
     blocks = np.full((len(parts), max(map(len, parts))), -1)
     for block, part in zip(blocks, parts, strict=True):
-        block[: len(part)] = np.sort(part)
+        block[: len(part)] = part
     return blocks
 
 
 def _halves(points: Matrix, rows: Rows) -> tuple[Rows, Rows]:
     sample = points[rows[:: max(1, len(rows) // _AXIS_SAMPLE)]]
-    sample = sample - sample.mean(axis=0)
+    sample -= sample.mean(axis=0)
     axis = sample[np.einsum("ij,ij->i", sample, sample).argmax()]
     for _ in range(3):
         axis = (sample @ axis) @ sample
         axis /= max(np.linalg.norm(axis), 1e-30)
-    order = np.argpartition(points[rows] @ axis, len(rows) // 2)
+    order = np.argpartition(points.take(rows, axis=0) @ axis, len(rows) // 2)
     return rows[order[: len(rows) // 2]], rows[order[len(rows) // 2 :]]
 
 
 def _greedy(
-    points: Matrix, value: Floats, blocks: NDArray[np.intp], is_first_round: bool
-) -> tuple[Floats, Floats]:
-    """Each clip's worth alone and in its turn. Many blocks take their steps together."""
+    points: Matrix, value: Floats, domain: NDArray[np.intp], among: Rows, is_first_round: bool
+) -> tuple[Floats, Floats, Rows]:
+    """One round of `worth_in_domain`. Many blocks take their steps together."""
     alone, worth = np.zeros((2, len(points) + 1))
+    blocks, original = _blocks(points, among), np.arange(len(points) + 1)
     together = max(1, _PAIRS_AT_ONCE // blocks.shape[1] ** 2)
     for rows in np.split(blocks, range(together, len(blocks), together)):
-        likeness, left = _likeness(points[rows]), np.where(rows >= 0, value[rows], 0).astype(np.float32)
+        likeness = likeness_of(np.matmul(*nearness_factors(points.take(rows, axis=0))))
+        left, own = np.where(rows >= 0, value[rows], 0).astype(np.float32), domain[rows].astype(np.int32)
         if is_first_round:
             # A failure that recurs is worth more than a freak.
             left *= np.sqrt((likeness @ left[..., None])[..., 0])
+            original[rows] = np.take_along_axis(rows, (likeness > _COPY).argmax(axis=2), axis=1)
         alone[rows] = left
         each, crowding = np.arange(len(rows)), np.ones_like(left)
         for _ in range(rows.shape[1]):
             now = left / crowding**2
             best = now.argmax(axis=1)
             worth[rows[each, best]], left[each, best] = now[each, best], -1
-            alike = likeness[each, best]
-            crowding += alike / (1.001 - alike)
-    return alone[:-1], worth[:-1]
-
-
-def _likeness(points: Matrix) -> Matrix:
-    """For (blocks, size, width) points: 1 between copies, falling to 0 at a distance of 1."""
-    points = points - points[:, :1]
-    lengths = np.einsum("bij,bij->bi", points, points)[..., None]
-    ones = np.ones_like(lengths)
-    nearness = np.dstack([2 * points, 1 - lengths, ones]) @ np.dstack([points, ones, -lengths]).mT
-    return np.square(nearness.clip(0, 1, out=nearness), out=nearness)
+            crowding += crowding_by(likeness[each, best] * (own == own[each, best, None]))
+    return alone[:-1], worth[:-1], original[:-1]

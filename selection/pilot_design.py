@@ -9,10 +9,11 @@ import pandas as pd
 
 from ..drives.errors import InputError, some_of
 from ..drives.rows import numbers
+from ..drives.sampling import Rows
 from .allocation import proportional_picks
 from .pilot_folder import PILOT_COLUMNS, PILOTS_TABLE, Pilots, in_mixtures
 from .pilot_names import run_name
-from .ranking import interleaved, picked, ranked
+from .ranking import Ranking, picked, ranked
 from .trainings import check_domain_count
 
 logger = logging.getLogger(__name__)
@@ -35,11 +36,10 @@ def with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: S
     if len({*sizes, *pilots.sizes}) < 2:
         logger.warning("One size says nothing of a curve's shape. Add another with --sizes.")
     designs = _lacking(pilots, {str(name): clips for name, clips in available.items()}, sizes, seeds)
-    ranking = ranked(pool, pilots.rule).by_domain if designs else {}
+    ranking = ranked(pool, pilots.rule) if designs else Ranking({})
     lists, rows = dict(pilots.clip_lists), []
     for added, seed in designs:
-        orders = [ranking[domain][:size] for domain, size in added.items()]
-        listed = picked(pool, interleaved(proportional_picks(list(added.values())), orders) if added else [])
+        listed = picked(pool, _clips_of(added, ranking) if added else [])
         run = run_name(added, seed, listed, lists)
         lists[run] = listed
         rows += [(run, domain, size, seed, np.nan) for domain, size in (added or {"base": 0}).items()]
@@ -51,6 +51,14 @@ def with_runs(pilots: Pilots, pool: pd.DataFrame, sizes: Sequence[int], seeds: S
         sizes=sorted({*sizes, *pilots.sizes}),
         seeds=sorted({*seeds, *pilots.seeds}),
     )
+
+
+def _clips_of(added: dict[str, int], ranking: Ranking) -> Rows:
+    """What a selection from these domains alone would start with."""
+    places = pd.Index(ranking.by_domain).get_indexer(pd.Index(added))
+    # One domain's turns go on beyond the pilot, so that its small pilot is the start of its large one.
+    sizes = list(added.values()) if len(added) > 1 else [len(ranking.by_domain[domain]) for domain in added]
+    return ranking.in_turn(places[proportional_picks(sizes)], sum(added.values()))
 
 
 def _lacking(

@@ -14,8 +14,9 @@ from ..drives.sampling import Rows, shuffled, turns
 from ..drives.splits import drive_ids
 from ..drives.tables import TableSource
 from .features import PLANNER_FEATURES, feature_columns
+from .picking import pick_in_turn
 from .planner_output import PlannerOutput
-from .worth import worth_of
+from .worth import Worth, worth_of
 
 logger = logging.getLogger(__name__)
 
@@ -43,9 +44,19 @@ class RankingRule:
 @dataclass(frozen=True)
 class Ranking:
     by_domain: dict[str, Rows]
-    """For each domain, the positions of its clips in the pool, best first."""
+    """For each domain, its clips' positions in the pool, in the order that it gives them on its own."""
     rank_correlation: float | None = None
     """Of predicted and true scores on held-out drives, if any score had to be predicted."""
+    worth: Worth | None = None
+    """None where no pick lowers the worth of another clip."""
+
+    def in_turn(self, turns: NDArray[np.intp], count: int) -> Rows:
+        """The first `count` picks, given the domain of each as a position in `by_domain`."""
+        orders = list(self.by_domain.values())
+        if self.worth and self.worth.points:
+            return pick_in_turn(self.worth, orders, turns, count)
+        owed = np.bincount(turns[:count], minlength=len(orders))
+        return interleaved(turns[:count], [order[:n] for order, n in zip(orders, owed, strict=True)])
 
 
 def ready_to_rank(
@@ -70,17 +81,17 @@ def ready_to_rank(
 def ranked(pool: pd.DataFrame, rule: RankingRule) -> Ranking:
     """The order of the pool's rows changes nothing."""
     domain, names = pd.factorize(pool["domain"], sort=True)
-    order, scores, correlation = _varied_order(pool, domain), np.zeros(len(pool)), None
+    at_random, scores, worth, correlation = shuffled(pool), np.zeros(len(pool)), None, None
     if rule.by_score:
         # Rounding keeps a mean's last bit, which depends on row order, from breaking ties.
         scores = pool["score"].to_numpy(float).round(_SCORE_DECIMALS) * (-1 if rule.lower_is_better else 1)
     if rule.features:
-        worth, correlation = worth_of(pool, scores, rule.features)
-        scores = -worth
+        worth, correlation = worth_of(pool, at_random, scores, domain, rule.features)
+        scores = -worth.in_domain
     if unscored := int(np.isnan(scores).sum()):
         logger.warning(f"No score for {counted(unscored, 'pool clip')}. They come last in their domains.")
-    order = _sorted_by(order, scores)
-    return Ranking(dict(zip(names.tolist(), by_domain(order, domain), strict=True)), correlation)
+    order = _sorted_by(_varied_order(pool, at_random, domain), scores)
+    return Ranking(dict(zip(names.tolist(), by_domain(order, domain), strict=True)), correlation, worth)
 
 
 def by_domain(order: Rows, domain: NDArray[np.intp]) -> list[Rows]:
@@ -103,9 +114,8 @@ def picked(pool: pd.DataFrame, positions: Sequence[int] | Rows) -> pd.DataFrame:
     return clips[first + [name for name in clips if name not in first]]
 
 
-def _varied_order(pool: pd.DataFrame, domain: NDArray[np.intp]) -> Rows:
+def _varied_order(pool: pd.DataFrame, order: Rows, domain: NDArray[np.intp]) -> Rows:
     """Take turns among drives, and within each round prefer clips unlike those before them."""
-    order = shuffled(pool)
     alike = [pool[name] for name in (LOOKALIKE, "caption") if name in pool][:1]
     for column in [*alike, *([drive_ids(pool)] if "drive_id" in pool else [])]:
         group = (pd.factorize(column)[0] + 1) * (domain.max() + 1) + domain

@@ -83,7 +83,7 @@ def select(
     bounds = Bounds(floors, caps, available)
     bounds.check(budget)
 
-    outlook = correlation = None
+    outlook = ranking = None
     if method in BASELINES:
         if given:
             logger.info(f"The method {method} uses no pilots, and makes no forecast.")
@@ -104,11 +104,12 @@ def select(
                 logger.info(f"No pilots, so the budget is split evenly over the domains, with {rule}.")
             picks = proportional_picks(list(available.values()))
         ranking, how = ranked(pool, rule), str(rule)
-        order, correlation = interleaved(picks, list(ranking.by_domain.values())), ranking.rank_correlation
+        order = interleaved(picks, list(ranking.by_domain.values()))
     order = bounds.applied_to(order, domain)
-    return Selection(
-        picked(pool, order[:budget]), available, domain[order], method, how, correlation, outlook
-    )
+    turns = domain[order]
+    table = picked(pool, ranking.in_turn(turns, budget) if ranking else order[:budget])
+    correlation = ranking.rank_correlation if ranking else None
+    return Selection(table, available, turns, method, how, correlation, outlook)
 
 
 def check_request(budget: int, method: str = METHODS[0]) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,12 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ..drives.errors import counted
-from ..drives.sampling import shuffled
+from ..drives.sampling import Rows
 from ..drives.splits import drive_ids
-from .coverage import difficulty_of, tamed, worth_in_turn
+from .coverage import difficulty_of, scaled, tamed, worth_in_domain
 from .curves import Floats
 from .difficulty import LEAST_SCORED, predict_scores
-from .features import Features
+from .features import Features, Matrix
 
 logger = logging.getLogger(__name__)
 
@@ -22,23 +23,50 @@ logger = logging.getLogger(__name__)
 _CAPTION_REACH, _VECTOR_REACH = 0.6, 0.25
 
 
+class Worth(NamedTuple):
+    """Each array has a row for each pool clip. A worth is NaN if the clip's score is unknown."""
+
+    alone: Floats
+    """Before any pick."""
+    in_domain: Floats
+    """When its turn comes, if only its own domain is picked from."""
+    points: list[Matrix]
+    """For each kind of features, the clips that are compared by it."""
+    source: NDArray[np.intp]
+    """Which of `points` has the clip, or -1."""
+    point: Rows
+    """Its row there."""
+    original: Rows
+    """The first of its near-duplicates, which may be itself."""
+
+
 # These matrices are too small to gain from threads, which stall badly on a busy machine.
 @threadpool_limits.wrap(limits=1, user_api="blas")
-def worth_of(pool: pd.DataFrame, scores: Floats, columns: Sequence[str]) -> tuple[Floats, float | None]:
-    """Each clip's worth, NaN if its score is unknown, and the rank correlation of most predicted scores."""
-    order = shuffled(pool)
+def worth_of(
+    pool: pd.DataFrame, order: Rows, scores: Floats, domain: NDArray[np.intp], columns: Sequence[str]
+) -> tuple[Worth, float | None]:
+    """Each clip's worth, and the rank correlation of most predicted scores. `order` is shuffled."""
     sources = {name: Features(pool, name, order) for name in columns if name in pool}
     scores, correlation = _with_predictions(scores[order], sources, pd.factorize(drive_ids(pool))[0][order])
-    worth, waiting = np.full(len(pool), np.nan), ~np.isnan(scores)
+    alone, in_domain = np.full((2, len(pool)), np.nan)
+    source, point = np.full((2, len(pool)), -1)
+    original = np.arange(len(pool))
+    worth, waiting = Worth(alone, in_domain, [], source, point, original), ~np.isnan(scores)
     if not waiting.any():
         return worth, None
     difficulty = difficulty_of(scores)
-    worth[order] = difficulty**1.5  # as for a clip that is like no other
+    alone[order] = in_domain[order] = difficulty**1.5  # as for a clip that is like no other
     for features in sources.values():
         if len(rows := np.flatnonzero(waiting & features.known)):
             reach = _CAPTION_REACH if features.is_text else _VECTOR_REACH
-            worth[order[rows]] = worth_in_turn(features.points(rows), difficulty[rows], reach)
-            waiting[rows] = False
+            waiting[rows], clips = False, order[rows]
+            if (points := scaled(features.points(rows), reach)) is not None:
+                alone[clips], in_domain[clips], first = worth_in_domain(
+                    points, difficulty[rows], domain[clips]
+                )
+                original[clips] = clips[first]
+                source[clips], point[clips] = len(worth.points), np.arange(len(rows))
+                worth.points.append(points)
     return worth, correlation
 
 

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import captions
+from made_up import captions, exact_pilots
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import drivemosaic as dm
 from drivemosaic.selection.coreset import farthest_first
+from drivemosaic.selection.coverage import difficulty_of
 from drivemosaic.selection.selector import METHODS
 
 
@@ -195,3 +196,68 @@ def test_a_folder_notices_new_scores_keeps_its_features_and_pilots_a_new_domain(
     assert again["clip_id"].equals(first["clip_id"])
     grown = dm.pilot(clips.assign(domain=clips["domain"].mask(clips.index >= 250, "new")), tmp_path)
     assert grown.table.query("domain == 'new'")["clips"].tolist() == [4, 4, 10, 10]
+
+
+def twin_domains(scenes=300):
+    """Each scene of `kept` has a slightly harder copy in `other`, but for the easier half."""
+    clips, scores = repeated_scenes(scenes, copies=2)
+    clips["domain"] = np.where(clips.index % 2, "kept", "other")
+    scores["score"] = (clips["scene"] + clips.index % 2 / 2) / scenes
+    wanted = (clips["domain"] == "kept") | (clips["scene"] < scenes / 2)
+    return clips[wanted], scores[wanted]
+
+
+@pytest.mark.parametrize("scenes", [300, 9000])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"caps": {"other": 0}},
+        {"floors": {"kept": 40}},
+        {"pilots": exact_pilots({"kept": (3, 50), "other": (-2, 20)})},
+        {"pilots": exact_pilots({"kept": (9, 500), "other": (0, 1)}), "caps": {"other": 0}},
+    ],
+)
+def test_a_copy_that_is_not_picked_costs_a_clip_nothing(scenes, options):
+    clips, scores = twin_domains(scenes)
+    picked = dm.select(clips, 40, scores=scores, **options).table
+    assert set(picked["domain"]) == {"kept"} and picked["scene"].max() < scenes / 4
+
+
+def test_a_pilot_is_ranked_by_its_own_picks_only():
+    clips, scores = twin_domains()
+    lists = dm.pilot(clips, scores=scores, sizes=[10, 30]).clip_lists
+    assert lists["kept-30-seed0"]["scene"].max() < 40 and lists["other-30-seed0"]["scene"].max() < 40
+    alone = dm.select(clips, 30, scores=scores, caps={"other": 0}).table
+    assert alone.equals(lists["kept-30-seed0"]) and alone[:10].equals(lists["kept-10-seed0"])
+    assert lists["mixed-seed0"]["scene"].is_unique and lists["mixed-seed0"]["scene"].max() < 75
+
+
+def test_a_capped_domain_takes_only_the_scenes_that_it_picks():
+    clips, scores = twin_domains()
+    picked = dm.select(clips, 60, scores=scores, caps={"other": 10}).table
+    assert picked["scene"].is_unique and picked["scene"].max() < 75
+
+
+def test_each_pick_is_the_best_of_its_domain_after_the_picks_before_it():
+    random = np.random.default_rng(0)
+    points, score = random.normal(size=(300, 3)), random.random(300)
+    clips = pd.DataFrame({"clip_id": np.arange(300).astype(str), "domain": random.choice(list("abc"), 300)})
+    scores = clips[["clip_id"]].assign(score=score, features=list(points))
+    picked = dm.select(clips, 120, scores=scores, floors={"b": 30}, caps={"c": 9}).table
+    likeness = (1 - cdist(points, points, "sqeuclidean") / (0.5 * points.var(axis=0).sum())).clip(0) ** 2
+    difficulty = difficulty_of(score)
+    alone, crowding = difficulty * np.sqrt(likeness @ difficulty), np.ones(300)
+    for clip in picked["clip_id"].astype(int):
+        worth = np.where(clips["domain"] == clips["domain"][clip], alone / crowding**2, 0)
+        assert worth[clip] == pytest.approx(worth.max(), rel=1e-3)
+        alone[clip], crowding = 0, crowding + likeness[clip] / (1.001 - likeness[clip])
+
+
+def test_a_long_selection_has_few_copies_and_starts_with_every_shorter_one():
+    clips, scores = repeated_scenes(6000, copies=3)
+    clips["domain"] = clips.index % 3
+    scores.loc[::50, "features"], scores.loc[::500, "score"] = None, np.nan
+    whole = dm.select(clips, len(clips), scores=scores).table
+    assert whole["clip_id"].is_unique and whole["scene"][:3000].nunique() > 2800
+    for budget in (700, 2049, 9000):
+        assert dm.select(clips[::-1], budget, scores=scores[::-1]).table.equals(whole[:budget])

@@ -15,6 +15,7 @@ from .ranking import RankingRule, ready_to_rank
 logger = logging.getLogger(__name__)
 
 _SAME_SCORE = 1e-6
+_OTHER_SCORES = "These are not the scores that ranked the pilots, so their curves may not hold."
 
 
 @dataclass(frozen=True)
@@ -32,19 +33,36 @@ class RememberedRanking:
                 "Leave it out, or run `pilot --lower-is-better` with a new folder."
             )
         if scores is not None:
-            asked = (
-                self.rule
-                if asked.score_column == "score"
-                else replace(self.rule, score_column=asked.score_column)
-            )
             method = "default" if PLANNER_FEATURES in self.rule.features else "paper"
-            clips = ready_to_rank(clips, scores, asked, method, id_column)[0]
+            clips = ready_to_rank(clips, scores, self._with_column_of(asked), method, id_column)[0]
         if self.rule.by_score:
             then = self._as_then(clips, "score")
             clips = clips.assign(
                 score=then if scores is None or "score" not in clips else clips["score"].fillna(then)
             )
         return self._with_features_then(clips) if PLANNER_FEATURES in self.rule.features else clips
+
+    def for_other_method(
+        self, clips: pd.DataFrame, scores: TableSource | None, asked: RankingRule, method: str, id_column: str
+    ) -> tuple[pd.DataFrame, RankingRule]:
+        """`clips` and the rule of `method`, which is not the pilots'. Their scores still serve."""
+        clips = self.scored(clips, None, asked, id_column)
+        rule = replace(
+            self._with_column_of(asked),
+            by_score=self.rule.by_score or asked.by_score,
+            lower_is_better=self.rule.lower_is_better or asked.lower_is_better,
+        )
+        ready, rule = ready_to_rank(clips, scores, rule, method, id_column)
+        if not self.rule.by_score:
+            return ready, rule
+        clips = ready.assign(score=ready["score"].fillna(clips["score"]))
+        if scores is not None and not self.has_scores_of(clips):
+            logger.warning(_OTHER_SCORES)
+        return clips, replace(rule, by_score=True)
+
+    def _with_column_of(self, asked: RankingRule) -> RankingRule:
+        is_named = asked.score_column != "score"
+        return replace(self.rule, score_column=asked.score_column) if is_named else self.rule
 
     def _with_features_then(self, clips: pd.DataFrame) -> pd.DataFrame:
         """Only clips that the pilots did not know keep the features that they come with."""
@@ -56,17 +74,15 @@ class RememberedRanking:
             then = np.where(np.isnan(then), now, then)
         return with_planner_features(clips, then)
 
-    def warn_of_differences(self, clips: pd.DataFrame, method: str, has_own_scores: bool) -> None:
+    def warn_of_differences(self, clips: pd.DataFrame, has_own_scores: bool) -> None:
         """The curves describe clips ranked as the pilots' were, so their rule holds."""
-        same = f"The pilots took {self.rule}, so the selection does too."
         if has_own_scores and not self.has_scores_of(clips):
             logger.warning(
-                "These are not the scores that ranked the pilots, so their curves may not hold."
+                _OTHER_SCORES
                 if self.rule.by_score
-                else f"{same} To take the hardest clips first, run `pilot --scores` with a new folder."
+                else f"The pilots took {self.rule}, so the selection does too. "
+                "To take the hardest clips first, run `pilot --scores` with a new folder."
             )
-        if method == "paper" and self.rule.features:
-            logger.warning(f"{same} For the published ranking, run `pilot --method paper` with a new folder.")
         if lacking := [name for name in self.rule.features if name not in clips]:
             logger.warning(
                 f"The clips lack the {some_of(lacking)} that ranked the pilots, so they rank otherwise."

@@ -52,6 +52,8 @@ class Selection:
     """Of predicted and true scores on held-out drives, if any clip's score had to be predicted."""
     outlook: Outlook | None = None
     """None without pilots."""
+    pilot_ranking: str | None = None
+    """How the pilots were ranked, if their folder says."""
 
     @property
     def allocation(self) -> dict[str, int]:
@@ -111,7 +113,12 @@ class Selection:
         fit = self.outlook.fit()
         source = "assumed, as only more seeds or sizes can measure it" if fit.noise_is_assumed else "inferred"
         alike = "The pilots cannot tell the domains apart. More seeds or larger pilots would help."
+        unlike = (
+            f"The method {self.method} took {self.ranking}, but the pilots took {self.pilot_ranking}. "
+            f"Their curves may not hold: to match, run `pilot --method {self.method}` with a new folder."
+        )
         return [
+            *([] if self.pilot_ranking in (None, self.ranking) else [unlike]),
             f"Forecast gain over the base model, with a 90% interval: {self.gain}.",
             f"Pilot noise of {fit.noise:.2g} is {source}.",
             *([] if self.outlook.domains_differ else [alike]),
@@ -125,6 +132,7 @@ class Selection:
             "available": self.available,
             "method": self.method,
             "ranking": self.ranking,
+            "pilot_ranking": self.pilot_ranking,
             "rank_correlation": self.rank_correlation,
         }
         if not (outlook := self.outlook):

@@ -64,9 +64,11 @@ def select(
         clips = with_baseline_inputs(method, clips, output)
         if seed < 0:
             raise InputError(f"The seed is {seed}. Give 0 or more.")
+    elif folder and folder.method != method:
+        clips, rule = folder.ranking.for_other_method(clips, scores, rule, method, id_column)
     elif folder:
         clips = folder.ranking.scored(clips, scores, rule, id_column)
-        folder.ranking.warn_of_differences(clips, method, has_own_scores=scores is not None)
+        folder.ranking.warn_of_differences(clips, has_own_scores=scores is not None)
         rule = replace(folder.rule, lower_is_better=folder.rule.lower_is_better or lower_is_better)
     else:
         clips, rule = ready_to_rank(clips, scores, rule, method, id_column)
@@ -109,7 +111,8 @@ def select(
     turns = domain[order]
     table = picked(pool, ranking.in_turn(turns, budget) if ranking else order[:budget])
     correlation = ranking.rank_correlation if ranking else None
-    return Selection(table, available, turns, method, how, correlation, outlook)
+    piloted = str(folder.rule) if folder and outlook else None
+    return Selection(table, available, turns, method, how, correlation, outlook, piloted)
 
 
 def check_request(budget: int, method: str = METHODS[0]) -> None:

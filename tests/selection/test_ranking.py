@@ -261,3 +261,26 @@ def test_a_long_selection_has_few_copies_and_starts_with_every_shorter_one():
     assert whole["clip_id"].is_unique and whole["scene"][:3000].nunique() > 2800
     for budget in (700, 2049, 9000):
         assert dm.select(clips[::-1], budget, scores=scores[::-1]).table.equals(whole[:budget])
+
+
+@pytest.mark.parametrize(("piloted", "method"), [("default", "paper"), ("paper", "default")])
+def test_select_ranks_by_its_own_method_and_says_how_the_pilots_differ(piloted, method, run, tmp_path):
+    clips, scores = repeated_scenes()
+    clips["embedding"] = scores.pop("features")
+    pilots = dm.pilot(clips, tmp_path / "pilots", scores=scores, sizes=[4, 10], method=piloted)
+    pilots.table["score"] = 80 + pilots.table["clips"] ** 0.5 / 10
+    pilots.table.to_csv(tmp_path / "pilots/pilots.csv")
+    expected = dm.select(clips, 20, scores=scores, method=method)
+    for given in (None, scores):
+        selection = dm.select(clips, 20, pilots=pilots, scores=given, method=method)
+        assert set(selection.table["clip_id"]) == set(expected.table["clip_id"])
+        assert selection.table["scene"].is_unique == (method == "default")
+        assert f"the pilots took {pilots.rule}." in repr(selection)
+    assert "the pilots took" not in repr(dm.select(clips, 20, pilots=pilots, method=piloted))
+
+    dm.write_table(clips, tmp_path / "domains.parquet")
+    inputs = tmp_path / "domains.parquet", "--pilots", tmp_path / "pilots", "--method", method
+    command = "select", *inputs, "--budget", 20, "-o", tmp_path / "picked.csv"
+    assert f"The method {method} took {expected.ranking}, but the pilots" in run(*command).stdout
+    printed = run(*command, "--json").json
+    assert (printed["ranking"], printed["pilot_ranking"]) == (expected.ranking, str(pilots.rule))

@@ -1,5 +1,7 @@
 """How much a clip adds to those picked before it: its difficulty, lessened by each pick that is like it."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,11 +12,11 @@ from .features import Matrix
 _BLOCK = 256
 _LAST_BLOCK = 2048
 _PAIRS_AT_ONCE = 1 << 22
-_FINALISTS = 1 / 6
+_FINALISTS = 1 / 16
 _AXIS_SAMPLE = 96
 _WIDEST_COLUMN = 4
 _COPY = 0.7
-_NONE, _ALL = np.float32(0), np.float32(1)
+_NONE, _ALL, _PAST_ALL = np.float32(0), np.float32(1), np.float32(1.001)
 # Clips that are driven perfectly still differ in how alike they are.
 _LEAST_DIFFICULTY = 0.015
 
@@ -63,7 +65,7 @@ def worth_in_domain(
     rivals = len(points)
     while rivals > _LAST_BLOCK:
         rivals = max(int(rivals * _FINALISTS), _LAST_BLOCK)
-        rows = np.sort(np.argsort(-worth, kind="stable")[:rivals])
+        rows = np.sort(np.argpartition(-worth, rivals)[:rivals])
         again = _greedy(points, alone, domain, rows, is_first_round=False)[1]
         worth[rows] = np.minimum(worth[rows], again[rows])
     return alone, worth, original
@@ -93,7 +95,7 @@ def likeness_of(nearness: Matrix) -> Matrix:
 
 def crowding_by(likeness: Matrix) -> Matrix:
     """What a pick adds to the crowding of a clip. Worth is divided by the square of the crowding."""
-    return likeness / (1.001 - likeness)
+    return likeness / (_PAST_ALL - likeness)
 
 
 def _blocks(points: Matrix, rows: Rows) -> NDArray[np.intp]:
@@ -110,8 +112,8 @@ def _halves(points: Matrix, rows: Rows) -> tuple[Rows, Rows]:
     sample -= sample.mean(axis=0)
     axis = sample[np.einsum("ij,ij->i", sample, sample).argmax()]
     for _ in range(3):
-        axis = (sample @ axis) @ sample
-        axis /= max(np.linalg.norm(axis), 1e-30)
+        axis = sample.dot(axis).dot(sample)
+        axis /= max(math.sqrt(axis.dot(axis)), 1e-30)
     order = np.argpartition(points.take(rows, axis=0) @ axis, len(rows) // 2)
     return rows[order[: len(rows) // 2]], rows[order[len(rows) // 2 :]]
 
@@ -133,7 +135,7 @@ def _greedy(
         alone[rows] = left
         each, crowding = np.arange(len(rows)), np.ones_like(left)
         for _ in range(rows.shape[1]):
-            now = left / crowding**2
+            now = left / np.square(crowding)
             best = now.argmax(axis=1)
             worth[rows[each, best]], left[each, best] = now[each, best], -1
             crowding += crowding_by(likeness[each, best] * (own == own[each, best, None]))

@@ -9,12 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from ..drives.sampling import Rows
 from .coverage import crowding_by, likeness_of, nearness_factors, neighbourhoods
-from .curves import Floats
 from .features import Matrix
 from .worth import Worth
 
 _FIRST_STAGE, _GROWTH = 2048, 4
-_PAIRS_A_STAGE, _LEAST_BLOCK = 1 << 24, 512
+_PAIRS_A_STAGE, _LEAST_BLOCK = 1 << 24, 256
 
 
 # These matrices are too small to gain from threads, which stall badly on a busy machine.
@@ -60,22 +59,22 @@ class _Block:
     """Neighbouring clips, and what each is worth after the picks among them."""
 
     def __init__(
-        self, points: Matrix | None, alone: Floats, most: Floats, is_picked: NDArray[np.bool_]
+        self, points: Matrix | None, alone: Matrix, most: Matrix, is_picked: NDArray[np.bool_]
     ) -> None:
         self._factors = None if points is None else nearness_factors(points)
-        self._alone, self._most = alone, np.where(is_picked, -1, most)
-        self._crowding = np.ones(len(alone))
+        self._alone = alone
+        self._crowding = np.ones(len(alone), np.float32)
         if self._factors:
             left, right = self._factors
             self._crowding += crowding_by(likeness_of(left[is_picked] @ right)).sum(axis=0)
-        self.worth = np.minimum(alone / self._crowding**2, self._most)
+        self.worth = np.where(is_picked, -1, np.minimum(self._alone / self._crowding**2, most))
 
     def pick(self, clip: int) -> None:
         self.worth[clip] = -1
         if self._factors:
             left, right = self._factors
-            self._crowding += crowding_by(likeness_of(left[clip] @ right))
-            np.minimum(self.worth, self._alone / self._crowding**2, out=self.worth)
+            self._crowding += crowding_by(likeness_of(left[clip].dot(right)))
+            np.minimum(self.worth, self._alone / np.square(self._crowding), out=self.worth)
 
 
 class _Shortlist:
@@ -83,8 +82,9 @@ class _Shortlist:
         self._rows = rows = np.concatenate(orders)
         domain = np.repeat(np.arange(len(orders)), [len(order) for order in orders])
         # Copies that a block's edge parts still lose what they lose in their domain's own order.
-        most = np.nan_to_num((worth.in_domain if len(rows) > block_size else worth.alone)[rows])
-        alone, is_picked = np.nan_to_num(worth.alone[rows]), np.isin(rows, picked)
+        most = worth.in_domain if len(rows) > block_size else worth.alone
+        alone, most = np.nan_to_num([worth.alone[rows], most[rows]]).astype(np.float32)
+        is_picked = np.isin(rows, picked)
         self._heaps: list[list[tuple[float, int, int, int, Rows, _Block]]] = [[] for _ in orders]
         for places, points in _blocks(worth, rows, block_size):
             block = _Block(points, alone[places], most[places], is_picked[places])

@@ -90,18 +90,19 @@ def ranked(pool: pd.DataFrame, rule: RankingRule) -> Ranking:
         scores = -worth.in_domain
     if unscored := int(np.isnan(scores).sum()):
         logger.warning(f"No score for {counted(unscored, 'pool clip')}. They come last in their domains.")
-    order = _sorted_by(_varied_order(pool, at_random, domain), scores)
+    order = _varied_order(pool, at_random, domain)
+    order = order[np.argsort(scores[order], kind="stable")]
     return Ranking(dict(zip(names.tolist(), by_domain(order, domain), strict=True)), correlation, worth)
 
 
 def by_domain(order: Rows, domain: NDArray[np.intp]) -> list[Rows]:
-    return np.split(_sorted_by(order, domain), np.cumsum(np.bincount(domain))[:-1])
+    return np.split(order[_stable_order(domain[order])], np.cumsum(np.bincount(domain))[:-1])
 
 
 def interleaved(picks: NDArray[np.intp], orders: Sequence[Rows]) -> Rows:
     """One order of the whole pool, given the domain of each pick and each domain's own order."""
     order = np.empty(len(picks), np.intp)
-    order[np.argsort(picks, kind="stable")] = np.concatenate(orders)
+    order[_stable_order(picks)] = np.concatenate(orders)
     return order
 
 
@@ -119,9 +120,10 @@ def _varied_order(pool: pd.DataFrame, order: Rows, domain: NDArray[np.intp]) -> 
     alike = [pool[name] for name in (LOOKALIKE, "caption") if name in pool][:1]
     for column in [*alike, *([drive_ids(pool)] if "drive_id" in pool else [])]:
         group = (pd.factorize(column)[0] + 1) * (domain.max() + 1) + domain
-        order = order[np.argsort(turns(group[order]), kind="stable")]
+        order = order[_stable_order(turns(group[order]))]
     return order
 
 
-def _sorted_by(order: Rows, key: NDArray[np.number]) -> Rows:
-    return order[np.argsort(key[order], kind="stable")]
+def _stable_order(counts: NDArray[np.integer]) -> Rows:
+    """Narrow integers are sorted in linear time."""
+    return np.argsort(counts.astype(np.min_scalar_type(counts.max(initial=0))), kind="stable")

@@ -12,7 +12,7 @@ from .trainings import Trainings
 logger = logging.getLogger(__name__)
 
 _OTHER_SIZE = 5
-_UNDER_HALF = 0.49
+_GAP, _UNDER_HALF = 1.5, 0.49
 _NEAR_0 = 0.1
 # With their decimal points moved, all scores lie within this factor of one another.
 _ALIKE, _VERY_ALIKE = 2.5, 1.15
@@ -46,13 +46,10 @@ def without_mistyped(trainings: Trainings, values: Floats, measure: str, directi
 
 
 def _lone_and_of_other_size(trainings: Trainings, values: Floats) -> Mask:
-    powers, is_lone = _powers_of_ten(values), np.zeros(len(values), bool)
-    for side in (1, -1):
-        is_far = far_below(side * values, _UNDER_HALF) | far_below(
-            side * np.sign(values) * powers, _UNDER_HALF
-        )
-        is_lone |= unconfirmed(trainings, side * values, is_far)
-    return is_lone & (np.abs(powers) > np.log10(_OTHER_SIZE))
+    low, high = (unconfirmed(trainings, own, far_below(own, _GAP, _UNDER_HALF)) for own in (values, -values))
+    powers = _powers_of_ten(values)
+    others = powers[~(low | high)]
+    return np.abs(powers - powers.clip(others.min(), others.max())) > np.log10(_OTHER_SIZE)
 
 
 def _off_by_powers_of_ten(values: Floats, is_base: Mask, direction: int) -> Mask:

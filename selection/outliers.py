@@ -8,15 +8,14 @@ from .trainings import Trainings
 
 Mask = NDArray[np.bool_]
 
-_GAP = 2
 _AGREEMENT = 1 / 3
 
 
-def far_below(values: Floats, most: float) -> Mask:
-    """The values, at most the share `most` of all, that lie below the others by twice their range."""
+def far_below(values: Floats, gap: float, most: float) -> Mask:
+    """The values, at most the share `most` of all, that lie below the others by `gap` times their range."""
     ordered = np.sort(values)
     counts = np.arange(1, int(most * len(values)) + 1)
-    counts = counts[ordered[counts] - ordered[counts - 1] > _GAP * (ordered[-1] - ordered[counts])]
+    counts = counts[ordered[counts] - ordered[counts - 1] > gap * (ordered[-1] - ordered[counts])]
     return values < ordered[counts.max(initial=0)]
 
 

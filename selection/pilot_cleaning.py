@@ -13,7 +13,7 @@ from .trainings import Trainings
 logger = logging.getLogger(__name__)
 
 _ROUNDS = 200
-_MOST_DIVERGED = 0.2
+_DIVERGED_GAP, _MOST_DIVERGED = 2, 0.2
 
 
 def without_seed_effects(gains: Floats, design: NDArray[np.intp], seeds: NDArray[np.intp]) -> Floats:
@@ -35,7 +35,9 @@ def without_seed_effects(gains: Floats, design: NDArray[np.intp], seeds: NDArray
 def without_diverged(trainings: Trainings, direction: int) -> Trainings:
     """Drop the few pilots that lie far below all others, unless a related pilot agrees."""
     scores = trainings.results["score"].to_numpy(float)
-    is_lone = unconfirmed(trainings, direction * scores, far_below(direction * scores, _MOST_DIVERGED))
+    is_lone = unconfirmed(
+        trainings, direction * scores, far_below(direction * scores, _DIVERGED_GAP, _MOST_DIVERGED)
+    )
     if is_lone.any():
         names = some_of(trainings.named(is_lone, scores))
         logger.warning(f"Left out pilots far worse than all others, as failed trainings: {names}.")

@@ -214,13 +214,14 @@ def twin_domains(scenes=300):
         {"caps": {"other": 0}},
         {"floors": {"kept": 40}},
         {"pilots": exact_pilots({"kept": (3, 50), "other": (-2, 20)})},
-        {"pilots": exact_pilots({"kept": (9, 500), "other": (0, 1)}), "caps": {"other": 0}},
+        {"pilots": exact_pilots({"kept": (9, 500), "other": (0, 1)})},
     ],
 )
 def test_a_copy_that_is_not_picked_costs_a_clip_nothing(scenes, options):
     clips, scores = twin_domains(scenes)
     picked = dm.select(clips, 40, scores=scores, **options).table
     assert set(picked["domain"]) == {"kept"} and picked["scene"].max() < scenes / 4
+    assert picked["scene"].median() < 25 + scenes / 60
 
 
 def test_a_pilot_is_ranked_by_its_own_picks_only():

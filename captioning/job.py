@@ -14,8 +14,9 @@ import pandas as pd
 from ..drives.clips import clips as list_clips
 from ..drives.cores import usable_cores
 from ..drives.errors import InputError, counted
-from ..drives.files import StrPath, locked
+from ..drives.files import StrPath
 from ..drives.rows import among
+from ..drives.store import locked_file
 from ..drives.tables import TableSource
 from .backends import require_extra, start_captioner
 from .frames import images_of, is_log
@@ -56,6 +57,7 @@ def caption(
     data_split: str | None = None,
     scene_filter: StrPath | None = None,
     metadata: TableSource | None = None,
+    group_by: str | int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> pd.DataFrame:
     """Cut drives into clips and caption them with a VLM. The result has the clips' columns and `caption`.
@@ -88,7 +90,7 @@ def caption(
     runner = _on_ray(workers) if ray and not dry_run else _here
     on_progress = on_progress or (lambda done, total: None)
     store = None if output is None else CaptionStore(Path(output))
-    with locked(store.path) if store and not dry_run else nullcontext():
+    with locked_file(store.path) if store and not dry_run else nullcontext():
         earlier = store.load() if store else None
         settings = as_before(asked, earlier)
         refuse_other_settings(earlier, settings, output)
@@ -101,10 +103,11 @@ def caption(
             data_split=data_split,
             scene_filter=scene_filter,
             metadata=metadata,
+            group_by=group_by,
             earlier=earlier,
         )
         failed: dict[str, str] = clips.attrs.pop("failed")
-        kept = clips.iloc[:0] if earlier is None else still_true(earlier, clips)
+        kept = clips.iloc[:0] if earlier is None else still_true(earlier, clips, regroup=group_by is None)
         is_done = among(clips["clip_id"], kept["clip_id"])
         waiting = _with_pictures(clips[~is_done], may_be_none=bool(is_done.any()))
         logger.info(f"{counted(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")

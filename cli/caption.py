@@ -1,11 +1,11 @@
 """The `caption` command."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from ..drives.documents import parse_json
 from ..drives.errors import InputError, counted
 from . import options
 from .footage import exit_if_failed
@@ -65,7 +65,7 @@ def caption(
         int | None, Option(help="Retries after 429, 5xx or a lost connection. Default: 8, which take 40 s.")
     ] = None,
     timeout: Annotated[
-        float | None, Option(help="Seconds to wait for a server's answer. Default: 600.")
+        float | None, Option(help="Seconds for a server's whole answer. Default: 600.")
     ] = None,
     tensor_parallel_size: Annotated[
         int | None, Option(help="vllm only: GPUs that share one copy of the model.")
@@ -87,6 +87,7 @@ def caption(
     data_split: options.DataSplit = None,
     scene_filter: options.SceneFilter = None,
     metadata: options.Metadata = None,
+    group_by: options.GroupBy = None,
 ) -> None:
     """Caption every clip that the output does not have yet, with a vision-language model."""
     from ..captioning.job import caption as caption_drives
@@ -118,6 +119,7 @@ def caption(
             data_split=data_split,
             scene_filter=scene_filter,
             metadata=metadata,
+            group_by=group_by,
             on_progress=on_progress,
         )
     failed = table.attrs["failed"]
@@ -148,6 +150,6 @@ def _engine_setting(setting: str) -> tuple[str, Any]:
     if not name or not has_value:
         raise InputError("--engine takes NAME=VALUE, such as gpu_memory_utilization=0.95.")
     try:
-        return name, json.loads(value.lower() if value in ("True", "False") else value)
+        return name, parse_json(value.lower() if value in ("True", "False") else value)
     except ValueError:
         return name, value

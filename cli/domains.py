@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from . import options
-from .outputs import check_output
+from .outputs import check_output, write_output
 from .start_up import lean_imports
 from .terminal import print_json, print_table, printable, progress, say
 
@@ -45,6 +47,9 @@ def cluster(
     ] = None,
     id_column: options.IdColumn = "clip_id",
     caption_column: options.CaptionColumn = "caption",
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace domains even if they were edited or have pilots.")
+    ] = False,
 ) -> None:
     """Discover domains in captions, or partition clips by place."""
     with lean_imports():
@@ -67,7 +72,7 @@ def cluster(
             caption_column=caption_column,
             on_progress=on_progress,
         )
-    domains.save(output)
+    domains.save(output, overwrite=overwrite)
     if domains.stability:
         chosen = domains.settings["k"]
         rows = [
@@ -123,10 +128,10 @@ def assign(
     """Put new clips into existing domains, and say what is new about them."""
     with lean_imports():
         from ..clustering.assignment import assign as assign_clips
-        from ..drives.tables import write_table
+        from ..drives.store import locked_folder
 
     check_output(output, domains, captions, metadata, embeddings)
-    with progress("Embedding") as on_progress:
+    with locked_folder(domains) if update else nullcontext(), progress("Embedding") as on_progress:
         assignment = assign_clips(
             domains,
             captions,
@@ -136,10 +141,12 @@ def assign(
             caption_column=caption_column,
             on_progress=on_progress,
         )
-    write_table(assignment.table, output)
+        updated = assignment.updated() if update else None
+        write_output(assignment.table, output)
+        if updated:
+            updated.save(domains)
     summary = assignment.to_dict()
     if update:
-        assignment.updated().save(domains)
         say(f"Added {summary['unseen']:,} new clips to {domains}. Known clips keep their domains.")
     if as_json:
         print_json(summary)
@@ -166,11 +173,7 @@ def rename(
     name: Annotated[str, Argument(help="Its new name.")],
 ) -> None:
     """Rename a domain. Its pilots follow."""
-    from ..clustering.domains import Domains
-
-    renamed = Domains.load(domains).rename(domain, name)
-    renamed.save(domains)
-    print_domains(renamed)
+    _edit(domains, lambda stored: stored.rename(domain, name))
 
 
 def merge(
@@ -179,11 +182,17 @@ def merge(
     name: Annotated[str | None, Option(help="The merged domain's name. Default: that of the first.")] = None,
 ) -> None:
     """Merge domains. Pilots made before no longer apply."""
-    from ..clustering.domains import Domains
+    _edit(domains, lambda stored: stored.merge(names, name))
 
-    merged = Domains.load(domains).merge(names, name)
-    merged.save(domains)
-    print_domains(merged)
+
+def _edit(folder: Path, change: Callable[[Domains], Domains]) -> None:
+    from ..clustering.domains import Domains
+    from ..drives.store import locked_folder
+
+    with locked_folder(folder):
+        changed = change(Domains.load(folder))
+        changed.save(folder)
+    print_domains(changed)
 
 
 def report(

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from ..drives.errors import counted
 from . import options
-from .outputs import check_output, earlier_output
+from .outputs import check_output, check_replaceable, kind_of, write_output
 from .terminal import print_table, say
 
 
@@ -18,10 +18,10 @@ def clips(
     data_split: options.DataSplit = None,
     scene_filter: options.SceneFilter = None,
     metadata: options.Metadata = None,
+    group_by: options.GroupBy = None,
 ) -> None:
     """List the 10 s clips in drives, and check that the drives can be read."""
     from ..drives.clips import clips as list_clips
-    from ..drives.tables import write_table
 
     check_output(output, metadata)
     table = list_clips(
@@ -30,9 +30,10 @@ def clips(
         data_split=data_split,
         scene_filter=scene_filter,
         metadata=metadata,
-        earlier=earlier_output(output, "clips", "source"),
+        group_by=group_by,
+        earlier=output if kind_of(output) == "clips" else None,
     )
-    write_table(table, output)
+    write_output(table, output)
     hours = (table["end_s"] - table["start_s"]).sum() / 3600
     print(
         f"{counted(len(table), 'clip')} of {counted(table['drive_id'].nunique(), 'drive')}, "
@@ -52,22 +53,42 @@ def split(
     clips: Annotated[Path, Argument(metavar="CLIPS", help="A table with clip_id and drive_id.")],
     output: options.OutputTable,
     base: Annotated[float, Option(help="Clips in the base set, or below 1 its share of the drives.")],
-    validation: Annotated[float, Option(help="The share of drives that judge the pilots.")] = 0.1,
-    test: Annotated[float, Option(help="The share of drives kept for the final result.")] = 0.1,
+    validation: Annotated[
+        float | None,
+        Option(help="The share of drives that judge the pilots. Default: the clips' own, or 0.1."),
+    ] = None,
+    test: Annotated[
+        float | None, Option(help="The share of drives kept for the result. Default: the clips' own, or 0.1.")
+    ] = None,
     seed: options.Seed = 0,
+    group_by: options.GroupBy = None,
     id_column: options.IdColumn = "clip_id",
+    overwrite: Annotated[
+        bool,
+        Option("--overwrite", help="Draw all splits again. By default, the output's drives keep theirs."),
+    ] = False,
 ) -> None:
     """Split clips into base, pool, validation and test, keeping each drive whole."""
-    from ..drives.splits import SPLITS
+    from ..drives.held_out import SPLITS
     from ..drives.splits import split as split_clips
+    from ..drives.store import locked_file
     from ..drives.tables import write_table
 
     check_output(output, clips)
-    earlier = earlier_output(output, "splits", "split")
-    table = split_clips(
-        clips, base=base, validation=validation, test=test, seed=seed, earlier=earlier, id_column=id_column
-    )
-    write_table(table, output)
+    with locked_file(output):
+        earlier = output if kind_of(output) == "splits" and not overwrite else None
+        table = split_clips(
+            clips,
+            base=base,
+            validation=validation,
+            test=test,
+            seed=seed,
+            group_by=group_by,
+            earlier=earlier,
+            id_column=id_column,
+        )
+        check_replaceable(output, also="splits")
+        write_table(table, output)
     drives = {name: table["drive_id"][table["split"] == name] for name in SPLITS}
     print_table(
         ["Split", "Clips", "Drives"],

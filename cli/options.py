@@ -36,6 +36,14 @@ Metadata = Annotated[
     Path | None, Option(help="A side table (city, GPS, ...) to join on clip_id, drive_id or source.")
 ]
 
+GroupBy = Annotated[
+    str | None,
+    Option(
+        metavar="RULE",
+        help="What makes one drive: file, folder, a folder level such as 1, a regular expression for the "
+        "files' paths, a column, or auto. Default: cameras, consecutive files and copies, or as before.",
+    ),
+]
 IdColumn = Annotated[str, Option(help="The column that holds clip ids.")]
 CaptionColumn = Annotated[str, Option(help="The column that holds captions.")]
 ScoreColumn = Annotated[str, Option(help="The column that holds scores.")]

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from ..drives.errors import InputError, counted
 from ..drives.openscene_root import TWO_STAGE_REFUSAL
 from .options import AsJson, DataSplit, OutputTable, SceneFilter
-from .outputs import check_output
+from .outputs import check_output, check_replaceable
 from .start_up import lean_imports
 from .terminal import print_json, printable, progress, say
 
@@ -71,7 +71,8 @@ def score(
         from ..drives.tables import write_table
         from ..scoring.score_table import score as score_plans
 
-    check_output(output, plans, *clips or ())
+    check_output(output, plans, *clips or (), is_result=True)
+    check_replaceable(output)
     with progress("Scoring scenes") as report:
         narrowing: dict[str, Any] = {"data_split": data_split, "scene_filter": scene_filter}
         spread: dict[str, Any] = {"cores": cores, "processes": True}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from . import options
-from .outputs import check_output
+from .outputs import check_output, write_output
 from .terminal import print_json, print_table, say
 from .values import bound, named_clips, named_numbers
 
@@ -54,7 +54,6 @@ def select(
     as_json: options.AsJson = False,
 ) -> None:
     """Pick the clips to train on next, where the pilots say that they gain most."""
-    from ..drives.tables import write_table
     from ..selection.selector import select as select_clips
 
     check_output(output, domains, pilots, scores, splits, *(exclude or ()))
@@ -75,7 +74,7 @@ def select(
         lower_is_better=lower_is_better,
     )
     needed = None if target is None else selection.budget_for(target)
-    write_table(selection.table, output)
+    write_output(selection.table, output)
     if as_json:
         print_json(selection.to_dict() | ({"target": vars(needed)} if needed else {}))
         return

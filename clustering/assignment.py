@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from ..drives import display
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath
-from ..drives.rows import among
+from ..drives.held_out import split_of_drives
+from ..drives.rows import among, looked_up
 from ..drives.tables import TableSource
 from .caption_fit import embeddings_of
 from .caption_model import CaptionModel
@@ -22,6 +23,7 @@ from .domains import Domains, as_domains, profiles_of
 from .embeddings import EmbeddingSource
 from .geography import ColumnModel, LocationModel
 from .profiles import describe_groups
+from .replacing_domains import addition
 
 logger = logging.getLogger(__name__)
 
@@ -48,11 +50,13 @@ class Assignment:
     def updated(self) -> Domains:
         """The domains with the unseen clips added to the pool. Nothing is refitted or renamed."""
         pool = self._before.table
+        _check_same_clips(self.table, pool)
         unseen = self.table[_is_unseen(self.table, pool)]
         if unseen.empty:
             return self._before
         table = pd.concat([pool[~among(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
-        return replace(self._before, table=table, profiles=profiles_of(table))
+        edits = (*self._before.edits, addition(unseen))
+        return replace(self._before, table=table, profiles=profiles_of(table), edits=edits)
 
     def as_pool(self) -> Domains:
         """The same domains, holding exactly the assigned clips."""
@@ -140,12 +144,51 @@ def assign(
         placed["novelty"] = (placed["cluster"] >= known).astype(float)
     else:
         placed = model.place(clips)
-    return _summed_up(labelled(clips, placed, domains.names), domains)
+    return _summed_up(_with_splits(labelled(clips, placed, domains.names), domains.table), domains)
+
+
+def _with_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:
+    """Clips that state no split follow their drive in the pool."""
+    if "split" not in pool:
+        return table
+    inherited = split_of_drives(table, [pool])
+    own = table["split"] if "split" in table else pd.Series(None, table.index, "str")
+    known = looked_up(table, pool, "split")
+    return table.assign(split=own.fillna(known).fillna(inherited))
 
 
 def _is_unseen(table: pd.DataFrame, pool: pd.DataFrame) -> NDArray[np.bool_]:
-    """A clip that had no usable caption is new once it has one."""
-    return (~among(table["clip_id"], pool["clip_id"][pool["domain"].notna()])).to_numpy()
+    """A clip that had no usable caption is new once it has one, and so is other footage under a known id."""
+    is_known = among(table["clip_id"], pool["clip_id"][pool["domain"].notna()])
+    return (~is_known | _differs(table, pool, "fingerprint")).to_numpy()
+
+
+def _differs(table: pd.DataFrame, pool: pd.DataFrame, column: str) -> pd.Series:
+    """Whether the pool has another value under each clip's id."""
+    if column not in table or column not in pool:
+        return pd.Series(False, table.index)
+    before = looked_up(table, pool, column)
+    return before.notna() & table[column].notna() & (before != table[column])
+
+
+def _check_same_clips(table: pd.DataFrame, pool: pd.DataFrame) -> None:
+    """An id that is used again must neither hide a new clip nor displace an old one."""
+    has_fingerprints = "fingerprint" in table and "fingerprint" in pool
+    is_changed = _differs(table, pool, "fingerprint" if has_fingerprints else "caption")
+    is_elsewhere = _differs(table, pool, "source" if "source" in table and "source" in pool else "drive_id")
+    if len(others := table["clip_id"][is_changed & is_elsewhere]):
+        raise InputError(
+            f"The pool has other clips under the ids {some_of(others)}. Give each clip an id of its own: "
+            "`caption` does, when new drives go into the table that holds the old ones."
+        )
+    if len(changed := table["clip_id"][is_changed]):
+        logger.warning(
+            f"The footage of {counted(len(changed), 'clip')} was replaced, so its captions are too: "
+            f"{some_of(changed)}."
+            if has_fingerprints
+            else f"The pool has other captions for {some_of(changed)}, and keeps those. "
+            "If these are new clips, give them ids of their own."
+        )
 
 
 def _summed_up(table: pd.DataFrame, domains: Domains) -> Assignment:

@@ -8,8 +8,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from ..drives.errors import InputError, counted
+from ..drives.links import drive_ids
 from ..drives.sampling import Rows, shuffled, turns
-from ..drives.splits import drive_ids
 from .caption_model import CaptionModel, all_or_nothing, has_letters
 from .captions import caption_text
 from .embeddings import EmbeddingSource, embed, given_embeddings

@@ -14,13 +14,13 @@ from .caption_fit import embeddings_of, fit_paper, fit_stable
 from .captions import read_captions
 from .domains import Domains, Profile, largest_first, profile_groups
 from .embeddings import MPNET, EmbeddingSource
-from .geography import UNKNOWN, ColumnModel, LocationModel, has_column, has_positions
+from .geography import MOST_DOMAINS, UNKNOWN, ColumnModel, LocationModel, has_column, has_positions
+from .replacing_domains import name_from
 from .stability import STEADY
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_K = 6
-MOST_DOMAINS = 200
 
 
 def cluster(
@@ -71,7 +71,7 @@ def cluster(
         settings = {"by": by}
 
     profiles = profile_groups(clips, placed["cluster"].to_numpy(), [""] * count)
-    names = _distinct(values or ["+".join(profile.keywords[:2]).replace(" ", "-") for profile in profiles])
+    names = _distinct(values or [name_from(profile.keywords) for profile in profiles])
     profiles = largest_first([replace(p, domain=name) for p, name in zip(profiles, names, strict=True)])
     _warn_about(profiles, evidence, by, pilot_size)
     return Domains(
@@ -113,11 +113,6 @@ def _fit_partition(clips: pd.DataFrame, by: str, k: int | None, seed: int) -> Co
     model = ColumnModel(by, []).including(clips)
     if model.values == [UNKNOWN]:
         raise InputError(f"The column {by!r} is empty. Fill it in, or add it with --metadata.")
-    if len(model.values) > MOST_DOMAINS:
-        raise InputError(
-            f"The column {by!r} has {len(model.values):,} values, and the limit is {MOST_DOMAINS} domains. "
-            "Choose a coarser column."
-        )
     if k is not None:
         logger.warning(f"--k has no effect with --by {by}: each value is a domain.")
     return model

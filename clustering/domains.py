@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from ..drives.domain_folder import DOMAINS_FORMAT, DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
 from ..drives.errors import InputError, counted, some_of
-from ..drives.files import StrPath, replacing_all, write_manifest
-from ..drives.splits import drive_ids
+from ..drives.files import StrPath
+from ..drives.links import drive_ids
+from ..drives.store import changing, locked_folder, write_manifest
 from ..drives.tables import read_table, write_table
 from .keyword_table import domains_card
 from .keywords import keyword_rows
+from .replacing_domains import MODEL_FILE, edits_in, refuse_to_lose
 
-_MODEL_FILE = "model.npz"
 _LONGEST_EXAMPLE = 2000
 
 
@@ -46,6 +47,8 @@ class Domains:
     settings: Mapping[str, Any]
     stability: list[dict[str, float]] | None = None
     """The evidence for `k="auto"`."""
+    edits: tuple[str, ...] = ()
+    """The renames, merges and added clips since the fit, in order. `cluster` could not make them again."""
 
     def __repr__(self) -> str:
         lines = [
@@ -61,7 +64,8 @@ class Domains:
     def _title(self) -> str:
         return f"{counted(len(self.profiles), 'domain')} of {counted(len(self.table), 'clip')}"
 
-    def save(self, folder: StrPath) -> None:
+    def save(self, folder: StrPath, *, overwrite: bool = False) -> None:
+        """Write the folder whole. Without `overwrite`, nothing in it that cannot be made again is lost."""
         folder = Path(folder)
         arrays: dict[str, Any] = {
             name: value for name, value in self.model.items() if isinstance(value, np.ndarray)
@@ -71,13 +75,16 @@ class Domains:
             "domains": [asdict(profile) for profile in self.profiles],
             "stability": self.stability,
             "names": self.names,
+            "edits": self.edits,
             "model": {name: value for name, value in self.model.items() if name not in arrays},
         }
-        paths = [folder / name for name in (DOMAINS_TABLE, _MODEL_FILE, DOMAINS_MANIFEST)]
-        with replacing_all(paths) as (table_draft, model_draft, manifest_draft):
-            write_manifest(manifest_draft, DOMAINS_FORMAT, manifest)
-            np.savez(model_draft, **arrays)
-            write_table(self.table, table_draft)
+        with locked_folder(folder):
+            if not overwrite:
+                refuse_to_lose(folder, self.table, self.edits)
+            with changing(folder) as draft:
+                write_manifest(draft / DOMAINS_MANIFEST, DOMAINS_FORMAT, manifest)
+                np.savez(draft / MODEL_FILE, **arrays)
+                write_table(self.table, draft / DOMAINS_TABLE)
 
     @classmethod
     def load(cls, folder: StrPath) -> Self:
@@ -85,10 +92,10 @@ class Domains:
         manifest = domains_manifest(folder)
         table = read_table(folder / DOMAINS_TABLE, "domains", ["clip_id", "domain"])
         try:
-            with np.load(folder / _MODEL_FILE) as arrays:
+            with np.load(folder / MODEL_FILE) as arrays:
                 model = manifest["model"] | dict(arrays)
         except (OSError, ValueError, EOFError, BadZipFile) as error:
-            raise InputError(f"Cannot read {folder / _MODEL_FILE}: {error}. Run `cluster` again.") from error
+            raise InputError(f"Cannot read {folder / MODEL_FILE}: {error}. Run `cluster` again.") from error
         return cls(
             table,
             [Profile(**profile) for profile in manifest["domains"]],
@@ -96,6 +103,7 @@ class Domains:
             model,
             manifest["settings"],
             manifest["stability"],
+            edits_in(manifest),
         )
 
     def rename(self, domain: str, name: str) -> Self:
@@ -121,7 +129,9 @@ class Domains:
         if not name or (name in self.names and name not in domains):
             raise InputError(f"The name {name!r} is empty or taken. Choose another, or merge the domains.")
         table = self.table.assign(domain=self.table["domain"].mask(self.table["domain"].isin(domains), name))
-        return replace(self, table=table, names=[name if old in domains else old for old in self.names])
+        names = [name if old in domains else old for old in self.names]
+        edit = f"{'merged' if len(domains) > 1 else 'renamed'} {some_of(domains, len(domains))} as {name!r}"
+        return replace(self, table=table, names=names, edits=(*self.edits, edit))
 
 
 def as_domains(domains: Domains | StrPath) -> Domains:

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import cache_folder
+from ..drives.keys import result_key
 from ..drives.rows import vectors as read_vectors
 from ..drives.tables import TableSource, describe, read_arrow, write_table
 from .vectors import Floats, unit_rows
@@ -25,7 +26,6 @@ logger = logging.getLogger(__name__)
 EmbeddingSource = Floats | TableSource
 
 MPNET = "sentence-transformers/all-mpnet-base-v2"
-_CACHE_FORMAT = "embeddings-v1"
 _CAPTIONS_PER_FILE = 512
 _LOOP = re.compile(r"(.{8,300}?)\1{2,}")
 
@@ -36,7 +36,7 @@ def embed(
     """(captions, dimensions). Each distinct caption is embedded once, and an interrupted run resumes."""
     keys = pd.Index([_digest(caption) for caption in captions])
     cache = cache_folder()
-    folder = cache / _CACHE_FORMAT / _model_key(model)
+    folder = cache / "embeddings" / _model_key(model)
     wanted = pa.array(keys.unique())
     stored = (read_arrow(file, "cached embeddings") for file in sorted(folder.glob("*.parquet")))
     parts = [part.filter(pc.is_in(part["key"], wanted)) for part in stored]
@@ -65,8 +65,8 @@ def _digest(text: str) -> str:
 
 def _model_key(model: str) -> str:
     """A model in a folder can be retrained in place, so its files' times are part of its identity."""
-    files = sorted(Path(model).rglob("*.safetensors")) if Path(model).is_dir() else []
-    return _digest(repr([model, *(file.stat().st_mtime_ns for file in files)]))
+    files = sorted(filter(Path.is_file, Path(model).rglob("*"))) if Path(model).is_dir() else []
+    return result_key(("clustering/embeddings.py",), model, [file.stat().st_mtime_ns for file in files])
 
 
 def _load(model: str) -> Any:

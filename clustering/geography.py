@@ -13,6 +13,7 @@ from ..drives.sampling import shuffled
 from .vectors import Floats
 
 UNKNOWN = "unknown"
+MOST_DOMAINS = 200
 _LATITUDES, _LONGITUDES = ("latitude", "lat", "gps_lat"), ("longitude", "lon", "lng", "long", "gps_lon")
 _EARTH_RADIUS_KM = 6371.0
 _CELL_KM, _GAP_KM = 5.0, 30.0
@@ -43,6 +44,11 @@ class ColumnModel:
     def including(self, clips: pd.DataFrame) -> Self:
         """With a new cluster for each value that is new."""
         new = set(column_values(clips, self.column).unique()) - set(self.values)
+        if (count := len(self.values) + len(new)) > MOST_DOMAINS and new:
+            raise InputError(
+                f"The column {self.column!r} has {count:,} values, and the limit is {MOST_DOMAINS} domains. "
+                "Choose a coarser column."
+            )
         return type(self)(self.column, [*self.values, *sorted(new)])
 
     def place(self, clips: pd.DataFrame) -> pd.DataFrame:

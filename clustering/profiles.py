@@ -5,8 +5,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from ..drives.links import drive_ids
 from ..drives.sampling import sample_of_each, shuffled
-from ..drives.splits import drive_ids
 from .captions import caption_text
 from .keyword_choice import choose_keywords
 from .terms import find_terms

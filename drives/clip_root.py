@@ -33,16 +33,16 @@ def rerooted(footage: pd.DataFrame, root: Path) -> pd.DataFrame:
     return footage
 
 
-class DriveNames:
-    """A drive's id is its path from the root when it was first seen. It keeps that id if it is moved."""
+class RecordingNames:
+    """A file's name is its path from the root when it was first seen. It keeps that name if it is moved."""
 
     def __init__(self, root: Path, known: pd.DataFrame) -> None:
         self._root = root
         known = rerooted(known, root)
-        self._at = dict(zip(known["source"], known["drive_id"], strict=True))
-        self._taken = set(known["drive_id"])
+        self._at = dict(zip(known["source"], known["name"], strict=True))
+        self._taken = set(known["name"])
         self._lost: dict[str, list[str]] = defaultdict(list)
-        for source, name, mark in known[["source", "drive_id", "fingerprint"]].to_numpy().tolist():
+        for source, name, mark in known[["source", "name", "fingerprint"]].to_numpy().tolist():
             if not Path(source).exists():
                 self._lost[mark].append(name)
 
@@ -70,15 +70,15 @@ def with_ids_of(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def choose_root(inputs: Sequence[Path], drives: Sequence[Path], known: pd.DataFrame) -> Path:
-    """`known` has a row for each drive of an earlier output, with its `root` and `fingerprint`."""
+    """`known` has a row for each file of an earlier output, with its `name`, `root` and `fingerprint`."""
     common = Path(os.path.commonpath(inputs))
     if known.empty:
         return common.parent if list(drives) == [common] else common
 
     remembered = Path(known["root"].iloc[-1])
     names = {drive.name for drive in drives}
-    ids = sorted(known["drive_id"], key=lambda known_id: PurePosixPath(known_id).name not in names)
-    prints = known.set_index("drive_id")["fingerprint"][ids[:_DRIVES_COMPARED]]
+    ids = sorted(known["name"], key=lambda known_id: PurePosixPath(known_id).name not in names)
+    prints = known.set_index("name")["fingerprint"][ids[:_DRIVES_COMPARED]]
 
     def agreement(root: Path) -> list[bool]:
         paths = ((drive_path(str(known_id), root), expected) for known_id, expected in prints.items())

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +12,21 @@ import pandas as pd
 
 from . import footage
 from .clip_length import CLIP_SECONDS
-from .clip_root import DriveNames, choose_root
+from .clip_root import RecordingNames, choose_root
 from .drive_facts import examined
 from .errors import InputError, counted, some_of
 from .files import StrPath
+from .held_out import HELD_OUT, standard_splits
+from .links import recordings
 from .metadata import with_metadata
 from .openscene_clips import is_openscene_root, list_openscene_clips
 from .tables import TableSource, read_table
+from .trips import AUTO, grouped_by, report_grouping, with_trips
 
 logger = logging.getLogger(__name__)
 
 FOOTAGE_COLUMNS = ["clip_id", "drive_id", "source", "start_s", "end_s", "fps", "root", "fingerprint"]
-FOOTAGE_COLUMNS += ["file_stamp", "drive_s"]
+FOOTAGE_COLUMNS += ["file_stamp", "drive_s", "file_created"]
 _SHORTEST_LAST_CLIP_S = 1.0
 _LONGEST_DRIVE_S = 7 * 24 * 3600
 
@@ -37,9 +41,14 @@ def clips(
     data_split: str | None = None,
     scene_filter: StrPath | None = None,
     metadata: TableSource | None = None,
+    group_by: str | int | None = None,
     earlier: TableSource | None = None,
 ) -> pd.DataFrame:
     """List the clips of videos, frame folders or an OpenScene root, one a row.
+
+    A drive is a trip: its cameras, its consecutive files and their copies share a `drive_id`. A `drive_id` in
+    `metadata` overrides that, and so does `group_by`: "file", "folder", a folder level, a regular expression
+    for the files' paths, or a column.
 
     `earlier` is a clips or captions table of the same fleet: its clips keep their ids. Drives that cannot be
     read are left out, logged, and listed with their reasons in the result's `attrs["failed"]`.
@@ -59,9 +68,9 @@ def clips(
     parts = [list_openscene_clips(root, data_split, filter_path) for root in datasets]
     for part in parts:
         failed |= part.attrs.pop("failed", {})
-    if recordings := [path for path in inputs if path not in datasets]:
+    if folders := [path for path in inputs if path not in datasets]:
         known = pd.DataFrame() if earlier is None else read_table(earlier, "earlier clips", ["clip_id"])
-        parts.append(_footage_clips(recordings, fps, known, failed))
+        parts.append(_footage_clips(folders, fps, known, group_by == AUTO, failed))
     if all(part.empty for part in parts):
         reasons = "".join(f" {path}: {reason}." for path, reason in list(failed.items())[:3])
         raise InputError(
@@ -75,6 +84,10 @@ def clips(
     for path, reason in failed.items():
         logger.warning(f"Cannot use {path}: {reason}.")
     table = with_metadata(table, metadata)
+    if group_by is not None:
+        table = grouped_by(table, str(group_by))
+    if "root" in table:
+        report_grouping(table.dropna(subset="root"))
     table.attrs["failed"] = failed
     return table
 
@@ -89,15 +102,14 @@ def _check_input(path: Path) -> None:
 
 
 def _footage_clips(
-    inputs: list[Path], fps: float | None, known: pd.DataFrame, failed: dict[str, str]
+    inputs: list[Path], fps: float | None, known: pd.DataFrame, regroup: bool, failed: dict[str, str]
 ) -> pd.DataFrame:
     found = (footage.find_drives(path, failed) if path.is_dir() else [path] for path in inputs)
     drives = sorted({drive for some in found for drive in some}, key=str)
-    known = known.reindex(columns=FOOTAGE_COLUMNS).dropna(subset="root")
-    known = known.drop_duplicates("drive_id", keep="last")
+    known = _known_files(known, regroup)
     root = choose_root(inputs, drives, known)
-    names = DriveNames(root, known)
-    known_fps = known.dropna(subset="fps").set_index("drive_id")["fps"].to_dict()
+    names = RecordingNames(root, known)
+    known_fps = known.dropna(subset="fps").set_index("name")["fps"].to_dict()
 
     rows: list[tuple[object, ...]] = []
     unclocked: list[str] = []
@@ -115,20 +127,36 @@ def _footage_clips(
         except (footage.FootageError, OSError) as error:
             failed[str(drive)] = str(error)
         else:
-            whole = (str(root), facts.fingerprint, facts.file_stamp, spans[-1][1])
+            whole = (str(root), facts.fingerprint, facts.file_stamp, spans[-1][1], facts.file_created)
             rows += [(f"{name}@{span[0]:04.0f}s", name, str(drive), *span, *whole) for span in spans]
     if unclocked:
         logger.warning(
             f"Took {counted(len(unclocked), 'frame folder')} ({some_of(unclocked)}) to hold "
             f"{footage.ASSUMED_FPS:g} frames a second. If that is wrong, give --fps."
         )
-    table = pd.DataFrame(rows, columns=FOOTAGE_COLUMNS)
-    if len(copies := table["drive_id"][table.duplicated(["fingerprint", "start_s"])].unique()):
-        logger.warning(
-            f"Found {counted(len(copies), 'drive')} with the same content as another: {some_of(copies)}. "
-            "Remove copies, or one may be trained on while the other is held out."
-        )
-    return table
+    table = pd.DataFrame(rows, columns=FOOTAGE_COLUMNS).astype({"file_created": "str"})
+    return table if table.empty else _with_data_splits(with_trips(table, known))
+
+
+def _known_files(earlier: pd.DataFrame, regroup: bool) -> pd.DataFrame:
+    """A row for each file of an earlier table, with its `name`."""
+    if "file_created" not in earlier:
+        earlier = earlier.assign(file_stamp=None)  # so that each video is opened for its time
+    known = earlier.reindex(columns=FOOTAGE_COLUMNS).dropna(subset="root").astype({"clip_id": "str"})
+    known = known.assign(name=recordings(known)).drop_duplicates("name", keep="last")
+    return known.assign(drive_id=known["name"]) if regroup else known
+
+
+def _with_data_splits(clips: pd.DataFrame) -> pd.DataFrame:
+    """A `test` or `val` folder beside a `train` folder is a data set's own split."""
+    parents = {Path(source).parent for source in clips["source"].unique()}
+    folders = sorted({folder for parent in parents for folder in (parent, *parent.parents)})
+    splits = standard_splits(pd.Series([folder.name for folder in folders], dtype="str"))
+    found = pd.Series(None, clips.index, "str")
+    for folder in compress(folders, splits.isin(HELD_OUT)):
+        if any((folder.parent / name).is_dir() for name in ("train", "training", "Train", "Training")):
+            found[clips["source"].str.startswith(f"{folder}{os.sep}")] = folder.name
+    return clips.assign(data_split=found) if found.notna().any() else clips
 
 
 def _spans(seconds: float, fps: float) -> list[Span]:

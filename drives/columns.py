@@ -24,6 +24,8 @@ TEXT_COLUMNS = _NAME_COLUMNS | {
     "log_name",
     "split",
     "data_split",
+    "duplicate_of",
+    "file_created",
 }
 _NUMBER_COLUMNS = frozenset({"start_s", "end_s", "fps", "novelty"})
 _LIST_DEPTHS = {"features": 1, "embedding": 1, "poses": 2}

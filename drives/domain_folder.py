@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import InputError
-from .files import read_manifest
+from .store import read_manifest
 
 DOMAINS_TABLE = "domains.parquet"
 DOMAINS_MANIFEST = "domains.json"

@@ -11,7 +11,9 @@ import pandas as pd
 
 from .cores import usable_cores
 from .files import file_stamp
-from .footage import FootageError, fingerprint, video_seconds
+from .footage import FootageError, fingerprint, video_times
+
+_STORED = ["fingerprint", "file_stamp", "drive_s", "file_created"]
 
 
 class Facts(NamedTuple):
@@ -19,12 +21,16 @@ class Facts(NamedTuple):
     file_stamp: str | None = None
     seconds: float | None = None
     """None for a frame folder, whose length depends on --fps."""
+    file_created: str | None = None
 
 
 def examined(drives: Sequence[Path], known: pd.DataFrame, failed: dict[str, str]) -> dict[Path, Facts]:
     """The readable drives, in order. The others go to `failed`."""
-    earlier = known[["source", "fingerprint", "file_stamp", "drive_s"]].dropna().to_numpy().tolist()
-    remembered = {source: Facts(str(mark), stamp, float(seconds)) for source, mark, stamp, seconds in earlier}
+    earlier = known[["source", *_STORED]].dropna(subset="file_stamp").to_numpy().tolist()
+    remembered = {
+        source: Facts(str(mark), stamp, float(seconds), created if isinstance(created, str) else None)
+        for source, mark, stamp, seconds, created in earlier
+    }
     found: dict[Path, Facts] = {}
     for drive in drives:
         with suppress(KeyError, OSError):
@@ -49,7 +55,7 @@ def _facts_or_fault(drive: Path) -> Facts | str:
             return Facts(fingerprint(drive))
         if not status.st_size:
             return "it is empty"
-        return Facts(fingerprint(drive), file_stamp(status), video_seconds(drive))
+        return Facts(fingerprint(drive), file_stamp(status), *video_times(drive))
     except (FootageError, OSError) as error:
         return str(error)
     except UnicodeEncodeError:

@@ -97,8 +97,8 @@ def timed_frames(folder: Path, fps: float | None) -> list[tuple[float, Path]]:
     return sorted(zip(times.tolist(), (folder / name for name in names), strict=True))
 
 
-def video_seconds(path: Path) -> float:
-    """The length of the picture, which a sound track may outlast."""
+def video_times(path: Path) -> tuple[float, str | None]:
+    """The seconds of the picture, which a sound track may outlast, and the container's creation time."""
     import av
     from av.error import FFmpegError
 
@@ -115,7 +115,8 @@ def video_seconds(path: Path) -> float:
                 ticks = max(ends, default=0) - (stream.start_time or 0)
             if ticks <= 0 or stream.time_base is None:
                 raise FootageError("it has no timed frames")
-            return round(float(ticks * stream.time_base), 6)
+            created = (stream.metadata | container.metadata).get("creation_time")
+            return round(float(ticks * stream.time_base), 6), created
     except FFmpegError as error:
         raise FootageError(f"it is not a readable video ({error.strerror})") from error
 

@@ -5,41 +5,50 @@ import logging
 import pandas as pd
 
 from .errors import InputError, counted, some_of
+from .links import recordings
 from .rows import among, one_row_each
 from .tables import TableSource, describe, read_table
+from .trips import with_given_drives
 
 logger = logging.getLogger(__name__)
 
-_KEYS = ("clip_id", "drive_id", "source")
+_KEYS = ("clip_id", "source", "drive_id")
 
 
 def with_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataFrame:
-    """Add the side table's columns, joined on the first key that both have. Its values win."""
+    """Add the side table's columns, joined on the first key that fits. Its values win, a `drive_id` too."""
     if metadata is None:
         return clips
     where = describe(metadata, "metadata")
     side = read_table(metadata, "metadata", [_KEYS])
-    key = next((key for key in _KEYS if key in side and key in clips), None)
-    if key is None:
+    shared = [key for key in _KEYS if key in side and key in clips]
+    if not shared:
         raise InputError(
             f"{where} is keyed by {some_of(key for key in _KEYS if key in side)}, which the clips lack. "
             "Add clip_id to it."
         )
-    added = [name for name in side if name not in _KEYS or name not in clips]
-    side = one_row_each(side, key, [str(name) for name in added], where).set_index(key)
-    keys = _source_keys(clips[key], side.index, where) if key == "source" else clips[key]
-    listed = side.index.to_series()
-    unmatched = ~among(keys.astype("str"), listed)
-    if unmatched.all():
+    for key in shared:
+        keys = _keys_of(clips, side[key].dropna(), where).astype("str")
+        if not (unmatched := ~among(keys, side[key])).all():
+            break
+    else:
+        key = shared[0]
         raise InputError(
-            f"No {key} in {where} matches a clip. It has {some_of(side.index)}; "
+            f"No {key} in {where} matches a clip. It has {some_of(side[key])}; "
             f"the clips have {some_of(clips[key].dropna().unique())}. Write them the same way."
         )
+    added = [
+        name for name in side if name not in (key, "clip_id") and (name != "source" or name not in clips)
+    ]
+    side = one_row_each(side, key, [str(name) for name in added], where).set_index(key)
+    listed = side.index.to_series()
     if unmatched.any():
         logger.warning(f"{where} has no row for {counted(int(unmatched.sum()), 'clip')}.")
     if len(unused := listed[~among(listed, keys)]):
         logger.info(f"{where} has {counted(len(unused), key)} of none of these clips: {some_of(unused)}.")
     joined = side[added].reindex(keys).set_axis(clips.index)
+    if "drive_id" in joined and "drive_id" in clips:
+        clips = with_given_drives(clips, joined.pop("drive_id"))
     return clips.assign(
         **{
             str(name): column.where(column.notna(), clips[name]) if name in clips else column
@@ -48,7 +57,18 @@ def with_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataF
     )
 
 
-def _source_keys(sources: pd.Series, listed: pd.Index, where: str) -> pd.Series:
+def _keys_of(clips: pd.DataFrame, listed: pd.Series, where: str) -> pd.Series:
+    """Each clip's value for the key that is `listed`."""
+    if listed.name == "source":
+        return _source_keys(clips["source"], listed, where)
+    if listed.name == "drive_id":
+        # A row may be for one file of a drive.
+        files = recordings(clips)
+        return files.where((files != clips["clip_id"]) & among(files, listed), clips["drive_id"])
+    return clips["clip_id"]
+
+
+def _source_keys(sources: pd.Series, listed: pd.Series, where: str) -> pd.Series:
     """Match each source to the longest listed path that it ends with, so that file names are enough."""
     by_ending = {key.replace("\\", "/").removeprefix("./").strip("/"): key for key in listed}
     matches: dict[str, str] = {}

@@ -11,12 +11,13 @@ import pandas as pd
 
 from .clip_length import CLIP_SECONDS
 from .errors import InputError, counted, some_of
+from .held_out import HELD_OUT, split_of_drives, stated_splits
 from .log_choice import LogChoice
 from .log_outlines import read_outline
 from .logs import FRAME_SECONDS, Log
 from .openscene_root import is_openscene_root
 
-__all__ = ["front_images", "is_openscene_root", "list_openscene_clips"]
+__all__ = ["front_images", "held_out_logs", "is_openscene_root", "list_openscene_clips", "recording_of"]
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +45,22 @@ def list_openscene_clips(
         lost = sorted(choice.filter.tokens.difference(*(clip["tokens"] for clip in clips)))
         if lost:
             logger.warning("No scene for %s of the filter: %s.", counted(len(lost), "token"), some_of(lost))
-    return pd.DataFrame(clips)
+    table = pd.DataFrame(clips)
+    # `mini` repeats logs of `test`, and a recording's logs may lie in both.
+    held_out = split_of_drives(table, [held_out_logs(root)])
+    is_hidden = held_out.isin(HELD_OUT) & ~stated_splits(table).isin(HELD_OUT)
+    return table.assign(split=held_out.where(is_hidden)) if is_hidden.any() else table
+
+
+def held_out_logs(root: Path) -> pd.DataFrame:
+    """`drive_id` and `data_split` of the logs in the root's own test and validation folders."""
+    logs = [(recording_of(path.stem), path.parent.name) for path in root.glob("*_*/*/[!.]*.pkl")]
+    table = pd.DataFrame(logs, columns=["drive_id", "data_split"], dtype="str")
+    return table[stated_splits(table).isin(HELD_OUT)]
+
+
+def recording_of(log_name: str) -> str:
+    return _OFFSETS.sub("", log_name)
 
 
 def _clips_of(log: Log, kept: set[int]) -> Iterator[dict[str, Any]]:
@@ -56,7 +72,7 @@ def _clips_of(log: Log, kept: set[int]) -> Iterator[dict[str, Any]]:
                 continue
             yield {
                 "clip_id": f"{log.name}-{first:04d}",
-                "drive_id": _OFFSETS.sub("", log.name),
+                "drive_id": recording_of(log.name),
                 "source": str(log.path),
                 "start_s": seconds[first],
                 "end_s": seconds[frames.stop]

@@ -37,14 +37,15 @@ def open_parquet(path: Path, as_indices: Any = None) -> pq.ParquetFile:
     return pq.ParquetFile(source, read_dictionary=as_indices, buffer_size=1 << 20, pre_buffer=False)
 
 
-def read_parquet(path: Path, without: str | None = None, layout: Layout | None = None) -> pa.Table:
-    """Every column but `without`, pandas' row numbers, and media that `layout` has no need of."""
-    table = _read_file(path, _left_out(path, [path], without, layout))
+def read_parquet(path: Path, without: str | None = None) -> pa.Table:
+    """Every column but `without` and pandas' row numbers."""
+    table = _read_file(path, _left_out(path, [path], without, None))
     shard = _HUGGING_FACE_SHARD.match(path.name)
     return with_default(table, "split", shard and split_named([shard[1]]), str(path))
 
 
 def read_shards(folder: Path, files: Sequence[Path], layout: Layout) -> pa.Table:
+    """The union of the shards' columns, but for media that `layout` has no need of."""
     left_out, parts = _left_out(folder, files, None, layout), []
     for file in files:
         table, names = _read_file(file, left_out), file.relative_to(folder).parts

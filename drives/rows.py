@@ -90,6 +90,13 @@ def among(ids: pd.Series, others: pd.Series) -> pd.Series:
     return pd.Series(np.asarray(found), ids.index)
 
 
+def looked_up(clips: pd.DataFrame, table: pd.DataFrame, column: str) -> pd.Series:
+    """What `table` has in `column` for each clip's id. Missing where it has no row."""
+    ids, known = (pa.array(each["clip_id"], pa.large_string()) for each in (clips, table))
+    rows = np.asarray(pc.index_in(ids, known).fill_null(-1))
+    return pd.Series(table[column].array.take(rows, allow_fill=True), clips.index)
+
+
 def require_filled(table: pd.DataFrame, column: str, where: str) -> None:
     blank = np.flatnonzero(table[column].isna())
     if len(blank):

@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 
 from .clip_root import with_ids_of
 from .errors import InputError, counted, some_of
-from .rows import one_row_each, require_filled
+from .held_out import HELD_OUT, SPLITS, refuse_unknown_splits, split_of_drives, stated_splits
+from .links import LINK_COLUMNS, drive_ids, same_drive
+from .rows import among, looked_up, one_row_each, require_filled
 from .tables import TableSource, describe, read_table
+from .trips import grouped_by, with_trips
 
 logger = logging.getLogger(__name__)
 
-SPLITS = ("base", "pool", "validation", "test")
+USUAL_SHARE = 0.1
 _WHEREABOUTS = ["source", "start_s", "end_s", "fingerprint", "city", "log_name", "data_split", "tokens"]
 _SYNONYMS = {"val": "validation", "valid": "validation"}
 
@@ -24,75 +27,125 @@ def split(
     clips: TableSource,
     *,
     base: float,
-    validation: float = 0.1,
-    test: float = 0.1,
+    validation: float | None = None,
+    test: float | None = None,
     seed: int = 0,
+    group_by: str | int | None = None,
     earlier: TableSource | None = None,
     id_column: str = "clip_id",
 ) -> pd.DataFrame:
     """Give every clip its drive's split: `clip_id`, `drive_id`, `split` and what locates the clip.
 
-    `validation` and `test` are shares of the drives, decided by a hash of each drive's id alone. So is `base`
-    when it is below 1. Otherwise it is a number of clips: whole drives join the base set until it has that
-    many, starting with the base drives of `earlier`, so that new drives displace none.
-    """
-    where = describe(clips, "clips")
-    table = one_row_each(
-        read_table(clips, "clips", ["clip_id"], {"clip_id": id_column}), "clip_id", [], where
-    )
-    base_share = base if base < 1 else 0.0
-    if not (min(base, validation, test) >= 0 and base_share + validation + test < 1):
-        raise InputError(
-            f"--base {base:g}, --validation {validation:g} and --test {test:g} leave no pool. "
-            "Give shares of 0 or more that add up to less than 1."
-        )
-    if "drive_id" not in table:
-        logger.warning(f"{where} has no drive_id, so clips of one drive may land in different splits.")
-    whereabouts = table.filter(_WHEREABOUTS)
-    table = table[["clip_id"]].assign(drive_id=drive_ids(table))
+    `validation` and `test` are shares of the drives, decided by a hash of each drive's id alone. Each is a
+    tenth, unless the clips have such a set of their own, which is always kept. `base` is a share too when it
+    is below 1. Otherwise it is a number of clips: whole drives join the base set until it has that many.
 
-    sizes = table["drive_id"].value_counts().sort_index()
-    draws = drive_draws(sizes.index.tolist(), seed)
-    edges = np.cumsum([test, validation, base_share])
-    names = np.array(["test", "validation", "base", "pool"])[np.searchsorted(edges, draws, side="right")]
-    if base >= 1:
-        was_base = sizes.index.isin(_base_drives(earlier))
-        order = np.lexsort((draws, ~was_base))
-        order = order[names[order] == "pool"]
-        total = np.cumsum(sizes.to_numpy()[order])
-        taken = int(np.searchsorted(total, base)) + 1
-        if taken >= len(order):
-            raise InputError(
-                f"A base set of {base:,.0f} clips leaves no pool: outside validation and test there are "
-                f"{counted(int(total[-1:].sum()), 'clip')} in {counted(len(order), 'drive')}, "
-                "and drives stay whole. Lower --base, or add drives."
-            )
-        names[order[:taken]] = "base"
-    shares = {"base": base, "pool": 1, "validation": validation, "test": test}
-    if empty := [name for name, share in shares.items() if share and name not in names]:
+    The drives of `earlier` keep their splits, but for pool drives that a larger `base` takes.
+    `group_by` is as for `clips`.
+    """
+    table = _read_clips(clips, id_column, group_by)
+    before = pd.DataFrame(columns=["clip_id", "split"]) if earlier is None else read_splits(earlier)
+    if "clip_id" in before and len(absent := before[~among(before["clip_id"], table["clip_id"])]):
+        table = pd.concat([table, absent.drop(columns="split")], ignore_index=True)
+    table["drive_id"] = drive_ids(table)
+
+    drive = same_drive(table)
+    stated = split_of_drives(table)
+    known = split_of_drives(table.drop(columns="split", errors="ignore"), [before])
+    rows = pd.DataFrame({"name": table["drive_id"], "stated": stated, "known": known, "drive": drive})
+    drives = rows.drop_duplicates(["drive", "name"]).sort_values("name").groupby("drive").first()
+    drives = drives.assign(
+        clips=np.bincount(drive), draw=drive_draws(drives["name"].to_numpy().tolist(), seed)
+    )
+    own = drives["stated"].where(drives["stated"].isin(HELD_OUT))
+    shares = {
+        name: USUAL_SHARE * (name not in set(own)) if share is None else share
+        for name, share in (("test", test), ("validation", validation))
+    }
+    names = _drawn(drives, own, base, shares)
+    kept = own.fillna(drives["known"])
+    if (moved := kept.notna() & (names != kept) & ~((kept == "pool") & (names == "base"))).any():
         logger.warning(
-            f"No drive fell into {' or '.join(empty)}: there are only {len(sizes):,}. "
+            f"Kept the earlier split of {counted(int(moved.sum()), 'drive')} that these settings would move. "
+            "To draw all splits again, give --overwrite; planners and pilots must then be trained again."
+        )
+        names = _drawn(drives, kept, base, shares)
+
+    wanted = {"base": base, "pool": 1, **shares}
+    if empty := [name for name in SPLITS if wanted[name] and name not in set(names)]:
+        logger.warning(
+            f"No drive fell into {' or '.join(empty)}: there are only {len(drives):,}. "
             "Add drives, change the shares or try another --seed."
         )
-    return table.assign(split=table["drive_id"].map(pd.Series(names, sizes.index))).join(whereabouts)
+    result = (
+        table[["clip_id", "drive_id"]].assign(split=names.array.take(drive)).join(table.filter(_WHEREABOUTS))
+    )
+    _report_newly_held_out(result, before)
+    return result
 
 
-def drive_ids(clips: pd.DataFrame) -> pd.Series:
-    """Each clip's drive. A clip without one is a drive of its own."""
-    return clips["drive_id"].fillna(clips["clip_id"]) if "drive_id" in clips else clips["clip_id"]
+def _read_clips(clips: TableSource, id_column: str, group_by: str | int | None) -> pd.DataFrame:
+    where = describe(clips, "clips")
+    table = read_table(clips, "clips", ["clip_id"], {"clip_id": id_column})
+    table = one_row_each(table, "clip_id", ["split"] if "split" in table else [], where)
+    refuse_unknown_splits(table)
+    # Captions that were stored with a drive for each file.
+    if {"root", "drive_s"} <= set(table) and "duplicate_of" not in table and table["root"].notna().all():
+        table = with_trips(table, table)
+    if group_by is not None:
+        table = grouped_by(table, str(group_by))
+    if "drive_id" not in table:
+        logger.warning(f"{where} has no drive_id, so clips of one drive may land in different splits.")
+    return table.filter(["clip_id", "drive_id", "split", *_WHEREABOUTS])
+
+
+def _drawn(drives: pd.DataFrame, fixed: pd.Series, base: float, shares: dict[str, float]) -> pd.Series:
+    """Each drive's split: the `fixed` one, or else by its draw."""
+    edges = np.cumsum([shares["test"], shares["validation"], base if base < 1 else 0.0])
+    if not (min(base, *shares.values()) >= 0 and edges[-1] < 1):
+        raise InputError(
+            f"--base {base:g}, --validation {shares['validation']:g} and --test {shares['test']:g} leave no "
+            "pool. Give shares of 0 or more that add up to less than 1."
+        )
+    by_draw = np.array(["test", "validation", "base", "pool"])[
+        np.searchsorted(edges, drives["draw"], "right")
+    ]
+    names = fixed.fillna(pd.Series(by_draw, drives.index))
+    if not names.isin(["base", "pool"]).any() and fixed.isin(HELD_OUT).all():
+        raise InputError(
+            "Every drive has clips that the data calls test or validation, which leaves no pool. Give the "
+            "training drives too. If a drive_id covers several trips, give --group-by."
+        )
+    if base < 1:
+        return names
+    # Earlier base drives come first, so that new drives displace none.
+    free = drives.assign(is_new=names != "base", was_other=drives["known"].fillna(drives["stated"]) != "base")
+    free = free[names.isin(["base", "pool"])].sort_values(["is_new", "was_other", "draw"])
+    taken = int(np.searchsorted(free["clips"].cumsum(), base)) + 1
+    if taken >= len(free):
+        raise InputError(
+            f"A base set of {base:,.0f} clips leaves no pool: outside validation and test there are "
+            f"{counted(int(free['clips'].sum()), 'clip')} in {counted(len(free), 'drive')}, "
+            "and drives stay whole. Lower --base, or add drives."
+        )
+    return names.mask(names.index.isin(free.index[:taken]), "base")
+
+
+def _report_newly_held_out(splits: pd.DataFrame, before: pd.DataFrame) -> None:
+    if "clip_id" not in before:
+        return
+    held_out = splits["clip_id"][splits["split"].isin(HELD_OUT)]
+    if len(moved := held_out[among(held_out, before["clip_id"][~before["split"].isin(HELD_OUT)])]):
+        logger.warning(
+            f"{counted(len(moved), 'clip')} of the base set or pool belong to held-out drives, and are now "
+            f"held out too: {some_of(moved)}. A planner that trained on them scores too well there."
+        )
 
 
 def drive_draws(drives: list[str], seed: int) -> NDArray[np.float64]:
     """For each drive, a number in [0, 1) that stored splits depend on: it must never change."""
     digests = (hashlib.sha256(f"{seed}:{drive}".encode()).digest() for drive in drives)
     return np.array([int.from_bytes(digest[:6]) / 2**48 for digest in digests])
-
-
-def _base_drives(earlier: TableSource | None) -> list[str]:
-    if earlier is None:
-        return []
-    table = read_splits(earlier)
-    return drive_ids(table)[table["split"] == "base"].tolist() if "clip_id" in table else []
 
 
 def split_names(column: pd.Series) -> pd.Series:
@@ -118,15 +171,13 @@ def read_splits(source: TableSource, id_column: str = "clip_id", without: Sequen
 
 
 def splits_of(clips: pd.DataFrame, source: TableSource, id_column: str = "clip_id") -> pd.Series:
-    """Each clip's split: its own, else that of its drive, else missing."""
+    """Each clip's split: its own, else that of its drive, else missing.
+
+    A drive is held out whole if the splits, or the clips themselves, hold out any of it.
+    """
     where = describe(source, "splits")
     splits = with_ids_of(clips, read_splits(source, id_column, without=["tokens"]))
-    found = pd.Series(None, clips.index, dtype="str")
-    if "clip_id" in splits:
-        found = clips["clip_id"].map(splits.drop_duplicates("clip_id").set_index("clip_id")["split"])
-    if "drive_id" in splits and found.hasnans:
-        undivided = splits[["drive_id", "split"]].drop_duplicates().drop_duplicates("drive_id", keep=False)
-        found = found.where(found.notna(), drive_ids(clips).map(undivided.set_index("drive_id")["split"]))
+    found = split_of_drives(clips.filter(LINK_COLUMNS), [splits.drop(columns="data_split", errors="ignore")])
     if found.isna().all():
         key = "clip_id" if "clip_id" in splits else "drive_id"
         theirs = some_of(clips[key].unique()) if key in clips else f"no {key}"
@@ -134,4 +185,13 @@ def splits_of(clips: pd.DataFrame, source: TableSource, id_column: str = "clip_i
             f"No row of {where} matches a clip. Its {key} has {some_of(splits[key])}; "
             f"the clips have {theirs}. Make the splits from the same clips."
         )
-    return found
+    listed = looked_up(clips, splits, "split").fillna(found) if "clip_id" in splits else found
+    if stated_splits(clips).isin(HELD_OUT).any() or "data_split" in splits:
+        found = split_of_drives(clips, [splits])
+    overruled = found.isin(HELD_OUT) & ~listed.isin(HELD_OUT)
+    if count := int((overruled & listed.notna()).sum()):
+        logger.warning(
+            f"Held out {counted(count, 'clip')} that {where} would train on: they or their drives are in "
+            "validation or test."
+        )
+    return listed.mask(overruled, found)

@@ -188,7 +188,7 @@ def _read_file(path: Path, layout: Layout) -> pa.Table:
     if extension not in _READ_EXTENSIONS:
         raise _not_a_table(path, layout)
     if extension == ".parquet":
-        return read_parquet(path, layout=layout)
+        return read_parquet(path)
     if extension == ".xlsx":
         return read_excel(path, layout)
     check_unpacked_size(path)

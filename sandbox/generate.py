@@ -7,9 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from ..drives.errors import InputError, counted
-from ..drives.files import StrPath, check_writable, read_manifest, replacing, write_manifest
+from ..drives.files import StrPath, replacing
 from ..drives.logs import read_log
 from ..drives.openscene_root import sensor_folder
+from ..drives.store import locked_folder, read_manifest, write_manifest
 from ..drives.tables import write_table
 from .camera import CAMERA, Camera
 from .cities import CITIES, ROAD_KINDS
@@ -39,7 +40,12 @@ def write_sandbox(
             f"Cannot make {clips} clips with seed {seed}. Give 1 clip or more, and a seed of 0 or more."
         )
     root = Path(output)
-    _claim(root, seed)
+    with locked_folder(root):
+        _claim(root, seed)
+        return _grow(root, clips, seed, on_progress)
+
+
+def _grow(root: Path, clips: int, seed: int, on_progress: Callable[[int, int], None] | None) -> pd.DataFrame:
     written = {path.stem: len(read_log(path).records) for path in (root / _LOGS).glob("*.pkl")}
     drives = plan_drives(clips, seed)
     wanted = {drive.name: drive.clips * FRAMES_PER_CLIP for drive in drives}
@@ -63,7 +69,6 @@ def write_sandbox(
 
 def _claim(root: Path, seed: int) -> None:
     manifest = root / MANIFEST
-    check_writable(manifest)
     if manifest.exists():
         if (found := read_manifest(manifest, _FORMAT_VERSION).get("seed")) != seed:
             raise InputError(

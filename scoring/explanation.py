@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -88,7 +88,8 @@ def explain(
             )
         plan = token.get("plan") if plan is None and plans is not None else plan
         token = str(token["token"])
-    if not isinstance(plans, str | os.PathLike | pd.DataFrame | pd.Series | Mapping):
+    if not isinstance(plans, str | os.PathLike | pd.DataFrame | pd.Series | Mapping | pa.Table):
+        plans = cast(Plans | None, plans)
         if plan is not None:
             raise InputError("--plan picks a row of a plans table. Give the table with --plans.")
         if plans is None and (horizon is not None or interval is not None):

@@ -18,8 +18,8 @@ def forecast(
     """The gain in `score` and in each sub-score, from adding these clips of each domain to the base set."""
     check_fit(method)
     given = GivenPilots.open(pilots, None, score_column)
+    lower_is_better |= given.lower_is_better
     if given.folder:
-        lower_is_better |= given.folder.rule.lower_is_better
         score_column = given.folder.rule.score_column
     trainings = given.trainings([str(domain) for domain in clips])
     outlook = Outlook(trainings, method, lower_is_better, score_column)

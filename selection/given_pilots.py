@@ -12,8 +12,10 @@ from typing import Self
 import pandas as pd
 
 from ..drives.tables import TableSource, describe, read_table
+from .made_with import options_of, refuse_other_options
 from .pilot_folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
 from .pilot_table import read_pilot_table
+from .ranking import RankingRule
 from .trainings import Trainings
 
 logger = logging.getLogger(__name__)
@@ -39,6 +41,21 @@ class GivenPilots:
             logger.warning(f"Cannot use the pilot {run}: {reason}")
         return cls(read_pilot_table(folder.table, score_column), where, folder)
 
+    @property
+    def lower_is_better(self) -> bool:
+        return (
+            self.folder.rule.lower_is_better if self.folder else "lower-is-better" in options_of(self.table)
+        )
+
+    def check_pool(
+        self, clips: pd.DataFrame, marks: pd.DataFrame, rule: RankingRule, has_splits: bool
+    ) -> None:
+        """Refuse to select from another pool, or by another ranking, than the pilots measured."""
+        if not self.folder:
+            refuse_other_options(self.table, self.where, clips, marks, rule)
+        elif has_splits:
+            self.folder.check_splits(clips, marks["split"])
+
     def trainings(self, domains: Collection[str]) -> Trainings:
         """A name typed with other capitals, or as 0.0 for 0, means the one domain that is like it."""
         spellings = pd.Series(list(domains), [_plain(name) for name in domains], "str")
@@ -58,7 +75,9 @@ def _with_folder(pilots: PilotsSource) -> PilotsSource:
         return pilots
     path = Path(pilots)
     if path.is_dir():
-        return Pilots.load(path) if (path / PILOTS_MANIFEST).exists() else path / PILOTS_TABLE
+        if (path / PILOTS_MANIFEST).exists():
+            return Pilots.load(path)
+        return path / PILOTS_TABLE if (path / PILOTS_TABLE).exists() else path
     if (path.parent / PILOTS_MANIFEST).exists() and (
         path.name == PILOTS_TABLE or "run" in read_table(path, "pilots", ["clips"])
     ):

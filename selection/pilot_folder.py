@@ -10,13 +10,17 @@ import pandas as pd
 
 from ..drives import display
 from ..drives.errors import InputError, counted, some_of
-from ..drives.files import StrPath, read_manifest, write_manifest
-from ..drives.rows import among
+from ..drives.files import StrPath
+from ..drives.held_out import HELD_OUT
+from ..drives.links import renames_between
+from ..drives.rows import among, looked_up
+from ..drives.store import changing, locked_folder, read_manifest, write_manifest
 from ..drives.tables import read_table, write_table
 from .pilot_results import CLIP_LIST, collect_results
 from .pilot_table import read_pilot_table
 from .ranking import RankingRule
 from .remembered_ranking import RememberedRanking
+from .trainings import check_domain_count
 
 logger = logging.getLogger(__name__)
 
@@ -82,6 +86,7 @@ class Pilots:
         rows = pd.DataFrame(columns=PILOT_COLUMNS)
         if table or (folder / PILOTS_TABLE).exists():
             rows = read_pilot_table(table or folder / PILOTS_TABLE, rule.score_column)
+        check_domain_count(rows["domain"][rows["clips"] > 0].nunique())
         rows, unusable = (
             collect_results(rows, folder, rule.score_column) if "run" in rows and len(rows) else (rows, {})
         )
@@ -95,34 +100,53 @@ class Pilots:
         )
 
     def save(self, folder: StrPath) -> None:
-        """Write the folder. Clip lists that are there stay as they are, since jobs may be reading them."""
+        """Write the folder. It may hold these pilots already, but no others, and no score that they lack."""
         folder = Path(folder)
+        with locked_folder(folder):
+            if (folder / PILOTS_MANIFEST).exists():
+                self._refuse_to_lose(self.load(folder), folder)
+            else:
+                refuse_loose_parts(folder)
+            self.write(folder)
+
+    def _refuse_to_lose(self, stored: "Pilots", folder: Path) -> None:
+        def ids(pilots: Pilots, run: str) -> list[str] | None:
+            return pilots.clip_lists[run]["clip_id"].tolist() if run in pilots.clip_lists else None
+
+        def finished(pilots: Pilots) -> set[str]:
+            return set(pilots.summary().dropna(subset="score")["run"].astype("str"))
+
+        others = {run for run in stored.clip_lists if ids(stored, run) != ids(self, run)}
+        if lost := sorted(others | (finished(stored) - finished(self)), key=str):
+            raise InputError(
+                f"{folder} holds pilots or scores that these lack: {some_of(lost)}. Choose another folder."
+            )
+
+    def write(self, folder: Path) -> None:
+        """`save`, for a job that has held the folder since it read it."""
         design = {
             "method": self.method,
             "ranking": asdict(self.rule),
             "sizes": self.sizes,
             "seeds": self.seeds,
         }
-        write_table(self.made_for, folder / _MADE_FOR)
-        if not (folder / PILOTS_MANIFEST).exists():
-            # From here on the folder is known as ours, so a rerun can finish it.
-            write_manifest(folder / PILOTS_MANIFEST, _FORMAT, design)
-        for run, clips in self.clip_lists.items():
-            if not (folder / run / CLIP_LIST).exists():
-                write_table(clips, folder / run / CLIP_LIST)
-        write_table(self.table, folder / PILOTS_TABLE)
-        write_manifest(folder / PILOTS_MANIFEST, _FORMAT, design)
+        with changing(folder) as draft:
+            write_manifest(draft / PILOTS_MANIFEST, _FORMAT, design)
+            write_table(self.made_for, draft / _MADE_FOR)
+            write_table(self.table, draft / PILOTS_TABLE)
+            for run, clips in self.clip_lists.items():
+                # Jobs may be reading the lists that are there.
+                if not (folder / run / CLIP_LIST).exists():
+                    write_table(clips, draft / run / CLIP_LIST)
 
     def following(self, clips: pd.DataFrame) -> Self:
         """These pilots under the domains' present names. Refuses domains that were cut differently."""
-        pairs = self.made_for[["clip_id", "domain"]].merge(clips[["clip_id", "domain"]], on="clip_id")
-        pairs = pairs[["domain_x", "domain_y"]].dropna().drop_duplicates()
-        if pairs.empty or not (pairs["domain_x"].is_unique and pairs["domain_y"].is_unique):
+        renamed = renames_between(self.made_for, clips)
+        if renamed is None:
             raise InputError(
                 "The pilots were made for other domains: the clips have been clustered or merged since. "
                 "Use the domains that the pilots were made for, or run `pilot` with a new folder."
             )
-        renamed = {old: new for old, new in pairs.to_numpy().tolist() if old != new}
         if not renamed:
             return self
         logger.info(f"Following {counted(len(renamed), 'renamed domain')}: {some_of(renamed.values())}.")
@@ -141,6 +165,29 @@ class Pilots:
                 f"The pilots {some_of(leaky)} list clips that --splits or --exclude keep out of the pool. "
                 "Choose a new folder for pilots of this pool."
             )
+
+    def check_splits(self, clips: pd.DataFrame, splits: pd.Series) -> None:
+        """Refuse splits that hold out what the pilots trained on, or release what they held out."""
+        then = looked_up(clips, self.made_for.reindex(columns=["clip_id", "split"]), "split").astype("str")
+        listed = pd.concat(
+            [listed["clip_id"] for listed in self.clip_lists.values()] or [clips["clip_id"][:0]]
+        )
+        was_trained = (then == "base") | among(clips["clip_id"], listed)
+        is_moved = then.isin(HELD_OUT) & splits.notna() & (splits != then)
+        if len(moved := clips["clip_id"][is_moved | (was_trained & splits.isin(HELD_OUT))]):
+            raise InputError(
+                f"The splits contradict the pilots in {counted(len(moved), 'clip')}: {some_of(moved)}. What "
+                "was trained on cannot be held out, and what was held out must stay so. Give the splits that "
+                "the pilots were made with, or run `pilot` with a new folder."
+            )
+
+
+def refuse_loose_parts(folder: Path) -> None:
+    """For a folder without a manifest."""
+    if any((folder / name).exists() for name in (PILOTS_TABLE, _MADE_FOR)) or any(
+        folder.glob(f"*/{CLIP_LIST}")
+    ):
+        raise InputError(f"{folder} holds parts of other pilots. Choose a new folder, or empty this one.")
 
 
 def in_mixtures(table: pd.DataFrame) -> pd.Series:

@@ -1,6 +1,5 @@
 """Collect the result files that trainers leave beside the pilots' clip lists."""
 
-import json
 import logging
 from functools import reduce
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..drives.documents import parse_json
 from ..drives.epdms_formula import SUB_SCORES
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import open_text
@@ -57,14 +57,22 @@ def collect_results(
 
 
 def job_of(folder: Path) -> dict[str, Any]:
-    """How the pilot's command stands, if `pilot` started one: `running`, `submitted` or `failed`."""
-    return json.loads((folder / JOB).read_text()) if (folder / JOB).exists() else {}
+    """How the pilot's command stands, if `pilot` started one: `running`, `submitted` or `failed`.
+
+    It is `retryable` once what a failed command left has been set aside.
+    """
+    try:
+        return dict(parse_json((folder / JOB).read_text())) if (folder / JOB).exists() else {}
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{folder / JOB} is damaged ({error}). Delete it.") from error
 
 
 def result_file(folder: Path) -> Path | None:
-    """`result.*`, or else the only table or text file beside the clip list."""
-    if job_of(folder).get("state") in ("running", "failed"):
-        return None
+    """A command's `{out}`. By hand, `result.*` or else the only table or text file beside the clip list."""
+    if job := job_of(folder):
+        out = folder / RESULT
+        has_ended = job.get("state") in ("submitted", "retryable")
+        return out if has_ended and out.is_file() and out.stat().st_size else None
     files = [
         file
         for file in sorted(folder.glob("[!.]*"))

@@ -12,11 +12,12 @@ from ..drives.files import StrPath, check_writable
 from ..drives.rows import among
 from ..drives.tables import TableSource
 from .features import PLANNER_FEATURES
+from .made_with import MADE_WITH, made_with
 from .outlook import check_fit
 from .pilot_design import with_runs
-from .pilot_folder import PILOT_COLUMNS, PILOTS_MANIFEST, PILOTS_TABLE, Pilots
-from .pilot_results import CLIP_LIST, collect_results
-from .pool import Exclusions, pool_marks, pool_of
+from .pilot_folder import PILOT_COLUMNS, PILOTS_MANIFEST, PILOTS_TABLE, Pilots, refuse_loose_parts
+from .pilot_results import collect_results
+from .pool import Exclusions, check_picks, pool_marks, pool_of, without_duplicates
 from .ranking import RankingRule, ready_to_rank
 
 
@@ -61,19 +62,24 @@ def plan_pilots(
                 "differently. Choose a new folder, or leave out --scores to keep the folder's ranking."
             )
         marks = pool_marks(clips, splits, exclude, id_column, pilots.made_for)
+        if splits is not None:
+            pilots.check_splits(clips, marks["split"])
     pool = pool_of(clips, marks)
     pilots.check_drawn_from(pool, clips)
+    pool = without_duplicates(pool, pilots.rule)
     if not among(pool["domain"], pilots.table["domain"]).all():
         pilots = with_runs(pilots, pool, pilots.sizes, pilots.seeds)
     if is_extended:
         pilots = with_runs(pilots, pool, sizes or pilots.sizes, seeds or pilots.seeds)
     kept = ["clip_id", "drive_id", "domain", PLANNER_FEATURES, *(["score"] if pilots.rule.by_score else [])]
-    pilots = replace(pilots, made_for=clips.filter(kept).join(marks))
+    table = pilots.table.assign(**{MADE_WITH: made_with(clips, marks, pilots.rule)})
+    pilots = replace(pilots, table=table, made_for=clips.filter(kept).join(marks))
+    check_picks(pd.concat(pilots.clip_lists.values(), ignore_index=True), clips, marks, what="The pilots")
     if output is not None:
         if was_lost:
             table, failed = collect_results(pilots.table, Path(output), pilots.rule.score_column)
             pilots = replace(pilots, table=table, failed=failed)
-        pilots.save(output)
+        pilots.write(Path(output))
     return pilots
 
 
@@ -81,6 +87,5 @@ def _earlier_pilots(folder: Path, clips: pd.DataFrame) -> Pilots | None:
     check_writable(folder / PILOTS_TABLE)
     if (folder / PILOTS_MANIFEST).exists():
         return Pilots.load(folder).following(clips)
-    if (folder / PILOTS_TABLE).exists() or any(folder.glob(f"*/{CLIP_LIST}")):
-        raise InputError(f"{folder} holds parts of other pilots. Choose a new folder, or empty this one.")
+    refuse_loose_parts(folder)
     return None

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from ..drives.domain_table import LOOKALIKE
 from ..drives.errors import counted
+from ..drives.links import drive_ids
 from ..drives.sampling import Rows, shuffled, turns
-from ..drives.splits import drive_ids
 from ..drives.tables import TableSource
 from .features import PLANNER_FEATURES, feature_columns
 from .picking import pick_in_turn

@@ -16,7 +16,7 @@ from .bounds import Bound, Bounds
 from .given_pilots import GivenPilots, PilotsSource
 from .outlook import FITS, Outlook
 from .planner_output import PlannerOutput
-from .pool import Exclusions, base_of, pool_marks, pool_of
+from .pool import Exclusions, base_of, check_picks, pool_marks, pool_of, without_duplicates
 from .ranking import RankingRule, interleaved, picked, ranked, ready_to_rank
 from .result import Selection
 
@@ -74,7 +74,9 @@ def select(
         clips, rule = ready_to_rank(clips, scores, rule, method, id_column)
 
     marks = pool_marks(clips, splits, exclude, id_column, folder.made_for if folder else None)
-    pool = pool_of(clips, marks)
+    if given:
+        given.check_pool(clips, marks, rule, has_splits=splits is not None)
+    pool = without_duplicates(pool_of(clips, marks), None if method in BASELINES else rule)
     if budget > len(pool):
         raise InputError(
             f"The budget of {budget:,} is above the pool's {counted(len(pool), 'clip')}. "
@@ -110,6 +112,7 @@ def select(
     order = bounds.applied_to(order, domain)
     turns = domain[order]
     table = picked(pool, ranking.in_turn(turns, budget) if ranking else order[:budget])
+    check_picks(table, clips, marks, *([folder.made_for] if folder else []), what="The selection")
     correlation = ranking.rank_correlation if ranking else None
     piloted = str(folder.rule) if folder and outlook else None
     return Selection(table, available, turns, method, how, correlation, outlook, piloted)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ..drives.errors import counted
+from ..drives.links import drive_ids
 from ..drives.sampling import Rows
-from ..drives.splits import drive_ids
 from .coverage import difficulty_of, scaled, tamed, worth_in_domain
 from .curves import Floats
 from .difficulty import LEAST_SCORED, predict_scores

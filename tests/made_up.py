@@ -1,5 +1,7 @@
 """Generated captions, domains and footage with known answers."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from fractions import Fraction
 
 import av
@@ -8,6 +10,7 @@ import pandas as pd
 from PIL import Image
 
 from drivemosaic.drives.scores import read_score_rows, usable_scores
+from drivemosaic.drives.store import locked_folder
 from drivemosaic.drives.tables import describe
 
 TOPICS = {
@@ -98,3 +101,18 @@ def seconds_shown(frames):
 def read_scores(source, score_column="score", id_column="clip_id"):
     rows = read_score_rows(source, ["score"], score_column, id_column)
     return usable_scores(rows, describe(source, "scores"), score_column).reset_index(drop=True)
+
+
+@contextmanager
+def held_by_another_job(folder):
+    lock = locked_folder(folder)
+    with ThreadPoolExecutor(1) as job:
+        job.submit(lock.__enter__).result()
+        try:
+            yield
+        finally:
+            job.submit(lock.__exit__, None, None, None).result()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -127,10 +127,10 @@ def straight_road():
     return layers
 
 
-def write_root(root, count=14, images=(), **log):
+def write_root(root, count=14, images=(), data_split="test", **log):
     """A root with the road's map and one log. Returns `root`."""
     straight_road().write(root, log.get("city", CITY))
-    write_log(root, log_frames(count, **log), images=images)
+    write_log(root, log_frames(count, **log), data_split, images)
     return root
 
 

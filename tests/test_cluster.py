@@ -219,3 +219,11 @@ def test_the_published_recipe_places_its_own_clips_as_assign_does():
     domains = dm.cluster(table, k=4, recipe="paper")
     assert domains.table["domain"].isna().sum() == 3
     pd.testing.assert_frame_equal(dm.assign(domains, table).table, domains.table)
+
+
+def test_assign_holds_a_partition_by_a_column_to_the_limit_on_domains():
+    pool = dm.cluster(pd.DataFrame({"clip_id": ["a", "b"], "city": ["oslo", "rome"]}), by="city")
+    week = pd.DataFrame({"clip_id": range(199), "city": range(199)})
+    assert dm.assign(pool, week[:198]).table["domain"].nunique() == 198
+    with pytest.raises(dm.InputError, match="201 values, and the limit is 200"):
+        dm.assign(pool, week)

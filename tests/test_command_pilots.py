@@ -21,6 +21,9 @@ with open("calls.txt", "a") as calls:
     print(run, file=calls)
 while mode == "together" and len(open("calls.txt").readlines()) < 3:
     time.sleep(0.01)
+if mode.startswith("litter"):
+    pathlib.Path(out).with_name("loss.txt").write_text("4711")
+    sys.exit(mode == "litter-and-crash")
 if mode != "submit":
     pathlib.Path(out).write_text("nan" if mode == "diverge" and len(ids) == 5 else str(len(ids) + int(seed)))
 while mode == "wait" and not pathlib.Path("go").exists():
@@ -78,6 +81,34 @@ def test_a_failed_pilot_is_reported_not_scored_and_retried_alone(pilot, mode, re
     pilot("fine")
     assert scores() == [100, 105, 109]
     assert calls()[3:] == ["a-5"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "code", "retry"), [("litter-and-crash", 1, []), ("litter", 0, ["--resubmit"])]
+)
+def test_only_the_out_file_of_a_command_is_its_score(pilot, run, mode, code, retry):
+    pilot(mode, code=code)
+    run("pilot", "domains.csv", "-o", "pilots")
+    assert scores() == [-1] * 3
+    pilot("fine", *retry)
+    assert scores() == [100, 105, 109]
+
+
+def test_a_result_may_be_given_by_hand_after_a_failure(pilot, run):
+    pilot("crash", code=1)
+    Path("pilots/a-5-seed100/result.csv").write_text("104")
+    run("pilot", "domains.csv", "-o", "pilots")
+    assert scores() == [100, 104, 109]
+
+
+def test_a_path_that_holds_a_placeholder_is_not_filled_in(pilot, monkeypatch):
+    inner = Path("{seed} {run} {out}").absolute()
+    inner.mkdir()
+    for name in ("trainer.py", "domains.csv"):
+        Path(name).rename(inner / name)
+    monkeypatch.chdir(inner)
+    pilot("fine")
+    assert scores() == [100, 105, 109]
 
 
 def test_a_schedulers_jobs_are_pending_until_their_results_arrive(pilot):

@@ -6,18 +6,22 @@ import shutil
 from pathlib import Path
 from zlib import crc32
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from made_up import clock_video
+from made_up import clock_video, contents
 
 import drivemosaic as dm
 from drivemosaic.captioning import job
 from drivemosaic.captioning.answers import Answer
+from drivemosaic.drives import keys
 from drivemosaic.selection import pilot_folder
 from drivemosaic.selection.selector import METHODS
+from drivemosaic.training import loop, samples
 from drivemosaic.workflow import fine_tuning, run_steps, stages, trials
 from drivemosaic.workflow.outcome import compare_on_test
+from drivemosaic.workflow.run_splits import run_splits
 
 CONFIG = {
     "cluster": {"k": 2},
@@ -54,6 +58,11 @@ def finished(tmp_path_factory):
     return folder, dm.run(folder / "drives", 5, folder / "run", config=CONFIG)
 
 
+def weights_in(folder):
+    """Changes whenever a planner is written, even with the same name and bytes."""
+    return [(path.name, path.stat().st_mtime_ns) for path in folder.glob("weights-*")]
+
+
 @pytest.fixture
 def again(finished, tmp_path, monkeypatch):
     """Work in a copy of the finished run, and list the trainings that follow."""
@@ -61,13 +70,14 @@ def again(finished, tmp_path, monkeypatch):
     trained = []
 
     def train(drives, clips, output, **options):
-        before = list(output.glob("weights-*"))
+        before = weights_in(output)
         dm.train(drives, clips, output, **options)
-        if list(output.glob("weights-*")) != before:
+        if weights_in(output) != before:
             trained.append("pilot" if output.parent.name == "pilots" else output.name)
         return output
 
-    monkeypatch.setattr(fine_tuning, "train", train)
+    for module in (fine_tuning, run_steps):
+        monkeypatch.setattr(module, "train", train)
     return trained
 
 
@@ -142,6 +152,110 @@ def test_a_typo_in_the_config_costs_no_work(finished, again, monkeypatch):
     shutil.rmtree("run/cache/trials")
     assert dm.run("drives", 5, "run", config=CONFIG).outcome == finished[1].outcome
     assert again == []
+
+
+def test_defaults_that_are_written_out_redo_nothing(finished, again, monkeypatch):
+    monkeypatch.delattr(job, "start_captioner")
+    spelled = {
+        "caption": {"backend": "transformers", "max_tokens": 56, "frames": 1, "all_frames": False},
+        "cluster": {"k": 2, "recipe": "stable", "seed": 0},
+        "split": {"base": 0.2, "test": 0.1},
+        "train": CONFIG["train"] | {"preset": "small", "batch_size": 32, "seed": 0},
+        "finetune": {"steps": 2, "recipe": "small", "learning_rate": 0.004, "mixed_precision": "no"},
+        "pilot": {"sizes": [1, 2], "seeds": [0]},
+    }
+    assert dm.run("drives", 5, "run", config=spelled).outcome == finished[1].outcome
+    assert again == [] and not Path("run/earlier").exists()
+
+
+def test_renamed_domains_and_their_pilots_come_back_with_their_settings(finished, again):
+    dm.Domains.load("run/domains").rename(finished[1].domains.names[0], "mine").save("run/domains")
+    assert "mine" not in dm.run("drives", 5, "run", config=CONFIG | {"cluster": {"by": "city"}}).domains.names
+    shutil.rmtree("run/cache/trials")
+    again.clear()
+    assert "mine" in dm.run("drives", 5, "run", config=CONFIG).selection.allocation
+    assert "pilot" not in again
+
+
+def test_captions_come_back_with_their_settings(tmp_path, monkeypatch):
+    for seconds in range(1, 5):
+        clock_video(tmp_path / f"videos/{seconds}.mp4", seconds, size=(62, 46), tint=seconds * 30)
+
+    def prompts(**caption):
+        config = {"caption": caption, "cluster": {"k": 1}}
+        return set(dm.run(tmp_path / "videos", 2, tmp_path / "run", config=config).domains.table["prompt"])
+
+    assert (prompts(prompt="First?"), prompts(prompt="Second?")) == ({"First?"}, {"Second?"})
+    monkeypatch.delattr(job, "start_captioner")
+    assert prompts(prompt="First?", frames=1) == {"First?"}
+
+
+def test_new_code_redoes_labels_planners_and_scores_but_not_captions_or_pilots(again, tmp_path, monkeypatch):
+    code = shutil.copytree(keys._PACKAGE, tmp_path / "code", ignore=shutil.ignore_patterns(".*", "tests"))
+    monkeypatch.setattr(keys, "_PACKAGE", code)
+    with (code / "training/labels.py").open("a") as source:
+        source.write("\nRULES = RULES[:]\n")
+    monkeypatch.setattr(samples, "label_scene", lambda scene, entries: np.zeros((2, len(entries)), np.uint8))
+    monkeypatch.delattr(job, "start_captioner")
+    pilots, scores = contents(Path("run/pilots")), pd.read_parquet("run/scores.parquet")["score"]
+    keys.code_digest.cache_clear()
+    try:
+        dm.run("drives", 5, "run", config=CONFIG)
+    finally:
+        keys.code_digest.cache_clear()
+    assert again == ["base-planner", "control-planner", "planner"]
+    assert not pd.read_parquet("run/scores.parquet")["score"].equals(scores)
+    assert contents(Path("run/pilots")) == pilots
+
+
+def test_other_weights_under_one_name_are_another_base(again):
+    options = {"scores": "run/scores.parquet", "splits": "run/splits.csv", "drives": "drives"}
+    options |= {"planner": "run/base-planner", "training": {"steps": 2, "cache": "run/cache"}}
+    shutil.copy(*Path("run/planner").glob("weights-*"), *Path("run/base-planner").glob("weights-*"))
+    with pytest.raises(dm.InputError, match="base weights changed"):
+        dm.pilot("run/domains", "run/pilots", **options)
+    dm.pilot("run/domains", "pilots", sizes=[1, 2], **options)
+    assert again == ["pilot"] * 6
+
+
+def test_a_pilot_whose_loss_is_not_a_number_fails_alone(again, monkeypatch):
+    def loss(output, batch):
+        return real(output, batch) * (np.nan if len(again) == 2 and next(first, False) else 1)
+
+    real, first = loop.training_loss, iter([True])
+    monkeypatch.setattr(loop, "training_loss", loss)
+    options = {"splits": "run/splits.csv", "drives": "drives", "planner": "run/base-planner"}
+    pilots = dm.pilot("run/domains", "pilots", sizes=[1, 2], training={"steps": 3}, **options)
+    (reason,) = pilots.failed.values()
+    assert "diverged" in reason and "--" not in reason and pilots.summary()["score"].isna().sum() == 1
+
+
+def test_a_forgotten_or_mistyped_option_leaves_the_splits_as_they_are(again):
+    drives = dm.clips("drives")["drive_id"].unique()
+    names = ["test", "validation", "base", *["pool"] * (len(drives) - 4)]
+    first = dm.run(
+        "drives", 5, "run", config=CONFIG, splits=pd.Series(names, drives[:-1]).rename_axis("drive_id")
+    )
+    assert Path("run/earlier/split/splits.csv").exists()
+    stored = Path("run/splits.csv").read_text()
+    again.clear()
+    with pytest.raises(dm.InputError, match="does not exist"):
+        dm.run("drives", 5, "run", config=CONFIG, splits="splts.csv")
+    assert dm.run("drives", 5, "run", config=CONFIG).outcome == first.outcome
+    assert Path("run/splits.csv").read_text() == stored and again == []
+
+
+def test_splits_outlast_a_forgotten_config_and_a_narrower_listing(tmp_path):
+    clips = pd.DataFrame({"clip_id": [f"c{n}" for n in range(60)], "drive_id": [f"d{n}" for n in range(60)]})
+
+    def splits(table, settings, data_split=None):
+        found = run_splits(stages.Stages(tmp_path), table, None, settings, {"data_split": data_split})
+        return found.set_index("clip_id")["split"]
+
+    first = splits(clips, {"test": 0.4, "seed": 5})
+    assert splits(clips, {}).equals(first)
+    assert splits(clips[:30], {}, "mini").equals(first[:30]) and splits(clips, {}).equals(first)
+    assert not splits(clips, {"seed": 6}).equals(first)
 
 
 def logs_of(split):
@@ -297,6 +411,10 @@ def test_plain_videos_get_domains_and_an_even_selection(tmp_path, caplog):
     result = dm.run(tmp_path / "videos", 2, tmp_path / "run", config={"cluster": {"k": 2}})
     assert list(result.selection.allocation.values()) == [1, 1] and result.outcome is None
     assert "no planner is trained" in caplog.text
+    own = pd.DataFrame({"drive_id": [f"{n}.mp4" for n in range(1, 9)], "split": ["pool"] * 3 + ["test"] * 5})
+    for splits in (own, None):
+        result = dm.run(tmp_path / "videos", 2, tmp_path / "run", config={"cluster": {"k": 2}}, splits=splits)
+        assert sum(result.selection.available.values()) == 3
 
 
 @pytest.mark.parametrize(

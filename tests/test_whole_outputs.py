@@ -3,19 +3,17 @@ import os
 
 import pandas as pd
 import pytest
+from made_up import contents
 
 from drivemosaic import write_table
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):
-    write_table(pd.DataFrame({"clip_id": ["a"]}), tmp_path / "c.csv")
-    with pytest.raises(ValueError, match="UTF8"):
-        write_table(pd.DataFrame({"clip_id": [b"\xff"]}), tmp_path / "c.csv")
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["clip_id\na\n"]
+    write_table(pd.DataFrame({"clip_id": ["a"]}), tmp_path / "c.parquet")
+    before = contents(tmp_path)
+    with pytest.raises(NotImplementedError, match="struct"):
+        write_table(pd.DataFrame({"clip_id": ["b"], "nothing": [{}]}), tmp_path / "c.parquet")
+    assert contents(tmp_path) == before
 
 
 @pytest.mark.parametrize(
@@ -31,7 +29,7 @@ def test_a_full_disk_leaves_the_earlier_output(run, tmp_path, monkeypatch, call,
     def write_clips(prefix):
         ids = [f"{prefix}{number}" for number in range(40)]
         clips = pd.DataFrame({"clip_id": ids, "drive_id": ids, "log_name": ids, "tokens": ids})
-        write_table(clips.assign(domain="x", city=["a", prefix] * 20, data_split="test"), "clips.csv")
+        write_table(clips.assign(domain="x", city=["a", prefix] * 20, data_split="trainval"), "clips.csv")
 
     def fsync(_):
         if next(room, None) is None:

@@ -1,12 +1,9 @@
-"""A folder of arrays, each named by a digest of all that it was computed from.
+"""A folder of arrays, each named by a digest of all that it was computed from, the code included.
 
 So nothing is ever stale or rewritten, and files appear whole: processes share the folder without locks.
 """
 
-import hashlib
-import json
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,23 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..drives.errors import InputError
-from ..drives.files import StrPath, cache_folder, read_manifest, replacing, write_manifest
+from ..drives.files import StrPath, cache_folder, replacing
+from ..drives.keys import PLANNER_CODE, result_key
+from ..drives.store import read_manifest, write_manifest
 
 FORMAT_VERSION = 1
-
-
-def digest(*values: object) -> str:
-    """Of JSON values."""
-    return bytes_digest(json.dumps(values, sort_keys=True).encode())
-
-
-def bytes_digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Stored(NamedTuple):
@@ -49,7 +34,6 @@ class Stored(NamedTuple):
 class Cache:
     def __init__(self, folder: StrPath | None) -> None:
         self.folder = Path(folder) if folder else cache_folder() / "training"
-        self._release = version("drivemosaic")
         manifest = self.folder / "cache.json"
         if manifest.exists():
             read_manifest(manifest, FORMAT_VERSION)
@@ -58,7 +42,7 @@ class Cache:
 
     def get(self, kind: str, sources: object, compute: Callable[[], NDArray[Any]]) -> Stored:
         """The array that `compute` gives, which must follow from the JSON value `sources` alone."""
-        name = digest(self._release, sources)[:32]
+        name = result_key(PLANNER_CODE, sources)
         path = self.folder / kind / name[:1] / f"{name}.npy"
         if not path.exists():
             array = compute()

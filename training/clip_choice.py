@@ -1,21 +1,21 @@
 """Which clips the user's tables name, once splits and repeats are allowed for."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
 from ..drives.errors import InputError, counted, some_of
+from ..drives.held_out import HELD_OUT, SPLITS, refuse_held_out
+from ..drives.openscene_clips import recording_of
 from ..drives.rows import require_filled
-from ..drives.splits import SPLITS, split_names
-from ..drives.tables import TableSource, describe, read_table
+from ..drives.splits import split_names
+from ..drives.tables import TableSource, describe, read_table, table_list
 
 logger = logging.getLogger(__name__)
 
 ClipTables = TableSource | Sequence[TableSource]
-_HELD_OUT = {"validation", "test"}
 
 
 class NamedClip(NamedTuple):
@@ -25,13 +25,16 @@ class NamedClip(NamedTuple):
 
 
 def choose_clips(
-    tables: ClipTables, list_all: Callable[[], pd.DataFrame], split: str | None, *, for_training: bool
+    tables: ClipTables, list_all: Callable[[], pd.DataFrame], split: str | None, never: pd.DataFrame | None
 ) -> list[NamedClip]:
-    """Each clip once, in id order. `list_all` is called only if a table does not say where its clips are."""
-    sources = [tables] if isinstance(tables, str | os.PathLike | pd.DataFrame) else tables
-    wanted, held_out = _parse_split(split), set[str]()
+    """Each clip once, in id order. `list_all` is called only if a table does not say where its clips are.
+
+    For training, `never` has the drives that the data set itself holds out. It is None for scoring.
+    """
+    wanted, for_training, stated = _parse_split(split), never is not None, list[pd.DataFrame]()
     found: dict[str, NamedClip] = {}
-    for source in sources:
+    named: list[pd.DataFrame] = []
+    for source in table_list(tables):
         if isinstance(source, pd.DataFrame) and source.empty:
             continue
         where = describe(source, "clips")
@@ -42,20 +45,22 @@ def choose_clips(
         if "split" in table and table["split"].notna().any():
             splits = split_names(table["split"].astype("str"))
             kept = wanted or {_default_split(set(splits.dropna()), where, for_training)}
-            held_out.update(table["clip_id"][splits.isin(_HELD_OUT - kept)])
+            if "all" not in kept:
+                stated.append(table[~splits.isin(kept)].filter(["clip_id", "drive_id", "split"]))
             if "all" not in kept and len(chosen := table[splits.isin(kept) | splits.isna()]) < len(table):
                 names = " and ".join(sorted(kept))
                 logger.info(f"Using the {names} clips of {where}: {len(chosen):,} of {len(table):,}.")
                 table = chosen
+        named.append(table.filter(["clip_id", "drive_id"]))
         for clip in _located(table, list_all, where):
             found[clip.id] = clip._replace(tokens=clip.tokens | found.get(clip.id, clip).tokens)
-    if for_training and "all" not in wanted and (leaked := sorted(held_out.intersection(found))):
-        raise InputError(
-            f"One table lists {counted(len(leaked), 'clip')} ({some_of(leaked)}) that another holds out for "
-            "validation or test. Leave them out, for example with `select --splits`."
-        )
     if not found:
         raise InputError("The tables name no clips. Give a table with at least one, and check --split.")
+    if never is not None:
+        chosen = pd.DataFrame({"clip_id": list(found)}, dtype="str")
+        # A table may have drives of its own, so each clip is checked under its recording too.
+        drives = [recording_of(clip.log_name) for clip in found.values()]
+        refuse_held_out(chosen.assign(drive_id=drives), [never, *stated, *named], "The planner")
     return sorted(found.values())
 
 
@@ -71,7 +76,7 @@ def _default_split(present: set[str], where: str, for_training: bool) -> str:
     usual = "base" if for_training else "pool"
     if usual in present:
         return usual
-    if len(present) == 1 and not (for_training and present & _HELD_OUT):
+    if len(present) == 1 and not (for_training and present.intersection(HELD_OUT)):
         return next(iter(present))
     raise InputError(
         f"{where} has no {usual} clips, only {some_of(sorted(present))}. Say which to use with --split."

@@ -8,12 +8,12 @@ from functools import cache
 from pathlib import Path
 
 from ..drives.errors import InputError, counted, some_of
-from ..drives.files import StrPath, file_stamp
+from ..drives.files import StrPath
+from ..drives.keys import digest, file_digest
 from ..drives.logs import Log
-from ..drives.openscene_clips import list_openscene_clips
+from ..drives.openscene_clips import held_out_logs, list_openscene_clips
 from ..drives.openscene_root import find_map
 from ..drives.scenes import FUTURE_FRAMES, PAST_FRAMES, OpenScene
-from .cache import digest, file_digest
 from .clip_choice import ClipTables, NamedClip, choose_clips
 from .images import cameras_of
 
@@ -39,7 +39,7 @@ class ClipFinder:
         self.source = OpenScene(drives, data_split, scene_filter)
         self._is_narrowed = bool(data_split or scene_filter)
         self._list_all = cache(lambda: list_openscene_clips(self.source.root, data_split))
-        self._map_digest = cache(lambda city: _source_digest(find_map(self.source.root, city)))
+        self._map_digest = cache(lambda city: file_digest(find_map(self.source.root, city)))
 
     def find(
         self, tables: ClipTables | None, split: str | None, inputs: Sequence[str], *, for_training: bool
@@ -47,7 +47,8 @@ class ClipFinder:
         """The clips that have scenes, in log and time order. Without tables, all of them."""
         tables = self._list_all() if tables is None else tables
         by_log: dict[str, list[NamedClip]] = defaultdict(list)
-        for clip in choose_clips(tables, self._list_all, split, for_training=for_training):
+        never = held_out_logs(self.source.root) if for_training else None
+        for clip in choose_clips(tables, self._list_all, split, never):
             by_log[clip.log_name].append(clip)
         if absent := sorted(by_log.keys() - self.source.logs.paths.keys()):
             lacking = f"{counted(len(absent), 'log')} of the clips: {some_of(absent)}"
@@ -70,7 +71,7 @@ class ClipFinder:
         self, log: Log, frames: list[int], named: list[NamedClip], cameras: Sequence[str]
     ) -> Iterator[Clip]:
         waiting = set(frames).intersection(range(PAST_FRAMES, len(log.records) - FUTURE_FRAMES))
-        sources = _source_digest(log.path), self._map_digest(log.city)
+        sources = file_digest(log.path), self._map_digest(log.city)
         for clip in named:
             if unknown := sorted(clip.tokens.difference(log.index_of)):
                 raise InputError(
@@ -84,16 +85,6 @@ class ClipFinder:
                 images = [[log.frames[index].image(camera) for camera in cameras] for index in indices]
                 stamps = [path and _stamp(path) for paths in images for path in paths]
                 yield Clip(clip.id, log.name, tokens, images, digest(sources, tokens), digest(stamps))
-
-
-def _source_digest(path: Path) -> str:
-    """Every pilot asks again, so an unchanged file is read once in a process."""
-    return _remembered_digest(path.absolute(), file_stamp(path.stat()))
-
-
-@cache
-def _remembered_digest(path: Path, _stamp: str) -> str:
-    return file_digest(path)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -42,6 +42,8 @@ def _read(path: Path, at_least: tuple[int, int] | None = None) -> Image.Image:
             image.draft("RGB", at_least)
             return image.convert("RGB")
     except OSError as error:
+        if error.errno:  # A failing disk is no damaged image, and must not be stored as one.
+            raise OSError(error.errno, f"Cannot read {path}: {error.strerror}. Try again") from error
         raise InputError(
             f"Cannot read the image {path}: {error}. Download it again, or remove it."
         ) from error

@@ -11,7 +11,7 @@ import torch
 from accelerate import Accelerator
 from torch.utils.data import DataLoader
 
-from ..drives.errors import InputError
+from ..drives.errors import TrainingError
 from .batches import Pieces
 from .checkpoints import load_checkpoint, save_checkpoint
 from .model import HydraMDP
@@ -23,6 +23,7 @@ from .settings import Settings
 logger = logging.getLogger(__name__)
 
 _WARM_UP_SHARE = 0.05
+_DIVERGED = "The training diverged: it needs a lower learning rate, or other clips."
 
 
 def fit(
@@ -64,7 +65,7 @@ def fit(
             total += part.detach()
         loss = torch.as_tensor(accelerator.reduce(total, "mean")).item()
         if not math.isfinite(loss):
-            raise InputError(f"The loss is {loss} at step {step + 1:,}. Lower --learning-rate.")
+            raise TrainingError(f"The loss is {loss} at step {step + 1:,}. {_DIVERGED}")
         adam.param_groups[0]["lr"] = _learning_rate(recipe, step, steps)
         optimiser.step()
         optimiser.zero_grad()
@@ -73,6 +74,8 @@ def fit(
             save_checkpoint(checkpoint, step + 1, model, adam, accelerator.scaler)
             saved_at = time.monotonic()
         on_step(step + 1)
+    if not all(weights.isfinite().all() for weights in trained):
+        raise TrainingError(f"The weights are not finite after the last step. {_DIVERGED}")
     return loss
 
 

@@ -1,7 +1,4 @@
-"""A planner on disk: `planner.json`, and the safetensors file that it names, which holds the vocabulary too.
-
-The manifest is written last, so a folder holds its earlier planner until the new one is whole.
-"""
+"""A planner on disk: `planner.json`, and the safetensors file that it names, with the vocabulary."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,7 +9,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from ..drives.errors import InputError
-from ..drives.files import StrPath, read_manifest, replacing, write_manifest
+from ..drives.files import StrPath
+from ..drives.keys import PLANNER_CODE, code_digest, file_digest, result_key
+from ..drives.store import changing, read_manifest, write_manifest
 from .model import HydraMDP
 from .presets import Architecture
 from .vocabulary import Vocabulary
@@ -75,23 +74,35 @@ class Planner:
         own = self.load().vocabulary.numpy()
         return len(own) <= entries if isinstance(entries, int) else np.array_equal(own, entries)
 
+    @property
+    def weights_digest(self) -> str:
+        """What its results depend on. The same inputs and settings can give other weights."""
+        if not self.weights.exists():
+            raise InputError(f"{self.weights} is missing. Train the planner again.")
+        return file_digest(self.weights)
+
     def write(self, model: HydraMDP) -> None:
-        with replacing(self.weights) as draft:
-            save_file(model.state_dict(), draft)
         fields = {name: value for name, value in asdict(self).items() if name != "folder"}
-        write_manifest(self.folder / MANIFEST, FORMAT_VERSION, fields)
-        for kind in ("weights", "checkpoint"):
-            for earlier in self.folder.glob(f"{kind}-{'[0-9a-f]' * len(self.fingerprint)}.safetensors"):
-                if earlier != self.weights:
-                    earlier.unlink()
+        fields["details"]["code"] = code_digest(PLANNER_CODE)
+        names = (
+            f"{kind}-{'[0-9a-f]' * len(self.fingerprint)}.safetensors" for kind in ("weights", "checkpoint")
+        )
+        earlier = [path for name in names for path in self.folder.glob(name) if path != self.weights]
+        with changing(self.folder, stale=earlier) as draft:
+            save_file(model.state_dict(), draft / self.weights.name)
+            write_manifest(draft / MANIFEST, FORMAT_VERSION, fields)
 
 
 def is_finished(folder: Path, fingerprint: str) -> bool:
     if not (folder / MANIFEST).exists():
         return False
     planner = Planner.read(folder)
-    return planner.fingerprint == fingerprint and planner.weights.exists()
+    is_current = (planner.fingerprint, planner.details.get("code")) == (
+        fingerprint,
+        code_digest(PLANNER_CODE),
+    )
+    return is_current and planner.weights.exists()
 
 
 def checkpoint_path(folder: Path, fingerprint: str) -> Path:
-    return folder / f"checkpoint-{fingerprint}.safetensors"
+    return folder / f"checkpoint-{result_key(PLANNER_CODE, fingerprint)[: len(fingerprint)]}.safetensors"

@@ -94,6 +94,9 @@ def plan_scenes(
 
 def with_scores(plans: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """Join the scorer's rows to `plan_scenes`'s. A scene with a problem is invalid for that reason."""
+    # These logs and maps have been read before, so the fault may pass, and must not be stored as a score.
+    if len(unread := scores["reason"][scores["reason"].astype("str").str.contains("Cannot read the")]):
+        raise OSError(unread.iloc[0])
     table = plans.merge(scores, "left", "token")
     table["reason"] = table["reason"].where(table["problem"].fillna("") == "", table["problem"])
     return table.assign(valid=table["reason"].isna())

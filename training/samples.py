@@ -9,9 +9,10 @@ import torch
 from numpy.typing import NDArray
 
 from ..drives.errors import InputError
+from ..drives.keys import bytes_digest
 from ..drives.scenes import FUTURE_FRAMES, OpenScene, Scene
 from . import inputs
-from .cache import Cache, Stored, bytes_digest
+from .cache import Cache, Stored
 from .clip_scenes import Clip
 from .images import cameras_of, front_image, stitched_image
 from .labels import label_scene

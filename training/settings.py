@@ -121,7 +121,23 @@ def choose_settings(
     chosen = replace(look_up(RECIPES, name, "recipe"), **given)
     if chosen.draws_entries and not start.architecture.compact:
         raise InputError(f"The recipe {name!r} is for --preset small. Use the recipe navtrain or openscene.")
+    if (chosen.steps or start.base) and steps == chosen.count_steps(0, 0, start.base and start.base.steps):
+        steps = None  # A default that is written out is the same training.
     return Settings(start, name, chosen, seed, steps, epochs, scenes_at_once)
+
+
+def fine_tuning_defaults(base: Planner, recipe: str | None) -> dict[str, object]:
+    """What each option means in a fine-tuning of `base`, if it is left out."""
+    chosen = look_up(RECIPES, recipe or base.recipe, "recipe")
+    return {
+        "recipe": base.recipe if chosen.imitation_only == base.imitation_only else None,
+        "steps": chosen.count_steps(0, 0, base.steps),
+        "batch_size": chosen.batch_size,
+        "learning_rate": chosen.learning_rate,
+        "imitation_only": chosen.imitation_only if recipe else base.imitation_only,
+        "mixed_precision": "no",
+        "scenes_at_once": PRESETS[base.preset].scenes_at_once,
+    }
 
 
 def _checked_inputs(inputs: str | Sequence[str]) -> tuple[str, ...]:

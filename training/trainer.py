@@ -15,8 +15,10 @@ import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
 
 from ..drives.errors import InputError, counted
-from ..drives.files import StrPath, check_writable, locked
-from .cache import Cache, bytes_digest, digest, file_digest
+from ..drives.files import StrPath, check_writable
+from ..drives.keys import bytes_digest, digest, file_digest
+from ..drives.store import locked_folder
+from .cache import Cache
 from .clip_choice import ClipTables
 from .clip_scenes import Clip, ClipFinder
 from .loop import fit
@@ -104,9 +106,8 @@ def train(
         share = accelerator.process_index / accelerator.num_processes
         return preparer.samples(found, entries, lambda: report(next(ticks), preparing + planned), share)
 
-    folder.mkdir(parents=True, exist_ok=True)
     with (
-        locked(folder / MANIFEST) if accelerator.is_main_process else nullcontext(),
+        locked_folder(folder) if accelerator.is_main_process else nullcontext(),
         threads_for(start.architecture),
     ):
         model = _first_model(start, seed, lambda: _usable(prepare(None)), store)
@@ -164,7 +165,7 @@ def _fingerprint(clips: Sequence[Clip], settings: Settings, precision: str) -> s
     return digest(
         [(clip.digest, clip.image_digest) for clip in clips],
         asdict(start.architecture),
-        start.base and file_digest(start.base.weights),
+        start.base and start.base.weights_digest,
         start.vocabulary if isinstance(start.vocabulary, int) else bytes_digest(start.vocabulary.tobytes()),
         start.backbone_weights and file_digest(start.backbone_weights),
         asdict(settings.recipe),

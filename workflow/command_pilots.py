@@ -90,9 +90,9 @@ def _train(words: list[str], run: Path, seed: int, score_column: str) -> str | N
     """Run one pilot's command, and return the reason if it fails."""
     run = run.absolute()
     _set_result_aside(run)
-    values = {"{clips}": run / CLIP_LIST, "{out}": run / RESULT, "{seed}": seed, "{run}": run.name}
-    for placeholder, value in values.items():
-        words = [word.replace(placeholder, str(value)) for word in words]
+    values = {"clips": run / CLIP_LIST, "out": run / RESULT, "seed": seed, "run": run.name}
+    # In one pass, since a path may itself hold a placeholder.
+    words = [re.sub(r"\{(clips|out|seed|run)\}", lambda found: str(values[found[1]]), word) for word in words]
     with (run / _LOG).open("ab") as log:
         job = [sys.executable, "-I", pilot_job.__file__, str(run / JOB), *words]
         subprocess.run(job, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT)
@@ -101,9 +101,11 @@ def _train(words: list[str], run: Path, seed: int, score_column: str) -> str | N
             raise InputError(f"{ended.get('reason') or 'it was killed.'} See {run / _LOG}.")
         if file := result_file(run):
             read_result(file, score_column)
+        elif others := [file.name for file in run.glob("result.*") if file.name != RESULT]:
+            logger.warning(f"The pilot {run.name} left {others[0]}, but only {{out}} counts: {run / RESULT}.")
     except InputError as error:
         _set_result_aside(run)
-        (run / JOB).unlink(missing_ok=True)
+        pilot_job.record(run / JOB, state="retryable")
         return str(error)
     return None
 

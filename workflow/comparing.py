@@ -9,7 +9,8 @@ import pandas as pd
 
 from ..drives.domain_table import DomainsSource
 from ..drives.errors import InputError
-from ..drives.files import StrPath, locked, write_manifest
+from ..drives.files import StrPath
+from ..drives.store import changing, locked_folder, write_manifest
 from ..drives.tables import TableSource, describe, write_table
 from ..selection.comparison import Comparison
 from ..selection.run_results import read_results
@@ -53,7 +54,7 @@ def compare(
             raise InputError("--results takes only --score-column and --lower-is-better. Leave out the rest.")
         comparison = Comparison.of(read_results(results, score_column), lower_is_better)
         if output is not None:
-            with locked(Path(output, COMPARISON_MANIFEST)):
+            with locked_folder(Path(output)):
                 is_own = Path(describe(results, "results")).resolve() == Path(output, "results.csv").resolve()
                 details = comparison_of(Path(output)) or {} if is_own else {}
                 _store(comparison, Path(output), details | claim_folder(Path(output), trains=False))
@@ -64,7 +65,7 @@ def compare(
     from .tournament import Tournament
 
     assert drives is not None
-    with locked(Path(output, COMPARISON_MANIFEST)):
+    with locked_folder(Path(output)):
         claim = claim_folder(Path(output), trains=True)
         tournament = Tournament(Path(drives), Path(output), domains, splits, planner, training or {})
         table, details = tournament.play(methods, budgets, seeds, sizes, jobs, progress)
@@ -78,10 +79,10 @@ def _store(
 ) -> None:
     from .report import report
 
-    write_manifest(
-        folder / COMPARISON_MANIFEST, COMPARISON_FORMAT, {**details, "comparison": comparison.to_dict()}
-    )
-    write_table(comparison.table, folder / "comparison.csv")
-    if results is not None:
-        write_table(results, folder / "results.csv")
+    with changing(folder) as draft:
+        manifest = {**details, "comparison": comparison.to_dict()}
+        write_manifest(draft / COMPARISON_MANIFEST, COMPARISON_FORMAT, manifest)
+        write_table(comparison.table, draft / "comparison.csv")
+        if results is not None:
+            write_table(results, draft / "results.csv")
     report(folder)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..drives.errors import InputError
-from ..drives.files import read_manifest
+from ..drives.store import read_manifest
 from .stages import RUN_MANIFEST
 
 COMPARISON_MANIFEST, COMPARISON_FORMAT = "comparison.json", 1

@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Mapping
-from itertools import chain, islice
+import re
+from collections.abc import Collection, Mapping
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -11,9 +12,11 @@ import yaml
 
 from ..drives.clips import clips as list_clips
 from ..drives.errors import InputError, some_of
-from ..drives.files import StrPath, replacing_all
+from ..drives.files import StrPath
+from ..drives.held_out import HELD_OUT, SPLITS, refuse_held_out
 from ..drives.rows import among, one_row_each
-from ..drives.splits import SPLITS, splits_of
+from ..drives.splits import read_splits, splits_of
+from ..drives.store import changing, locked_folder
 from ..drives.tables import TableSource, describe, read_table
 from ..selection.pilot_folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
 from .stages import RUN_MANIFEST, SPLITS_TABLE
@@ -21,7 +24,13 @@ from .stages import RUN_MANIFEST, SPLITS_TABLE
 logger = logging.getLogger(__name__)
 
 _WHEREABOUTS = ["log_name", "data_split", "tokens"]
-_FOLDERS = ("train_test_split", "train_test_split/scene_filter", "log_split")
+# Each folder, and how our files in it begin. NAVSIM's own have the same names, but not these quotes.
+_OPENINGS = {
+    "train_test_split": b"defaults:\n- scene_filter: '",
+    "train_test_split/scene_filter": b"_target_: 'navsim.common.dataclasses.SceneFilter'\n_convert_: 'all'",
+    "log_split": b"# @package _global_\ntrain_logs:\n- '",
+}
+_OUR_NAMES = "|".join(["selection", "pilot-.+", *SPLITS])
 
 
 def export(
@@ -41,7 +50,7 @@ def export(
     """
     if format != "navsim":
         raise InputError(f"There is no format {format!r}. Choose navsim.")
-    added = _clip_lists(table)
+    added, marks = _clip_lists(table)
     splits = _splits_beside(table) if splits is None else splits
     known = [*([] if splits is None else [read_table(splits, "splits", ["split"])]), *added.values()]
     if drives is not None:
@@ -60,32 +69,49 @@ def export(
             )
         split = splits_of(located, splits)
         members = {name: located["clip_id"][split == name] for name in SPLITS}
-        held_out = pd.concat([members["validation"], members["test"]])
-        if len(leaked := held_out[among(held_out, pd.concat(sets.values()))]):
-            raise InputError(
-                f"The clips {some_of(leaked)} are in validation or test. Select again with --splits."
-            )
         sets = {name: pd.concat([members["base"], ids]) for name, ids in sets.items()} | members
+        marks.append(read_splits(splits, without=["tokens"]))
     chosen = {name: located[among(located["clip_id"], ids)] for name, ids in sets.items() if len(ids)}
     if not chosen:
         raise InputError(f"{describe(table, 'selection')} has no clips. Give a selection or a pilot folder.")
 
     for name, clips in chosen.items():
         _check_loadable(name, clips)
-    paths = [Path(output, folder, f"{name}.yaml") for name in chosen for folder in _FOLDERS]
-    with replacing_all(paths) as drafts:
-        waiting = iter(drafts)
-        rows = [_write_split(name, clips, *islice(waiting, len(_FOLDERS))) for name, clips in chosen.items()]
+    trained = pd.concat([ids for name, ids in sets.items() if name not in HELD_OUT])
+    refuse_held_out(located[among(located["clip_id"], trained)], [*known, *marks], "The export")
+
+    folder = Path(output)
+    with locked_folder(folder), changing(folder, _stale_files(folder, chosen)) as draft:
+        rows = [_write_split(name, clips, draft) for name, clips in chosen.items()]
     return pd.DataFrame(rows, columns=["name", "clips", "tokens", "logs"])
 
 
-def _clip_lists(table: TableSource) -> dict[str, pd.DataFrame]:
+def _clip_lists(table: TableSource) -> tuple[dict[str, pd.DataFrame], list[pd.DataFrame]]:
+    """The clips of each split to write, and any table of what they were chosen from."""
     if isinstance(table, str | os.PathLike):
         folder = Path(table).parent if Path(table).name == PILOTS_TABLE else Path(table)
         if (folder / PILOTS_MANIFEST).exists():
-            return {f"pilot-{run}": clips for run, clips in Pilots.load(folder).clip_lists.items()}
+            table = Pilots.load(folder)
+    if isinstance(table, Pilots):
+        return {f"pilot-{run}": clips for run, clips in table.clip_lists.items()}, [table.made_for]
     selection = read_table(table, "selection", ["clip_id"])
-    return {"selection": one_row_each(selection, "clip_id", [], describe(table, "selection"))}
+    return {"selection": one_row_each(selection, "clip_id", [], describe(table, "selection"))}, []
+
+
+def _stale_files(folder: Path, names: Collection[str]) -> list[Path]:
+    """What earlier exports left under other names. Refuses to replace a file that no export wrote."""
+    stale = []
+    for part, opening in _OPENINGS.items():
+        for path in sorted(folder.glob(f"{part}/*.yaml")):
+            if not re.fullmatch(_OUR_NAMES, path.stem):
+                continue
+            with path.open("rb") as file:
+                is_ours = file.read(len(opening)) == opening
+            if is_ours and path.stem not in names:
+                stale.append(path)
+            elif not is_ours and path.stem in names:
+                raise InputError(f"{path} is not from `export`, and would be lost. Choose another folder.")
+    return stale
 
 
 def _splits_beside(table: TableSource) -> Path | None:
@@ -119,10 +145,11 @@ def _check_loadable(name: str, clips: pd.DataFrame) -> None:
         )
 
 
-def _write_split(
-    name: str, clips: pd.DataFrame, split_file: Path, filter_file: Path, logs_file: Path
-) -> tuple[str, int, int, int]:
+def _write_split(name: str, clips: pd.DataFrame, folder: Path) -> tuple[str, int, int, int]:
     """Returns the name, and the numbers of clips, tokens and logs."""
+    split_file, filter_file, logs_file = paths = [folder / part / f"{name}.yaml" for part in _OPENINGS]
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
     logs = sorted(clips["log_name"].unique())
     tokens = dict.fromkeys(map(str, chain.from_iterable(clips.sort_values("clip_id")["tokens"])))
     scene_filter = {

@@ -8,16 +8,20 @@ import pandas as pd
 
 from ..drives.errors import InputError, some_of
 from ..drives.files import StrPath
+from ..drives.keys import PLANNER_CODE, digest, without_defaults
 from ..drives.splits import read_splits
 from ..drives.tables import TableSource
-from ..training.cache import digest
 from ..training.clip_scenes import ClipFinder
 from ..training.joint_scoring import score_jointly
 from ..training.planner_folder import Planner
 from ..training.planning import plan_scenes, score_planner
+from ..training.settings import fine_tuning_defaults
 from ..training.trainer import train
 
 OnProgress = Callable[[int, int], None] | None
+TRIAL_CODE = (*PLANNER_CODE, "workflow/fine_tuning.py", "workflow/trials.py")
+"""The source behind a fine-tuning's scores."""
+
 _WHERE = ("cache", "data_split", "scene_filter")
 _WITHOUT_EFFECT = (*_WHERE, "checkpoint_seconds")
 
@@ -36,6 +40,7 @@ class FineTuner:
             )
         self.drives, self.splits, self.options = drives, read_splits(splits), options
         self.base = Planner.read(base)
+        self.defaults = fine_tuning_defaults(self.base, options.get("recipe"))
         self._finder = ClipFinder(drives, options.get("data_split"), options.get("scene_filter"))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,11 +86,11 @@ class FineTuner:
                 f"The planner {self.base.folder} was trained on the {judged_on} clips {some_of(seen)}. "
                 "Train it on the base set of these splits."
             )
+        options = {name: str(value) for name, value in self.options.items() if name not in _WITHOUT_EFFECT}
         return {
             "base planner": self.base.fingerprint,
+            "base weights": self.base.weights_digest,
             "base set": digest(self.contents(self.clips_of("base"))),
             f"{judged_on} set": digest(judged),
-            "training options": {
-                name: str(value) for name, value in self.options.items() if name not in _WITHOUT_EFFECT
-            },
+            "training options": without_defaults(options, self.defaults),
         }

@@ -10,20 +10,20 @@ import sys
 from pathlib import Path
 
 
-def _record(job: Path, **fields: object) -> None:
+def record(job: Path, **fields: object) -> None:
     draft = job.with_name(f".{job.name}")
     draft.write_text(json.dumps(fields))
     draft.replace(job)
 
 
 def main(job: Path, command: list[str]) -> None:
-    _record(job, state="running", pid=os.getpid())
+    record(job, state="running", pid=os.getpid())
     try:
         status = subprocess.call(command)
         reason = f"its command exited with {status}." if status else None
     except OSError as error:
         reason = f"{command[0]} cannot be started ({error.strerror}). Does it begin with a #! line?"
-    _record(job, state="failed" if reason else "submitted", reason=reason)
+    record(job, state="failed" if reason else "submitted", reason=reason)
 
 
 if __name__ == "__main__":

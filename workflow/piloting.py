@@ -10,8 +10,9 @@ import pandas as pd
 
 from ..drives.domain_table import DomainsSource
 from ..drives.errors import InputError
-from ..drives.files import StrPath, locked
+from ..drives.files import StrPath
 from ..drives.rows import numbers
+from ..drives.store import locked_folder
 from ..drives.tables import TableSource
 from ..selection.pilot_folder import PILOTS_TABLE, Pilots
 from ..selection.pilots import plan_pilots
@@ -63,7 +64,7 @@ def pilot(
     if jobs < 1:
         raise InputError(f"--jobs is {jobs}. Give 1 or more.")
     words = None if command is None else parse_command(command)
-    with nullcontext() if output is None else locked(Path(output, PILOTS_TABLE)):
+    with nullcontext() if output is None else locked_folder(Path(output)):
         if drives is not None and splits is None and output is not None:
             from .planner_pilots import splits_for
 
@@ -103,7 +104,7 @@ def pilot(
                 pilots, folder, waiting, drives, splits, planner, training or {}, jobs, on_progress
             )
         collected = Pilots.load(folder)
-        collected.save(folder)
+        collected.write(folder)
         return replace(collected, failed={**collected.failed, **failed})
 
 

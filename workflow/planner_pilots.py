@@ -7,13 +7,17 @@ from typing import Any
 
 from ..drives.domain_table import DomainsSource, read_domain_table
 from ..drives.errors import InputError
-from ..drives.files import StrPath, read_manifest, write_manifest
+from ..drives.files import StrPath
+from ..drives.held_out import split_of_drives, stated_splits
+from ..drives.keys import code_digest, without_defaults
 from ..drives.splits import read_splits
+from ..drives.store import read_manifest, write_manifest
 from ..drives.tables import TableSource, describe, write_table
 from ..selection.pilot_folder import Pilots
 from ..selection.pilot_results import RESULT
+from ..training.planner_folder import MANIFEST
 from ..training.trainer import train
-from .fine_tuning import FineTuner, OnProgress, whereabouts
+from .fine_tuning import TRIAL_CODE, FineTuner, OnProgress, whereabouts
 from .run_splits import fair_split
 from .stages import SPLITS_TABLE
 from .trials import Trial, run_trials, worker_processes
@@ -40,12 +44,22 @@ def train_pilots(
             f"{describe(splits, 'splits')} has no {' or '.join(sorted(lacking))} clips. "
             "Run `split` with larger shares or another --seed."
         )
-    if base is None:
-        logger.info("No --planner, so the base planner is trained on the base set first.")
-        base = train(drives, splits, folder / "base-planner", **whereabouts(options))
-    tuner = FineTuner(drives, splits, Path(base), options)
     has_results = bool(pilots.table["score"].notna().any())
-    _refuse_other_trainer(folder, tuner.identity("validation"), has_results)
+    if base is None:
+        base = folder / "base-planner"
+        # Finished pilots were measured against this very planner, so it is never trained again under them.
+        if not (has_results and (base / MANIFEST).exists()):
+            logger.info("No --planner, so the base planner is trained on the base set first.")
+            train(drives, splits, base, **whereabouts(options))
+    tuner = FineTuner(drives, splits, Path(base), options)
+    identity = tuner.identity("validation")
+    if has_results and (changed := trainer_changes(folder, identity, tuner.defaults)):
+        raise InputError(
+            f"The {' and '.join(changed)} changed since the pilots in {folder} were trained, "
+            "so new ones would not compare with them. Choose a new folder."
+        )
+    code = _trainer_of(folder).get("code") if has_results else code_digest(TRIAL_CODE)
+    write_manifest(folder / _TRAINER, _FORMAT, identity | {"code": code})
 
     trials = {run: Trial(pilots.clip_lists[run], seed) for run, seed in seeds.items()}
     failed: dict[str, str] = {}
@@ -61,20 +75,24 @@ def train_pilots(
 def splits_for(domains: DomainsSource, folder: Path, id_column: str) -> TableSource:
     """Where the user gives none: the clips' own, else those of the folder, made now if need be."""
     clips, path = read_domain_table(domains, id_column), folder / SPLITS_TABLE
-    if "split" in clips:
-        return clips.filter(["clip_id", "drive_id", "split", "log_name", "tokens"])
+    if (stated_splits(clips) == "base").any():
+        own = stated_splits(clips).fillna(split_of_drives(clips)).fillna("pool")
+        return clips.filter(["clip_id", "drive_id", "log_name", "tokens"]).assign(split=own)
     if not path.exists():
         logger.warning(f"No --splits, so the drives are split now. Train your base planner by {path}.")
         write_table(fair_split(clips, {}), path)
     return path
 
 
-def _refuse_other_trainer(folder: Path, identity: dict[str, Any], has_results: bool) -> None:
-    if has_results and (folder / _TRAINER).exists():
-        before = read_manifest(folder / _TRAINER, _FORMAT)
-        if changed := [name for name, value in identity.items() if before.get(name) != value]:
-            raise InputError(
-                f"The {' and '.join(changed)} changed since the pilots in {folder} were trained, "
-                "so new ones would not compare with them. Choose a new folder."
-            )
-    write_manifest(folder / _TRAINER, _FORMAT, identity)
+def trainer_changes(folder: Path, identity: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
+    """The parts of a `FineTuner.identity` that differ from what trained the folder's pilots."""
+    before = without_defaults(_trainer_of(folder), defaults)
+    return [name for name, value in identity.items() if before.get(name, value) != value]
+
+
+def is_from_other_code(folder: Path) -> bool:
+    return _trainer_of(folder).get("code") != code_digest(TRIAL_CODE)
+
+
+def _trainer_of(folder: Path) -> dict[str, Any]:
+    return read_manifest(folder / _TRAINER, _FORMAT) if (folder / _TRAINER).exists() else {}

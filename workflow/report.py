@@ -33,6 +33,8 @@ def report(
     path = Path(output) if output else Path(folder or "", "report.html")
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"Cannot write the report to {path}. Name a file ending in .html.")
+    if path.is_file() and path.stat().st_size and not _is_report(path):
+        raise InputError(f"{path} is not a report, and would be lost. Choose another output, or delete it.")
     ran, compared = (result_of(folder) or {}, comparison_of(folder) or {}) if folder else ({}, {})
     shown = folder / "domains" if folder and (folder / "domains").is_dir() else None if compared else domains
     page: dict[str, Any] = {}
@@ -52,6 +54,11 @@ def report(
     with replacing(path) as draft:
         draft.write_text(_rendered(page), "utf-8")
     return path
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as page:
+        return b"drivemosaic</title>" in page.read(2000)
 
 
 def _rendered(page: dict[str, Any]) -> str:

@@ -24,7 +24,7 @@ Config = dict[str, dict[str, Any]]
 _TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precision"
 _TRAINING += " scenes_at_once checkpoint_seconds"
 _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
-    "drives": (caption, "fps data_split scene_filter metadata"),
+    "drives": (caption, "fps data_split scene_filter metadata group_by"),
     "caption": (caption, " ".join(inspect.signature(choose_settings).parameters)),
     "cluster": (cluster, "k features recipe by seed model"),
     "split": (split, "base validation test seed"),

@@ -1,6 +1,5 @@
 """A run's splits: made once, then kept while drives arrive, so that its results stay comparable."""
 
-import logging
 from collections.abc import Mapping
 from itertools import accumulate
 from pathlib import Path
@@ -10,13 +9,16 @@ import numpy as np
 import pandas as pd
 
 from ..drives.errors import InputError, counted, some_of
-from ..drives.splits import SPLITS, drive_draws, read_splits, split, splits_of
+from ..drives.held_out import HELD_OUT, SPLITS, split_of_drives
+from ..drives.keys import without_defaults
+from ..drives.links import drive_ids
+from ..drives.rows import among
+from ..drives.splits import USUAL_SHARE, drive_draws, read_splits, split, splits_of
 from ..drives.tables import TableSource, describe, write_table
 from .stages import SPLITS_TABLE, Stages
 
-logger = logging.getLogger(__name__)
-
-_DEFAULTS = {"base": 0.2, "validation": 0.1, "test": 0.1}
+_DEFAULTS = {"base": 0.2, "validation": USUAL_SHARE, "test": USUAL_SHARE}
+_SETTINGS = (*_DEFAULTS, "seed")
 # The paper's OpenScene base set is this share of its clips.
 _COMPARISON_BASE = 0.03
 _SEEDS_TRIED = 200
@@ -29,28 +31,74 @@ def run_splits(
     settings: Mapping[str, Any],
     narrowing: Mapping[str, Any],
 ) -> pd.DataFrame:
-    """A row a clip. New drives join the pool, unless the user's `own` splits say otherwise."""
-    path = stages.folder / SPLITS_TABLE
-    is_current = stages.begin("split", {**settings, **narrowing, "own": own is not None})
+    """A row a clip. They change only for the user's `own` splits, or for other `settings` than last time.
+
+    Options that are left out change nothing: forgetting one must not hand the test drives to training.
+    """
+    path, record = stages.folder / SPLITS_TABLE, stages.record_of("split")
+    inputs = dict(record.get("inputs", {}))
+    before = without_defaults({name: inputs.get(name) for name in _SETTINGS}, _DEFAULTS)
+    are_other = bool(settings) and (inputs.get("own") or without_defaults(settings, _DEFAULTS) != before)
+    absent: dict[str, str] = {}
     if own is not None:
-        found = splits_of(clips, own)
-    elif is_current and path.exists():
-        _refuse_missing(clips, path)
-        found = splits_of(clips, path).fillna("pool")
+        found, inputs = splits_of(clips, own), {"own": True}
+    elif are_other or not path.exists():
+        found, inputs = fair_split(clips, settings)["split"], dict(settings)
     else:
-        found = fair_split(clips, settings)["split"]
+        if not stages.changes("split", {**inputs, **narrowing}):
+            _refuse_missing(clips, path)
+        found, absent = _as_before(clips, path, record.get("absent", {}))
+        found = found if inputs.get("own") else found.fillna("pool")
     table = _checked(clips, found, own)
-    write_table(table, path)
-    stages.finish("split")
+    _replace(stages, table)
+    stages.begin("split", {**inputs, **narrowing})
+    stages.finish("split", absent=absent)
     return table
 
 
+def footage_splits(stages: Stages, clips: pd.DataFrame, own: TableSource | None) -> pd.DataFrame | None:
+    """Plain videos have splits only if the user gave some, now or before."""
+    path = stages.folder / SPLITS_TABLE
+    if own is None:
+        return read_splits(path) if path.exists() else None
+    table = clips[["clip_id", "drive_id"]].assign(split=splits_of(clips, own)).dropna(subset="split")
+    _replace(stages, table)
+    return table
+
+
+def _as_before(
+    clips: pd.DataFrame, path: Path, absent: Mapping[str, str]
+) -> tuple[pd.Series, dict[str, str]]:
+    """Each clip's split so far, and that of each drive which a narrower listing leaves out for now."""
+    stored = read_splits(path, without=["tokens"])
+    drives = pd.DataFrame(absent.items(), columns=["drive_id", "split"], dtype="str")
+    found = splits_of(clips, stored).fillna(split_of_drives(clips[["clip_id", "drive_id"]], [drives]))
+    drives = pd.concat([drives, stored[stored["split"] != "pool"]])
+    drives = drives[~among(drives["drive_id"], clips["drive_id"])]
+    return found, dict(zip(drives["drive_id"], drives["split"], strict=True))
+
+
+def _replace(stages: Stages, table: pd.DataFrame) -> None:
+    """Splits that these contradict are kept in `earlier/`."""
+    path = stages.folder / SPLITS_TABLE
+    if path.exists():
+        both = read_splits(path, without=["tokens"]).merge(table, on="clip_id")
+        if (both["split_x"] != both["split_y"]).any():
+            stages.set_aside(path, label="split")
+    write_table(table, path)
+
+
 def comparison_splits(clips: pd.DataFrame, own: TableSource | None, folder: Path) -> pd.DataFrame:
-    """The user's, else the folder's, made now if need be."""
+    """The user's, else the folder's, which are the first that it was given or made."""
     path = folder / SPLITS_TABLE
     if own is None and not path.exists():
-        write_table(fair_split(clips, {"base": _COMPARISON_BASE}), path)
-    return _checked(clips, splits_of(clips, path if own is None else own), own)
+        found = fair_split(clips, {"base": _COMPARISON_BASE})["split"]
+    else:
+        found = splits_of(clips, path if own is None else own)
+    table = _checked(clips, found, own)
+    if not path.exists():
+        write_table(table, path)
+    return table
 
 
 def _checked(clips: pd.DataFrame, found: pd.Series, own: TableSource | None) -> pd.DataFrame:
@@ -62,10 +110,6 @@ def _checked(clips: pd.DataFrame, found: pd.Series, own: TableSource | None) -> 
             f"{where} leave {' and '.join(empty)} empty, with "
             f"{counted(clips['drive_id'].nunique(), 'drive')}. "
             "Training needs a drive in each of base, pool, validation and test."
-        )
-    if len(divided := table["drive_id"][table.groupby("drive_id")["split"].transform("nunique") > 1]):
-        logger.warning(
-            f"{where} divide {counted(divided.nunique(), 'drive')}, so test scores may be too kind."
         )
     return table
 
@@ -82,16 +126,18 @@ def _refuse_missing(clips: pd.DataFrame, path: Path) -> None:
 
 
 def fair_split(clips: pd.DataFrame, settings: Mapping[str, Any]) -> pd.DataFrame:
-    return split(clips, **_with_seed(clips, {**_DEFAULTS, **settings}))
+    own = split_of_drives(clips)
+    shares = {name: 0.0 for name in HELD_OUT if (own == name).any()}
+    drawn = drive_ids(clips[~own.isin(HELD_OUT)]).unique().tolist()
+    return split(clips, **_with_seed(drawn, {**_DEFAULTS, **shares, **settings}))
 
 
-def _with_seed(clips: pd.DataFrame, settings: dict[str, Any]) -> dict[str, Any]:
+def _with_seed(drives: list[str], settings: dict[str, Any]) -> dict[str, Any]:
     """With few drives, a hash can leave a split nearly empty. Take the first seed that does not."""
     if "seed" in settings:
         return settings
-    drives = clips["drive_id"].unique().tolist()
     shares = [settings["test"], settings["validation"], *([settings["base"]] if settings["base"] < 1 else [])]
-    edges = [0, *accumulate(shares), 1]
+    edges = [0, *accumulate(filter(None, shares)), 1]
     if edges != sorted(edges):
         return settings
     least = np.maximum(0.75 * np.diff(edges) * len(drives) // 1, 1)

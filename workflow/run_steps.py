@@ -8,13 +8,17 @@ from typing import Any
 import pandas as pd
 
 from ..captioning.job import caption
+from ..captioning.reuse import RECORDED, has_other_settings
 from ..captioning.settings import HOW_IT_RUNS, choose_settings
+from ..captioning.store import CaptionStore
 from ..clustering.assignment import assign
-from ..clustering.discovery import cluster
+from ..clustering.discovery import DEFAULT_K, cluster
 from ..clustering.domains import Domains
 from ..drives.domain_folder import DOMAINS_TABLE
-from ..drives.domain_table import PILOT_SIZES
+from ..drives.domain_table import PILOT_SIZES, read_domain_table
 from ..drives.errors import InputError, TrainingError
+from ..drives.keys import PLANNER_CODE, code_digest
+from ..drives.store import locked_folder
 from ..drives.tables import read_table, write_table
 from ..selection.baselines import BASELINES
 from ..selection.pilot_folder import PILOTS_MANIFEST, Pilots
@@ -25,12 +29,15 @@ from ..training.trainer import train
 from .fine_tuning import FineTuner, whereabouts
 from .outcome import Outcome, compare_on_test
 from .piloting import pilot
+from .planner_pilots import is_from_other_code, trainer_changes
 from .run_config import Config
-from .stages import SPLITS_TABLE, Progress, Stages
+from .stages import SPLITS_TABLE, Progress, Stages, label_of
 
 logger = logging.getLogger(__name__)
 
 _CONTENT = "clip_digest"
+_CLUSTER_DEFAULTS = {"k": DEFAULT_K, "features": "tfidf", "recipe": "stable", "seed": 0}
+_PILOT_DEFAULTS = {"sizes": list(PILOT_SIZES), "seeds": [0]}
 
 
 @dataclass(frozen=True)
@@ -42,9 +49,18 @@ class Steps:
 
     def captions(self) -> pd.DataFrame:
         path, settings = self.stages.folder / "captions.parquet", self.settings["caption"]
-        choose_settings(**settings)  # A mistake in them must not move the captions aside.
+        asked = choose_settings(**settings)  # A mistake in them must not move the captions aside.
         wording = {name: value for name, value in settings.items() if name not in HOW_IT_RUNS}
-        self.stages.begin("caption", wording, path, path.with_name(f"{path.name}.journal"))
+
+        def fits(table: Path) -> bool:
+            earlier = CaptionStore(table).load()
+            return earlier is None or not has_other_settings(earlier, asked)
+
+        # Under the same config, captions of other settings are refused: this machine may lack the GPU.
+        if self.stages.changes("caption", wording):
+            label = label_of("caption", self.stages.record_of("caption")["inputs"])
+            self.stages.keep_fitting(fits, path, path.with_name(f"{path.name}.journal"), label=label)
+        self.stages.begin("caption", wording)
         with self.progress("Captioning") as on_progress:
             captions = caption(
                 self.drives, path, **settings, **self.settings["drives"], on_progress=on_progress
@@ -57,22 +73,28 @@ class Steps:
     def domains(self, clips: pd.DataFrame) -> Domains:
         """Found once. From then on today's clips are assigned to them, and renames and merges stay."""
         path, settings = self.stages.folder / "domains", self.settings["cluster"]
-        source = self.stages.record_of("caption").get("inputs") if not settings.get("by") else None
-        largest = max(self.settings["pilot"].get("sizes", PILOT_SIZES))
-        found: list[Domains] = []
+        label = label_of("cluster", settings, _CLUSTER_DEFAULTS)
+        before = label_of("cluster", self.stages.record_of("cluster").get("inputs", {}), _CLUSTER_DEFAULTS)
 
-        def find() -> None:
-            found.append(cluster(clips, **settings, pilot_size=largest))
-            found[0].save(path)
+        def fits(folder: Path) -> bool:
+            made_by = before if folder == path else folder.parent.name
+            if not (made_by.startswith(label) and (folder / DOMAINS_TABLE).exists()):
+                return False
+            return bool(settings.get("by")) or _captioned_alike(read_domain_table(folder), clips)
 
-        self.stages.do("cluster", {**settings, "captions": source}, [path / DOMAINS_TABLE], find)
-        if found:
-            return found[0]
-        assignment = assign(path, clips)
-        if assignment.summary["clips"].any():
-            logger.info(" ".join(assignment.findings()))
-        domains = assignment.as_pool()
-        domains.save(path)
+        self.stages.keep_fitting(fits, path, label=before)
+        self.stages.begin("cluster", settings, _CLUSTER_DEFAULTS)
+        with locked_folder(path):
+            if (path / DOMAINS_TABLE).exists():
+                assignment = assign(path, clips)
+                if assignment.summary["clips"].any():
+                    logger.info(" ".join(assignment.findings()))
+                domains = assignment.as_pool()
+            else:
+                largest = max(self.settings["pilot"].get("sizes", PILOT_SIZES))
+                domains = cluster(clips, **settings, pilot_size=largest)
+            domains.save(path, overwrite=True)
+        self.stages.finish("cluster")
         return domains
 
     def base_planner(self) -> FineTuner:
@@ -91,7 +113,8 @@ class Steps:
         path, pool = self.stages.folder / "scores.parquet", tuner.clips_of(*splits)
         contents = tuner.contents(pool)
         parts: list[pd.DataFrame] = []
-        if self.stages.begin("score the pool", {"base planner": tuner.base.fingerprint}) and path.exists():
+        inputs = {"base weights": tuner.base.weights_digest, "code": code_digest(PLANNER_CODE)}
+        if self.stages.begin("score the pool", inputs) and path.exists():
             earlier = read_table(path, "scores", ["clip_id", _CONTENT])
             parts.append(earlier[earlier["clip_id"].map(contents) == earlier[_CONTENT]])
         unscored = contents.keys() - {clip for part in parts for clip in part["clip_id"]}
@@ -108,18 +131,34 @@ class Steps:
         method = self.settings["select"].get("method", "default")
         if method in BASELINES:
             return None
-        self.stages.begin("pilot", tuner.identity("validation") | settings | {"method": method}, path)
-        if (path / PILOTS_MANIFEST).exists() and not _still_apply(Pilots.load(path), domains.table, scores):
-            logger.info("The domains, the pool or its scores have changed, so the pilots are planned again.")
-            self.stages.set_aside(path, label="pilot-outdated")
+        design = {"method": method, **_PILOT_DEFAULTS, **settings}
+        identity = tuner.identity("validation")
+
+        def fits(folder: Path) -> bool:
+            changes = trainer_changes(folder, identity, tuner.defaults)
+            if not (folder / PILOTS_MANIFEST).exists() or set(changes) - {"base weights"}:
+                return False
+            stored = Pilots.load(folder)
+            if not _are_for(stored, design, domains.table):
+                return False
+            return _outlast_their_code(folder, stored, domains.table) or (
+                not changes and _ranked_by(stored, domains.table, scores)
+            )
+
+        self.stages.keep_fitting(fits, path, label="pilot-outdated")
+        self.stages.begin("pilot", identity | design, _PILOT_DEFAULTS | tuner.defaults)
+        if path.exists() and _outlast_their_code(path, stored := Pilots.load(path), domains.table):
+            logger.info(
+                f"Keeping the pilots that an earlier drivemosaic trained. To redo them, delete {path}."
+            )
+            self.stages.finish("pilot")
+            return stored
         with self.progress("Pilots") as on_progress:
             pilots = pilot(
                 domains,
                 path,
                 scores=scores,
-                method=method,
-                sizes=settings.get("sizes", PILOT_SIZES),
-                seeds=settings.get("seeds", [0]),
+                **design,
                 splits=tuner.splits,
                 drives=self.drives,
                 planner=tuner.base.folder,
@@ -149,9 +188,8 @@ class Steps:
             def score() -> None:
                 write_table(tuner.score(planner, tuner.clips_of("test")), path)
 
-            self.stages.do(
-                f"test the {name}", inputs | {"planner": Planner.read(planner).fingerprint}, [path], score
-            )
+            made_by = {"weights": Planner.read(planner).weights_digest, "code": code_digest(PLANNER_CODE)}
+            self.stages.do(f"test the {name}", inputs | made_by, [path], score)
             return read_table(path, "test scores")
 
         inputs = tuner.identity("test")
@@ -159,10 +197,29 @@ class Steps:
         return compare_on_test(before, tested(selection.table, "planner", "after"), tuner.splits)
 
 
-def _still_apply(pilots: Pilots, clips: pd.DataFrame, scores: Path) -> bool:
+def _captioned_alike(before: pd.DataFrame, now: pd.DataFrame) -> bool:
+    shared = [name for name in RECORDED if name in before and name in now]
+    return all(set(before[name].astype("str")) == set(now[name].astype("str")) for name in shared)
+
+
+def _are_for(pilots: Pilots, design: dict[str, Any], clips: pd.DataFrame) -> bool:
+    """Whether they have these sizes and seeds at least, and were drawn from this pool and these domains."""
     try:
-        pool = clips[clips["split"] == "pool"]
-        pilots.following(clips).check_drawn_from(pool, pilots.made_for)
+        pilots.following(clips).check_drawn_from(clips[clips["split"] == "pool"], pilots.made_for)
     except InputError:
         return False
+    has_design = set(design["sizes"]) <= set(pilots.sizes) and set(design["seeds"]) <= set(pilots.seeds)
+    return has_design and pilots.method == design["method"]
+
+
+def _ranked_by(pilots: Pilots, clips: pd.DataFrame, scores: Path) -> bool:
     return pilots.ranking.has_scores_of(pilots.ranking.scored(clips, scores, pilots.rule, "clip_id"))
+
+
+def _outlast_their_code(folder: Path, pilots: Pilots, clips: pd.DataFrame) -> bool:
+    """Finished pilots are too costly to redo because new code gave the base other weights or scores."""
+    table = pilots.following(clips).table
+    is_finished = table["score"].notna().all() and set(
+        clips["domain"][clips["split"] == "pool"].dropna()
+    ) <= set(table["domain"])
+    return bool(is_finished) and is_from_other_code(folder)

@@ -1,6 +1,5 @@
 """The run folder's record of each stage's inputs and settings, so that a rerun does only what changed."""
 
-import hashlib
 import json
 import logging
 import time
@@ -11,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..drives.errors import InputError
-from ..drives.files import read_manifest, write_manifest
+from ..drives.keys import digest, without_defaults
+from ..drives.store import read_manifest, write_manifest
 
 logger = logging.getLogger(__name__)
 
@@ -32,32 +32,25 @@ class Stages:
         self._records: dict[str, Any] = (
             read_manifest(manifest, _FORMAT)["stages"] if manifest.exists() else {}
         )
+        # The domains themselves say which captions they were found in.
+        self.record_of("cluster").get("inputs", {}).pop("captions", None)
 
     def record_of(self, stage: str) -> Mapping[str, Any]:
         return self._records.get(stage, {})
 
-    def begin(self, stage: str, inputs: Mapping[str, Any], *costly: Path) -> bool:
-        """Note a stage's inputs, and say whether it has finished with these before.
+    def changes(self, stage: str, inputs: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> list[str]:
+        """The inputs that differ from those of the stage's last time."""
+        now = _effective(inputs, defaults)
+        before = _effective(self.record_of(stage).get("inputs", inputs), defaults)
+        return sorted(name for name in {*now, *before} if now.get(name) != before.get(name))
 
-        `costly` outputs that were made from other inputs are moved to `earlier/`, and come back with them.
-        """
-        inputs = json.loads(json.dumps(inputs, default=str))
-        record = self._records.get(stage)
-        if record and record["inputs"] == inputs:
-            return record["finished"]
-        if record:
-            changed = sorted(
-                name
-                for name in {*inputs, *record["inputs"]}
-                if inputs.get(name) != record["inputs"].get(name)
-            )
+    def begin(self, stage: str, inputs: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> bool:
+        """Note a stage's inputs, and say whether it has finished with these before."""
+        if changed := self.changes(stage, inputs, defaults):
             logger.info(f"Changed for {stage}: {', '.join(changed)}.")
-            self.set_aside(*costly, label=_label(stage, record["inputs"]))
-            for output in costly:
-                if (kept := self.folder / "earlier" / _label(stage, inputs) / output.name).exists():
-                    kept.rename(output)
-                    logger.info(f"Took {output.name} back from {kept.parent}, as it had these inputs.")
-        self._save(stage, inputs=inputs, finished=False)
+        elif stage in self._records:
+            return self._records[stage]["finished"]
+        self._save(stage, inputs=_effective(inputs, defaults), finished=False)
         return False
 
     def finish(self, stage: str, **notes: Any) -> None:
@@ -79,22 +72,44 @@ class Stages:
         """Store what the run found. Any stage that begins anew removes it."""
         write_manifest(self.folder / RUN_MANIFEST, _FORMAT, {"stages": self._records, "result": result})
 
+    def keep_fitting(self, fits: Callable[[Path], bool], *outputs: Path, label: str) -> None:
+        """Move costly outputs to `earlier/` unless they fit, and bring back any from there that do.
+
+        `fits` is asked about the first output, wherever that lies. The others go with it.
+        """
+        if any(map(Path.exists, outputs)) and fits(outputs[0]):
+            return
+        shelves = sorted(self.folder.glob("earlier/*/"))
+        self.set_aside(*outputs, label=label)
+        for shelf in shelves:
+            kept = [shelf / output.name for output in outputs if (shelf / output.name).exists()]
+            if kept and fits(shelf / outputs[0].name):
+                for path in kept:
+                    path.rename(self.folder / path.name)
+                logger.info(f"Took {outputs[0].name} back from {shelf}, as it fits these settings.")
+                return
+
     def set_aside(self, *outputs: Path, label: str) -> None:
+        names = chain([label], (f"{label}-{number}" for number in count(2)))
+        shelves = (self.folder / "earlier" / name for name in names)
+        shelf = next(shelf for shelf in shelves if not any(shelf.glob("*")))
         for output in filter(Path.exists, outputs):
-            names = chain([label], (f"{label}-{number}" for number in count(2)))
-            places = (self.folder / "earlier" / name / output.name for name in names)
-            place = next(place for place in places if not place.exists())
-            place.parent.mkdir(parents=True, exist_ok=True)
-            output.rename(place)
-            logger.info(f"Moved the earlier {output.name} to {place}.")
+            shelf.mkdir(parents=True, exist_ok=True)
+            output.rename(shelf / output.name)
+            logger.info(f"Moved the earlier {output.name} to {shelf}.")
 
     def _save(self, stage: str, **record: Any) -> None:
         self._records[stage] = record
         write_manifest(self.folder / RUN_MANIFEST, _FORMAT, {"stages": self._records})
 
 
-def _label(stage: str, inputs: Mapping[str, Any]) -> str:
-    return f"{stage}-{hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:8]}"
+def _effective(inputs: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    return without_defaults(json.loads(json.dumps(inputs, default=str)), defaults)
+
+
+def label_of(stage: str, inputs: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> str:
+    """The folder in `earlier/` for what a stage made of these inputs."""
+    return f"{stage}-{digest(_effective(inputs, defaults))[:8]}"
 
 
 def result_of(folder: Path) -> dict[str, Any] | None:

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,14 @@ from ..drives.clips import clips as list_clips
 from ..drives.domain_table import DomainsSource, read_domain_table
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath
+from ..drives.keys import PLANNER_CODE, result_key
 from ..drives.openscene_root import is_openscene_root
 from ..drives.rows import among
 from ..drives.tables import TableSource, write_table
 from ..sandbox.generate import MANIFEST as SANDBOX_MANIFEST
 from ..selection.run_results import RANDOM, WHOLE_POOL
 from ..selection.selector import METHODS, check_request
-from ..training.cache import Cache, digest
+from ..training.cache import Cache
 from ..training.trainer import train
 from .contest import ABLATIONS, Contest, Entrant, entrants_of
 from .fine_tuning import FineTuner, whereabouts
@@ -50,6 +50,7 @@ class Tournament:
         self._options = {"cache": folder / "cache", **options}
         clips = list_clips(drives, **{name: options.get(name) for name in ("data_split", "scene_filter")})
         self._splits = comparison_splits(clips, splits, folder)
+        clips = clips.drop(columns="split", errors="ignore")
         pool = clips[among(clips["clip_id"], self._splits["clip_id"][self._splits["split"] == "pool"])]
         own = [folder / "domains"] if (folder / "domains").is_dir() else []
         self._partitions = _partitions(pool, [*own, "city"] if domains is None else domains)
@@ -106,7 +107,7 @@ class Tournament:
         base = self._planner or train(self._drives, self._splits, folder, seed=seed, **where)
         tuner = FineTuner(self._drives, self._splits, Path(base), self._options)
         clips = tuner.clips_of("base", "pool")
-        name = digest(tuner.base.fingerprint, tuner.contents(clips), version("drivemosaic"))[:32]
+        name = result_key(PLANNER_CODE, tuner.base.weights_digest, tuner.contents(clips))
         scores = Cache(where["cache"]).folder / "scores" / f"{name}.parquet"
         if not scores.exists():
             write_table(tuner.score(tuner.base.folder, clips), scores)

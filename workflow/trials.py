@@ -5,16 +5,16 @@ import shutil
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple, TypeVar
 
 import pandas as pd
 
+from ..drives.keys import result_key
 from ..drives.tables import read_table, write_table
-from ..training.cache import Cache, digest
-from .fine_tuning import FineTuner, OnProgress
+from ..training.cache import Cache
+from .fine_tuning import TRIAL_CODE, FineTuner, OnProgress
 
 Key = TypeVar("Key")
 
@@ -42,7 +42,7 @@ def run_trials(
     identity, cache = tuner.identity(judged_on), Cache(tuner.options.get("cache")).folder / "trials"
     sharing: dict[Path, list[Key]] = {}
     for key, (added, seed) in trials.items():
-        name = digest(identity, tuner.contents(added), seed, version("drivemosaic"))[:32]
+        name = result_key(TRIAL_CODE, identity, tuner.contents(added), seed)
         sharing.setdefault(cache / f"{name}.parquet", []).append(key)
 
     def scored(results: list[Path]) -> Iterator[tuple[Key, pd.DataFrame]]:
@@ -102,7 +102,7 @@ def _train_and_plan(
     try:
         tuner.train(trial.added, planner, trial.seed)
         write_table(tuner.plan(planner, tuner.clips_of(judged_on)).drop(columns="features"), plans)
-    except RuntimeError as error:  # as torch raises when it runs out of memory
+    except RuntimeError as error:  # out of memory, or a loss that is not finite
         return error
     shutil.rmtree(planner)
     return None

@@ -12,8 +12,10 @@ from ..clustering.domains import Domains
 from ..drives import display
 from ..drives.clips import clips as list_clips
 from ..drives.errors import InputError, counted
-from ..drives.files import StrPath, locked
+from ..drives.files import StrPath
 from ..drives.openscene_root import is_openscene_root
+from ..drives.splits import read_splits
+from ..drives.store import locked_folder
 from ..drives.tables import TableSource
 from ..sandbox.generate import MANIFEST as SANDBOX_MANIFEST
 from ..selection.result import Selection
@@ -21,9 +23,9 @@ from ..selection.selector import check_request
 from .outcome import Outcome
 from .report import report
 from .run_config import read_config
-from .run_splits import run_splits
+from .run_splits import footage_splits, run_splits
 from .run_steps import Steps
-from .stages import RUN_MANIFEST, Progress, Stages, check_run_folder
+from .stages import Progress, Stages, check_run_folder
 
 logger = logging.getLogger(__name__)
 
@@ -74,14 +76,17 @@ def run(
     if splits is not None and settings["split"]:
         raise InputError("Both --splits and the config's [split] are given. Keep one.")
     check_run_folder(folder)
-    with locked(folder / RUN_MANIFEST):
+    with locked_folder(folder):
         steps = Steps(Path(drives), Stages(folder), settings, progress)
         if is_openscene_root(Path(drives)):
             domains, selection, outcome, failed = _with_planner(steps, budget, splits)
         else:
+            if splits is not None:
+                read_splits(splits)  # A mistake in them should not wait for the captions.
             captions = steps.captions()
             failed, domains = captions.attrs.pop("failed"), steps.domains(captions)
             logger.warning("These drives have no OpenScene logs, so no planner is trained and no pilots run.")
+            splits = footage_splits(steps.stages, captions, splits)
             selection, outcome = steps.selection(domains, budget, splits=splits), None
         simulated = Path(drives, SANDBOX_MANIFEST).exists()
         steps.stages.conclude(

@@ -17,7 +17,7 @@ def root(tmp_path):
         # A wobble makes the futures differ, so that the vocabulary is large enough to draw entries from.
         for number, frame in enumerate(frames):
             frame["ego2global_translation"][:2] += 0.1 * np.sin([number, 0.7 * number])
-        write_log(folder, frames, images=range(24))
+        write_log(folder, frames, "trainval", images=range(24))
     return folder
 
 

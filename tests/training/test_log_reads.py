@@ -36,7 +36,7 @@ def test_a_log_is_listed_from_memory_until_it_changes(root, reads):
 
     before = found()
     assert found() == before and reads == {"a": 1, "b": 1, "c": 1}
-    write_log(root, log_frames(25, log_name="a"))
+    write_log(root, log_frames(25, log_name="a"), "trainval")
     after = found()
     assert reads == {"a": 2, "b": 1, "c": 1} and after[1:] == before[1:]
     assert after[0].tokens == [*before[0].tokens, token_of(16, "a")]
@@ -44,6 +44,6 @@ def test_a_log_is_listed_from_memory_until_it_changes(root, reads):
 
 def test_a_change_that_keeps_the_tokens_changes_the_digest(root, clips):
     before = ClipFinder(root, None, None).find(clips, None, [], for_training=True)
-    write_log(root, log_frames(24, log_name="a", speed=7.0))
+    write_log(root, log_frames(24, log_name="a", speed=7.0), "trainval")
     after = ClipFinder(root, None, None).find(clips, None, [], for_training=True)
     assert after[0].tokens == before[0].tokens and after[0].digest != before[0].digest

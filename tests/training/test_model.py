@@ -50,7 +50,7 @@ def test_one_step_of_the_paper_preset_from_dd3d_weights(tmp_path):
     root, frames = tmp_path / "drives", log_frames(12)
     frames[3]["cams"] |= dict.fromkeys(("CAM_L0", "CAM_R0"), frames[3]["cams"]["CAM_F0"])
     straight_road().write(root)
-    write_log(root, frames, images=[3])
+    write_log(root, frames, "trainval", images=[3])
     given = {f"img_backbone.{name}": value for name, value in VoVNet().state_dict().items()}
     given["img_backbone.stem.stem_1/norm.running_mean"] += 0.5
     torch.save({"state_dict": given | {"head.weight": torch.ones(1)}}, tmp_path / "dd3d.pth")
@@ -73,7 +73,7 @@ def test_one_step_of_the_paper_preset_from_dd3d_weights(tmp_path):
 def test_an_untrained_backbone_is_warned_of(quick, root, caplog, monkeypatch):
     frames = log_frames(24, log_name="a")
     frames[3]["cams"] |= dict.fromkeys(("CAM_L0", "CAM_R0"), frames[3]["cams"]["CAM_F0"])
-    write_log(root, frames)
+    write_log(root, frames, "trainval")
     monkeypatch.setattr("drivemosaic.training.encoders.VoVNet", lambda: torch.nn.Conv2d(3, 1024, 32, 32))
     quick("planner", inputs="cameras", image_size=(64, 32), steps=1, batch_size=1)
     assert "backbone starts untrained" in caplog.text and "Left out 38 scenes of 39" in caplog.text

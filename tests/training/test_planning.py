@@ -40,7 +40,7 @@ def test_scenes_that_cannot_be_planned_for_say_why(quick, root):
     frames = log_frames(24, log_name="a")
     frames[4]["roadblock_ids"] = []
     frames[5]["cams"] = {}
-    write_log(root, frames)
+    write_log(root, frames, "trainval")
     next(root.rglob(f"{token_of(6, 'a')}.jpg")).write_text("not a picture")
     scores = score_planner(root, planner)
     failed = scores[~scores["valid"]]
@@ -84,7 +84,6 @@ def test_the_commands_train_and_score(run, root, clips, tmp_path, monkeypatch):
         ("train --base planner --inputs image", "Fine-tuning keeps", "without --base"),
         ("train --split training", "no split 'training'", "base, pool"),
         ("train --clips unknown.csv", "'elsewhere'", "made from these drives"),
-        ("train --vocabulary 8 --steps 9 --learning-rate 1e30", "The loss is", "Lower --learning-rate"),
         ("score", "what to score", "--planner"),
         ("score --plans clips.csv --clips clips.csv", "--clips needs --planner", "leave these out"),
         ("score --planner planner --clips ends.csv", "No frame of the clips is a scene", "more clips"),
@@ -110,7 +109,7 @@ def write_approaches(root, gaps):
         future = straight_plan(10, acceleration=0 if side else -50 / (gap - 9))[:, 0]
         log = {"log_name": f"{gap}{side}", "speed": 0, "things": [Thing(gap, side)]}
         frames = [log_frames(12, x=x, **log)[index] for index, x in enumerate([-15, -10, -5, 0, *future])]
-        write_log(root, [frame | {"ego_dynamic_state": [10, 0, 0, 0]} for frame in frames])
+        write_log(root, [frame | {"ego_dynamic_state": [10, 0, 0, 0]} for frame in frames], "trainval")
     return root
 
 

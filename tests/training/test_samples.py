@@ -46,7 +46,7 @@ def test_splits_keep_held_out_clips_from_training(root, splits):
     assert chosen(root, splits.assign(drive_id=list("cba")).drop(columns="clip_id")) == "c"
     with pytest.raises(InputError, match="only 'validation'"):
         chosen(root, splits[2:])
-    with pytest.raises(InputError, match=r"'c-0000'.*holds out"):
+    with pytest.raises(InputError, match=r"in validation or test: 'c-0000'"):
         chosen(root, [splits, splits[["clip_id"]]])
 
 
@@ -68,7 +68,7 @@ def test_inputs_hold_nothing_from_the_future(tmp_path):
     batches = []
     for name, frames in (("one", present), ("other", other_future)):
         straight_road().write(tmp_path / name)
-        write_log(tmp_path / name, frames, images=[3] if name == "one" else range(12))
+        write_log(tmp_path / name, frames, "trainval", images=[3] if name == "one" else range(12))
         batches.append(prepared(tmp_path / name, tmp_path / "cache"))
     assert {name for name in batches[0] if not torch.equal(*(each[name] for each in batches))} == {
         "human",
@@ -110,7 +110,7 @@ def test_cameras_are_cropped_and_joined_left_to_right(tmp_path):
 
 
 def test_the_cache_is_used_but_never_stale(tmp_path, monkeypatch):
-    root, cache = write_root(tmp_path / "drives", 12, images=[3]), tmp_path / "cache"
+    root, cache = write_root(tmp_path / "drives", 12, [3], "trainval"), tmp_path / "cache"
     first = prepared(root, cache)
     with monkeypatch.context() as patch:
         patch.delattr(OpenScene, "scene")
@@ -125,7 +125,7 @@ def test_the_cache_is_used_but_never_stale(tmp_path, monkeypatch):
     wider.write(root)
     drivable = RULES.index("drivable_area_compliance"), 1
     assert [unpack(each["labels"])[0][drivable] for each in (first, prepared(root, cache))] == [0, 1]
-    write_log(root, log_frames(12, speed=4.0))
+    write_log(root, log_frames(12, speed=4.0), "trainval")
     assert prepared(root, cache)["status"][0, 4] == 4
 
 

@@ -1,5 +1,6 @@
 """Seeds, reruns, interruptions, fine-tuning and several processes."""
 
+import errno
 import os
 import signal
 import socket
@@ -10,15 +11,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from made_up import held_by_another_job
 from openscene_roots import log_frames, write_log
+from PIL import Image
 from safetensors.torch import load_file
 
-from drivemosaic.drives.errors import InputError
-from drivemosaic.drives.files import locked
+from drivemosaic.drives import scenes
+from drivemosaic.drives.errors import InputError, TrainingError
 from drivemosaic.training.batches import Pieces
 from drivemosaic.training.cache import Cache
 from drivemosaic.training.clip_scenes import ClipFinder
 from drivemosaic.training.planner_folder import Planner
+from drivemosaic.training.planning import score_planner
 from drivemosaic.training.presets import RECIPES
 from drivemosaic.training.samples import Preparer
 from drivemosaic.training.settings import Settings, Start
@@ -112,7 +116,7 @@ def test_other_settings_neither_resume_a_checkpoint_nor_destroy_the_planner(quic
 
 def test_a_changed_log_is_trained_on_again(quick, root):
     before = weights(quick("planner"))
-    write_log(root, log_frames(24, log_name="a", speed=3.0))
+    write_log(root, log_frames(24, log_name="a", speed=3.0), "trainval")
     assert weights(quick("planner")) != before
 
 
@@ -124,7 +128,7 @@ def test_mistyped_settings_are_refused(quick, option):
 
 def test_one_job_at_a_time_writes_a_planner(quick, tmp_path):
     (tmp_path / "planner").mkdir()
-    with locked(tmp_path / "planner/planner.json"), pytest.raises(InputError, match="Another job"):
+    with held_by_another_job(tmp_path / "planner"), pytest.raises(InputError, match="Another job"):
         quick("planner")
 
 
@@ -194,3 +198,31 @@ def test_mixed_precision_trains_nearly_alike(quick, root, clips, tmp_path):
     assert half["last_loss"] == pytest.approx(full.details["last_loss"], rel=0.05)
     with pytest.raises(InputError, match="a new process"):
         quick("late", mixed_precision="bf16")
+
+
+def test_a_passing_read_error_leaves_no_scene_out(quick, monkeypatch):
+    def fail_once(path):
+        monkeypatch.undo()
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(Image, "open", fail_once)
+    with pytest.raises(OSError, match=r"\.jpg: Input/output error"):
+        quick("planner", inputs="image")
+    assert quick("planner", inputs="image").details["scenes"] == 39
+
+
+def test_a_passing_read_error_is_not_kept_as_a_score(quick, root, tmp_path, monkeypatch):
+    def fail(path):
+        raise InputError(f"Cannot read the map {path}: disk I/O error.")
+
+    planner = quick("planner").folder
+    assert score_planner(root, planner, cache=tmp_path / "cache")["valid"].all()
+    monkeypatch.setattr(scenes, "read_map", fail)
+    with pytest.raises(OSError, match="disk I/O error"):
+        score_planner(root, planner, cache=tmp_path / "cache")
+
+
+def test_a_training_that_diverges_leaves_no_planner(quick, tmp_path):
+    with pytest.raises(TrainingError, match=r"The loss is .* lower learning rate"):
+        quick("planner", steps=9, learning_rate=1e30)
+    assert not (tmp_path / "planner").exists()

@@ -1,0 +1,70 @@
+"""Held out stays held out: a drive that any table calls test or validation is never trained on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from .errors import InputError, counted, some_of
+from .links import LINK_COLUMNS, same_drive
+
+SPLITS = ("base", "pool", "validation", "test")
+HELD_OUT = ("validation", "test")
+
+_STRICTEST_LAST = ["pool", "base", "validation", "test"]
+_SPELLINGS = {
+    "base": r"base",
+    "pool": r"pool|(nav|mini[_-])?train(ing)?|train[_-]?val",
+    "validation": r"(nav|.*[_-])?val(id|idation)?([_-].*|\d+)?",
+    "test": r"(nav|.*[_-])?test(ing)?([_-].*|\d+)?|navhard.*",
+}
+
+
+def standard_splits(names: pd.Series) -> pd.Series:
+    """`train`, `Val` or `navtest` as one of `SPLITS`. Missing for any other name."""
+    codes, spellings = pd.factorize(names)
+    written = pd.Series(spellings, dtype="str").str.lower()
+    meant = pd.Series(None, written.index, "str")
+    for split, pattern in _SPELLINGS.items():
+        meant = meant.mask(meant.isna() & written.str.fullmatch(pattern), split)
+    return pd.Series(meant.array.take(codes, allow_fill=True), names.index)
+
+
+def stated_splits(table: pd.DataFrame) -> pd.Series:
+    """What each row says of itself: its `split`, unless its data set holds it out in `data_split`."""
+    stated = standard_splits(table["split"]) if "split" in table else pd.Series(None, table.index, "str")
+    if "data_split" not in table:
+        return stated
+    official = standard_splits(table["data_split"])
+    return stated.mask(official.isin(HELD_OUT) & ~stated.isin(HELD_OUT), official)
+
+
+def refuse_unknown_splits(clips: pd.DataFrame) -> None:
+    if "split" in clips and len(unknown := clips["split"][standard_splits(clips["split"]).isna()].dropna()):
+        raise InputError(
+            f"The clips' split column has {some_of(unknown.unique())}, which may be held out. "
+            f"Use {', '.join(SPLITS)}, give --splits, or rename the column."
+        )
+
+
+def split_of_drives(clips: pd.DataFrame, others: Sequence[pd.DataFrame] = ()) -> pd.Series:
+    """For each clip, the strictest split that it or the other tables state for any clip of its drive."""
+    tables = [clips, *others]
+    stated = pd.concat([stated_splits(table) for table in tables])
+    strictness = np.select([stated == split for split in _STRICTEST_LAST], range(len(_STRICTEST_LAST)), -1)
+    if (strictness >= 0).any():
+        drives = same_drive(pd.concat([table.filter(LINK_COLUMNS) for table in tables], ignore_index=True))
+        strictest = np.full(len(drives), -1)
+        np.maximum.at(strictest, drives, strictness)
+        strictness = strictest[drives]
+    names = pd.array(_STRICTEST_LAST, "str").take(strictness[: len(clips)], allow_fill=True)
+    return pd.Series(names, clips.index)
+
+
+def refuse_held_out(clips: pd.DataFrame, others: Sequence[pd.DataFrame], what: str) -> None:
+    """The check that every list of clips passes before it is trained on, or handed to a trainer."""
+    if len(leaked := clips["clip_id"][split_of_drives(clips, others).isin(HELD_OUT)].unique()):
+        raise InputError(
+            f"{what} would train on {counted(len(leaked), 'clip')} of drives that are in validation or test: "
+            f"{some_of(leaked)}. Leave them out, for example with `select --splits`."
+        )

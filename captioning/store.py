@@ -36,7 +36,9 @@ class CaptionStore:
         """Every caption so far, those of an interrupted job included."""
         parts = []
         if self.path.exists() and self.path.stat().st_size:
-            table = read_table(self.path, "earlier captions", ["clip_id", "caption"])
+            table = read_table(self.path, "earlier captions")
+            if not {"clip_id", "caption"} <= set(table):
+                raise InputError(f"{self.path} holds no captions, and would be lost. Choose another output.")
             # CSV gives these back as text.
             numbers = {name: pd.to_numeric(table[name], "coerce") for name in _NUMBERS if name in table}
             parts.append(table.assign(**numbers))

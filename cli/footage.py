@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from ..drives.errors import counted
 from . import options
-from .outputs import check_output, check_replaceable, kind_of, write_output
+from .outputs import check_output, kind_of, write_output
 from .terminal import print_table, say
 
 
@@ -33,7 +33,7 @@ def clips(
         group_by=group_by,
         earlier=output if kind_of(output) == "clips" else None,
     )
-    write_output(table, output)
+    write_output(table, output, also="clips")
     hours = (table["end_s"] - table["start_s"]).sum() / 3600
     print(
         f"{counted(len(table), 'clip')} of {counted(table['drive_id'].nunique(), 'drive')}, "
@@ -72,7 +72,6 @@ def split(
     from ..drives.held_out import SPLITS
     from ..drives.splits import split as split_clips
     from ..drives.store import locked_file
-    from ..drives.tables import write_table
 
     check_output(output, clips)
     with locked_file(output):
@@ -87,8 +86,7 @@ def split(
             earlier=earlier,
             id_column=id_column,
         )
-        check_replaceable(output, also="splits")
-        write_table(table, output)
+        write_output(table, output, also="splits")
     drives = {name: table["drive_id"][table["split"] == name] for name in SPLITS}
     print_table(
         ["Split", "Clips", "Drives"],

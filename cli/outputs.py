@@ -17,7 +17,8 @@ _KINDS = {
     "splits": ["clip_id", "drive_id", "split"],
     "clips": ["clip_id", "drive_id", "source", "start_s"],
 }
-_REPLACEABLE = (None, "selection", "assigned clips", "clips", "scores")
+_MANIFEST_OF = {"domains.parquet": "domains.json", "scores.parquet": "run.json"}
+_REPLACEABLE = (None, "selection", "assigned clips", "scores")
 
 
 def check_output(output: Path, *inputs: Path | None, is_result: bool = False) -> None:
@@ -35,7 +36,7 @@ def check_output(output: Path, *inputs: Path | None, is_result: bool = False) ->
     is_a_pilots = (target.parent.parent / "pilots.json").exists() and target.with_name("clips.csv").exists()
     if is_pilots or (is_a_pilots and not is_result):
         raise InputError(f"{output} is in a pilot folder, which holds only pilots. Choose another output.")
-    if target.name == "domains.parquet" and target.with_suffix(".json").exists():
+    if target.name in _MANIFEST_OF and target.with_name(_MANIFEST_OF[target.name]).exists():
         raise InputError(f"{output} belongs to its folder, and would be lost. Choose another output.")
 
 
@@ -71,8 +72,8 @@ def check_replaceable(output: Path, also: str | None = None) -> str | None:
     return kind
 
 
-def write_output(table: pd.DataFrame, output: Path) -> None:
+def write_output(table: pd.DataFrame, output: Path, also: str | None = None) -> None:
     from ..drives.tables import write_table
 
-    check_replaceable(output)
+    check_replaceable(output, also)
     write_table(table, output)

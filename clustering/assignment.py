@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from ..drives import display
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath
-from ..drives.held_out import split_of_drives
+from ..drives.held_out import HELD_OUT, split_of_drives, stated_splits
+from ..drives.links import differs, refuse_reused_ids
 from ..drives.rows import among, looked_up
 from ..drives.tables import TableSource
+from ..drives.trips import continuing
 from .caption_fit import embeddings_of
 from .caption_model import CaptionModel
 from .captions import read_captions
@@ -49,14 +51,20 @@ class Assignment:
 
     def updated(self) -> Domains:
         """The domains with the unseen clips added to the pool. Nothing is refitted or renamed."""
-        pool = self._before.table
-        _check_same_clips(self.table, pool)
+        pool, edits = self._before.table, self._before.edits
+        refuse_reused_ids(self.table, pool, "The pool has")
+        _warn_of_changed_clips(self.table, pool)
+        stated, now = stated_splits(pool), split_of_drives(pool, [self.table])
+        if (is_withdrawn := now.isin(HELD_OUT) & ~stated.isin(HELD_OUT)).any():
+            pool = pool.assign(split=pool.get("split", stated).mask(is_withdrawn, now))
+            edits += (f"held out {counted(int(is_withdrawn.sum()), 'clip')}",)
         unseen = self.table[_is_unseen(self.table, pool)]
         if unseen.empty:
-            return self._before
+            return replace(self._before, table=pool, edits=edits)
         table = pd.concat([pool[~among(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
-        edits = (*self._before.edits, addition(unseen))
-        return replace(self._before, table=table, profiles=profiles_of(table), edits=edits)
+        return replace(
+            self._before, table=table, profiles=profiles_of(table), edits=(*edits, addition(unseen))
+        )
 
     def as_pool(self) -> Domains:
         """The same domains, holding exactly the assigned clips."""
@@ -144,7 +152,8 @@ def assign(
         placed["novelty"] = (placed["cluster"] >= known).astype(float)
     else:
         placed = model.place(clips)
-    return _summed_up(_with_splits(labelled(clips, placed, domains.names), domains.table), domains)
+    table = continuing(labelled(clips, placed, domains.names), domains.table)
+    return _summed_up(_with_splits(table, domains.table), domains)
 
 
 def _with_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:
@@ -160,33 +169,15 @@ def _with_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:
 def _is_unseen(table: pd.DataFrame, pool: pd.DataFrame) -> NDArray[np.bool_]:
     """A clip that had no usable caption is new once it has one, and so is other footage under a known id."""
     is_known = among(table["clip_id"], pool["clip_id"][pool["domain"].notna()])
-    return (~is_known | _differs(table, pool, "fingerprint")).to_numpy()
+    return (~is_known | differs(table, pool, "fingerprint")).to_numpy()
 
 
-def _differs(table: pd.DataFrame, pool: pd.DataFrame, column: str) -> pd.Series:
-    """Whether the pool has another value under each clip's id."""
-    if column not in table or column not in pool:
-        return pd.Series(False, table.index)
-    before = looked_up(table, pool, column)
-    return before.notna() & table[column].notna() & (before != table[column])
-
-
-def _check_same_clips(table: pd.DataFrame, pool: pd.DataFrame) -> None:
-    """An id that is used again must neither hide a new clip nor displace an old one."""
-    has_fingerprints = "fingerprint" in table and "fingerprint" in pool
-    is_changed = _differs(table, pool, "fingerprint" if has_fingerprints else "caption")
-    is_elsewhere = _differs(table, pool, "source" if "source" in table and "source" in pool else "drive_id")
-    if len(others := table["clip_id"][is_changed & is_elsewhere]):
-        raise InputError(
-            f"The pool has other clips under the ids {some_of(others)}. Give each clip an id of its own: "
-            "`caption` does, when new drives go into the table that holds the old ones."
-        )
-    if len(changed := table["clip_id"][is_changed]):
+def _warn_of_changed_clips(table: pd.DataFrame, pool: pd.DataFrame) -> None:
+    if len(replaced := table["clip_id"][differs(table, pool, "fingerprint")]):
+        logger.warning(f"The footage of {some_of(replaced)} was replaced, so the pool's captions are too.")
+    elif "fingerprint" not in table and len(changed := table["clip_id"][differs(table, pool, "caption")]):
         logger.warning(
-            f"The footage of {counted(len(changed), 'clip')} was replaced, so its captions are too: "
-            f"{some_of(changed)}."
-            if has_fingerprints
-            else f"The pool has other captions for {some_of(changed)}, and keeps those. "
+            f"The pool has other captions for {some_of(changed)}, and keeps those. "
             "If these are new clips, give them ids of their own."
         )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..drives.domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
+from ..drives.domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest, pilot_folders
 from ..drives.errors import InputError, counted
 from ..drives.links import renames_between
 from ..drives.rows import among
@@ -48,9 +48,7 @@ def refuse_to_lose(folder: Path, table: pd.DataFrame, edits: Sequence[str]) -> N
     stored_edits = edits_in(domains_manifest(folder))
     lost = [edit for turn, edit in enumerate(stored_edits) if edit not in edits[turn : turn + 1]]
     is_edit_of_stored = not lost and len(edits) > 0
-    pilots = sorted(folder.resolve().parent.glob("*/made_for.parquet")) + sorted(
-        folder.glob("*/made_for.parquet")
-    )
+    pilots = [path for each in pilot_folders(folder) for path in each.glob("made_for.parquet")]
     if is_edit_of_stored or not (lost or pilots) or not (folder / DOMAINS_TABLE).exists():
         return
 

@@ -154,7 +154,8 @@ def _with_data_splits(clips: pd.DataFrame) -> pd.DataFrame:
     splits = standard_splits(pd.Series([folder.name for folder in folders], dtype="str"))
     found = pd.Series(None, clips.index, "str")
     for folder in compress(folders, splits.isin(HELD_OUT)):
-        if any((folder.parent / name).is_dir() for name in ("train", "training", "Train", "Training")):
+        beside = pd.Series([path.name for path in folder.parent.glob("*/")], dtype="str")
+        if (standard_splits(beside) == "pool").any():
             found[clips["source"].str.startswith(f"{folder}{os.sep}")] = folder.name
     return clips.assign(data_split=found) if found.notna().any() else clips
 

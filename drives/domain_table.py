@@ -11,6 +11,7 @@ from .errors import InputError, some_of
 from .rows import one_row_each
 from .table_folders import table_files
 from .tables import TableSource, describe, read_table
+from .trips import with_stored_trips
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def read_domain_table(source: DomainsSource, id_column: str = "clip_id") -> pd.D
     names = pd.Series(table["domain"].dropna().unique())
     if len(alike := names[names.str.casefold().duplicated(keep=False)]):
         logger.warning(f"{where} has domains that differ only in case: {some_of(alike, 4)}. They stay apart.")
-    return one_row_each(table, "clip_id", ["domain"], where)
+    return with_stored_trips(one_row_each(table, "clip_id", ["domain"], where))
 
 
 def _is_meant_as_domains_folder(path: Path) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from .columns import find_column
 from .errors import InputError, counted, some_of
 from .links import LINK_COLUMNS, same_drive
 
@@ -12,38 +13,40 @@ SPLITS = ("base", "pool", "validation", "test")
 HELD_OUT = ("validation", "test")
 
 _STRICTEST_LAST = ["pool", "base", "validation", "test"]
-_SPELLINGS = {
-    "base": r"base",
-    "pool": r"pool|(nav|mini[_-])?train(ing)?|train[_-]?val",
-    "validation": r"(nav|.*[_-])?val(id|idation)?([_-].*|\d+)?",
-    "test": r"(nav|.*[_-])?test(ing)?([_-].*|\d+)?|navhard.*",
-}
+_SPELLINGS = [
+    ("base", r"base"),
+    ("pool", r"pool|train[_-]?val"),
+    ("test", r"(nav|.*[_-])?test(ing|set|[ab])?([_-].*|\d+)?|navhard.*|(hold|held)[_ -]?out"),
+    ("validation", r"(nav|.*[_-])?(val(id|idation|set)?|eval(uation)?|dev)([_-].*|\d+)?"),
+    ("pool", r"(nav|.*[_-])?train(ing|set)?([_-].*|\d+)?"),
+]
+_DATA_SPLIT_COLUMNS = ("data_split", "dataset_split", "split_name", "subset", "set", "partition", "fold")
 
 
 def standard_splits(names: pd.Series) -> pd.Series:
     """`train`, `Val` or `navtest` as one of `SPLITS`. Missing for any other name."""
     codes, spellings = pd.factorize(names)
-    written = pd.Series(spellings, dtype="str").str.lower()
+    written = pd.Series(spellings.astype("str")).str.lower()
     meant = pd.Series(None, written.index, "str")
-    for split, pattern in _SPELLINGS.items():
+    for split, pattern in _SPELLINGS:
         meant = meant.mask(meant.isna() & written.str.fullmatch(pattern), split)
     return pd.Series(meant.array.take(codes, allow_fill=True), names.index)
 
 
 def stated_splits(table: pd.DataFrame) -> pd.Series:
-    """What each row says of itself: its `split`, unless its data set holds it out in `data_split`."""
+    """What each row says of itself: its `split`, unless its data set holds it out in another column."""
     stated = standard_splits(table["split"]) if "split" in table else pd.Series(None, table.index, "str")
-    if "data_split" not in table:
-        return stated
-    official = standard_splits(table["data_split"])
-    return stated.mask(official.isin(HELD_OUT) & ~stated.isin(HELD_OUT), official)
+    for column in filter(None, (find_column(table.columns, name) for name in _DATA_SPLIT_COLUMNS)):
+        official = standard_splits(table[column]) if table[column].dtype in ("str", "category") else stated
+        stated = stated.mask(official.isin(HELD_OUT) & ~stated.isin(HELD_OUT), official)
+    return stated
 
 
 def refuse_unknown_splits(clips: pd.DataFrame) -> None:
     if "split" in clips and len(unknown := clips["split"][standard_splits(clips["split"]).isna()].dropna()):
         raise InputError(
             f"The clips' split column has {some_of(unknown.unique())}, which may be held out. "
-            f"Use {', '.join(SPLITS)}, give --splits, or rename the column."
+            f"Use {', '.join(SPLITS)}, or rename the column."
         )
 
 

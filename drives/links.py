@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .errors import InputError, some_of
+from .rows import looked_up
+
 Groups = NDArray[np.intp]
 
 LINK_COLUMNS = ["clip_id", "drive_id", "fingerprint", "start_s"]
@@ -68,6 +71,26 @@ def same_moment(clips: pd.DataFrame) -> Groups:
         original = clips["duplicate_of"].astype("str").fillna(clips["clip_id"])
         keys.append(_pairs(original, clips["drive_id"]) if "drive_id" in clips else original)
     return connected(*keys) if keys else np.arange(len(clips))
+
+
+def differs(clips: pd.DataFrame, known: pd.DataFrame, column: str) -> pd.Series:
+    """Whether `known` has another value under each clip's id."""
+    if column not in clips or column not in known:
+        return pd.Series(False, clips.index)
+    before = looked_up(clips, known, column)
+    return before.notna() & clips[column].notna() & (before != clips[column])
+
+
+def refuse_reused_ids(clips: pd.DataFrame, known: pd.DataFrame, where: str) -> None:
+    """An id that is used again must neither hide a new clip nor displace an old one."""
+    shared = set(clips) & set(known)
+    is_other = differs(clips, known, "fingerprint" if "fingerprint" in shared else "caption")
+    is_elsewhere = differs(clips, known, "source" if "source" in shared else "drive_id")
+    if len(reused := clips["clip_id"][is_other & is_elsewhere]):
+        raise InputError(
+            f"{where} other clips under the ids {some_of(reused)}. Give each clip an id of its own: `clips` "
+            "and `caption` do, when new drives go into the table that holds the old ones."
+        )
 
 
 def renames_between(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, str] | None:

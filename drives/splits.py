@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from .clip_root import with_ids_of
 from .errors import InputError, counted, some_of
 from .held_out import HELD_OUT, SPLITS, refuse_unknown_splits, split_of_drives, stated_splits
-from .links import LINK_COLUMNS, drive_ids, same_drive
+from .links import LINK_COLUMNS, drive_ids, refuse_reused_ids, same_drive
 from .rows import among, looked_up, one_row_each, require_filled
 from .tables import TableSource, describe, read_table
-from .trips import grouped_by, with_trips
+from .trips import continuing, grouped_by, with_stored_trips
 
 logger = logging.getLogger(__name__)
 
 USUAL_SHARE = 0.1
 _WHEREABOUTS = ["source", "start_s", "end_s", "fingerprint", "city", "log_name", "data_split", "tokens"]
+_WHEREABOUTS += ["drive_s", "file_created"]
 _SYNONYMS = {"val": "validation", "valid": "validation"}
 
 
@@ -45,8 +46,11 @@ def split(
     """
     table = _read_clips(clips, id_column, group_by)
     before = pd.DataFrame(columns=["clip_id", "split"]) if earlier is None else read_splits(earlier)
-    if "clip_id" in before and len(absent := before[~among(before["clip_id"], table["clip_id"])]):
-        table = pd.concat([table, absent.drop(columns="split")], ignore_index=True)
+    if earlier is not None and "clip_id" in before:
+        refuse_reused_ids(table, before, "The earlier splits have")
+        absent = before[~among(before["clip_id"], table["clip_id"])].drop(columns="split")
+        table = continuing(table, before)
+        table = pd.concat([table, absent], ignore_index=True) if len(absent) else table
     table["drive_id"] = drive_ids(table)
 
     drive = same_drive(table)
@@ -89,9 +93,7 @@ def _read_clips(clips: TableSource, id_column: str, group_by: str | int | None) 
     table = read_table(clips, "clips", ["clip_id"], {"clip_id": id_column})
     table = one_row_each(table, "clip_id", ["split"] if "split" in table else [], where)
     refuse_unknown_splits(table)
-    # Captions that were stored with a drive for each file.
-    if {"root", "drive_s"} <= set(table) and "duplicate_of" not in table and table["root"].notna().all():
-        table = with_trips(table, table)
+    table = with_stored_trips(table.assign(split=stated_splits(table)))
     if group_by is not None:
         table = grouped_by(table, str(group_by))
     if "drive_id" not in table:
@@ -113,8 +115,8 @@ def _drawn(drives: pd.DataFrame, fixed: pd.Series, base: float, shares: dict[str
     names = fixed.fillna(pd.Series(by_draw, drives.index))
     if not names.isin(["base", "pool"]).any() and fixed.isin(HELD_OUT).all():
         raise InputError(
-            "Every drive has clips that the data calls test or validation, which leaves no pool. Give the "
-            "training drives too. If a drive_id covers several trips, give --group-by."
+            "Every drive has clips that are in validation or test, by the data or by earlier splits, which "
+            "leaves no pool. Add training drives, or check that no drive_id covers several trips."
         )
     if base < 1:
         return names

@@ -10,7 +10,7 @@ from .columns import find_column
 from .errors import InputError, counted, some_of
 from .links import connected, drive_ids, recordings
 from .recording_names import RecordingName, read_name
-from .rows import labels
+from .rows import among, labels
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def with_trips(clips: pd.DataFrame, earlier: pd.DataFrame | None = None) -> pd.D
     """
     files = _files(clips, earlier)
     files["take"] = connected(_named_alike(files), _simultaneous(files))
-    files["trip"] = connected(files["take"], _consecutive(files), files["fingerprint"])
+    files["trip"] = connected(files["take"], _consecutive(files), files["fingerprint"], files["whole"])
 
     # An id that is no file's name was given by the user, and is never replaced.
     is_given = files["before"].notna() & ~files["before"].isin(files.index)
@@ -40,6 +40,28 @@ def with_trips(clips: pd.DataFrame, earlier: pd.DataFrame | None = None) -> pd.D
     return clips.assign(drive_id=name.map(files["drive_id"]), duplicate_of=_duplicates(clips, name, files))
 
 
+def with_stored_trips(clips: pd.DataFrame) -> pd.DataFrame:
+    """Groups a table of footage that was stored with a drive for each file. Any other stays as it is."""
+    is_ungrouped = {"root", "drive_s", "fingerprint"} <= set(clips) and "duplicate_of" not in clips
+    return with_trips(clips, clips) if is_ungrouped and clips["root"].notna().all() else clips
+
+
+def continuing(clips: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+    """`clips`, with the `drive_id` of any known trip that they go on, even if listed on their own."""
+    if not {"source", "drive_id", "drive_s", "fingerprint"} <= set(clips) & set(known):
+        return clips
+    new, old = (
+        table.dropna(subset=["source", "drive_s"]).drop_duplicates("source") for table in (clips, known)
+    )
+    new, old = new[~among(new["source"], old["source"])], old[~among(old["source"], new["source"])]
+    if new.empty or old.empty:
+        return clips
+    # Each listing has its own root, so only whole paths compare.
+    found = with_trips(new.assign(clip_id=new["source"] + "@0s"), old.assign(clip_id=old["source"] + "@0s"))
+    found = found[among(found["drive_id"], old["drive_id"]) & among(new["drive_id"], recordings(clips))]
+    return with_given_drives(clips, clips["source"].map(found.set_index("source")["drive_id"]).astype("str"))
+
+
 def _files(clips: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.DataFrame:
     """A row for each file of either table, by name, with the id that it had `before` if it is unchanged."""
     listed, known = (_one_row_a_file(table) for table in (clips, clips[:0] if earlier is None else earlier))
@@ -47,15 +69,21 @@ def _files(clips: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.DataFrame:
     is_unchanged = files["fingerprint"] == known["fingerprint"].reindex(files.index)
     files["before"] = known["drive_id"].reindex(files.index).where(is_unchanged)
     files = files.join(pd.DataFrame(map(read_name, files.index), files.index, list(RecordingName._fields)))
+    files["number"] = files["number"].astype(float)
 
-    files["is_named_by_time"] = files["begins"].notna()
     created = pd.to_datetime(files["file_created"], errors="coerce", utc=True, format="ISO8601")
     files["begins"] = (
         files["begins"].astype(float).fillna((created - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
     )
     # Files whose names follow no pattern have only their folder in common.
-    is_odd = ~files["is_named_by_time"] & ~files["device"].duplicated(keep=False)
+    is_odd = ~files["is_dated"] & ~files["device"].duplicated(keep=False)
     files["device"] = files["device"].mask(is_odd, files["device"].str.replace(r"[^/]*$", "*", regex=True))
+    # Files that begin together cannot have been counted off by one camera, so their numbers are cars'.
+    together = files.groupby(["device", "camera", "begins"])["number"]
+    are_cars = ((together.transform("nunique") > 1) & (together.transform("min") > 1)).groupby(
+        files["device"]
+    )
+    files["device"] += files["number"].astype("str").fillna("").where(are_cars.transform("any"), "")
     return files
 
 
@@ -69,7 +97,7 @@ def _one_row_a_file(clips: pd.DataFrame) -> pd.DataFrame:
 def _named_alike(files: pd.DataFrame) -> pd.Series:
     """A key for the files whose paths differ only in the camera."""
     alike = files.groupby("without_camera")
-    is_camera_for_sure = files["is_named_by_time"] | alike["faces_forward"].transform("any")
+    is_camera_for_sure = files["is_dated"] | alike["faces_forward"].transform("any")
     # `city_centre` beside `city_side`, or `cam1` beside `cam2`, may be other drives. Their times must agree.
     spread = {
         name: alike[name].transform("max") - alike[name].transform("min") for name in ("drive_s", "begins")
@@ -91,13 +119,13 @@ def _simultaneous(files: pd.DataFrame) -> pd.Series:
 def _consecutive(files: pd.DataFrame) -> pd.Series:
     """A key for the files of a device whose times and lengths meet."""
     timed = files.dropna(subset="begins")
-    named = timed[timed["is_named_by_time"]].sort_values(["device", "begins"])
+    named = timed[timed["is_dated"]].sort_values(["device", "begins"])
     reached = (named["begins"] + named["drive_s"]).groupby(named["device"]).cummax()
     goes_on = named["begins"] <= reached.groupby(named["device"]).shift() + _GAP_S
 
-    # A batch export stamps unrelated files with one time, so metadata counts only where it fits exactly.
-    # Some cameras stamp the start, and some the end.
-    stamped = timed[~timed["is_named_by_time"]].sort_values(["device", "camera", "begins"])
+    # A batch export stamps unrelated files with one time, and any long number looks like a Unix time. So
+    # these count only where they fit exactly. Some cameras stamp the start, and some the end.
+    stamped = timed[~timed["is_dated"]].sort_values(["device", "camera", "begins"])
     camera = stamped.groupby(["device", "camera"])
     step = camera["begins"].diff()
     fits = [

@@ -11,7 +11,7 @@ import pandas as pd
 from ..drives import display
 from ..drives.errors import InputError, counted, some_of
 from ..drives.files import StrPath
-from ..drives.held_out import HELD_OUT
+from ..drives.held_out import HELD_OUT, split_of_drives
 from ..drives.links import renames_between
 from ..drives.rows import among, looked_up
 from ..drives.store import changing, locked_folder, read_manifest, write_manifest
@@ -173,6 +173,8 @@ class Pilots:
             [listed["clip_id"] for listed in self.clip_lists.values()] or [clips["clip_id"][:0]]
         )
         was_trained = (then == "base") | among(clips["clip_id"], listed)
+        # What is held out under the pilots' own splits too is no fault of these.
+        was_trained &= ~split_of_drives(clips, [self.made_for]).isin(HELD_OUT)
         is_moved = then.isin(HELD_OUT) & splits.notna() & (splits != then)
         if len(moved := clips["clip_id"][is_moved | (was_trained & splits.isin(HELD_OUT))]):
             raise InputError(

@@ -1,11 +1,13 @@
 """Start a set of pilots, or take up the one that a folder holds."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from ..drives.domain_folder import note_pilots
 from ..drives.domain_table import PILOT_SIZES, DomainsSource, read_domain_table
 from ..drives.errors import InputError
 from ..drives.files import StrPath, check_writable
@@ -80,6 +82,8 @@ def plan_pilots(
             table, failed = collect_results(pilots.table, Path(output), pilots.rule.score_column)
             pilots = replace(pilots, table=table, failed=failed)
         pilots.write(Path(output))
+        if isinstance(domains, str | os.PathLike):
+            note_pilots(Path(domains), Path(output))
     return pilots
 
 

@@ -26,9 +26,10 @@ def held_out(splits):
     return splits["clip_id"][splits["split"].isin(["validation", "test"])]
 
 
-@pytest.mark.parametrize("column", ["split", "data_split"])
+@pytest.mark.parametrize("column", ["split", "data_split", "Subset"])
 @pytest.mark.parametrize(
-    ("test", "validation"), [("test", "val"), ("Testing", "validation"), ("navtest", "mini_val")]
+    ("test", "validation"),
+    [("test", "val"), ("Testing", "validation"), ("navtest", "mini_val"), ("holdout", "eval")],
 )
 def test_what_the_data_holds_out_is_never_base_pool_or_picked(clips, column, test, validation):
     own = clips["drive_id"].map({"a0": test, "a1": test, "b0": validation}).fillna("trainval")
@@ -152,6 +153,13 @@ def test_new_clips_follow_their_drive_into_the_pool_and_its_copies(run):
     drives = splits["drive_id"][splits["split"] == "pool"]
     for source, copies in (("domains", 2), ("assigned.csv", 1)):
         assert sum(dm.select(source, 1).available.values()) == copies * len(drives) + 40
+
+
+def test_an_update_holds_out_known_clips_that_are_now_called_test():
+    pool = captions()
+    relabelled = pool.assign(split=(pool["topic"] == "rain").map({True: "test", False: "train"}))
+    updated = dm.assign(dm.cluster(pool, by="topic"), relabelled).updated()
+    assert set(dm.select(updated, 1).available) == {"night", "highway", "market"}
 
 
 def test_pilots_remember_an_excluded_drive_for_its_later_clips(clips):

@@ -89,6 +89,7 @@ def test_splits_are_replaced_only_by_split_and_a_commands_own_result_always(run)
         ("merge domains night rain", "merged"),
         ("assign domains week.csv -o assigned.csv --update", "added 20 clips"),
         ("pilot domains -o pilots --sizes 2 4", "pilots"),
+        ("pilot domains -o far/away --sizes 2 4", "away"),
     ],
 )
 def test_cluster_replaces_edited_or_piloted_domains_only_when_asked(run, work, cause):

@@ -37,6 +37,7 @@ def test_every_folder_is_read_without_a_change(tmp_path):
 def test_captions_keep_their_ids_and_words_and_gain_their_trips():
     before = pd.read_parquet("captions.parquet")
     assert before["drive_id"].nunique() == 4 and dm.split(before, base=0)["drive_id"].nunique() == 2
+    assert dm.select(before.assign(domain="all"), 1).available == {"all": 4}
     with ChatServer() as server:
         after = dm.caption("fleet", "captions.parquet", url=server.url)
         server.shutdown()

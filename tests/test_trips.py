@@ -51,6 +51,11 @@ def grouped(clips):
         "run{}/cam0.mp4 run{}/cam1.mp4 run{}/camera_2.mp4",
         "run{}/ring_front_center/video.mp4 run{}/ring_side_left/video.mp4",
         "route--{}/fcamera.mp4 route--{}/ecamera.mp4",
+        "camera_front_wide_120fov/{}.camera_front_wide_120fov.mp4 camera_rear_70fov/{}.camera_rear_70fov.mp4",
+        "trip{}/FL.mp4 trip{}/FC.mp4 trip{}/RL.mp4",
+        "trip{}/front_1080p.mp4 trip{}/left_mirror.mp4",
+        "2026010{}_080000_road.mp4 2026010{}_080000_driver.mp4",
+        "26010{}_080000_001_FH.MP4 26010{}_080000_001_FL.MP4",
         "stereo{}/left.mp4 stereo{}/right.mp4",
         "2026010{}_080000_NF.mp4 2026010{}_080000_NR.mp4",
         "2026_010{}_080000_001F.MP4 2026_010{}_080001_002R.MP4",
@@ -76,6 +81,13 @@ def test_the_cameras_of_a_trip_are_one_drive_and_one_pick(tmp_path, names):
         "week1/car7_2026-01-05T08-00-00.mp4 week2/car7_2026-01-05T08-00-20.mp4",
         "Normal/NO20260105-080000.mp4 Event/EV20260105-080020.mp4",
         "1767600000.mp4 1767600020.mp4",
+        "05-01-2026_08-00-00.mp4 05-01-2026_08-00-20.mp4",
+        "cont_rec/REC_2026_01_05_08_00_00_F.MP4 evt_rec/EVT_2026_01_05_08_00_20_F.MP4",
+        "FILE260105-080000F.MP4 EMER260105-080020F.MP4",
+        "GX010042.MP4 GX020042.MP4",
+        "2026-01-05--08-00-00/0/fcamera.mp4 2026-01-05--08-00-00/1/fcamera.mp4",
+        "0000001a--3c5f9e21ab--0/fcamera.mp4 0000001a--3c5f9e21ab--1/fcamera.mp4",
+        "trip7_part1.mp4 trip7_part2.mp4",
     ],
 )
 def test_files_whose_times_and_lengths_meet_are_one_drive(tmp_path, names):
@@ -95,6 +107,10 @@ def test_files_whose_times_and_lengths_meet_are_one_drive(tmp_path, names):
         "car1/20260105_080000.mp4 car2/20260105_080020.mp4 car3/20260105_080000.mp4",
         "van_20260105_080000.mp4 bus_20260105_080020.mp4",
         "20260105_080000_car1.mp4 20260105_080020_car2.mp4",
+        "20260105_080000_1041.mp4 20260105_080000_2277.mp4 20260105_080020_3980.mp4",
+        "1500000001.mp4 1500000002.mp4",
+        "front_street.mp4 side_street.mp4",
+        "GX010042.MP4 GX010043.MP4 part1.mp4 part2.mp4",
         "20261399_080000.mp4 20261399_080020.mp4",
     ],
 )
@@ -211,8 +227,26 @@ def test_a_trip_that_goes_on_in_a_later_batch_keeps_its_name_and_its_captions(tm
     assert len(second.merge(first, on=["clip_id", "caption"])) == 4
 
 
-def test_a_test_folder_beside_a_train_folder_is_held_out(tmp_path):
-    fleet_of(tmp_path, "set/train/a.mp4", "set/val/b.mp4", "set/test/c.mp4", "own/test/d.mp4", seconds=5)
+def test_a_batch_that_was_listed_on_its_own_follows_the_trips_that_it_goes_on(tmp_path):
+    old = dm.clips(fleet_of(tmp_path, *(f"20260105_0{hour}0000_F.mp4" for hour in range(8))))
+    new = dm.clips(fleet_of(tmp_path / "week2", *(f"20260105_0{hour}0020_F.mp4" for hour in range(9))))
+    splits = dm.split(old, base=0, test=0.4)
+    pool = dm.cluster(old.assign(city="oslo", split=splits["split"]), by="city")
+    updated = dm.assign(pool, new.assign(city="oslo")).updated()
+    assert dm.select(updated, 1).available == {"oslo": 2 * (splits["split"] == "pool").sum() + 2}
+    both = dm.split(new, base=0, test=0.4, earlier=splits)
+    assert both.groupby(both["clip_id"].str[:11])["split"].nunique().tolist() == [1] * 9
+
+
+def test_split_refuses_other_footage_under_the_ids_of_its_earlier_output(tmp_path):
+    first, second = (dm.clips(fleet_of(tmp_path / week, "car/front.mp4")) for week in ("a", "b"))
+    with pytest.raises(dm.InputError, match="other clips under the ids 'car/front"):
+        dm.split(second, base=0, earlier=dm.split(first, base=0))
+
+
+@pytest.mark.parametrize("names", ["train val test", "trainval eval test", "train_set val_set test_set"])
+def test_a_test_folder_beside_a_train_folder_is_held_out(tmp_path, names):
+    fleet_of(tmp_path, *(f"set/{name}/a.mp4" for name in names.split()), "own/test/d.mp4", seconds=5)
     picked = dm.select(dm.clips(tmp_path).assign(domain="all"), 2)
     assert picked.available == {"all": 2}
-    assert set(picked.table["drive_id"]) == {"set/train/a.mp4", "own/test/d.mp4"}
+    assert set(picked.table["drive_id"]) == {f"set/{names.split()[0]}/a.mp4", "own/test/d.mp4"}

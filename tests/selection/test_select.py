@@ -99,8 +99,8 @@ def test_only_pool_clips_are_picked(caplog):
 
 
 def test_a_split_column_with_unknown_names_is_refused():
-    with pytest.raises(dm.InputError, match="'holdout', which may be held out"):
-        dm.select(domains(a=4)[0].assign(split=["train", "holdout"] * 2), 1)
+    with pytest.raises(dm.InputError, match="'extra', which may be held out"):
+        dm.select(domains(a=4)[0].assign(split=["train", "extra"] * 2), 1)
 
 
 def test_the_id_column_reaches_the_excluded_table():

@@ -8,77 +8,77 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .captioning.job import caption as caption
-    from .clustering.assignment import Assignment as Assignment
-    from .clustering.assignment import assign as assign
-    from .clustering.discovery import cluster as cluster
+    from .clustering.assign import Assignment as Assignment
+    from .clustering.assign import assign as assign
+    from .clustering.cluster import cluster as cluster
     from .clustering.domains import Domains as Domains
-    from .clustering.keywords import keywords as keywords
+    from .clustering.keywords.summary import keywords as keywords
+    from .common.errors import InputError as InputError
     from .drives.clips import clips as clips
-    from .drives.errors import InputError as InputError
-    from .drives.scenes import OpenScene as OpenScene
-    from .drives.scenes import Scene as Scene
+    from .drives.openscene.dataset import OpenScene as OpenScene
+    from .drives.openscene.dataset import Scene as Scene
     from .drives.splits import split as split
-    from .drives.tables import read_table as read_table
-    from .drives.tables import write_table as write_table
     from .sandbox.generate import write_sandbox as write_sandbox
-    from .scoring.explanation import Explanation as Explanation
-    from .scoring.explanation import explain as explain
-    from .scoring.explanation import explain_scene as explain_scene
-    from .scoring.scene_scorer import SceneScorer as SceneScorer
-    from .scoring.scene_scorer import score_scene as score_scene
+    from .scoring.explain.explanation import Explanation as Explanation
+    from .scoring.explain.explanation import explain as explain
+    from .scoring.explain.explanation import explain_scene as explain_scene
     from .scoring.score_table import score as score
-    from .selection.comparison import Comparison as Comparison
-    from .selection.forecasting import forecast as forecast
-    from .selection.pilot_folder import Pilots as Pilots
+    from .scoring.scorer import SceneScorer as SceneScorer
+    from .scoring.scorer import score_scene as score_scene
+    from .selection.evaluation.comparison import Comparison as Comparison
+    from .selection.forecast import forecast as forecast
+    from .selection.pilots.folder import Pilots as Pilots
     from .selection.result import Selection as Selection
-    from .selection.selector import select as select
-    from .training.planning import score_planner as score_planner
-    from .training.trainer import train as train
-    from .workflow.comparing import compare as compare
-    from .workflow.demo import demo as demo
+    from .selection.select import select as select
+    from .tables.io import read_table as read_table
+    from .tables.io import write_table as write_table
+    from .training.evaluate import score_planner as score_planner
+    from .training.train import train as train
+    from .workflow.compare.compare import compare as compare
     from .workflow.export import export as export
-    from .workflow.piloting import pilot as pilot
-    from .workflow.report import report as report
-    from .workflow.whole_run import Run as Run
-    from .workflow.whole_run import run as run
+    from .workflow.pilots.pilot import pilot as pilot
+    from .workflow.report.page import report as report
+    from .workflow.run.run import Run as Run
+    from .workflow.run.run import demo as demo
+    from .workflow.run.run import run as run
 
     __version__: str
 
 _MODULES = {
     "caption": "captioning.job",
-    "Assignment": "clustering.assignment",
-    "assign": "clustering.assignment",
-    "cluster": "clustering.discovery",
+    "Assignment": "clustering.assign",
+    "assign": "clustering.assign",
+    "cluster": "clustering.cluster",
     "Domains": "clustering.domains",
-    "keywords": "clustering.keywords",
+    "keywords": "clustering.keywords.summary",
     "clips": "drives.clips",
-    "InputError": "drives.errors",
-    "OpenScene": "drives.scenes",
-    "Scene": "drives.scenes",
+    "InputError": "common.errors",
+    "OpenScene": "drives.openscene.dataset",
+    "Scene": "drives.openscene.dataset",
     "split": "drives.splits",
-    "read_table": "drives.tables",
-    "write_table": "drives.tables",
+    "read_table": "tables.io",
+    "write_table": "tables.io",
     "write_sandbox": "sandbox.generate",
-    "Explanation": "scoring.explanation",
-    "explain": "scoring.explanation",
-    "explain_scene": "scoring.explanation",
-    "SceneScorer": "scoring.scene_scorer",
-    "score_scene": "scoring.scene_scorer",
+    "Explanation": "scoring.explain.explanation",
+    "explain": "scoring.explain.explanation",
+    "explain_scene": "scoring.explain.explanation",
+    "SceneScorer": "scoring.scorer",
+    "score_scene": "scoring.scorer",
     "score": "scoring.score_table",
-    "Comparison": "selection.comparison",
-    "forecast": "selection.forecasting",
-    "Pilots": "selection.pilot_folder",
+    "Comparison": "selection.evaluation.comparison",
+    "forecast": "selection.forecast",
+    "Pilots": "selection.pilots.folder",
     "Selection": "selection.result",
-    "select": "selection.selector",
-    "score_planner": "training.planning",
-    "train": "training.trainer",
-    "compare": "workflow.comparing",
-    "demo": "workflow.demo",
+    "select": "selection.select",
+    "score_planner": "training.evaluate",
+    "train": "training.train",
+    "compare": "workflow.compare.compare",
+    "demo": "workflow.run.run",
     "export": "workflow.export",
-    "pilot": "workflow.piloting",
-    "report": "workflow.report",
-    "Run": "workflow.whole_run",
-    "run": "workflow.whole_run",
+    "pilot": "workflow.pilots.pilot",
+    "report": "workflow.report.page",
+    "Run": "workflow.run.run",
+    "run": "workflow.run.run",
 }
 __all__ = list(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]
 

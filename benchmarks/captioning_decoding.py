@@ -18,13 +18,12 @@ from pathlib import Path
 import av
 from measuring import real_data
 
-from drivemosaic.captioning.backends import start_captioner
-from drivemosaic.captioning.frames import read_stretch
-from drivemosaic.captioning.pipeline import to_show
-from drivemosaic.captioning.settings import choose_settings
-from drivemosaic.captioning.stretches import in_stretches, rows_of, stretch_length
+from drivemosaic.captioning.backends.base import start_captioner
+from drivemosaic.captioning.config import choose_settings
+from drivemosaic.captioning.pipeline import in_stretches, rows_of, stretch_length, to_show
+from drivemosaic.captioning.video.frames import read_stretch
+from drivemosaic.common.cores import usable_cores
 from drivemosaic.drives.clips import clips as list_clips
-from drivemosaic.drives.cores import usable_cores
 
 FPS, CLIPS = 30, 4
 STREAMS = {

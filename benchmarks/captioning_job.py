@@ -19,7 +19,7 @@ from measuring import DRIVEMOSAIC, Cost, measure
 
 import drivemosaic as dm
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/helpers"))
 from made_up import captions, clock_video
 
 CAPTION = " ".join(captions()["caption"][::60])

@@ -12,9 +12,9 @@ from PIL import Image
 from transformers import pipeline
 
 import drivemosaic as dm
-from drivemosaic.captioning.backends import start_captioner
-from drivemosaic.captioning.frames import sample_frames
-from drivemosaic.captioning.settings import choose_settings
+from drivemosaic.captioning.backends.base import start_captioner
+from drivemosaic.captioning.config import choose_settings
+from drivemosaic.captioning.video.frames import sample_frames
 
 if __name__ == "__main__":
     clips = dm.clips(real_data() / "videos").to_dict("records") * 2

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 from drivemosaic.drives.clips import clips as list_clips
-from drivemosaic.drives.scenes import OpenScene
+from drivemosaic.drives.openscene.dataset import OpenScene
 from drivemosaic.scoring.score_table import score
-from drivemosaic.training.planner_folder import Planner
-from drivemosaic.training.planning import score_planner
-from drivemosaic.training.trainer import train
+from drivemosaic.training.evaluate import score_planner
+from drivemosaic.training.planner import Planner
+from drivemosaic.training.train import train
 
 TEST_CLIPS = 100
 REFERENCE = "50 clips"

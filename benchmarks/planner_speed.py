@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from drivemosaic.drives.clips import clips as list_clips
-from drivemosaic.training.planning import score_planner
-from drivemosaic.training.trainer import train
+from drivemosaic.training.evaluate import score_planner
+from drivemosaic.training.train import train
 
 
 @contextmanager

@@ -11,11 +11,11 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
-from drivemosaic.drives.epdms_formula import EXTENDED_COMFORT, epdms
-from drivemosaic.drives.logs import Log
-from drivemosaic.drives.scenes import OpenScene
-from drivemosaic.scoring.extended_comfort import extended_comfort
-from drivemosaic.scoring.scene_scorer import SceneScorer
+from drivemosaic.drives.openscene.dataset import OpenScene
+from drivemosaic.drives.openscene.logs import Log
+from drivemosaic.scoring.rules.comfort import extended_comfort
+from drivemosaic.scoring.scorer import SceneScorer
+from drivemosaic.tables.epdms import EXTENDED_COMFORT, epdms
 
 
 def unfiltered_scores(source: OpenScene, logs: Iterable[Log], stride: int) -> pd.DataFrame:

@@ -22,8 +22,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scoring_city import vocabulary, write_city
 
-from drivemosaic.drives.scenes import OpenScene
-from drivemosaic.scoring.scene_scorer import score_scene
+from drivemosaic.drives.openscene.dataset import OpenScene
+from drivemosaic.scoring.scorer import score_scene
 
 PLANS = 16_384
 SINGLE_PLAN_SCENES = 400

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/helpers"))
 from openscene_roots import MapLayers, Thing, log_frames, token_of, write_log
 
 JUNCTIONS = 12

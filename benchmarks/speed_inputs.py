@@ -15,7 +15,7 @@ from measuring import real_data
 from PIL import Image
 
 import drivemosaic as dm
-from drivemosaic.drives.epdms_formula import SUB_SCORES, epdms
+from drivemosaic.tables.epdms import SUB_SCORES, epdms
 
 _CITIES = {
     "boston": (42.3, -71.1),

@@ -11,22 +11,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..common.cores import usable_cores
+from ..common.errors import InputError, counted
+from ..common.files import StrPath
+from ..common.store import locked_file
 from ..drives.clips import clips as list_clips
-from ..drives.cores import usable_cores
-from ..drives.errors import InputError, counted
-from ..drives.files import StrPath
-from ..drives.rows import among
-from ..drives.store import locked_file
-from ..drives.tables import TableSource
-from .backends import require_extra, start_captioner
-from .frames import images_of, is_log
-from .pipeline import Outcome, Pipeline
+from ..tables.io import TableSource
+from ..tables.rows import among
+from .backends.base import require_extra, start_captioner
+from .config import Settings, choose_settings
+from .pipeline import Outcome, Pipeline, in_stretches, rows_of, stretch_length
 from .preview import preview
-from .reuse import as_before, refuse_other_settings, still_true
-from .settings import Settings, choose_settings
-from .store import CaptionStore
-from .stretches import in_stretches, rows_of, stretch_length
-from .tally import Runner, Tally
+from .results import Runner, Tally
+from .store import CaptionStore, as_before, refuse_other_settings, still_true
+from .video.frames import images_of, is_log
 
 logger = logging.getLogger(__name__)
 
@@ -125,7 +123,7 @@ def caption(
 def _as_served(settings: Settings, asked: Settings) -> Settings:
     if settings.backend != "server":
         return settings
-    from .server import with_served_model
+    from .backends.server import with_served_model
 
     return with_served_model(replace(settings, model=asked.model), usual_model=settings.model)
 
@@ -136,7 +134,7 @@ def _with_pictures(clips: pd.DataFrame, may_be_none: bool) -> pd.DataFrame:
     if pictured.empty and not may_be_none:
         raise InputError(
             "None of the clips has a front-camera image on disk. Put the images under sensor_blobs/, "
-            "or list the clips with `clips` and partition them with `cluster --by city`."
+            "or list the clips with `clips` and partition them with `cluster` with `by='city'`."
         )
     if len(pictured) < len(clips):
         logger.warning(
@@ -153,7 +151,7 @@ def _here(clips: pd.DataFrame, settings: Settings) -> Generator[list[Outcome]]:
 
 
 def _on_ray(workers: int | None) -> Runner:
-    require_extra("ray", "--ray")
+    require_extra("ray", "`ray=True`")
     from .ray_job import outcomes_on_ray
 
     return partial(outcomes_on_ray, workers=workers)

@@ -1,6 +1,7 @@
-"""Keep a model busy: threads decode ahead of it, and each clip goes in as soon as another comes out."""
+"""Keep a model busy: threads decode ahead of it, and each clip goes in as soon as there is room."""
 
 import asyncio
+import math
 import queue
 import threading
 import weakref
@@ -8,15 +9,49 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from ..drives.footage import FootageError
-from .backends import Captioner, RefusalError, TooLongError
-from .frames import read_stretch, sample_frames
-from .sampling import Clip, Frames
-from .settings import Settings
+import numpy as np
+import pandas as pd
+
+from ..drives.footage.recordings import FootageError
+from .backends.base import Captioner, RefusalError, TooLongError
+from .config import Settings
+from .video.frames import read_stretch, sample_frames
+from .video.sampling import Clip, Frames
+
+# Five minutes. A longer one would keep one decoder at work after the others had finished.
+MOST_CLIPS = 30
+_ROWS_AT_ONCE = 1024
+_READ_BY = ("clip_id", "source", "start_s", "end_s", "fps")
 
 _ANSWERS_TRIED = 3
 _STILL_FRAMES = 2
 _LEAST_CLIPS_AHEAD = 16
+
+
+def rows_of(clips: pd.DataFrame) -> Iterator[Clip]:
+    """What it takes to read each clip, and its `position`. A few at a time, so that memory stays flat."""
+    slim = clips[[name for name in _READ_BY if name in clips]].assign(position=np.arange(len(clips)))
+    for start in range(0, len(slim), _ROWS_AT_ONCE):
+        yield from slim.iloc[start : start + _ROWS_AT_ONCE].to_dict("records")
+
+
+def stretch_length(clips: int, readers: int) -> int:
+    """Short enough that every reader gets some."""
+    return min(MOST_CLIPS, math.ceil(clips / readers))
+
+
+def in_stretches(clips: Iterable[Clip], longest: int = MOST_CLIPS) -> Iterator[list[Clip]]:
+    stretch: list[Clip] = []
+    for clip in clips:
+        if stretch and (
+            len(stretch) == longest
+            or (clip["source"], clip["start_s"]) != (stretch[-1]["source"], stretch[-1]["end_s"])
+        ):
+            yield stretch
+            stretch = []
+        stretch.append(clip)
+    if stretch:
+        yield stretch
 
 
 class Outcome(NamedTuple):

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..drives.cores import usable_cores
-from ..drives.footage import FootageError
-from .backends import picture_tokens
-from .frames import read_stretch
-from .sampling import Clip
-from .settings import Settings
-from .stretches import rows_of
-from .tally import note_failure
+from ..common.cores import usable_cores
+from ..drives.footage.recordings import FootageError
+from .backends.base import picture_tokens
+from .config import Settings
+from .pipeline import rows_of
+from .results import note_failure
+from .video.frames import read_stretch
+from .video.sampling import Clip
 
 _LAST_S = 1.0
 _CHARACTERS_A_TOKEN = 4

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from ..drives.documents import shortened
-from ..drives.errors import InputError, TrainingError
-from . import caption, compare, domains, footage, pilot, sandbox, score, selection, train, whole_run
-from .list_options import LIST_VALUES, with_options_repeated
+from ..common.documents import shortened
+from ..common.errors import InputError, TrainingError
+from . import caption, compare, domains, footage, pilot, run, score, selection, train
 from .terminal import say, show_library_messages
+from .values import LIST_VALUES, with_options_repeated
 
 _LONGEST_ERROR = 4000
 
@@ -43,8 +43,8 @@ def _start(
 
 
 for command in (
-    whole_run.demo,
-    whole_run.run,
+    run.demo,
+    run.run,
     footage.clips,
     caption.caption,
     domains.cluster,
@@ -62,7 +62,7 @@ for command in (
     selection.forecast,
     selection.export,
     compare.compare,
-    sandbox.sandbox,
+    run.sandbox,
 ):
     app.command()(command)
 

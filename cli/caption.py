@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from ..drives.documents import parse_json
-from ..drives.errors import InputError, counted
+from ..common.documents import parse_json
+from ..common.errors import InputError, counted
 from . import options
 from .footage import exit_if_failed
 from .terminal import printable, progress

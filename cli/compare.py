@@ -49,8 +49,8 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Run every method at every budget, and report EPDMS and BRMR. A rerun trains only what is new."""
-    from ..selection.comparison_text import findings, shown_tables
-    from ..workflow.comparing import compare as compare_methods
+    from ..selection.evaluation.comparison import findings, shown_tables
+    from ..workflow.compare.compare import compare as compare_methods
 
     if results:
         check_output(output / "comparison.csv", results)

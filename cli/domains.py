@@ -53,8 +53,8 @@ def cluster(
 ) -> None:
     """Discover domains in captions, or partition clips by place."""
     with lean_imports():
-        from ..clustering.discovery import cluster as find_domains
-        from ..drives.files import check_writable
+        from ..clustering.cluster import cluster as find_domains
+        from ..common.files import check_writable
 
     check_writable(output / "domains.json")
     with progress("Embedding") as on_progress:
@@ -98,7 +98,7 @@ def keywords(
     as_json: options.AsJson = False,
 ) -> None:
     """Show each domain's size, keywords and typical captions."""
-    from ..clustering.keywords import commonest_values, keyword_rows, typical_caption
+    from ..clustering.keywords.summary import commonest_values, keyword_rows, typical_caption
 
     with lean_imports():
         summary = keyword_rows(domains, by, metadata)
@@ -127,8 +127,8 @@ def assign(
 ) -> None:
     """Put new clips into existing domains, and say what is new about them."""
     with lean_imports():
-        from ..clustering.assignment import assign as assign_clips
-        from ..drives.store import locked_folder
+        from ..clustering.assign import assign as assign_clips
+        from ..common.store import locked_folder
 
     check_output(output, domains, captions, metadata, embeddings)
     with locked_folder(domains) if update else nullcontext(), progress("Embedding") as on_progress:
@@ -187,7 +187,7 @@ def merge(
 
 def _edit(folder: Path, change: Callable[[Domains], Domains]) -> None:
     from ..clustering.domains import Domains
-    from ..drives.store import locked_folder
+    from ..common.store import locked_folder
 
     with locked_folder(folder):
         changed = change(Domains.load(folder))
@@ -205,6 +205,6 @@ def report(
     ] = None,
 ) -> None:
     """Write one offline HTML page: the domains, with any selection and comparison."""
-    from ..workflow.report import report as write_report
+    from ..workflow.report.page import report as write_report
 
     print(write_report(folder, output, selection=selection))

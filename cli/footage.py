@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ..drives.errors import counted
+from ..common.errors import counted
 from . import options
 from .outputs import check_output, kind_of, write_output
 from .terminal import print_table, say
@@ -69,9 +69,9 @@ def split(
     ] = False,
 ) -> None:
     """Split clips into base, pool, validation and test, keeping each drive whole."""
+    from ..common.store import locked_file
     from ..drives.held_out import SPLITS
     from ..drives.splits import split as split_clips
-    from ..drives.store import locked_file
 
     check_output(output, clips)
     with locked_file(output):

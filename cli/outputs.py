@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..drives.errors import InputError
+from ..common.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +26,7 @@ def check_output(output: Path, *inputs: Path | None, is_result: bool = False) ->
 
     Only what `is_result` may go beside a pilot's clip list, where any table would pass for its result.
     """
-    from ..drives.tables import check_table_path
+    from ..tables.io import check_table_path
 
     check_table_path(output)
     if any(_is_same_file(source, output) for source in filter(None, inputs)):
@@ -47,7 +47,7 @@ def _is_same_file(first: Path, second: Path) -> bool:
 
 def kind_of(output: Path) -> str | None:
     """What an existing output holds. None if there is nothing to lose."""
-    from ..drives.tables import read_arrow
+    from ..tables.io import read_arrow
 
     if output.with_name(f"{output.name}.journal").exists():
         return "captions"
@@ -73,7 +73,7 @@ def check_replaceable(output: Path, also: str | None = None) -> str | None:
 
 
 def write_output(table: pd.DataFrame, output: Path, also: str | None = None) -> None:
-    from ..drives.tables import write_table
+    from ..tables.io import write_table
 
     check_replaceable(output, also)
     write_table(table, output)

@@ -45,8 +45,8 @@ def pilot(
     scene_filter: options.SceneFilter = None,
 ) -> None:
     """Plan small pilot trainings, and run them if given a trainer. A rerun collects results."""
-    from ..selection.pilot_folder import shown_score
-    from ..workflow.piloting import pilot as run_pilots
+    from ..selection.pilots.folder import shown_score
+    from ..workflow.pilots.pilot import pilot as run_pilots
 
     training = {"steps": steps, "data_split": data_split, "scene_filter": scene_filter}
     with progress("Pilots") as on_progress:

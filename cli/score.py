@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
-from ..drives.errors import InputError, counted
-from ..drives.openscene_root import TWO_STAGE_REFUSAL
+from ..common.errors import InputError, counted
+from ..drives.openscene.root import TWO_STAGE_REFUSAL
 from .options import AsJson, DataSplit, OutputTable, SceneFilter
 from .outputs import check_output, check_replaceable
 from .start_up import lean_imports
@@ -68,8 +68,8 @@ def score(
         raise InputError("--horizon and --interval describe --plans. Leave them out with --planner.")
 
     with lean_imports():
-        from ..drives.tables import write_table
         from ..scoring.score_table import score as score_plans
+        from ..tables.io import write_table
 
     check_output(output, plans, *clips or (), is_result=True)
     check_replaceable(output)
@@ -77,7 +77,7 @@ def score(
         narrowing: dict[str, Any] = {"data_split": data_split, "scene_filter": scene_filter}
         spread: dict[str, Any] = {"cores": cores, "processes": True}
         if planner:
-            from ..training.planning import score_planner
+            from ..training.evaluate import score_planner
 
             scores = score_planner(
                 drives, planner, clips, cache=cache, split=split, on_progress=report, **narrowing, **spread
@@ -100,7 +100,7 @@ def score(
 
 
 def _summarise(scores: "pd.DataFrame", as_json: bool) -> None:
-    from ..drives.epdms_formula import SUB_SCORES
+    from ..tables.epdms import SUB_SCORES
 
     means = _without_nan({name: scores[name].mean() for name in (*SUB_SCORES, "score")})
     reasons = {str(reason): int(count) for reason, count in scores["reason"].value_counts().items()}
@@ -135,7 +135,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say why a plan got its score: which rule failed, when, and against what."""
-    from ..scoring.explanation import explain as explain_plan
+    from ..scoring.explain.explanation import explain as explain_plan
 
     explanation = explain_plan(
         drives, token, plans, plan, horizon=horizon, interval=interval, data_split=data_split

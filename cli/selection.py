@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from . import options
 from .outputs import check_output, write_output
-from .terminal import print_json, print_table, say
+from .terminal import print_json, print_table, say, with_flags
 from .values import bound, named_clips, named_numbers
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def select(
     as_json: options.AsJson = False,
 ) -> None:
     """Pick the clips to train on next, where the pilots say that they gain most."""
-    from ..selection.selector import select as select_clips
+    from ..selection.select import select as select_clips
 
     check_output(output, domains, pilots, scores, splits, *(exclude or ()))
     selection = select_clips(
@@ -98,7 +98,7 @@ def print_selection(selection: Selection) -> None:
     if names := selection.outlook.sub_scores:
         print()
         print_table(["Sub-score", _INTERVAL], [[name, selection.forecast(measure=name)] for name in names])
-    print("", *selection.findings(), sep="\n")
+    print("", *map(with_flags, selection.findings()), sep="\n")
 
 
 def forecast(
@@ -110,7 +110,7 @@ def forecast(
     as_json: options.AsJson = False,
 ) -> None:
     """Say what so many more clips of some domains would do for the score, and for each sub-score."""
-    from ..selection.forecasting import forecast as forecast_gains
+    from ..selection.forecast import forecast as forecast_gains
 
     gains = forecast_gains(
         pilots,

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 _SECONDS_BETWEEN_LOG_LINES = 15
+_FLAG_OF = {"floors": "floor", "caps": "cap", "weights": "weight"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -19,8 +20,18 @@ def printable(text: object) -> str:
     return _CONTROL_CHARACTERS.sub(" ", str(text)).encode(encoding, "replace").decode(encoding)
 
 
+def with_flags(message: str) -> str:
+    """The library's `budget=` and `method='paper'` as --budget and --method paper."""
+
+    def flag(option: re.Match[str]) -> str:
+        name, value = _FLAG_OF.get(option[1], option[1]).replace("_", "-"), option[2].strip("'")
+        return f"--{name}" if value in ("", "True") else f"--{name} {value}"
+
+    return re.sub(r"`([a-z_]+)=([^`]*)`", flag, message)
+
+
 def say(message: object) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    print(printable(with_flags(str(message))), file=sys.stderr, flush=True)
 
 
 class _MessageHandler(logging.Handler):

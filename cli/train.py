@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..drives.errors import counted
+from ..common.errors import counted
 from .options import DataSplit, OutputFolder, SceneFilter, Seed
 from .score import Cache, Root
 from .terminal import printable, progress
@@ -50,11 +50,11 @@ def train(
     """Train or fine-tune a Hydra-MDP planner. Run it again to resume."""
     from accelerate import PartialState
 
-    from ..training import trainer
-    from ..training.planner_folder import Planner
+    from ..training.planner import Planner
+    from ..training.train import train as train_planner
 
     with progress("Training") as report:
-        trainer.train(
+        train_planner(
             drives,
             clips,
             output,

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from ..drives.cells import as_text, column_of
-from ..drives.columns import Need
 from ..drives.metadata import with_metadata
-from ..drives.rows import one_row_each
 from ..drives.sampling import Rows
-from ..drives.tables import TableSource, describe, read_table
+from ..tables.cells import as_text, column_of
+from ..tables.io import TableSource, describe, read_table
+from ..tables.rows import one_row_each
+from ..tables.schema import Need
 
 
 def read_captions(

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..drives.domain_folder import DOMAINS_FORMAT, DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
-from ..drives.errors import InputError, counted, some_of
-from ..drives.files import StrPath
+from ..common.errors import InputError, counted, some_of
+from ..common.files import StrPath
+from ..common.store import changing, locked_folder, write_manifest
 from ..drives.links import drive_ids
-from ..drives.store import changing, locked_folder, write_manifest
-from ..drives.tables import read_table, write_table
-from .keyword_table import domains_card
-from .keywords import keyword_rows
-from .replacing_domains import MODEL_FILE, edits_in, refuse_to_lose
+from ..tables.domain_folder import DOMAINS_FORMAT, DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
+from ..tables.io import read_table, write_table
+from .edits import MODEL_FILE, edits_in, refuse_to_lose
+from .keywords.summary import keyword_rows
+from .keywords.table import domains_card
 
 _LONGEST_EXAMPLE = 2000
 
@@ -144,7 +144,7 @@ def profiles_of(table: pd.DataFrame) -> list[Profile]:
 
 
 def profile_groups(clips: pd.DataFrame, groups: NDArray[np.integer], names: Sequence[str]) -> list[Profile]:
-    from .profiles import describe_groups
+    from .keywords.choice import describe_groups
 
     sizes = np.bincount(groups[groups >= 0], minlength=len(names))
     drives = drive_ids(clips).groupby(groups).nunique().to_dict() if "drive_id" in clips else {}

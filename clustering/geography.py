@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ..drives.columns import find_column
-from ..drives.errors import InputError, counted, some_of
-from ..drives.rows import labels, numbers
+from ..common.errors import InputError, counted, some_of
 from ..drives.sampling import shuffled
+from ..tables.rows import labels, numbers
+from ..tables.schema import find_column
 from .vectors import Floats
 
 UNKNOWN = "unknown"
@@ -30,7 +30,7 @@ def column_values(clips: pd.DataFrame, column: str) -> pd.Series:
     if found is None:
         raise InputError(
             f"The clips have no column {column!r}. They have {some_of(clips, 20)}. "
-            "Name one of those, or add it with --metadata."
+            "Name one of those, or add it with `metadata=`."
         )
     return labels(clips, found, "the clips").fillna(UNKNOWN)
 
@@ -71,14 +71,14 @@ class LocationModel:
         points = _positions(clips)[shuffled(clips)]
         points = points[~np.isnan(points[:, 0])][:_MOST_FITTED]
         if not len(points):
-            raise InputError("No clip has a latitude and a longitude. Fill them in, or use --by city.")
+            raise InputError("No clip has a latitude and a longitude. Fill them in, or use `by='city'`.")
         cells, cell_of = np.unique((points / _CELL_KM).round() * _CELL_KM, axis=0, return_inverse=True)
         areas = DBSCAN(_GAP_KM, min_samples=1).fit(cells).labels_[cell_of]
         distinct = len(np.unique(points, axis=0))
         if k is None and 1 < areas.max() + 1 <= _MOST_AREAS:
             centres = pd.DataFrame(points).groupby(areas).mean().to_numpy()
         elif k is not None and k > distinct:
-            raise InputError(f"The clips are at only {counted(distinct, 'position')}. Lower --k.")
+            raise InputError(f"The clips are at only {counted(distinct, 'position')}. Lower `k=`.")
         else:
             k_means = KMeans(k or min(default_k, distinct), random_state=seed).set_params(n_init=10)
             centres = k_means.fit(points).cluster_centers_
@@ -116,8 +116,8 @@ def _positions(clips: pd.DataFrame) -> Floats:
     names = has_column(clips, *_LATITUDES), has_column(clips, *_LONGITUDES)
     if names[0] is None or names[1] is None:
         raise InputError(
-            f"--by location needs the columns latitude and longitude. The clips have {some_of(clips, 20)}. "
-            "Add them with --metadata."
+            f"`by='location'` needs the columns latitude and longitude. The clips have {some_of(clips, 20)}. "
+            "Add them with `metadata=`."
         )
     latitude, longitude = numbers(clips, names[0], "the clips"), numbers(clips, names[1], "the clips")
     if (wrong := (np.abs(latitude) > 90) | (np.abs(longitude) > 360)).any():

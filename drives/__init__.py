@@ -1,1 +1,1 @@
-"""Clips, scenes, maps, splits and the tables that hold them."""
+"""Drives and their clips: listing, splitting and joining them, and the scenes and maps of data sets."""

@@ -10,18 +10,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from . import footage
-from .clip_length import CLIP_SECONDS
-from .clip_root import RecordingNames, choose_root
-from .drive_facts import examined
-from .errors import InputError, counted, some_of
-from .files import StrPath
+from ..common.errors import InputError, counted, some_of
+from ..common.files import StrPath
+from ..tables.io import TableSource, read_table
+from .footage.ids import RecordingNames, choose_root
+from .footage.recordings import (
+    ASSUMED_FPS,
+    IMAGE_EXTENSIONS,
+    VIDEO_EXTENSIONS,
+    FootageError,
+    examined,
+    find_drives,
+    frame_names,
+    timed_frames,
+    times_in_names,
+)
+from .footage.trips import AUTO, grouped_by, report_grouping, with_trips
 from .held_out import HELD_OUT, standard_splits
-from .links import recordings
+from .links import CLIP_SECONDS, recordings
 from .metadata import with_metadata
-from .openscene_clips import is_openscene_root, list_openscene_clips
-from .tables import TableSource, read_table
-from .trips import AUTO, grouped_by, report_grouping, with_trips
+from .openscene.clips import is_openscene_root, list_openscene_clips
 
 logger = logging.getLogger(__name__)
 
@@ -58,10 +66,12 @@ def clips(
     for path in inputs:
         _check_input(path)
     if fps is not None and not 0 < fps < math.inf:
-        raise InputError(f"--fps must be above 0, not {fps}. Give the frames a second of the frame folders.")
+        raise InputError(f"`fps=` must be above 0, not {fps}. Give the frames a second of the frame folders.")
     datasets = [path for path in inputs if is_openscene_root(path)]
     if not datasets and (data_split or scene_filter):
-        raise InputError("--data-split and --scene-filter need an OpenScene root. Leave them out for videos.")
+        raise InputError(
+            "`data_split=` and `scene_filter=` need an OpenScene root. Leave them out for videos."
+        )
 
     failed: dict[str, str] = {}
     filter_path = Path(scene_filter) if scene_filter else None
@@ -75,8 +85,8 @@ def clips(
         reasons = "".join(f" {path}: {reason}." for path, reason in list(failed.items())[:3])
         raise InputError(
             f"No clips found in {some_of(inputs)}.{reasons} "
-            f"Give videos ({', '.join(footage.VIDEO_EXTENSIONS)}), "
-            f"folders of frames ({', '.join(footage.IMAGE_EXTENSIONS)}) or an OpenScene root."
+            f"Give videos ({', '.join(VIDEO_EXTENSIONS)}), "
+            f"folders of frames ({', '.join(IMAGE_EXTENSIONS)}) or an OpenScene root."
         )
     table = pd.concat([part for part in parts if not part.empty], ignore_index=True)
     if len(clashes := table["source"][table["clip_id"].duplicated(keep=False)].unique()):
@@ -95,16 +105,16 @@ def clips(
 def _check_input(path: Path) -> None:
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a video, a folder of drives or an OpenScene root.")
-    if not path.is_dir() and not path.name.lower().endswith(footage.VIDEO_EXTENSIONS):
+    if not path.is_dir() and not path.name.lower().endswith(VIDEO_EXTENSIONS):
         raise InputError(
-            f"{path} is not a video ({', '.join(footage.VIDEO_EXTENSIONS)}). For frames, give their folder."
+            f"{path} is not a video ({', '.join(VIDEO_EXTENSIONS)}). For frames, give their folder."
         )
 
 
 def _footage_clips(
     inputs: list[Path], fps: float | None, known: pd.DataFrame, regroup: bool, failed: dict[str, str]
 ) -> pd.DataFrame:
-    found = (footage.find_drives(path, failed) if path.is_dir() else [path] for path in inputs)
+    found = (find_drives(path, failed) if path.is_dir() else [path] for path in inputs)
     drives = sorted({drive for some in found for drive in some}, key=str)
     known = _known_files(known, regroup)
     root = choose_root(inputs, drives, known)
@@ -118,13 +128,13 @@ def _footage_clips(
         try:
             if facts.seconds is None:
                 rate = fps or known_fps.get(name)
-                if rate is None and footage.times_in_names(footage.frame_names(drive)) is None:
-                    rate = footage.ASSUMED_FPS
+                if rate is None and times_in_names(frame_names(drive)) is None:
+                    rate = ASSUMED_FPS
                     unclocked.append(name)
                 spans = _frame_spans(drive, rate)
             else:
                 spans = _spans(facts.seconds, math.nan)
-        except (footage.FootageError, OSError) as error:
+        except (FootageError, OSError) as error:
             failed[str(drive)] = str(error)
         else:
             whole = (str(root), facts.fingerprint, facts.file_stamp, spans[-1][1], facts.file_created)
@@ -132,7 +142,7 @@ def _footage_clips(
     if unclocked:
         logger.warning(
             f"Took {counted(len(unclocked), 'frame folder')} ({some_of(unclocked)}) to hold "
-            f"{footage.ASSUMED_FPS:g} frames a second. If that is wrong, give --fps."
+            f"{ASSUMED_FPS:g} frames a second. If that is wrong, give `fps=`."
         )
     table = pd.DataFrame(rows, columns=FOOTAGE_COLUMNS).astype({"file_created": "str"})
     return table if table.empty else _with_data_splits(with_trips(table, known))
@@ -162,7 +172,7 @@ def _with_data_splits(clips: pd.DataFrame) -> pd.DataFrame:
 
 def _spans(seconds: float, fps: float) -> list[Span]:
     if seconds > _LONGEST_DRIVE_S:
-        raise footage.FootageError(f"it would last {seconds / 86400:,.0f} days, and the limit is 7")
+        raise FootageError(f"it would last {seconds / 86400:,.0f} days, and the limit is 7")
     count = max(1, math.floor((seconds - _SHORTEST_LAST_CLIP_S) / CLIP_SECONDS) + 1)
     starts = [index * CLIP_SECONDS for index in range(count)]
     ends = [*starts[1:], round(seconds, 6)]
@@ -170,7 +180,7 @@ def _spans(seconds: float, fps: float) -> list[Span]:
 
 
 def _frame_spans(folder: Path, fps: float | None) -> list[Span]:
-    times = np.array([time for time, _ in footage.timed_frames(folder, fps)])
+    times = np.array([time for time, _ in timed_frames(folder, fps)])
     gaps = np.diff(np.unique(times))
     last_frame_s = 1 / fps if fps else min(float(np.median(gaps)), CLIP_SECONDS) if len(gaps) else 1.0
     spans = _spans(times[-1] + last_frame_s, fps or math.nan)

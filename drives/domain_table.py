@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from .domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
-from .errors import InputError, some_of
-from .rows import one_row_each
-from .table_folders import table_files
-from .tables import TableSource, describe, read_table
-from .trips import with_stored_trips
+from ..common.errors import InputError, some_of
+from ..tables.domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
+from ..tables.formats.shards import table_files
+from ..tables.io import TableSource, describe, read_table
+from ..tables.rows import one_row_each
+from .footage.trips import with_stored_trips
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from .columns import find_column
-from .errors import InputError, counted, some_of
+from ..common.errors import InputError, counted, some_of
+from ..tables.schema import find_column
 from .links import LINK_COLUMNS, same_drive
 
 SPLITS = ("base", "pool", "validation", "test")
@@ -69,5 +69,5 @@ def refuse_held_out(clips: pd.DataFrame, others: Sequence[pd.DataFrame], what: s
     if len(leaked := clips["clip_id"][split_of_drives(clips, others).isin(HELD_OUT)].unique()):
         raise InputError(
             f"{what} would train on {counted(len(leaked), 'clip')} of drives that are in validation or test: "
-            f"{some_of(leaked)}. Leave them out, for example with `select --splits`."
+            f"{some_of(leaked)}. Leave them out, for example with `select` with `splits=`."
         )

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .epdms_formula import FRAME_SUB_SCORES, SUB_SCORES, epdms
-from .errors import counted
+from ..common.errors import counted
+from ..tables.epdms import FRAME_SUB_SCORES, SUB_SCORES, epdms
 
 logger = logging.getLogger(__name__)
 

@@ -1,11 +1,13 @@
-"""Which clips belong together: those of one drive, and those that show the same seconds of it."""
+"""What a clip is, and which clips belong together: those of one drive, and those that show the same seconds."""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .errors import InputError, some_of
-from .rows import looked_up
+from ..common.errors import InputError, some_of
+from ..tables.rows import looked_up
+
+CLIP_SECONDS = 10.0
 
 Groups = NDArray[np.intp]
 

@@ -4,11 +4,11 @@ import logging
 
 import pandas as pd
 
-from .errors import InputError, counted, some_of
+from ..common.errors import InputError, counted, some_of
+from ..tables.io import TableSource, describe, read_table
+from ..tables.rows import among, one_row_each
+from .footage.trips import with_given_drives
 from .links import recordings
-from .rows import among, one_row_each
-from .tables import TableSource, describe, read_table
-from .trips import with_given_drives
 
 logger = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .clip_root import with_ids_of
-from .errors import InputError, counted, some_of
+from ..common.errors import InputError, counted, some_of
+from ..tables.io import TableSource, describe, read_table
+from ..tables.rows import among, looked_up, one_row_each, require_filled
+from .footage.ids import with_ids_of
+from .footage.trips import continuing, grouped_by, with_stored_trips
 from .held_out import HELD_OUT, SPLITS, refuse_unknown_splits, split_of_drives, stated_splits
 from .links import LINK_COLUMNS, drive_ids, refuse_reused_ids, same_drive
-from .rows import among, looked_up, one_row_each, require_filled
-from .tables import TableSource, describe, read_table
-from .trips import continuing, grouped_by, with_stored_trips
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def split(
     if (moved := kept.notna() & (names != kept) & ~((kept == "pool") & (names == "base"))).any():
         logger.warning(
             f"Kept the earlier split of {counted(int(moved.sum()), 'drive')} that these settings would move. "
-            "To draw all splits again, give --overwrite; planners and pilots must then be trained again."
+            "To draw all splits again, give `overwrite=True`; planners and pilots must then be trained again."
         )
         names = _drawn(drives, kept, base, shares)
 
@@ -79,7 +79,7 @@ def split(
     if empty := [name for name in SPLITS if wanted[name] and name not in set(names)]:
         logger.warning(
             f"No drive fell into {' or '.join(empty)}: there are only {len(drives):,}. "
-            "Add drives, change the shares or try another --seed."
+            "Add drives, change the shares or try another `seed=`."
         )
     result = (
         table[["clip_id", "drive_id"]].assign(split=names.array.take(drive)).join(table.filter(_WHEREABOUTS))
@@ -106,7 +106,7 @@ def _drawn(drives: pd.DataFrame, fixed: pd.Series, base: float, shares: dict[str
     edges = np.cumsum([shares["test"], shares["validation"], base if base < 1 else 0.0])
     if not (min(base, *shares.values()) >= 0 and edges[-1] < 1):
         raise InputError(
-            f"--base {base:g}, --validation {shares['validation']:g} and --test {shares['test']:g} leave no "
+            f"`base={base:g}`, `validation={shares['validation']:g}` and `test={shares['test']:g}` leave no "
             "pool. Give shares of 0 or more that add up to less than 1."
         )
     by_draw = np.array(["test", "validation", "base", "pool"])[
@@ -128,7 +128,7 @@ def _drawn(drives: pd.DataFrame, fixed: pd.Series, base: float, shares: dict[str
         raise InputError(
             f"A base set of {base:,.0f} clips leaves no pool: outside validation and test there are "
             f"{counted(int(free['clips'].sum()), 'clip')} in {counted(len(free), 'drive')}, "
-            "and drives stay whole. Lower --base, or add drives."
+            "and drives stay whole. Lower `base=`, or add drives."
         )
     return names.mask(names.index.isin(free.index[:taken]), "base")
 

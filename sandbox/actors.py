@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ..drives.poses import Floats
+from ..drives.scene import Floats
 from .driver import TIMES, Halt
 from .roads import Link, Road, backwards, beside, poses_at
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ..drives.poses import Floats, into_frame, out_of_frame
+from ..drives.scene import Floats, into_frame, out_of_frame
 from .driver import AMBER, GREEN, RED, TIMES
 from .models import PAINTS, actor_model, signal_model
 from .scenery import LANDSCAPES, scenery

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..drives.clip_length import CLIP_SECONDS
-from ..drives.poses import Floats
+from ..drives.links import CLIP_SECONDS
+from ..drives.scene import Floats
 from .fleet import CLIPS_PER_DRIVE
 
 STEP_SECONDS = 0.25

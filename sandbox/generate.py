@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..drives.errors import InputError, counted
-from ..drives.files import StrPath, replacing
-from ..drives.logs import read_log
-from ..drives.openscene_root import sensor_folder
-from ..drives.store import locked_folder, read_manifest, write_manifest
-from ..drives.tables import write_table
+from ..common.errors import InputError, counted
+from ..common.files import StrPath, replacing
+from ..common.store import locked_folder, read_manifest, write_manifest
+from ..drives.openscene.logs import read_log
+from ..drives.openscene.root import sensor_folder
+from ..tables.io import write_table
 from .camera import CAMERA, Camera
 from .cities import CITIES, ROAD_KINDS
 from .fleet import Drive, plan_drives

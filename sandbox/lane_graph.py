@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 from shapely import Geometry
 
-from ..drives.poses import Floats
+from ..drives.scene import Floats
 from .map_file import MapLayers
 from .roads import SIDE_STREET, Link, Road, backwards, beside
 

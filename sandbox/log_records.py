@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..drives.clip_length import CLIP_SECONDS
-from ..drives.logs import FRAME_SECONDS
-from ..drives.poses import Floats, into_frame, rotated
+from ..drives.links import CLIP_SECONDS
+from ..drives.openscene.logs import FRAME_SECONDS
+from ..drives.scene import Floats, into_frame, rotated
 from .actors import SIZES
 from .camera import CAMERA, CAMERA_POSITION, CAMERA_ROTATION, INTRINSICS
 from .driver import RED, STEP_SECONDS, TIMES

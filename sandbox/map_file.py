@@ -12,7 +12,7 @@ import shapely
 from numpy.typing import ArrayLike
 from shapely import Geometry
 
-from ..drives.files import replacing
+from ..common.files import replacing
 
 _VERSION = "1.0"
 _COLUMNS = {

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ..drives.poses import Floats, out_of_frame
+from ..drives.scene import Floats, out_of_frame
 from .cities import CITIES, ROAD_KINDS, City
 
 ROADS_PER_KIND = 8

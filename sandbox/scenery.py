@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from ..drives.poses import Floats
+from ..drives.scene import Floats
 from .lane_graph import CAR_PARK_BAY
 from .models import building, plant, street_lamp
 from .roads import SIDE_STREET, Road, beside

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..drives.poses import Floats
+from ..drives.scene import Floats
 from .roads import beside
 
 Colour = tuple[float, float, float]

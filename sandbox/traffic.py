@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter1d
 
-from ..drives.poses import Floats
+from ..drives.scene import Floats
 from ..scoring.vehicle import AXLE_TO_CENTRE, HALF_LENGTH
 from .actors import SIZES, Actor, cross_traffic, crossing_people, roadside, roadworks
 from .driver import TIMES, Course, Habits, Halt

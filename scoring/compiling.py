@@ -15,7 +15,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from ..drives.numba_cache import QuickCache
+from ..common.compiling import QuickCache
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +27,8 @@ Records: TypeAlias = Any
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 # Compiled code freezes the constants that it reads, and those may come from the layer below.
-_FOLDERS = (Path(__file__).parent, Path(__file__).parents[1] / "drives")
-_SOURCES = b"".join(path.read_bytes() for folder in _FOLDERS for path in sorted(folder.glob("*.py")))
+_FOLDERS = (Path(__file__).parent, *(Path(__file__).parents[1] / name for name in ("drives", "tables")))
+_SOURCES = b"".join(path.read_bytes() for folder in _FOLDERS for path in sorted(folder.rglob("*.py")))
 _SOURCE_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 

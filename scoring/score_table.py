@@ -8,16 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..drives.cores import usable_cores
-from ..drives.epdms_formula import SUB_SCORES
-from ..drives.errors import InputError, counted, some_of
-from ..drives.files import StrPath
-from ..drives.scenes import OpenScene, why_not_found
-from .drive_source import open_drives
-from .log_jobs import Outcome
-from .log_search import search_here, search_in_processes
-from .plan_table import BAD_SHAPE, PlanSource, PlanTable, Rows
-from .scene_scorer import BAD_NUMBERS
+from ..common.cores import usable_cores
+from ..common.errors import InputError, counted, some_of
+from ..common.files import StrPath
+from ..drives.openscene.dataset import OpenScene, why_not_found
+from ..tables.epdms import SUB_SCORES
+from .jobs import Outcome, search_here, search_in_processes
+from .plans.table import BAD_SHAPE, PlanSource, PlanTable, Rows
+from .scorer import BAD_NUMBERS
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +25,16 @@ _NOT_A_SCENE = (
     "The scene filter lists this token, but makes no scene of it: the log is too short here, "
     "the frame has no route, or frame_interval steps over it."
 )
+
+
+def open_drives(
+    drives: OpenScene | StrPath | None, data_split: str | None, scene_filter: StrPath | None = None
+) -> OpenScene:
+    if not isinstance(drives, OpenScene):
+        return OpenScene(drives, data_split, scene_filter)
+    if data_split or scene_filter:
+        raise InputError("An OpenScene has its own data_split and scene_filter. Give them when you make it.")
+    return drives
 
 
 def score(

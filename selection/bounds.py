@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from ..drives.errors import InputError, some_of
+from ..common.errors import InputError, some_of
 from ..drives.sampling import Rows, turns
 
 logger = logging.getLogger(__name__)

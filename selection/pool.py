@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..drives.clip_root import with_ids_of
-from ..drives.errors import InputError, counted, some_of
+from ..common.errors import InputError, counted, some_of
+from ..drives.footage.ids import with_ids_of
 from ..drives.held_out import HELD_OUT, refuse_held_out, refuse_unknown_splits, split_of_drives, stated_splits
 from ..drives.links import LINK_COLUMNS, same_drive, same_moment
-from ..drives.rows import among
 from ..drives.splits import read_splits, splits_of
-from ..drives.tables import TableSource, describe, read_table, table_list
-from .ranking import RankingRule
+from ..tables.io import TableSource, describe, read_table, table_list
+from ..tables.rows import among
+from .ranking.rank import RankingRule
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def pool_of(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
         if unlisted := int((keep & marks["split"].isna()).sum()):
             logger.warning(
                 f"Left out {counted(unlisted, 'clip')} that the splits do not list. "
-                "Run `split` again to add new drives, and give it as --splits."
+                "Run `split` again to add new drives, and give it as `splits=`."
             )
         keep &= marks["split"] == "pool"
         clips = clips.assign(split=marks["split"]) if "split" in clips else clips
@@ -67,7 +67,7 @@ def pool_of(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
     if not keep.any():
         raise InputError(
             f"None of the {len(clips):,} clips is in the pool, which has no drive with clips in validation "
-            "or test. Check --splits, --exclude, and the clips' own split and data_split."
+            "or test. Check `splits=`, `exclude=`, and the clips' own split and data_split."
         )
     return clips if keep.all() else clips[keep].reset_index(drop=True)
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..drives import display
-from ..drives.errors import InputError, counted
-from .fit import Forecast
-from .outlook import Outlook
-from .paper_fit import PaperFit
+from ..common import display
+from ..common.errors import InputError, counted
+from .scaling.fit import Forecast
+from .scaling.forecaster import Outlook
+from .scaling.least_squares import PaperFit
 
 _BUDGET_STEPS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 _TARGET_PROBES = 40
@@ -115,7 +115,7 @@ class Selection:
         alike = "The pilots cannot tell the domains apart. More seeds or larger pilots would help."
         unlike = (
             f"The method {self.method} took {self.ranking}, but the pilots took {self.pilot_ranking}. "
-            f"Their curves may not hold: to match, run `pilot --method {self.method}` with a new folder."
+            f"Their curves may not hold: to match, run `pilot` with `method={self.method!r}` with a new folder."
         )
         return [
             *([] if self.pilot_ranking in (None, self.ranking) else [unlike]),
@@ -161,7 +161,7 @@ class Selection:
     @property
     def _outlook(self) -> Outlook:
         if not self.outlook:
-            raise InputError("A forecast needs --pilots, and the default or the paper method.")
+            raise InputError("A forecast needs `pilots=`, and the default or the paper method.")
         return self.outlook
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ import pytest
 from made_up import captions, clock_video, contents, held_by_another_job
 
 import drivemosaic as dm
-from drivemosaic.drives import store
+from drivemosaic.common import store
 
 
 @pytest.fixture(autouse=True)

@@ -1,29 +1,114 @@
-"""The optimisation loop, on however many processes Accelerate was launched with."""
+"""The optimisation loop: its micro-batches and checkpoints, on however many processes Accelerate has.
 
+Accelerate's own checkpoints pickle the optimiser. No random state is needed: batches follow from the step.
+"""
+
+import json
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
 import torch
 from accelerate import Accelerator
-from torch.utils.data import DataLoader
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import GradScaler, Tensor, nn
+from torch.optim import Optimizer
+from torch.utils.data import DataLoader, Dataset
 
-from ..drives.errors import TrainingError
-from .batches import Pieces
-from .checkpoints import load_checkpoint, save_checkpoint
-from .model import HydraMDP
-from .objective import training_loss
+from ..common.errors import InputError, TrainingError
+from ..common.files import replacing
+from .config import Settings
+from .data.samples import Batch, Sample, read_batch
+from .model.hydra import HydraMDP, training_loss
 from .presets import Recipe
-from .samples import Sample
-from .settings import Settings
+from .vocabulary import AT_FRAMES
 
 logger = logging.getLogger(__name__)
 
+_NEAREST_ENTRIES, _RANDOM_ENTRIES = 16, 32
+
 _WARM_UP_SHARE = 0.05
 _DIVERGED = "The training diverged: it needs a lower learning rate, or other clips."
+
+
+class Pieces(Dataset[Batch]):
+    """Each step's batch, cut into pieces that fit in memory, the same number for each process.
+
+    Besides what `read_batch` gives, a piece has the (B, K) `distances` of the entries to the human. If the
+    recipe draws `entries`, it has those, and the `log_counts` of how many entries each one stands for.
+    """
+
+    def __init__(
+        self, samples: Sequence[Sample], vocabulary: Tensor, settings: Settings, processes: int
+    ) -> None:
+        self._samples, self._settings, self._size = samples, settings, settings.recipe.batch_size
+        self._futures = vocabulary[:, AT_FRAMES].flatten(1).cpu()
+        self.per_step = settings.pieces_per_step(processes)
+        self._epoch, self._order = -1, np.empty(0, int)
+
+    def __getitem__(self, index: int) -> Batch:
+        places = range(*((index + end) * self._size // self.per_step for end in (0, 1)))
+        batch = read_batch([self._sample_at(place) for place in places], self._settings.start.architecture)
+        human = batch["human"].flatten(1)
+        batch["distances"] = (self._futures - human[:, None]).square().sum(dim=-1)
+        if self._settings.recipe.draws_entries and len(self._futures) > _NEAREST_ENTRIES + _RANDOM_ENTRIES:
+            self._draw_entries(batch, places)
+        return batch
+
+    def _sample_at(self, place: int) -> Sample:
+        epoch, place = divmod(place, len(self._samples))
+        if epoch != self._epoch:
+            order = np.random.default_rng([self._settings.seed, 0, epoch]).permutation(len(self._samples))
+            self._epoch, self._order = epoch, order
+        return self._samples[self._order[place]]
+
+    def _draw_entries(self, batch: Batch, places: range) -> None:
+        """Keep the entries nearest to the human, which hold the imitation target, and some of the rest."""
+        step, first = divmod(places.start, self._size)
+        random = np.random.default_rng([self._settings.seed, 1, step])
+        lots = torch.from_numpy(random.random((self._size, len(self._futures)))[first : first + len(places)])
+        lots.scatter_(1, batch["distances"].topk(_NEAREST_ENTRIES, largest=False).indices, 1.0)
+        batch["entries"] = drawn = lots.topk(_NEAREST_ENTRIES + _RANDOM_ENTRIES).indices
+        batch["distances"] = batch["distances"].gather(1, drawn)
+        stands_for = (len(self._futures) - _NEAREST_ENTRIES) / _RANDOM_ENTRIES
+        batch["log_counts"] = math.log(stands_for) * (torch.arange(drawn.shape[1]) >= _NEAREST_ENTRIES)
+        if "labels" in batch:
+            batch["labels"] = batch["labels"].take_along_dim(drawn[:, None], dim=2)
+
+
+def save_checkpoint(
+    path: Path, step: int, model: nn.Module, optimiser: Optimizer, scaler: GradScaler | None
+) -> None:
+    tensors = {f"model:{name}": value for name, value in model.state_dict().items()}
+    for parameter, moments in optimiser.state_dict()["state"].items():
+        tensors |= {f"{parameter}:{name}": value for name, value in moments.items()}
+    with replacing(path) as draft:
+        save_file(tensors, draft, {"step": str(step), "scaler": json.dumps(scaler and scaler.state_dict())})
+
+
+def load_checkpoint(path: Path, model: nn.Module, optimiser: Optimizer, scaler: GradScaler | None) -> int:
+    """Returns the number of steps done."""
+    groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    try:
+        with safe_open(path, "pt") as file:
+            notes = file.metadata()
+            for key in file.offset_keys():
+                group, _, name = key.partition(":")
+                groups[group][name] = file.get_tensor(key)
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged. Delete it, and training starts afresh.") from error
+    model.load_state_dict(groups.pop("model"))
+    moments = {int(parameter): values for parameter, values in groups.items()}
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    if scaler:
+        scaler.load_state_dict(json.loads(notes["scaler"]))
+    return int(notes["step"])
 
 
 def fit(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ..drives.errors import InputError
+from ..common.errors import InputError
 
 INPUTS = ("cameras", "image", "boxes", "lanes")
 _NAVTRAIN_BASE_CLIPS = 460

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ..drives.errors import InputError
-from ..drives.poses import Floats
-from ..drives.scenes import FUTURE_FRAMES
+from ..common.errors import InputError
+from ..drives.openscene.dataset import FUTURE_FRAMES
+from ..drives.scene import Floats
 
 logger = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..drives.errors import InputError
-from ..drives.store import read_manifest
+from ..common.errors import InputError
+from ..common.store import read_manifest
 from .stages import RUN_MANIFEST
 
 COMPARISON_MANIFEST, COMPARISON_FORMAT = "comparison.json", 1

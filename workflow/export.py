@@ -10,15 +10,15 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
+from ..common.errors import InputError, some_of
+from ..common.files import StrPath
+from ..common.store import changing, locked_folder
 from ..drives.clips import clips as list_clips
-from ..drives.errors import InputError, some_of
-from ..drives.files import StrPath
 from ..drives.held_out import HELD_OUT, SPLITS, refuse_held_out
-from ..drives.rows import among, one_row_each
 from ..drives.splits import read_splits, splits_of
-from ..drives.store import changing, locked_folder
-from ..drives.tables import TableSource, describe, read_table
-from ..selection.pilot_folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
+from ..selection.pilots.folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
+from ..tables.io import TableSource, describe, read_table
+from ..tables.rows import among, one_row_each
 from .stages import RUN_MANIFEST, SPLITS_TABLE
 
 logger = logging.getLogger(__name__)
@@ -61,11 +61,11 @@ def export(
 
     sets = {name: clips["clip_id"] for name, clips in added.items()}
     if splits is None:
-        logger.warning("Without --splits, the files hold the added clips only, and no base set.")
+        logger.warning("Without `splits=`, the files hold the added clips only, and no base set.")
     else:
         if drives is None and "clip_id" not in known[0]:
             raise InputError(
-                f"{describe(splits, 'splits')} lists drives, not clips. Give their root with --drives."
+                f"{describe(splits, 'splits')} lists drives, not clips. Give their root with `drives=`."
             )
         split = splits_of(located, splits)
         members = {name: located["clip_id"][split == name] for name in SPLITS}
@@ -136,12 +136,12 @@ def _check_loadable(name: str, clips: pd.DataFrame) -> None:
     if len(lost := clips["clip_id"][clips[_WHEREABOUTS].isna().any(axis=1)]):
         raise InputError(
             f"The clips {some_of(lost)} have no {', '.join(_WHEREABOUTS)}. "
-            "NAVSIM can load only OpenScene clips: give their root with --drives."
+            "NAVSIM can load only OpenScene clips: give their root with `drives=`."
         )
     if len(data_splits := clips["data_split"].unique()) > 1:
         raise InputError(
             f"The clips of {name} come from {some_of(data_splits)}, and a NAVSIM split reads only one. "
-            "List the clips with --data-split."
+            "List the clips with `data_split=`."
         )
 
 

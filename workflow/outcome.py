@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ..drives.errors import InputError
-from ..selection.paired import paired_difference
+from ..common.errors import InputError
+from ..selection.evaluation.paired import paired_difference
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from ..drives.errors import InputError
-from ..drives.keys import digest, without_defaults
-from ..drives.store import read_manifest, write_manifest
+from ..common.errors import InputError
+from ..common.keys import digest, without_defaults
+from ..common.store import read_manifest, write_manifest
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from made_up import clock_video
 from transformers import AutoTokenizer, GenerationMixin
 
 import drivemosaic as dm
-from drivemosaic.captioning import transformers_captioner
-from drivemosaic.captioning.settings import SMALL_MODEL
+from drivemosaic.captioning.backends import transformers_captioner
+from drivemosaic.captioning.config import SMALL_MODEL
 
 RAIN = r"\b(rain|wet)"
 

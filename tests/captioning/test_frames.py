@@ -11,11 +11,10 @@ from made_up import clock_video, seconds_shown
 from PIL import Image
 
 import drivemosaic as dm
-from drivemosaic.captioning import frames as reading
-from drivemosaic.captioning.frame_choice import choose_frames
-from drivemosaic.captioning.frames import read_stretch, sample_frames
-from drivemosaic.captioning.sampling import Frames, Sampling
-from drivemosaic.drives.footage import FootageError
+from drivemosaic.captioning.video import frames as reading
+from drivemosaic.captioning.video.frames import read_stretch, sample_frames
+from drivemosaic.captioning.video.sampling import Frames, Sampling, choose_frames
+from drivemosaic.drives.footage.recordings import FootageError
 
 # The largest shift and snap, and a level of the clock's brightness.
 SHIFT_S = 0.5 + 0.1 + 0.125

@@ -10,10 +10,9 @@ import pytest
 from made_up import clock_video
 
 import drivemosaic as dm
+from drivemosaic.captioning.config import choose_settings
 from drivemosaic.captioning.pipeline import Outcome
-from drivemosaic.captioning.ray_job import Layout, lay_out
-from drivemosaic.captioning.ray_worker import Mailbox
-from drivemosaic.captioning.settings import choose_settings
+from drivemosaic.captioning.ray_job import Layout, Mailbox, lay_out
 
 
 @pytest.fixture(scope="module")

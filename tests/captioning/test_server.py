@@ -14,8 +14,8 @@ from chat_server import Raw, raw
 from made_up import clock_frames, clock_video, seconds_shown
 
 import drivemosaic as dm
-from drivemosaic.captioning import server_captioner
-from drivemosaic.captioning.answers import Answer
+from drivemosaic.captioning.backends import server_captioner
+from drivemosaic.captioning.backends.base import Answer
 
 KEY = "sk-the-secret-9731"
 

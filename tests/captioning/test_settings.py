@@ -1,6 +1,7 @@
 import pytest
 
-from drivemosaic.captioning import backends, settings
+from drivemosaic.captioning import config as settings
+from drivemosaic.captioning.backends import base as backends
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,9 @@ from made_up import clock_video
 
 import drivemosaic as dm
 from drivemosaic.captioning import pipeline
-from drivemosaic.captioning.backends import TooLongError, start_captioner
-from drivemosaic.captioning.sampling import Frames
-from drivemosaic.captioning.settings import choose_settings
+from drivemosaic.captioning.backends.base import TooLongError, start_captioner
+from drivemosaic.captioning.config import choose_settings
+from drivemosaic.captioning.video.sampling import Frames
 
 pytest.importorskip("vllm", reason="vLLM is not installed: run `make test-vllm`")
 

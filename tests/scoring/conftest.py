@@ -3,7 +3,7 @@ import shutil
 import pytest
 from openscene_roots import log_frames, straight_road, token_of, write_log
 
-from drivemosaic.drives.scenes import OpenScene
+from drivemosaic.drives.openscene.dataset import OpenScene
 
 
 @pytest.fixture(scope="session")

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from devkit_cases import write_cases
 
-from drivemosaic.drives.epdms_formula import FRAME_SUB_SCORES
-from drivemosaic.drives.poses import rotated
-from drivemosaic.drives.scenes import OpenScene
-from drivemosaic.scoring.extended_comfort import differences, extended_comfort
-from drivemosaic.scoring.scene_scorer import SceneScorer
+from drivemosaic.drives.openscene.dataset import OpenScene
+from drivemosaic.drives.scene import rotated
+from drivemosaic.scoring.rules.comfort import differences, extended_comfort
+from drivemosaic.scoring.scorer import SceneScorer
+from drivemosaic.tables.epdms import FRAME_SUB_SCORES
 
 PROGRESS = FRAME_SUB_SCORES.index("ego_progress")
 

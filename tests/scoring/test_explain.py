@@ -8,11 +8,11 @@ import pytest
 from openscene_roots import Thing, log_frames, straight_plan, token_of, write_log
 from PIL import Image, ImageColor
 
-from drivemosaic.drives.epdms_formula import SUB_SCORES
-from drivemosaic.drives.tables import write_table
-from drivemosaic.scoring.drawing import COLOURS
-from drivemosaic.scoring.explanation import explain, explain_scene
+from drivemosaic.scoring.explain.drawing import COLOURS
+from drivemosaic.scoring.explain.explanation import explain, explain_scene
 from drivemosaic.scoring.score_table import score
+from drivemosaic.tables.epdms import SUB_SCORES
+from drivemosaic.tables.io import write_table
 
 NC, DAC, DDC, TLC, EP, TTC, LK, HC, EC = SUB_SCORES
 

@@ -6,12 +6,13 @@ import pytest
 import shapely
 from scipy.signal import savgol_filter
 
-from drivemosaic.scoring import outlines, paths
-from drivemosaic.scoring.cells import cell_at, empty_cells, flags_at, near_centreline
-from drivemosaic.scoring.filters import filter_series, savitzky_golay
-from drivemosaic.scoring.geometry import Box, boxes_touch, corner, cos_sin, distance_between
-from drivemosaic.scoring.outlines import pack_line, pack_polygons
-from drivemosaic.scoring.paths import make_path
+from drivemosaic.scoring.geometry import paths
+from drivemosaic.scoring.geometry import polygons as outlines
+from drivemosaic.scoring.geometry.boxes import Box, boxes_touch, corner, cos_sin, distance_between
+from drivemosaic.scoring.geometry.grid import cell_at, empty_cells, flags_at, near_centreline
+from drivemosaic.scoring.geometry.paths import make_path
+from drivemosaic.scoring.geometry.polygons import pack_line, pack_polygons
+from drivemosaic.scoring.rules.comfort import filter_series, savitzky_golay
 
 contains, distance_to_box, project = (
     numba.njit(each) for each in (outlines.contains, outlines.distance_to_box, paths.project)

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from openscene_roots import LOG_NAME, Thing, log_frames, straight_plan, token_of, write_log
 
-from drivemosaic.drives.epdms_formula import FRAME_SUB_SCORES, epdms
-from drivemosaic.drives.scenes import OpenScene
-from drivemosaic.scoring.log_jobs import LogJob, run_here
-from drivemosaic.scoring.scene_scorer import score_scene
+from drivemosaic.drives.openscene.dataset import OpenScene
+from drivemosaic.scoring.jobs import LogJob, run_here
 from drivemosaic.scoring.score_table import score
+from drivemosaic.scoring.scorer import score_scene
+from drivemosaic.tables.epdms import FRAME_SUB_SCORES, epdms
 
 
 @pytest.fixture(params=range(3))

@@ -11,12 +11,12 @@ import pytest
 import shapely
 from openscene_roots import CITY, LOG_NAME, ORIGIN, log_frames, straight_road, token_of, write_log
 
-from drivemosaic.drives.errors import InputError
-from drivemosaic.drives.geopackage import read_map
-from drivemosaic.drives.logs import read_log
-from drivemosaic.drives.openscene_clips import front_images, list_openscene_clips
-from drivemosaic.drives.openscene_root import find_map
-from drivemosaic.drives.scene_filter import SceneFilter, read_scene_filter
+from drivemosaic.common.errors import InputError
+from drivemosaic.drives.openscene.clips import front_images, list_openscene_clips
+from drivemosaic.drives.openscene.logs import read_log
+from drivemosaic.drives.openscene.maps import read_map
+from drivemosaic.drives.openscene.root import find_map
+from drivemosaic.drives.openscene.scene_filter import SceneFilter, read_scene_filter
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import torch
 from openscene_roots import Thing, log_frames, token_of, write_log
 
 from drivemosaic import InputError, OpenScene, explain, read_table, score, score_scene, write_table
-from drivemosaic.scoring import plan_table
+from drivemosaic.scoring.plans import table as plan_table
 
 TOKEN = token_of(3)
 
@@ -176,7 +176,7 @@ def test_contradictions_and_short_plans_are_refused(root, road, columns, options
 
 
 def test_ten_poses_last_4_seconds_with_a_warning_if_nothing_is_stated(root, road, caplog):
-    from drivemosaic.scoring.plan_timing import _warn_once
+    from drivemosaic.scoring.plans.timing import _warn_once
 
     _warn_once.cache_clear()
     caplog.set_level(logging.WARNING, "drivemosaic")

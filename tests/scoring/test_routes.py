@@ -5,9 +5,9 @@ import pytest
 import shapely
 from openscene_roots import ROUTE, straight_road
 
-from drivemosaic.drives.maps import Block, RoadMap
-from drivemosaic.scoring.route import _search
-from drivemosaic.scoring.surroundings import Surroundings
+from drivemosaic.drives.road_map import Block, RoadMap
+from drivemosaic.scoring.pdm.route import _search
+from drivemosaic.scoring.pdm.surroundings import Surroundings
 
 
 def ids(items, indices):

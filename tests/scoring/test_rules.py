@@ -5,8 +5,8 @@ import pytest
 import shapely
 from openscene_roots import Thing, log_frames, straight_plan, straight_road
 
-from drivemosaic.drives.epdms_formula import FRAME_SUB_SCORES
-from drivemosaic.scoring.scene_scorer import SceneScorer, score_scene
+from drivemosaic.scoring.scorer import SceneScorer, score_scene
+from drivemosaic.tables.epdms import FRAME_SUB_SCORES
 
 NC, DAC, DDC, TLC, EP, TTC, LK, HC = FRAME_SUB_SCORES
 STEADY = straight_plan()

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from openscene_roots import Thing, log_frames, straight_plan, token_of, write_log
 
-from drivemosaic.drives.errors import InputError
-from drivemosaic.drives.scenes import OpenScene
-from drivemosaic.scoring.scene_scorer import SceneScorer, score_scene
+from drivemosaic.common.errors import InputError
+from drivemosaic.drives.openscene.dataset import OpenScene
+from drivemosaic.scoring.scorer import SceneScorer, score_scene
 
 RANDOM = np.random.default_rng(0)
 PLANS = np.array(

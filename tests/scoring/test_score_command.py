@@ -7,14 +7,15 @@ import pyarrow.parquet as pq
 import pytest
 from openscene_roots import LOG_NAME, Thing, log_frames, straight_plan, token_of, write_log
 
-from drivemosaic.drives import log_choice
-from drivemosaic.drives.epdms_formula import EXTENDED_COMFORT, FRAME_SUB_SCORES, SUB_SCORES
-from drivemosaic.drives.errors import InputError
-from drivemosaic.drives.scenes import OpenScene
-from drivemosaic.drives.tables import write_table
-from drivemosaic.scoring import plan_table, score_table
-from drivemosaic.scoring.scene_scorer import score_scene
+from drivemosaic.common.errors import InputError
+from drivemosaic.drives.openscene import scene_filter as log_choice
+from drivemosaic.drives.openscene.dataset import OpenScene
+from drivemosaic.scoring import score_table
+from drivemosaic.scoring.plans import table as plan_table
 from drivemosaic.scoring.score_table import score
+from drivemosaic.scoring.scorer import score_scene
+from drivemosaic.tables.epdms import EXTENDED_COMFORT, FRAME_SUB_SCORES, SUB_SCORES
+from drivemosaic.tables.io import write_table
 
 STEADY = straight_plan().tolist()
 OTHER = "2021.10.06.08.00.00_veh-01_00001_00008"

@@ -9,7 +9,7 @@ from made_up import domains, exact_pilots, gain
 from simulated_pools import trial
 
 import drivemosaic as dm
-from drivemosaic.selection.allocation import picks_by_worth
+from drivemosaic.selection.scaling.allocation import picks_by_worth
 
 CURVES = {"a": (3.0, 8.0), "b": (6.0, 120.0), "c": (0.5, 30.0)}
 TABLE, SCORES = domains(a=200, b=200, c=200)

@@ -3,7 +3,7 @@ import pytest
 from made_up import domains, gain, read_scores
 
 import drivemosaic as dm
-from drivemosaic.drives.epdms_formula import FRAME_SUB_SCORES
+from drivemosaic.tables.epdms import FRAME_SUB_SCORES
 
 CURVES = {"a": (3.0, 8.0), "b": (6.0, 120.0), "base": (0, 1)}
 

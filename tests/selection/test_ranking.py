@@ -8,9 +8,9 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import drivemosaic as dm
-from drivemosaic.selection.coreset import farthest_first
-from drivemosaic.selection.coverage import difficulty_of
-from drivemosaic.selection.selector import METHODS
+from drivemosaic.selection.methods.coreset import farthest_first
+from drivemosaic.selection.ranking.coverage import difficulty_of
+from drivemosaic.selection.select import METHODS
 
 
 def repeated_scenes(scenes=60, copies=5, width=16):

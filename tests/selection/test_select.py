@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from made_up import captions, domains, exact_pilots, gain
 
 import drivemosaic as dm
-from drivemosaic.selection.allocation import greedy_picks
-from drivemosaic.selection.curves import Curve
+from drivemosaic.selection.scaling.allocation import greedy_picks
+from drivemosaic.selection.scaling.curves import Curve
 
 CURVES = {"a": (3.0, 8.0), "b": (6.0, 120.0), "c": (0.5, 30.0)}
 

@@ -3,8 +3,8 @@ import pytest
 from openscene_roots import Thing, log_frames, straight_road, write_log
 
 from drivemosaic.drives.clips import clips as list_clips
-from drivemosaic.training.planner_folder import Planner
-from drivemosaic.training.trainer import train
+from drivemosaic.training.planner import Planner
+from drivemosaic.training.train import train
 
 
 @pytest.fixture

@@ -5,9 +5,11 @@ from collections import Counter
 import pytest
 from openscene_roots import log_frames, token_of, write_log
 
-from drivemosaic.drives import log_choice, log_outlines, logs
 from drivemosaic.drives.clips import clips as list_clips
-from drivemosaic.training.clip_scenes import ClipFinder
+from drivemosaic.drives.openscene import logs
+from drivemosaic.drives.openscene import logs as log_outlines
+from drivemosaic.drives.openscene import scene_filter as log_choice
+from drivemosaic.training.data.clips import ClipFinder
 
 
 @pytest.fixture

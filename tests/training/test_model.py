@@ -10,18 +10,17 @@ import torch
 from openscene_roots import log_frames, straight_plan, straight_road, write_log
 from safetensors.torch import load_file
 
+from drivemosaic.common.errors import InputError
 from drivemosaic.drives.clips import clips as list_clips
-from drivemosaic.drives.errors import InputError
-from drivemosaic.training import inputs
-from drivemosaic.training.labels import RULES
-from drivemosaic.training.model import HydraMDP, Judgement
-from drivemosaic.training.objective import choose, entropy, training_loss
-from drivemosaic.training.planner_folder import Planner
-from drivemosaic.training.planning import score_planner
+from drivemosaic.training.data import inputs
+from drivemosaic.training.data.labels import RULES
+from drivemosaic.training.evaluate import score_planner
+from drivemosaic.training.model.hydra import HydraMDP, Judgement, choose, entropy, training_loss
+from drivemosaic.training.model.vovnet import VoVNet
+from drivemosaic.training.planner import Planner
 from drivemosaic.training.presets import PRESETS
-from drivemosaic.training.trainer import train
+from drivemosaic.training.train import train
 from drivemosaic.training.vocabulary import cluster_futures
-from drivemosaic.training.vovnet import VoVNet
 
 
 def test_the_backbone_has_the_published_size_and_names():
@@ -74,7 +73,9 @@ def test_an_untrained_backbone_is_warned_of(quick, root, caplog, monkeypatch):
     frames = log_frames(24, log_name="a")
     frames[3]["cams"] |= dict.fromkeys(("CAM_L0", "CAM_R0"), frames[3]["cams"]["CAM_F0"])
     write_log(root, frames, "trainval")
-    monkeypatch.setattr("drivemosaic.training.encoders.VoVNet", lambda: torch.nn.Conv2d(3, 1024, 32, 32))
+    monkeypatch.setattr(
+        "drivemosaic.training.model.encoders.VoVNet", lambda: torch.nn.Conv2d(3, 1024, 32, 32)
+    )
     quick("planner", inputs="cameras", image_size=(64, 32), steps=1, batch_size=1)
     assert "backbone starts untrained" in caplog.text and "Left out 38 scenes of 39" in caplog.text
 

@@ -8,11 +8,11 @@ import pytest
 from openscene_roots import Thing, log_frames, straight_plan, straight_road, token_of, write_log
 
 from drivemosaic.drives.clips import clips as list_clips
-from drivemosaic.drives.epdms_formula import SUB_SCORES
-from drivemosaic.drives.tables import read_table
 from drivemosaic.scoring.score_table import score
-from drivemosaic.training.planning import score_planner
-from drivemosaic.training.trainer import train
+from drivemosaic.tables.epdms import SUB_SCORES
+from drivemosaic.tables.io import read_table
+from drivemosaic.training.evaluate import score_planner
+from drivemosaic.training.train import train
 
 
 def test_a_planner_scores_as_its_plans_do(quick, root, tmp_path):

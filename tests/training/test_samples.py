@@ -8,14 +8,14 @@ from openscene_roots import Thing, log_frames, straight_plan, straight_road, tok
 from PIL import Image
 from shapely import box
 
-from drivemosaic.drives.errors import InputError
-from drivemosaic.drives.scenes import OpenScene
-from drivemosaic.training import inputs, samples
-from drivemosaic.training.cache import Cache
-from drivemosaic.training.clip_scenes import ClipFinder
-from drivemosaic.training.images import stitched_image
-from drivemosaic.training.labels import RULES, label_scene, unpack
-from drivemosaic.training.settings import choose_start
+from drivemosaic.common.errors import InputError
+from drivemosaic.drives.openscene.dataset import OpenScene
+from drivemosaic.training.config import choose_start
+from drivemosaic.training.data import inputs, samples
+from drivemosaic.training.data.cache import Cache
+from drivemosaic.training.data.clips import ClipFinder
+from drivemosaic.training.data.inputs import stitched_image
+from drivemosaic.training.data.labels import RULES, label_scene, unpack
 
 PLANS = np.array([straight_plan(10, poses=40), straight_plan(10, shift=9, poses=40)], np.float32)
 

@@ -16,16 +16,16 @@ from openscene_roots import log_frames, write_log
 from PIL import Image
 from safetensors.torch import load_file
 
-from drivemosaic.drives import scenes
-from drivemosaic.drives.errors import InputError, TrainingError
-from drivemosaic.training.batches import Pieces
-from drivemosaic.training.cache import Cache
-from drivemosaic.training.clip_scenes import ClipFinder
-from drivemosaic.training.planner_folder import Planner
-from drivemosaic.training.planning import score_planner
+from drivemosaic.common.errors import InputError, TrainingError
+from drivemosaic.drives.openscene import dataset as scenes
+from drivemosaic.training.config import Settings, Start
+from drivemosaic.training.data.cache import Cache
+from drivemosaic.training.data.clips import ClipFinder
+from drivemosaic.training.data.samples import Preparer
+from drivemosaic.training.evaluate import score_planner
+from drivemosaic.training.loop import Pieces
+from drivemosaic.training.planner import Planner
 from drivemosaic.training.presets import RECIPES
-from drivemosaic.training.samples import Preparer
-from drivemosaic.training.settings import Settings, Start
 
 KILLED_AFTER_TWO_STEPS = """
 import os, signal, sys

@@ -1,0 +1,1 @@
+"""The models that write captions, each behind the `Captioner` interface of `base`."""

@@ -1,0 +1,222 @@
+"""Put new clips into existing domains, and sum up what is new about them."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..common import display
+from ..common.errors import InputError, counted, some_of
+from ..common.files import StrPath
+from ..drives.footage.trips import continuing
+from ..drives.held_out import HELD_OUT, split_of_drives, stated_splits
+from ..drives.links import differs, refuse_reused_ids
+from ..tables.io import TableSource
+from ..tables.rows import among, looked_up
+from .captions import read_captions
+from .cluster import labelled
+from .domains import Domains, as_domains, profiles_of
+from .edits import addition
+from .geography import ColumnModel, LocationModel
+from .keywords.choice import describe_groups
+from .model.caption_model import CaptionModel
+from .model.fit import embeddings_of
+from .text.embeddings import EmbeddingSource
+
+logger = logging.getLogger(__name__)
+
+NOVEL = 1.0
+"""A clip whose `novelty` is at least this fits no domain."""
+_MODELS = {model.__name__: model for model in (CaptionModel, ColumnModel, LocationModel)}
+_TYPICAL, _MOST_NOVEL = 0.5, 0.15
+_STANDARD_ERRORS, _LEAST_EXCESS = 2.0, 0.25
+
+
+@dataclass(frozen=True, repr=False)
+class Assignment:
+    table: pd.DataFrame
+    """A row a clip: `clip_id`, `domain`, `novelty`, and the clip's own columns."""
+    summary: pd.DataFrame
+    """A row a domain, over the clips that were not in the pool: `clips`, `share`, `pool_share`, `novel`."""
+    more_of: list[str]
+    """The domains that the unseen clips clearly hold more of than the pool."""
+    novel_keywords: list[str]
+    """What sets the novel clips apart from the pool."""
+    novel_examples: list[str]
+    _before: Domains
+
+    def updated(self) -> Domains:
+        """The domains with the unseen clips added to the pool. Nothing is refitted or renamed."""
+        pool, edits = self._before.table, self._before.edits
+        refuse_reused_ids(self.table, pool, "The pool has")
+        _warn_of_changed_clips(self.table, pool)
+        stated, now = stated_splits(pool), split_of_drives(pool, [self.table])
+        if (is_withdrawn := now.isin(HELD_OUT) & ~stated.isin(HELD_OUT)).any():
+            pool = pool.assign(split=pool.get("split", stated).mask(is_withdrawn, now))
+            edits += (f"held out {counted(int(is_withdrawn.sum()), 'clip')}",)
+        unseen = self.table[_is_unseen(self.table, pool)]
+        if unseen.empty:
+            return replace(self._before, table=pool, edits=edits)
+        table = pd.concat([pool[~among(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
+        return replace(
+            self._before, table=table, profiles=profiles_of(table), edits=(*edits, addition(unseen))
+        )
+
+    def as_pool(self) -> Domains:
+        """The same domains, holding exactly the assigned clips."""
+        return replace(self._before, table=self.table, profiles=profiles_of(self.table))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `assign --json` prints."""
+        return {
+            "clips": len(self.table),
+            "unseen": int(self.summary["clips"].sum()),
+            "novel": int(self.summary["novel"].sum()),
+            "domains": self.summary.to_dict("records"),
+            "more_of": self.more_of,
+            "novel_keywords": self.novel_keywords,
+            "novel_examples": self.novel_examples,
+        }
+
+    def findings(self) -> list[str]:
+        """The summary in sentences."""
+        unseen, novel = int(self.summary["clips"].sum()), int(self.summary["novel"].sum())
+        lines = [f"Assigned {counted(len(self.table), 'clip')}, {unseen:,} of them new to the pool."]
+        if self.more_of:
+            lines.append(f"The new clips hold more of: {', '.join(self.more_of)}.")
+        elif unseen:
+            lines.append("The new clips hold no domain in a clearly larger share than the pool.")
+        if novel:
+            about = f": {', '.join(self.novel_keywords)}" if self.novel_keywords else ""
+            lines.append(f"Novel, fitting no domain: {counted(novel, 'clip')} ({novel / unseen:.0%}){about}.")
+        return lines
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.findings(), self.summary.round(3).to_string(index=False)])
+
+    def _repr_html_(self) -> str:
+        title, *findings = self.findings()
+        rows = (
+            {
+                "Domain": row["domain"],
+                "New clips": row["clips"],
+                "Share of new": display.share(row["share"]),
+                "Share of pool": display.share(row["pool_share"]),
+                "Novel": row["novel"],
+            }
+            for row in self.summary.to_dict("records")
+        )
+        examples = display.table({"Typical novel captions": caption} for caption in self.novel_examples)
+        return display.card(title, self.summary["clips"].any() and display.table(rows), *findings, examples)
+
+
+def assign(
+    domains: Domains | StrPath,
+    captions: TableSource,
+    *,
+    metadata: TableSource | None = None,
+    embeddings: EmbeddingSource | None = None,
+    id_column: str = "clip_id",
+    caption_column: str = "caption",
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Assignment:
+    """Give each clip the nearest saved domain. `novelty` is 0 for a typical clip, 1 or more for a misfit."""
+    domains = as_domains(domains)
+    fields = dict(domains.model)
+    model = _MODELS[fields.pop("kind")](**fields)
+    clips, source_rows = read_captions(
+        captions, isinstance(model, CaptionModel), metadata, id_column, caption_column
+    )
+    embedded = isinstance(model, CaptionModel) and model.features == "embeddings"
+    if embeddings is not None and not embedded:
+        raise InputError("These domains were not found from embeddings. Leave out `embeddings=`.")
+    if isinstance(model, CaptionModel):
+        _warn_of_other_captioner(clips, domains.table)
+        vectors = embeddings_of(clips, source_rows, embeddings, model.embedding_model, on_progress)
+        width = model.directions.shape[1]
+        if embedded and (vectors is None or vectors.shape[1] != width):
+            raise InputError(
+                f"These domains were found from embeddings of {width} numbers. "
+                "Give `embeddings=` from the same model for the new clips."
+            )
+        placed = model.place(clips, vectors)
+    elif isinstance(model, ColumnModel):
+        known, model = len(model.values), model.including(clips)
+        fields = {"kind": domains.model["kind"], **asdict(model)}
+        domains = replace(domains, model=fields, names=[*domains.names, *model.values[known:]])
+        placed = model.place(clips)
+        placed["novelty"] = (placed["cluster"] >= known).astype(float)
+    else:
+        placed = model.place(clips)
+    table = continuing(labelled(clips, placed, domains.names), domains.table)
+    return _summed_up(_with_splits(table, domains.table), domains)
+
+
+def _with_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:
+    """Clips that state no split follow their drive in the pool."""
+    if "split" not in pool:
+        return table
+    inherited = split_of_drives(table, [pool])
+    own = table["split"] if "split" in table else pd.Series(None, table.index, "str")
+    known = looked_up(table, pool, "split")
+    return table.assign(split=own.fillna(known).fillna(inherited))
+
+
+def _is_unseen(table: pd.DataFrame, pool: pd.DataFrame) -> NDArray[np.bool_]:
+    """A clip that had no usable caption is new once it has one, and so is other footage under a known id."""
+    is_known = among(table["clip_id"], pool["clip_id"][pool["domain"].notna()])
+    return (~is_known | differs(table, pool, "fingerprint")).to_numpy()
+
+
+def _warn_of_changed_clips(table: pd.DataFrame, pool: pd.DataFrame) -> None:
+    if len(replaced := table["clip_id"][differs(table, pool, "fingerprint")]):
+        logger.warning(f"The footage of {some_of(replaced)} was replaced, so the pool's captions are too.")
+    elif "fingerprint" not in table and len(changed := table["clip_id"][differs(table, pool, "caption")]):
+        logger.warning(
+            f"The pool has other captions for {some_of(changed)}, and keeps those. "
+            "If these are new clips, give them ids of their own."
+        )
+
+
+def _summed_up(table: pd.DataFrame, domains: Domains) -> Assignment:
+    unseen = table[_is_unseen(table, domains.table)].dropna(subset="domain")
+    novel = unseen[unseen["novelty"] >= NOVEL]
+    pool = pd.Series({profile.domain: profile.size for profile in domains.profiles})
+    counts = {"pool": pool, "clips": unseen["domain"].value_counts(), "novel": novel["domain"].value_counts()}
+    summary = pd.concat(counts, axis=1).fillna(0).astype(int).rename_axis("domain").reset_index()
+    share, pool_share = summary["clips"] / max(len(unseen), 1), summary["pool"] / summary["pool"].sum()
+    summary = summary.assign(share=share, pool_share=pool_share)[
+        ["domain", "clips", "share", "pool_share", "novel"]
+    ]
+    error = np.sqrt(pool_share * (1 - pool_share) / max(len(unseen), 1))
+    # Clips of a new kind must land in some domain, so where they do, only the typical ones count.
+    typical = summary["domain"].map(unseen["domain"][unseen["novelty"] < _TYPICAL].value_counts()).fillna(0)
+    is_invaded = (summary["novel"] > _MOST_NOVEL * summary["clips"]) & (pool_share > 0)
+    excess = share.mask(is_invaded, typical / max(len(unseen), 1)) - pool_share
+    more = (excess > _STANDARD_ERRORS * error) & (excess > _LEAST_EXCESS * pool_share)
+    more_of = summary["domain"][excess[more].sort_values(ascending=False).index].tolist()
+
+    keywords, examples = [], []
+    if len(novel) and "caption" in novel and "caption" in domains.table:
+        both = pd.concat([novel, domains.table], ignore_index=True)
+        groups = (np.arange(len(both)) >= len(novel)).astype(np.intp)
+        (keywords, _), (typical, _) = describe_groups(both, groups, 2)
+        examples = both["caption"].iloc[typical].tolist()
+    return Assignment(table, summary, more_of, keywords, examples, domains)
+
+
+def _warn_of_other_captioner(clips: pd.DataFrame, pool: pd.DataFrame) -> None:
+    for column in ("model", "prompt"):
+        if (
+            column in clips
+            and column in pool
+            and (others := set(clips[column].dropna().unique()) - set(pool[column].unique()))
+        ):
+            logger.warning(
+                f"These captions come from another {column} than the pool's ({some_of(others)}). "
+                "Their wording alone may make them novel, or move them to another domain."
+            )

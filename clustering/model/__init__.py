@@ -1,0 +1,1 @@
+"""Fits clusters to caption vectors, and places new captions in them."""

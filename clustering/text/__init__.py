@@ -1,0 +1,1 @@
+"""Turns captions into terms, TF-IDF vectors or embeddings."""

@@ -1,0 +1,76 @@
+"""Captions as unit vectors: our TF-IDF, and the published recipe's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from ..vectors import Floats
+from .lexicon import SAME_CONDITION
+
+_MOST_WORDS = 2000
+_RAREST_SHARE = 0.005
+# A short caption gives one word to the light and a dozen to the road, but night changes everything.
+_EMPHASIS = {"night": 2.0}
+# The first snow makes a clip more novel than an unseen street name does.
+_NEW_CONDITION_EMPHASIS = 3.0
+_PAPER_TERMS = 1024
+
+
+def learn_words(terms: list[str], has: csr_array) -> tuple[list[str], Floats]:
+    """From `find_terms`: the vocabulary, and its IDF weights with a last one for all words outside it.
+
+    Single words only: pairs mostly follow a captioner's turns of phrase, and make domains less stable.
+    """
+    counts = has.sum(axis=0)
+    usable = max(np.count_nonzero(np.diff(has.indptr)), 1)
+    rarest = _RAREST_SHARE * usable
+    common = sorted(np.flatnonzero(counts >= rarest), key=lambda term: (-counts[term], terms[term]))
+    kept = common[:_MOST_WORDS]
+    vocabulary = [terms[term] for term in kept]
+    idf = 1 + np.log(usable / np.append(counts[kept], max(rarest, 1)))
+    return vocabulary, idf * [*(_EMPHASIS.get(term, 1) for term in vocabulary), 1]
+
+
+def word_vectors(
+    terms: list[str], has: csr_array, vocabulary: Sequence[str], idf: Floats
+) -> tuple[csr_array, Floats]:
+    """Unit vectors, and the share of each caption's length that lies in the vocabulary: NaN with no words."""
+    columns = pd.Index(vocabulary).get_indexer(pd.Index(terms))
+    known = np.flatnonzero(columns >= 0)
+    is_new_condition = (columns < 0) & pd.Index(terms).isin(set(SAME_CONDITION.values()) - {"day"})
+    weights = idf[columns] * np.where(is_new_condition, _NEW_CONDITION_EMPHASIS, 1)
+    to_columns = csr_array((weights[known], (known, columns[known])), (len(terms), len(vocabulary)))
+    vectors = csr_array(has @ to_columns)
+    known_length = np.sqrt(has @ np.where(columns >= 0, weights**2, 0))
+    length = np.sqrt(has @ weights**2)
+    vectors.data /= np.repeat(known_length, np.diff(vectors.indptr))
+    return vectors, known_length / np.where(length > 0, length, np.nan)
+
+
+def _paper_vectorizer(**settings: Any) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return TfidfVectorizer(ngram_range=(1, 2), stop_words="english", **settings)
+
+
+def learn_paper_terms(captions: pa.Array) -> tuple[list[str], Floats, csr_array]:
+    """The vocabulary, its IDF weights, and the captions' `paper_vectors`."""
+    vectorizer = _paper_vectorizer(max_features=_PAPER_TERMS)
+    try:
+        vectors = vectorizer.fit_transform(captions.drop_null().to_pylist()).sorted_indices()
+    except ValueError:  # scikit-learn's way to say that there are no words
+        return [], np.zeros(0), csr_array((len(captions), 0))
+    # A missing caption is an empty row.
+    pointers = vectors.indptr[np.append(0, np.asarray(captions.is_valid()).cumsum())]
+    vectors = csr_array((vectors.data, vectors.indices, pointers), (len(captions), vectors.shape[1]))
+    return vectorizer.get_feature_names_out().tolist(), vectorizer.idf_, vectors
+
+
+def paper_vectors(captions: pa.Array, vocabulary: Sequence[str], idf: Floats) -> csr_array:
+    vectorizer = _paper_vectorizer(vocabulary=vocabulary)
+    vectorizer.idf_ = idf
+    return csr_array(vectorizer.transform([caption or "" for caption in captions.to_pylist()]))

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, files, stored folders, content keys and compilation."""

@@ -1,0 +1,1 @@
+"""Videos and folders of frames: finds them, names their clips, and groups them into trips."""

@@ -1,0 +1,103 @@
+"""Ids that follow the footage: relative to a root that is chosen once, and kept when drives move."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from .recordings import fingerprint
+
+logger = logging.getLogger(__name__)
+
+_DRIVES_COMPARED = 40
+
+
+def drive_path(drive_id: str, root: Path) -> Path:
+    return Path(os.path.normpath(root / drive_id))
+
+
+def rerooted(footage: pd.DataFrame, root: Path) -> pd.DataFrame:
+    """The rows with `source` and `root` as they are now that their root is `root`."""
+    moved = footage["root"].notna() & (footage["root"] != str(root))
+    if not moved.any():
+        return footage
+    pairs = footage.loc[moved, ["source", "root"]].to_numpy().tolist()
+    footage = footage.copy()
+    footage.loc[moved, "source"] = [
+        str(drive_path(os.path.relpath(source, old), root)) for source, old in pairs
+    ]
+    footage.loc[moved, "root"] = str(root)
+    return footage
+
+
+class RecordingNames:
+    """A file's name is its path from the root when it was first seen. It keeps that name if it is moved."""
+
+    def __init__(self, root: Path, known: pd.DataFrame) -> None:
+        self._root = root
+        known = rerooted(known, root)
+        self._at = dict(zip(known["source"], known["name"], strict=True))
+        self._taken = set(known["name"])
+        self._lost: dict[str, list[str]] = defaultdict(list)
+        for source, name, mark in known[["source", "name", "fingerprint"]].to_numpy().tolist():
+            if not Path(source).exists():
+                self._lost[mark].append(name)
+
+    def of(self, drive: Path, mark: str) -> str:
+        if str(drive) in self._at:
+            return self._at[str(drive)]
+        if self._lost[mark]:
+            return self._lost[mark].pop(0)
+        name = Path(os.path.relpath(drive, self._root)).as_posix().strip()
+        return f"{name}~{mark[:6]}" if name in self._taken else name
+
+
+def with_ids_of(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows` under the ids that `clips` gives the same footage, as they may be listed from another root."""
+    footage, ids = ["fingerprint", "start_s"], ["clip_id", "drive_id"]
+    if not {*footage, *ids} <= set(clips) & set(rows):
+        return rows
+    ours = clips[[*footage, *ids]].dropna()
+    same = pd.MultiIndex.from_frame(rows[[*footage, "clip_id"]]).isin(
+        pd.MultiIndex.from_frame(ours[[*footage, "clip_id"]])
+    )
+    found = rows[~same].merge(ours, "left", footage, suffixes=("_listed", ""))
+    found = found.fillna({name: found[f"{name}_listed"] for name in ids})
+    return pd.concat([rows[same], found[rows.columns]], ignore_index=True)
+
+
+def choose_root(inputs: Sequence[Path], drives: Sequence[Path], known: pd.DataFrame) -> Path:
+    """`known` has a row for each file of an earlier output, with its `name`, `root` and `fingerprint`."""
+    common = Path(os.path.commonpath(inputs))
+    if known.empty:
+        return common.parent if list(drives) == [common] else common
+
+    remembered = Path(known["root"].iloc[-1])
+    names = {drive.name for drive in drives}
+    ids = sorted(known["name"], key=lambda known_id: PurePosixPath(known_id).name not in names)
+    prints = known.set_index("name")["fingerprint"][ids[:_DRIVES_COMPARED]]
+
+    def agreement(root: Path) -> list[bool]:
+        paths = ((drive_path(str(known_id), root), expected) for known_id, expected in prints.items())
+        return [fingerprint(path) == expected for path, expected in paths if os.access(path, os.R_OK)]
+
+    still_there = any(agreement(remembered))
+    if still_there and (common.is_relative_to(remembered) or remembered.is_relative_to(common)):
+        return remembered
+    by_ending = {
+        Path(drive.as_posix().removesuffix(f"/{known_id}"))
+        for known_id in prints.index
+        for drive in drives
+        if str(drive).endswith(PurePosixPath(known_id).name) and drive.as_posix().endswith(f"/{known_id}")
+    }
+    for candidate in dict.fromkeys([common, *common.parents, *sorted(by_ending)[:_DRIVES_COMPARED]]):
+        same = agreement(candidate)
+        # Beside footage that is still in place, only an exact copy is the same footage.
+        if same and (all(same) if still_there else 2 * sum(same) >= len(same)):
+            if candidate != remembered:
+                logger.info(f"The footage from {remembered} is now in {candidate}. Its clips keep their ids.")
+            return candidate
+    return remembered

@@ -1,0 +1,207 @@
+"""A drive is a trip, not a file: the cameras of one trip, its consecutive files and their copies are one."""
+
+import logging
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from ...common.errors import InputError, counted, some_of
+from ...tables.rows import among, labels
+from ...tables.schema import find_column
+from ..links import connected, drive_ids, recordings
+from .names import RecordingName, read_name
+
+logger = logging.getLogger(__name__)
+
+AUTO = "auto"
+# Dashcams lose or repeat a few seconds between files, and their cameras do not start on the same one.
+_GAP_S, _SKEW_S = 5.0, 3.0
+_FILE_COLUMNS = ["clip_id", "drive_id", "fingerprint", "drive_s", "file_created"]
+
+
+def with_trips(clips: pd.DataFrame, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Footage clips with their trip as `drive_id`, and `duplicate_of` for a second view of the same seconds.
+
+    A trip is named after its first file. It keeps the name that it has in `earlier`, and goes on from there.
+    """
+    files = _files(clips, earlier)
+    files["take"] = connected(_named_alike(files), _simultaneous(files))
+    files["trip"] = connected(files["take"], _consecutive(files), files["fingerprint"], files["whole"])
+
+    # An id that is no file's name was given by the user, and is never replaced.
+    is_given = files["before"].notna() & ~files["before"].isin(files.index)
+    ranked = files.assign(given=is_given, known=files["before"].notna())
+    ranked = ranked.sort_values(["given", "known", "begins"], ascending=[False, False, True], kind="stable")
+    names = ranked["before"].fillna(ranked.index.to_series()).groupby(ranked["trip"]).transform("first")
+    files["drive_id"] = files["before"].where(is_given, names)
+
+    name = recordings(clips)
+    return clips.assign(drive_id=name.map(files["drive_id"]), duplicate_of=_duplicates(clips, name, files))
+
+
+def with_stored_trips(clips: pd.DataFrame) -> pd.DataFrame:
+    """Groups a table of footage that was stored with a drive for each file. Any other stays as it is."""
+    is_ungrouped = {"root", "drive_s", "fingerprint"} <= set(clips) and "duplicate_of" not in clips
+    return with_trips(clips, clips) if is_ungrouped and clips["root"].notna().all() else clips
+
+
+def continuing(clips: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+    """`clips`, with the `drive_id` of any known trip that they go on, even if listed on their own."""
+    if not {"source", "drive_id", "drive_s", "fingerprint"} <= set(clips) & set(known):
+        return clips
+    new, old = (
+        table.dropna(subset=["source", "drive_s"]).drop_duplicates("source") for table in (clips, known)
+    )
+    new, old = new[~among(new["source"], old["source"])], old[~among(old["source"], new["source"])]
+    if new.empty or old.empty:
+        return clips
+    # Each listing has its own root, so only whole paths compare.
+    found = with_trips(new.assign(clip_id=new["source"] + "@0s"), old.assign(clip_id=old["source"] + "@0s"))
+    found = found[among(found["drive_id"], old["drive_id"]) & among(new["drive_id"], recordings(clips))]
+    return with_given_drives(clips, clips["source"].map(found.set_index("source")["drive_id"]).astype("str"))
+
+
+def _files(clips: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.DataFrame:
+    """A row for each file of either table, by name, with the id that it had `before` if it is unchanged."""
+    listed, known = (_one_row_a_file(table) for table in (clips, clips[:0] if earlier is None else earlier))
+    files = pd.concat([listed, known[~known.index.isin(listed.index)]]).sort_index()
+    is_unchanged = files["fingerprint"] == known["fingerprint"].reindex(files.index)
+    files["before"] = known["drive_id"].reindex(files.index).where(is_unchanged)
+    files = files.join(pd.DataFrame(map(read_name, files.index), files.index, list(RecordingName._fields)))
+    files["number"] = files["number"].astype(float)
+
+    created = pd.to_datetime(files["file_created"], errors="coerce", utc=True, format="ISO8601")
+    files["begins"] = (
+        files["begins"].astype(float).fillna((created - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+    )
+    # Files whose names follow no pattern have only their folder in common.
+    is_odd = ~files["is_dated"] & ~files["device"].duplicated(keep=False)
+    files["device"] = files["device"].mask(is_odd, files["device"].str.replace(r"[^/]*$", "*", regex=True))
+    # Files that begin together cannot have been counted off by one camera, so their numbers are cars'.
+    together = files.groupby(["device", "camera", "begins"])["number"]
+    are_cars = ((together.transform("nunique") > 1) & (together.transform("min") > 1)).groupby(
+        files["device"]
+    )
+    files["device"] += files["number"].astype("str").fillna("").where(are_cars.transform("any"), "")
+    return files
+
+
+def _one_row_a_file(clips: pd.DataFrame) -> pd.DataFrame:
+    text = dict.fromkeys(("clip_id", "drive_id", "fingerprint", "file_created"), "str")
+    files = clips.reindex(columns=_FILE_COLUMNS).astype({**text, "drive_s": float})
+    files.index = pd.Index(recordings(files), name=None)
+    return files[~files.index.duplicated(keep="last")]
+
+
+def _named_alike(files: pd.DataFrame) -> pd.Series:
+    """A key for the files whose paths differ only in the camera."""
+    alike = files.groupby("without_camera")
+    is_camera_for_sure = files["is_dated"] | alike["faces_forward"].transform("any")
+    # `city_centre` beside `city_side`, or `cam1` beside `cam2`, may be other drives. Their times must agree.
+    spread = {
+        name: alike[name].transform("max") - alike[name].transform("min") for name in ("drive_s", "begins")
+    }
+    agree = ~(spread["drive_s"] > _SKEW_S) & ~(spread["begins"] > files["drive_s"])
+    return files["without_camera"].where(
+        (alike["camera"].transform("nunique") > 1) & (is_camera_for_sure | agree)
+    )
+
+
+def _simultaneous(files: pd.DataFrame) -> pd.Series:
+    """A key for the files that a device began together, each with another camera."""
+    timed = files.dropna(subset="begins").sort_values(["device", "begins"])
+    start = (~(timed.groupby("device")["begins"].diff() <= _SKEW_S)).cumsum()
+    cameras = timed["camera"].groupby(start)
+    return start.where(cameras.transform("nunique") == cameras.transform("size")).reindex(files.index)
+
+
+def _consecutive(files: pd.DataFrame) -> pd.Series:
+    """A key for the files of a device whose times and lengths meet."""
+    timed = files.dropna(subset="begins")
+    named = timed[timed["is_dated"]].sort_values(["device", "begins"])
+    reached = (named["begins"] + named["drive_s"]).groupby(named["device"]).cummax()
+    goes_on = named["begins"] <= reached.groupby(named["device"]).shift() + _GAP_S
+
+    # A batch export stamps unrelated files with one time, and any long number looks like a Unix time. So
+    # these count only where they fit exactly. Some cameras stamp the start, and some the end.
+    stamped = timed[~timed["is_dated"]].sort_values(["device", "camera", "begins"])
+    camera = stamped.groupby(["device", "camera"])
+    step = camera["begins"].diff()
+    fits = [
+        (step - seconds).abs() <= (seconds / 4).clip(upper=_SKEW_S)
+        for seconds in (camera["drive_s"].shift(), stamped["drive_s"])
+    ]
+    return (~pd.concat([goes_on, fits[0] | fits[1]])).cumsum().reindex(files.index)
+
+
+def _duplicates(clips: pd.DataFrame, name: pd.Series, files: pd.DataFrame) -> pd.Series:
+    """For each clip, the one of the same seconds from the front camera, or from the file that it copies."""
+    # Two files of one camera are not two views.
+    turn = files.groupby(["take", "camera"]).cumcount()
+    view = connected(files["take"] * len(files) + turn, files["fingerprint"])
+    ranked = files.assign(view=view, words=files["camera"].str.count(" "), known=files["before"].notna())
+    ranked = ranked.sort_values(
+        ["known", "faces_forward", "words"], ascending=[False, False, True], kind="stable"
+    )
+    original = name.map(ranked.index.to_series().groupby(ranked["view"]).transform("first"))
+    start = clips["clip_id"].str.replace(r"^.*@", "@", regex=True)
+    return (original + start).where(original != name)
+
+
+def grouped_by(clips: pd.DataFrame, rule: str) -> pd.DataFrame:
+    """With the drives that a column, a folder level or a pattern gives."""
+    paths = recordings(clips)
+    if rule == AUTO:
+        return clips
+    if column := find_column(map(str, clips), rule):
+        given = labels(clips, column, "the clips")
+    else:
+        given = paths.map(_matches(paths.unique(), _pattern_of(rule))).astype("str")
+    if given.isna().all():
+        raise InputError(
+            f"`group_by={rule!r}` fits none of {some_of(paths.unique())}. Give file, folder, a folder level "
+            "such as 1, a regular expression, or a column of the clips or their metadata."
+        )
+    return with_given_drives(clips, given)
+
+
+def _pattern_of(rule: str) -> re.Pattern[str]:
+    named = {"file": r"^.+$", "folder": r"^(.+)/"}
+    level = rf"^((?:\.\./)*(?:[^/]+/){{{int(rule) - 1}}}[^/]+)/" if rule.isdecimal() else None
+    try:
+        return re.compile(level or named.get(rule, rule))
+    except (re.error, OverflowError) as error:
+        raise InputError(f"`group_by={rule!r}` is not a regular expression: {error}. Mend it.") from error
+
+
+def _matches(paths: Iterable[str], pattern: re.Pattern[str]) -> dict[str, str | None]:
+    """What the pattern's groups capture in each path, or without groups all that it matches."""
+    found = {path: match for path in paths if (match := pattern.search(path))}
+    return {path: "-".join(filter(None, m.groups() or [m[0]])) or None for path, m in found.items()}
+
+
+def with_given_drives(clips: pd.DataFrame, given: pd.Series) -> pd.DataFrame:
+    """A given id wins. A clip without one follows the rest of its drive."""
+    before = drive_ids(clips)
+    return clips.assign(drive_id=given.fillna(given.groupby(before).transform("first")).fillna(before))
+
+
+def report_grouping(clips: pd.DataFrame) -> None:
+    files = clips.assign(name=recordings(clips)).drop_duplicates("name")
+    shared = files[files["drive_id"].duplicated(keep=False)]
+    if shared.empty:
+        return
+    is_copy = files["fingerprint"].duplicated()
+    kinds = {
+        "as another camera of the same seconds": files["duplicate_of"].notna() & ~is_copy,
+        "with the same content as another": is_copy,
+    }
+    reasons = "".join(
+        f" {counted(int(rows.sum()), 'file')} {how}." for how, rows in kinds.items() if rows.any()
+    )
+    example = shared["name"][shared["drive_id"] == shared["drive_id"].iloc[0]]
+    logger.info(
+        f"Grouped {counted(len(shared), 'file')} into {counted(shared['drive_id'].nunique(), 'drive')}, "
+        f"such as {some_of(example)}.{reasons} To group them otherwise, give `group_by=`."
+    )

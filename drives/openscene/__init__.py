@@ -1,0 +1,1 @@
+"""Reads OpenScene logs, NAVSIM's scene filters and nuPlan maps."""

@@ -1,0 +1,79 @@
+"""Where NAVSIM's folder layout and environment variables put logs, sensor files and maps."""
+
+import os
+from pathlib import Path
+
+from ...common.documents import parse_json
+from ...common.errors import InputError, some_of
+
+# NAVSIM's name for the folder of logs, then OpenScene's own.
+_LOG_FOLDERS = ("navsim_logs", "meta_datas")
+_CITY_ALIASES = {"las_vegas": "us-nv-las-vegas-strip"}
+TWO_STAGE_REFUSAL = (
+    "Two-stage scoring, with its synthetic scenes and reactive traffic, is not supported. "
+    "Use a one-stage split such as navtest, or the NAVSIM devkit."
+)
+
+
+def is_openscene_root(path: Path) -> bool:
+    return any((path / name).is_dir() for name in _LOG_FOLDERS)
+
+
+def standard_city(location: str) -> str:
+    return _CITY_ALIASES.get(location, location)
+
+
+def find_logs(root: Path, data_split: str | None = None) -> dict[str, Path]:
+    """Absolute log paths by log name, in name order.
+
+    `mini` repeats logs of other splits. Such a log is listed once, from a split that has its sensor files.
+    """
+    if "two_stage" in (data_split or "") or ("two_stage" in root.name and not is_openscene_root(root)):
+        raise InputError(TWO_STAGE_REFUSAL)
+    if not is_openscene_root(root):
+        above = next((parent for parent in root.absolute().parents if is_openscene_root(parent)), None)
+        fix = (
+            f"Give {above}, and narrow it with `data_split=`" if above else "Give the folder that holds them"
+        )
+        raise InputError(f"{root} is not an OpenScene root: it has no navsim_logs/<split>/*.pkl. {fix}.")
+    root = root.resolve()
+    paths = [path for name in _LOG_FOLDERS for path in root.glob(f"{name}/*/[!.]*.pkl")]
+    if not paths:
+        raise InputError(f"{root} has no logs. Put them in navsim_logs/<split>/, such as navsim_logs/test/.")
+    splits = sorted({path.parent.name for path in paths})
+    if data_split is not None and data_split not in splits:
+        raise InputError(
+            f"{root} has no data split {some_of([data_split])}. Choose from {some_of(splits, 10)}."
+        )
+    paths = [path for path in paths if data_split in (None, path.parent.name)]
+    paths.sort(key=lambda path: (path.stem, (sensor_folder(path) / path.stem).is_dir(), path.parent.name))
+    return {path.stem: path for path in paths}
+
+
+def sensor_folder(log_path: Path) -> Path:
+    """The folder that a log's image and lidar paths are relative to."""
+    return log_path.parents[2] / "sensor_blobs" / log_path.parent.name
+
+
+def maps_folder(root: Path) -> Path:
+    """`NUPLAN_MAPS_ROOT`, unless `root` has its own maps and `OPENSCENE_DATA_ROOT` names another dataset."""
+    own, named = root / "maps", os.environ.get("NUPLAN_MAPS_ROOT")
+    described = Path(os.environ.get("OPENSCENE_DATA_ROOT") or root)
+    if not named or (own.is_dir() and described.resolve() != root.resolve()):
+        return own
+    return Path(named)
+
+
+def find_map(root: Path, city: str) -> Path:
+    folder = maps_folder(root)
+    index = folder / f"{os.environ.get('NUPLAN_MAP_VERSION') or 'nuplan-maps-v1.0'}.json"
+    fix = "Unpack the nuPlan maps there, or set NUPLAN_MAPS_ROOT to their folder."
+    try:
+        path = folder / city / parse_json(index.read_bytes())[city]["version"] / "map.gpkg"
+    except OSError as error:
+        raise InputError(f"The map of {city} is missing: cannot open {index}. {fix}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"The map of {city} is missing: {index} gives no version for it. {fix}") from error
+    if not path.is_file():
+        raise InputError(f"The map of {city} is missing: there is no {path}. {fix}")
+    return path

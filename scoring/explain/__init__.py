@@ -1,0 +1,1 @@
+"""Says and draws why a plan got its score."""

@@ -1,0 +1,148 @@
+"""Why did this plan get its score?"""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...common import display
+from ...common.errors import InputError, some_of
+from ...common.files import StrPath
+from ...drives.openscene.dataset import OpenScene, Scene
+from ...tables.epdms import EXTENDED_COMFORT, epdms
+from ..plans.table import BAD_SHAPE, PlanSource, PlanTable
+from ..plans.timing import SCORED_SECONDS, Plans, plan_array
+from ..rules.comfort import Ride, extended_comfort
+from ..score_table import open_drives
+from ..scorer import SceneScorer
+from .drawing import draw_scene
+from .findings import Finding, comfort_findings, rule_findings
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    token: str
+    scores: dict[str, float]
+    """The nine sub-scores and `score`, as `score` gives them."""
+    findings: list[Finding]
+    plan: NDArray[Any] = field(repr=False)
+    ride: Ride = field(repr=False)
+    scorer: SceneScorer = field(repr=False)
+
+    def __str__(self) -> str:
+        lines = [f"{self.token} scores {self.scores['score']:.4f}."]
+        for finding in self.findings:
+            when = "" if finding.seconds is None else f" at {finding.seconds:.1f} s"
+            pardon = " This counts as 1, because the human driver fails it too." if finding.forgiven else ""
+            lines.append(f"{finding.rule} = {finding.score:.3g}{when}: {finding.what}{pardon}")
+        if not self.findings:
+            lines.append("Every rule is kept.")
+        if self.scorer.surroundings.route_has_gap:
+            lines.append("The route has a gap that cannot be filled, so progress is measured only up to it.")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        with TemporaryDirectory() as folder:
+            self.draw(drawing := Path(folder, "scene.jpg"))
+            scene = display.picture(drawing.read_bytes(), "The scene from above")
+        title, *findings = str(self).splitlines()
+        return display.card(title, display.lines(findings), scene)
+
+    def draw(self, path: StrPath) -> None:
+        """Save the scene from above, at the moment of the gravest finding."""
+        timed = [finding for finding in self.findings if finding.seconds is not None]
+        gravest = min(timed, key=lambda finding: (finding.forgiven, finding.score), default=None)
+        draw_scene(Path(path), self.scorer, self.plan, self.ride, gravest, str(self).partition("\n")[0])
+
+
+def explain(
+    drives: OpenScene | StrPath | None,
+    token: str | Scene | pd.Series,
+    plans: PlanSource | Plans | None = None,
+    plan: str | int | None = None,
+    *,
+    horizon: float | None = None,
+    interval: float | None = None,
+    data_split: str | None = None,
+) -> Explanation:
+    """Explain a token's row of a plans table, picked by `plan`; one plan; or else the human's drive.
+
+    A scene, or a row of `score`'s result, may stand for the token. `horizon` and `interval` are `score`'s.
+    """
+    source, log_name = open_drives(drives, data_split), None
+    if isinstance(token, Scene):
+        token, log_name = token.token, token.log_name
+    elif isinstance(token, pd.Series):
+        if "token" not in token:
+            raise InputError(
+                "This Series has no 'token'. Give one row of the scores, such as scores.iloc[0]."
+            )
+        plan = token.get("plan") if plan is None and plans is not None else plan
+        token = str(token["token"])
+    if not isinstance(plans, str | os.PathLike | pd.DataFrame | pd.Series | Mapping | pa.Table):
+        plans = cast(Plans | None, plans)
+        if plan is not None:
+            raise InputError("`plan=` picks a row of a plans table. Give the table with `plans=`.")
+        if plans is None and (horizon is not None or interval is not None):
+            raise InputError("`horizon=` and `interval=` describe plans. Give those with `plans=`.")
+        scene = source.scene(token, log_name)
+        return explain_scene(
+            scene, scene.human_plan if plans is None else plans, horizon=horizon, interval=interval
+        )
+    table = PlanTable(plans, horizon, interval)
+    poses = _plan_in(table, token, plan)
+    scene = source.scene(token, log_name or table.log_names)
+    previous = None
+    if table.one_per_scene:
+        with suppress(InputError):  # As in `score`, extended comfort is then undefined.
+            before = scene.past[-1].token
+            earlier_plan = _plan_in(table, before, None)
+            previous = SceneScorer(source.scene(before)).follow(earlier_plan)[0]
+    return explain_scene(scene, poses, previous, horizon=SCORED_SECONDS)
+
+
+def explain_scene(
+    scene: Scene,
+    plan: Plans,
+    previous: Ride | None = None,
+    *,
+    horizon: float | None = None,
+    interval: float | None = None,
+) -> Explanation:
+    """Explain one (n, 3) plan, or a NAVSIM `Trajectory`."""
+    poses = plan_array([plan], horizon, interval)[0]
+    scorer = SceneScorer(scene)
+    ride, verdicts, workspace = scorer.follow(poses)
+    raw = {name: float(values[0]) for name, values in scorer.sub_scores(verdicts, human_filter=False).items()}
+    findings = [*rule_findings(scorer, verdicts[0], raw, workspace), *comfort_findings(previous, ride)]
+    scores = scorer.sub_scores(verdicts, human_filter=True)
+    scores[EXTENDED_COMFORT] = np.array([extended_comfort(previous, ride)])
+    scores["score"] = epdms(scores)
+    return Explanation(
+        scene.token, {name: float(each[0]) for name, each in scores.items()}, findings, poses, ride, scorer
+    )
+
+
+def _plan_in(table: PlanTable, token: str, plan: str | int | None) -> NDArray[Any]:
+    if token not in table.spans:
+        raise InputError(f"{table.where} has no plan for token {token!r}. It has {some_of(table.spans)}.")
+    rows = table.rows(token)
+    if table.one_per_scene and plan is not None:
+        raise InputError(f"{table.where} has no column 'plan'. Leave out `plan=`.")
+    if not table.one_per_scene:
+        names = table.labels["plan"].take(rows).cast(pa.string()).to_pylist()
+        rows = [row for row, name in zip(rows, names, strict=True) if plan is None or name == str(plan)]
+        if len(rows) != 1:
+            raise InputError(f"Token {token} has plans {some_of(names)}. Name exactly one with `plan=`.")
+    for numbers, poses in table.arrays(token):
+        if rows[0] in numbers:
+            return poses[numbers == rows[0]][0]
+    raise InputError(BAD_SHAPE)

@@ -1,0 +1,95 @@
+"""Puts a verdict into words: which rule failed, when, and against what."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...drives.scene import CATEGORIES
+from ...tables.epdms import EXTENDED_COMFORT
+from ..compiling import Record
+from ..rules.collisions import FRONT_CONTACT, OUT_OF_LANE, STOPPED_OBJECT
+from ..rules.comfort import LIMITS, RMS_LIMITS, Ride, differences
+from ..rules.evaluate import Workspace
+from ..rules.road import DIRECTION_WINDOW_STEPS, LANE_KEEPING_STEPS
+from ..scorer import SceneScorer
+from ..vehicle import LAST_STEP, STEP_SECONDS
+
+_CONTACTS = {
+    STOPPED_OBJECT: "hits {}, which is standing",
+    FRONT_CONTACT: "hits {} with its front",
+    OUT_OF_LANE: "touches {} with its side, while across lanes or off the road",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    """The sub-score's column name."""
+    score: float
+    """Before the human filter."""
+    forgiven: bool
+    """Whether the human driver fails this rule too, so that it counts as 1."""
+    what: str
+    seconds: float | None = None
+    """From the scene's current frame; negative in the logged past."""
+    against: str | None = None
+    """A track token or a lane connector's id."""
+
+
+def rule_findings(
+    scorer: SceneScorer, verdict: Record, scores: dict[str, float], workspace: Workspace
+) -> Iterator[Finding]:
+    """`scores` are the verdict's sub-scores before the human filter."""
+
+    def finding(rule: str, what: str, step: int | None = None, against: str | None = None) -> Finding:
+        seconds = None if step is None else round(int(step) * STEP_SECONDS, 1)
+        return Finding(rule, scores[rule], rule in scorer.forgiven, what, seconds, against)
+
+    def named(index: int) -> tuple[str, str]:
+        track = str(scorer.objects.tracks[index])
+        return f"{CATEGORIES[scorer.objects.categories[index]].replace('_', ' ')} {track}", track
+
+    if scores[rule := "no_at_fault_collisions"] < 1:
+        name, track = named(verdict["collision_object"])
+        contact = _CONTACTS[verdict["collision_blame"]].format(name)
+        yield finding(rule, f"The ego {contact}.", verdict["collision_step"], track)
+    if scores[rule := "drivable_area_compliance"] < 1:
+        yield finding(rule, "A corner of the ego is outside the drivable area.", verdict["off_road_step"])
+    if scores[rule := "driving_direction_compliance"] < 1:
+        metres, seconds = verdict["off_route_metres"], DIRECTION_WINDOW_STEPS * STEP_SECONDS
+        what = f"The ego has driven {metres:.1f} m outside the route's lanes within {seconds:.1f} s."
+        yield finding(rule, what, verdict["off_route_step"])
+    if scores[rule := "traffic_light_compliance"] < 1:
+        connector = str(scorer.red_lanes[verdict["red_shape"]].id)
+        what = f"The ego touches lane connector {connector}, whose light is red."
+        yield finding(rule, what, verdict["red_step"], connector)
+    if scores[rule := "ego_progress"] < 1:
+        metres, best = verdict["progress_metres"], scorer.reference_metres
+        yield finding(rule, f"The ego advances {metres:.1f} m along the route, against a safe {best:.1f} m.")
+    if scores[rule := "time_to_collision_within_bound"] < 1:
+        name, track = named(verdict["ttc_object"])
+        seconds = verdict["ttc_ahead"] * STEP_SECONDS
+        what = f"Holding its speed and heading, the ego would touch {name} {seconds:.1f} s later."
+        yield finding(rule, what, verdict["ttc_step"], track)
+    if scores[rule := "lane_keeping"] < 1:
+        what = f"The ego has been off the route's centreline for {LANE_KEEPING_STEPS * STEP_SECONDS:.0f} s."
+        yield finding(rule, what, verdict["lane_step"])
+    present = len(scorer.world.past) - 1
+    for number, (name, (low, high, unit)) in enumerate(LIMITS.items()):
+        if verdict["broken_limits"] >> number & 1:
+            signal = workspace.signals["limited"][0, number, : present + LAST_STEP + 1, 0]
+            worst = int(np.argmax(np.maximum(low - signal, signal - high)))
+            what = f"The {name} reaches {signal[worst]:.2f} {unit}, outside {low} to {high}."
+            yield finding("history_comfort", what, worst - present)
+
+
+def comfort_findings(previous: Ride | None, ride: Ride) -> Iterator[Finding]:
+    found = (previous and differences(previous, ride)) or {}
+    for name, limit in RMS_LIMITS.items():
+        if found.get(name, -math.inf) > limit:
+            what = (
+                f"The {name} differs from the previous frame's plan by {found[name]:.2f} RMS, over {limit}."
+            )
+            yield Finding(EXTENDED_COMFORT, 0.0, False, what)

@@ -1,0 +1,1 @@
+"""Compiled planar geometry: oriented boxes, polygons, paths, and a grid over them."""

@@ -1,0 +1,1 @@
+"""The PDM-Closed planner, whose route and progress every plan is measured against."""

@@ -1,0 +1,1 @@
+"""Takes plans as tables, arrays or trajectories, and hands them out as the 4 s that are scored."""

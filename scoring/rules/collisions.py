@@ -1,0 +1,117 @@
+"""The rules about other road users: at-fault collisions and time to collision."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe import numbers
+from numpy.typing import NDArray
+
+from ..compiling import Record, Records, compiled, inlined
+from ..geometry.boxes import Box, boxes_touch, slid
+from ..geometry.grid import Cells
+from ..simulation.traffic import LOOKAHEAD_STEPS, Traffic, bins_of, box_of, nearby
+from ..vehicle import AXLE_TO_CENTRE, HALF_LENGTH, STEP_SECONDS, STEPS
+from .road import INTERSECTION, NEVER, Road, box_at, is_in, is_out_of_lane
+
+EXCUSED, STOPPED_OBJECT, FRONT_CONTACT, OUT_OF_LANE = range(4)
+_AHEAD = math.cos(math.radians(30))
+_BEHIND = -_AHEAD
+_lowest_bit: Any = numbers.trailing_zeros
+
+
+@inlined
+def _clear(excused: NDArray[np.int64]) -> None:
+    for word in range(len(excused)):
+        excused[word] = 0
+
+
+@inlined
+def _take_first(candidates: int, word: int) -> tuple[int, int, int]:
+    """The first candidate's index, its bit, and the other candidates."""
+    position = _lowest_bit(candidates)
+    return 64 * word + position, 1 << position, candidates ^ (1 << position)
+
+
+@inlined
+def _bearing_cosine(ego: Box, other: Box) -> float:
+    """Of the angle between the ego's heading and the line from its rear axle to the other's centre."""
+    axle = slid(ego, -AXLE_TO_CENTRE, 0.0)
+    dx, dy = other.x - axle.x, other.y - axle.y
+    return (dx * ego.cos + dy * ego.sin) / math.sqrt(dx * dx + dy * dy)
+
+
+@inlined
+def _blame(ego: Box, speed: float, other: Box, is_stopped: bool, road: Road, cells: Cells) -> int:
+    if speed <= 0.05:
+        return EXCUSED
+    if is_stopped:
+        return STOPPED_OBJECT
+    if _bearing_cosine(ego, other) < _BEHIND:
+        return EXCUSED
+    if boxes_touch(slid(ego, HALF_LENGTH, 0.0), other):
+        return FRONT_CONTACT
+    return OUT_OF_LANE if is_out_of_lane(road, cells, ego) else EXCUSED
+
+
+@compiled
+def check_collisions(
+    verdict: Record, trail: Records, traffic: Traffic, road: Road, cells: Cells, excused: NDArray[np.int64]
+) -> None:
+    """Record the first of the worst at-fault contacts. A blameless contact excuses that object for good."""
+    verdict.collision_score, verdict.collision_step, verdict.collision_object = 1.0, NEVER, NEVER
+    _clear(excused)
+    for step in range(STEPS):
+        ego = box_at(trail, step)
+        bins = bins_of(ego)
+        for word in range(len(excused)):
+            candidates = nearby(traffic, word, step, bins) & ~excused[word]
+            while candidates:
+                index, bit, candidates = _take_first(candidates, word)
+                other = box_of(traffic.boxes, index, step)
+                if not boxes_touch(ego, other):
+                    continue
+                excused[word] |= bit  # Judged once: another contact with it could change nothing.
+                blame = _blame(ego, trail[step].speed, other, traffic.is_stopped[index], road, cells)
+                score = 0.0 if traffic.is_agent[index] else 0.5
+                if blame != EXCUSED and score < verdict.collision_score:
+                    verdict.collision_score, verdict.collision_blame = score, blame
+                    verdict.collision_step, verdict.collision_object = step, index
+                    if score == 0:
+                        return
+
+
+@inlined
+def _is_threat(ego: Box, other: Box, road: Road, cells: Cells) -> bool:
+    bearing = _bearing_cosine(ego, other)
+    if bearing > _AHEAD or bearing < _BEHIND:
+        return bearing > _AHEAD
+    axle = slid(ego, -AXLE_TO_CENTRE, 0.0)
+    return is_in(road, cells, axle.x, axle.y, INTERSECTION) or is_out_of_lane(road, cells, ego)
+
+
+@compiled
+def check_time_to_collision(
+    verdict: Record, trail: Records, traffic: Traffic, road: Road, cells: Cells, excused: NDArray[np.int64]
+) -> None:
+    """Slide the ego ahead at its speed for 0, 0.3, 0.6 and 0.9 s. It slides forwards even when reversing."""
+    verdict.ttc_step = verdict.ttc_object = NEVER
+    _clear(excused)
+    for step in range(STEPS - LOOKAHEAD_STEPS):
+        if trail[step].speed < 0.005:
+            continue
+        ego, stride = box_at(trail, step), trail[step].speed * STEP_SECONDS
+        half_sweep = stride * (LOOKAHEAD_STEPS / 2)
+        bins = bins_of(slid(ego, half_sweep, HALF_LENGTH + half_sweep))
+        for word in range(len(excused)):
+            candidates = nearby(traffic, word, step, bins) & ~excused[word]
+            while candidates:
+                index, bit, candidates = _take_first(candidates, word)
+                for ahead in range(0, LOOKAHEAD_STEPS + 1, 3):
+                    other = box_of(traffic.boxes, index, step + ahead)
+                    if boxes_touch(slid(ego, stride * ahead, HALF_LENGTH), other):
+                        if _is_threat(ego, other, road, cells):
+                            verdict.ttc_step, verdict.ttc_object, verdict.ttc_ahead = step, index, ahead
+                            return
+                        excused[word] |= bit
+                        break

@@ -1,0 +1,194 @@
+"""History comfort and extended comfort, on NAVSIM's Savitzky-Golay filters."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...common.errors import InputError
+from ...drives.openscene.dataset import Scene
+from ...drives.scene import Floats
+from ..compiling import Record, compiled, inlined, record_type
+from ..vehicle import AXLE_TO_CENTRE, BATCH, STEP_SECONDS, STEPS
+
+LIMITS = {
+    "longitudinal acceleration": (-4.05, 2.40, "m/s²"),
+    "lateral acceleration": (-4.89, 4.89, "m/s²"),
+    "jerk": (-8.37, 8.37, "m/s³"),
+    "longitudinal jerk": (-4.13, 4.13, "m/s³"),
+    "yaw acceleration": (-1.93, 1.93, "rad/s²"),
+    "yaw rate": (-0.95, 0.95, "rad/s"),
+}
+_RANGES = np.array([limit[:2] for limit in LIMITS.values()])
+
+RMS_LIMITS = {"acceleration": 0.7, "jerk": 0.5, "yaw rate": 0.1, "yaw acceleration": 0.1}
+
+
+def savitzky_golay(window: int, degree: int, derivative: int) -> Floats:
+    """(window + 1, window) weights: a row for each sample of the window, then one for its very middle.
+
+    The middle of an even window falls between two samples.
+    """
+    times = (np.arange(window) - (window - 1) / 2) * STEP_SECONDS
+    fit = np.linalg.pinv(np.vander(times, degree + 1, increasing=True))
+    powers = np.vander(np.append(times, 0.0), degree + 1 - derivative, increasing=True)
+    factors = [math.perm(power, derivative) for power in range(derivative, degree + 1)]
+    return np.ascontiguousarray((powers * factors) @ fit[derivative:])
+
+
+SMOOTH = savitzky_golay(8, 2, 0)
+JERK = savitzky_golay(15, 2, 1)
+YAW_RATE = savitzky_golay(5, 2, 1)
+
+
+@inlined
+def _placement(window: int, sample: int, samples: int) -> tuple[int, int]:
+    """Where a sample's window starts, and which row of weights applies."""
+    if sample < window // 2:
+        return 0, sample
+    if sample >= samples - window // 2:
+        return samples - window, sample - samples + window
+    return sample - (window - 1) // 2, window
+
+
+@inlined
+def filter_batch(weights: Floats, source: Floats, target: Floats, samples: int, count: int) -> None:
+    """Filter the first `count` columns of `source` over its first `samples` rows."""
+    window = weights.shape[1]
+    for sample in range(samples):
+        first, row = _placement(window, sample, samples)
+        totals = target[sample]
+        for slot in range(count):
+            totals[slot] = 0.0
+        for offset in range(window):
+            weight, values = weights[row, offset], source[first + offset]
+            for slot in range(count):
+                totals[slot] += weight * values[slot]
+        for slot in range(count):
+            totals[slot] = np.rint(totals[slot] * 1e8) / 1e8
+
+
+def filter_series(weights: Floats, series: Floats) -> Floats:
+    """Filter along the last axis."""
+    window, samples = weights.shape[1], series.shape[-1]
+    first, rows = np.array([_placement(window, sample, samples) for sample in range(samples)]).T
+    return (series[..., first[:, None] + np.arange(window)] * weights[rows]).sum(axis=-1).round(8)
+
+
+_YAW_ACCELERATION = savitzky_golay(5, 3, 2)
+_STEP_US = 100_000
+_LONGEST_PAST_SECONDS = 60
+
+_SERIES = (int(_LONGEST_PAST_SECONDS / STEP_SECONDS) + STEPS, BATCH)
+SIGNALS = record_type(
+    **dict.fromkeys(
+        ("forward", "sideways", "magnitude", "smooth_magnitude", "heading"), (np.float64, _SERIES)
+    ),
+    limited=(np.float64, (len(LIMITS), *_SERIES)),
+    broken=(np.int64, BATCH),
+)
+"""A batch's signals by [sample, slot]. `limited` is in the order of `LIMITS`, as are the bits of `broken`."""
+
+
+def logged_past(scene: Scene) -> Floats:
+    """(n + 1, 3) a_x, a_y and heading in the ego frame: n samples 0.1 s apart, then the present.
+
+    n is 14 when the past frames span 1.5 s or a little less, and 15 when they span a microsecond more.
+    """
+    frames = [*scene.past, scene.current]
+    times = np.array([frame.timestamp_us - frames[0].timestamp_us for frame in frames])
+    if (np.diff(times) <= 0).any() or times[-1] > _LONGEST_PAST_SECONDS * 1e6:
+        raise InputError(
+            f"The frames before this one are out of order, or span more than {_LONGEST_PAST_SECONDS} s. "
+            "Leave this token out."
+        )
+    headings = np.unwrap([frame.pose[2] for frame in frames])
+    logged = [*np.transpose([frame.dynamics[2:] for frame in frames]), headings - headings[-1]]
+    sample_times = np.append(np.arange(math.ceil(times[-1] / _STEP_US) - 1) * _STEP_US, times[-1])
+    return np.column_stack([np.interp(sample_times, times, values) for values in logged])
+
+
+@compiled
+def check_comfort(signals: Record, motion: Record, past: Floats, count: int) -> None:
+    """Fill `signals` for the first `count` slots of `motion`."""
+    logged = len(past)
+    for sample in range(logged):
+        forward, sideways, heading = past[sample, 0], past[sample, 1], past[sample, 2]
+        for slot in range(count):
+            signals.forward[sample, slot], signals.sideways[sample, slot] = forward, sideways
+            signals.magnitude[sample, slot] = math.sqrt(forward * forward + sideways * sideways)
+            signals.heading[sample, slot] = heading
+    for step in range(1, STEPS):
+        sample = logged - 1 + step
+        for slot in range(count):
+            yaw_rate, forward = motion.yaw_rate[step, slot], motion.acceleration[step, slot]
+            yaw_acceleration = (yaw_rate - motion.yaw_rate[step - 1, slot]) * (1 / STEP_SECONDS)
+            # NAVSIM's shift to the box centre. Unlike a rigid body's, it adds nothing sideways.
+            signals.forward[sample, slot] = forward + AXLE_TO_CENTRE * (
+                yaw_rate * yaw_rate + yaw_acceleration
+            )
+            signals.sideways[sample, slot] = 0.0
+            signals.magnitude[sample, slot] = abs(forward)
+            signals.heading[sample, slot] = motion.heading[step, slot]
+
+    samples, limited = logged - 1 + STEPS, signals.limited
+    filter_batch(SMOOTH, signals.magnitude, signals.smooth_magnitude, samples, count)
+    filter_batch(SMOOTH, signals.forward, limited[0], samples, count)
+    filter_batch(SMOOTH, signals.sideways, limited[1], samples, count)
+    filter_batch(JERK, signals.smooth_magnitude, limited[2], samples, count)
+    filter_batch(JERK, limited[0], limited[3], samples, count)
+    filter_batch(_YAW_ACCELERATION, signals.heading, limited[4], samples, count)
+    filter_batch(YAW_RATE, signals.heading, limited[5], samples, count)
+
+    for slot in range(count):
+        signals.broken[slot] = 0
+    for limit in range(len(_RANGES)):
+        low, high = _RANGES[limit, 0], _RANGES[limit, 1]
+        for sample in range(samples):
+            for slot in range(count):
+                value = limited[limit, sample, slot]
+                signals.broken[slot] |= 0 if (low < value) & (value < high) else 1 << limit
+
+
+_EXTENDED_YAW_ACCELERATION = savitzky_golay(5, 2, 2)
+_LONGEST_GAP_US = 550_000
+
+
+class Ride(NamedTuple):
+    """One simulated plan. Arrays have a row for each of the 41 steps, after an axis of plans if any."""
+
+    timestamp_us: int
+    poses: Floats
+    """Rear axle in the ego frame, with unwrapped heading."""
+    speeds: Floats
+    accelerations: Floats
+    """Magnitudes."""
+
+
+def differences(previous: Ride, current: Ride) -> dict[str, Floats] | None:
+    """Root-mean-square differences over the time that two rides share; None unless their frames adjoin."""
+    gap = current.timestamp_us - previous.timestamp_us
+    if not 0 < gap <= _LONGEST_GAP_US:
+        return None
+    shift = round(gap / 1e6 / STEP_SECONDS)
+    headings = np.stack([previous.poses[..., shift:, 2], current.poses[..., : STEPS - shift, 2]])
+    smooth = filter_series(
+        SMOOTH, np.stack([previous.accelerations[..., shift:], current.accelerations[..., : STEPS - shift]])
+    )
+    signals = (
+        smooth,
+        filter_series(JERK, smooth),
+        *(filter_series(each, headings) for each in (YAW_RATE, _EXTENDED_YAW_ACCELERATION)),
+    )
+    return {
+        name: np.sqrt(np.mean((before - now) ** 2, axis=-1))
+        for name, (before, now) in zip(RMS_LIMITS, signals, strict=True)
+    }
+
+
+def extended_comfort(previous: Ride | None, current: Ride) -> Floats:
+    """For each plan 1 or 0, or NaN where it is undefined."""
+    found = differences(previous, current) if previous else None
+    if not found:
+        return np.full(current.speeds.shape[:-1], np.nan)
+    return np.prod([found[name] <= limit for name, limit in RMS_LIMITS.items()], axis=0, dtype=float)

@@ -1,0 +1,163 @@
+"""From a scene and an array of plans to arrays of sub-scores."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..common.cores import usable_cores
+from ..common.errors import InputError
+from ..drives.openscene.dataset import Scene
+from ..drives.scene import Floats
+from ..tables.epdms import MULTIPLIERS, epdms
+from .compiling import Records
+from .pdm.reference import plan_reference
+from .pdm.surroundings import Surroundings
+from .plans.timing import LARGEST_VALUE, SCORED_SECONDS, Plans, plan_array
+from .rules.comfort import Ride, logged_past
+from .rules.evaluate import (
+    VERDICT,
+    Workspace,
+    World,
+    judge,
+    make_workspace,
+    progress_share,
+    rule_scores,
+    safe_progress,
+)
+from .simulation.traffic import make_traffic, replay
+from .vehicle import BATCH, STEPS
+
+FORGIVABLE = (*MULTIPLIERS, "time_to_collision_within_bound", "lane_keeping")
+BAD_NUMBERS = (
+    f"The plan has NaN, or a value beyond ±{LARGEST_VALUE:,.0f}. Give metres and radians in the ego frame."
+)
+_PLANS_PER_CALL = 1024
+
+
+def score_scene(
+    scene: Scene,
+    plans: Plans,
+    *,
+    human_filter: bool = True,
+    threads: int | None = None,
+    horizon: float | None = None,
+    interval: float | None = None,
+) -> dict[str, NDArray[Any]]:
+    """Prepare a scene and score plans in it. See `SceneScorer.score`."""
+    return SceneScorer(scene).score(
+        plans, human_filter=human_filter, threads=threads, horizon=horizon, interval=interval
+    )
+
+
+class SceneScorer:
+    """A prepared scene. Threads may share one. A scene that cannot be scored raises `InputError`."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.surroundings = around = Surroundings(scene)
+        self.objects, object_poses = replay(scene)
+        # Lights alone go by the route as it was logged, not as it was repaired.
+        self.red_lanes, red_shapes = around.red_lights([scene.current, *scene.future], around.logged_route)
+        traffic = make_traffic(self.objects, object_poses)
+        self.world = World(around.road, traffic, red_shapes, scene.current.dynamics, logged_past(scene))
+
+        workspace = make_workspace(around.road)
+        self.proposals = plan_reference(scene.current, around, workspace)
+        self.reference_scores = rule_scores(judge(self.world, self.proposals.best[None], workspace))
+        self.reference_metres = float(safe_progress(self.reference_scores)[0])
+        self.human_scores = rule_scores(judge(self.world, _from_origin(scene.human_plan[None]), workspace))
+        self.forgiven = [name for name in FORGIVABLE if self.human_scores[name][0] == 0]
+
+    def score(
+        self,
+        plans: Plans,
+        *,
+        human_filter: bool = True,
+        threads: int | None = None,
+        horizon: float | None = None,
+        interval: float | None = None,
+    ) -> dict[str, NDArray[Any]]:
+        """Score (P, n, 3) plans: rear-axle x, y and heading in the ego frame, evenly spaced in time.
+
+        They last 4 s, unless `horizon` or `interval` (seconds between poses) says otherwise, or they are
+        NAVSIM `Trajectory` objects. Of longer plans, the first 4 s are scored.
+
+        Returns (P,) arrays: the eight sub-scores by NAVSIM's names, `score` (EPDMS without extended comfort)
+        and `valid`. A plan with NaN, or a value beyond ±1,000, is not valid and has NaN for every score.
+        A plan's scores do not depend on the other plans. `threads` defaults to all cores.
+        """
+        plans = plan_array(plans, horizon, interval)
+        valid, verdicts = np.empty(len(plans), bool), np.empty(len(plans), VERDICT)
+        calls = range(0, len(plans), _PLANS_PER_CALL)
+        waiting = iter(calls)
+
+        def work(_: int) -> None:
+            workspace = make_workspace(self.world.road)
+            for first in waiting:
+                part = slice(first, first + _PLANS_PER_CALL)
+                poses = _from_origin(plans[part])
+                valid[part] = _are_valid(poses)
+                poses[~valid[part]] = 0.0
+                verdicts[part] = judge(self.world, poses, workspace)
+
+        workers = min(threads or usable_cores(), len(calls))
+        if workers > 1:
+            with ThreadPoolExecutor(workers) as pool:
+                list(pool.map(work, range(workers)))
+        else:
+            work(0)
+        scores = self.sub_scores(verdicts, human_filter)
+        scores["score"] = epdms(scores)
+        for values in scores.values():
+            values[~valid] = np.nan
+        return scores | {"valid": valid}
+
+    def sub_scores(self, verdicts: Records, human_filter: bool) -> dict[str, Floats]:
+        scores = rule_scores(verdicts)
+        # The official score compares each plan with the reference alone, never with the rest of a batch.
+        best = np.maximum(safe_progress(scores), self.reference_metres)
+        scores["ego_progress"] = progress_share(scores["ego_progress"], best)
+        for name in self.forgiven if human_filter else ():
+            scores[name][:] = 1.0
+        return scores
+
+    def follow(self, plan: ArrayLike) -> tuple[Ride, Records, Workspace]:
+        """Simulate one (n, 3) plan of 4 s: its motion, its verdict, and a workspace with it in slot 0."""
+        poses, workspace = _from_origin(plan_array([plan], SCORED_SECONDS)), make_workspace(self.world.road)
+        if not _are_valid(poses)[0]:
+            raise InputError(BAD_NUMBERS)
+        verdicts = judge(self.world, poses, workspace)
+        ride = Ride(self.scene.current.timestamp_us, *(part[0] for part in self._motion(workspace, 1)))
+        return ride, verdicts, workspace
+
+    def rides(self, plans: ArrayLike) -> Ride:
+        """The motion of (P, n, 3) valid plans of 4 s."""
+        poses, workspace, parts = (
+            _from_origin(plan_array(plans, SCORED_SECONDS)),
+            make_workspace(self.world.road),
+            [],
+        )
+        for first in range(0, len(poses), BATCH):
+            verdicts = judge(self.world, poses[first : first + BATCH], workspace)
+            parts.append(self._motion(workspace, len(verdicts)))
+        return Ride(self.scene.current.timestamp_us, *map(np.concatenate, zip(*parts, strict=True)))
+
+    def _motion(self, workspace: Workspace, plans: int) -> tuple[Floats, Floats, Floats]:
+        """Copies of the last batch's poses, speeds and accelerations."""
+        *pose, speeds = (
+            workspace.motion[name][0, :STEPS, :plans].T for name in ("x", "y", "heading", "speed")
+        )
+        accelerations = workspace.signals["magnitude"][0, len(self.world.past) - 1 :, :plans][:STEPS].T
+        return np.stack(pose, axis=-1), speeds.copy(), accelerations.copy()
+
+
+def _from_origin(plans: NDArray[Any]) -> Floats:
+    poses = np.zeros((len(plans), plans.shape[1] + 1, 3))
+    poses[:, 1:] = plans
+    return poses
+
+
+def _are_valid(poses: Floats) -> NDArray[np.bool_]:
+    return np.abs(poses).max(axis=(1, 2)) <= LARGEST_VALUE

@@ -1,0 +1,1 @@
+"""Compares selection methods by the results of their trainings."""

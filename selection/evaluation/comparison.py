@@ -1,0 +1,207 @@
+"""Methods side by side: scores, paired intervals, and BRMR, the budget ratio to match random."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from ...common import display
+from ..scaling.curves import Floats
+from .paired import Difference, paired_difference
+from .results import DEFAULT, RANDOM, RUN, WHOLE_POOL
+
+_PAIRED_BY = ["budget", "seed", "drive_id"]
+
+
+_DIGITS = 4
+
+
+class Needed(NamedTuple):
+    clips: float
+    """NaN where the base model already has the score, so that there is nothing to match."""
+    is_reached: bool
+    """If not, `clips` is the largest budget tried, and a lower bound."""
+
+
+def budget_to_reach(target: float, base: float, budgets: Floats, scores: Floats) -> Needed:
+    """The first crossing of straight lines from (0, base) through the scores at rising budgets."""
+    if not target > base:
+        return Needed(np.nan, is_reached=True)
+    if not (scores >= target).any():
+        return Needed(float(budgets[-1]), is_reached=False)
+    after = int(np.argmax(scores >= target)) + 1
+    around = slice(after - 1, after + 1)
+    return Needed(float(np.interp(target, np.r_[base, scores][around], np.r_[0, budgets][around])), True)
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    table: pd.DataFrame
+    """A row for each method and budget: `score`, its `deviation` over seeds, the gain `over_random` with
+    `low` and `high`, `brmr` and `brmr_with_pilots`. Both are lower bounds where `matches_random` is false."""
+    methods: pd.DataFrame
+    """A row a method: the `lead` of the first method over it at equal budgets, with `low` and `high`, and
+    the `whole_pool_budget` that matches the whole pool, a lower bound where `matches_whole_pool` is false."""
+    base: float
+    whole_pool: float | None
+
+    @classmethod
+    def of(cls, results: pd.DataFrame, lower_is_better: bool = False) -> Self:
+        """`results` is what `read_results` gives."""
+        sign = -1 if lower_is_better else 1
+        results = results.assign(score=sign * results["score"])
+        is_base, is_whole = results["budget"] == 0, results["method"] == WHOLE_POOL
+        bases, wholes, runs = results[is_base], results[is_whole & ~is_base], results[~is_base & ~is_whole]
+        random = runs[runs["method"] == RANDOM]
+        groups = dict(list(runs.groupby(["method", "domains"], sort=False)))
+        leader = next((name for name in groups if name[0] == DEFAULT), None) or max(
+            groups,
+            key=lambda name: np.nan_to_num(_difference(groups[name], _beside(groups[name], random)).mean),
+        )
+        cells, methods = [], []
+        for (method, domains), own in {leader: groups[leader], **groups}.items():
+            name, base = {"method": method, "domains": domains}, _mean(_beside(own, bases))
+            cells += [name | cell for cell in _cells(own, _beside(own, random), base)]
+            lead = _difference(groups[leader], own)
+            needed = budget_to_reach(_mean(_beside(own, wholes)), base, *_curve(own))
+            methods.append(
+                name
+                | {"lead": lead.mean, "low": lead.low, "high": lead.high}
+                | {"whole_pool_budget": needed.clips, "matches_whole_pool": needed.is_reached}
+            )
+        table = pd.DataFrame(cells)
+        table["score"] *= sign
+        return cls(
+            table, pd.DataFrame(methods), sign * _mean(bases), sign * _mean(wholes) if len(wholes) else None
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        tables = {
+            name: rows.astype(object).where(rows.notna(), None).to_dict("records")
+            for name, rows in (("table", self.table), ("methods", self.methods))
+        }
+        return {"base": self.base, "whole_pool": self.whole_pool, **tables}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        table, methods = (pd.DataFrame(stored[name]).fillna(np.nan) for name in ("table", "methods"))
+        return cls(table, methods, stored["base"], stored["whole_pool"])
+
+    def __repr__(self) -> str:
+
+        return "\n\n".join([*(table.to_string(index=False) for table in shown_tables(self)), *findings(self)])
+
+    def _repr_html_(self) -> str:
+
+        tables = (display.table(table.to_dict("records")) for table in shown_tables(self))
+        return display.card("Methods compared", *tables, *findings(self))
+
+
+def _cells(own: pd.DataFrame, random: pd.DataFrame, base: float) -> list[dict[str, Any]]:
+    targets, cells = dict(zip(*_curve(random), strict=True)), []
+    for budget, rows in own.groupby("budget"):
+        budget, scores, gain = int(str(budget)), _by_run(rows), _difference(rows, random)
+        needed = budget_to_reach(targets.get(budget, np.nan), base, *_curve(own))
+        needed = Needed(budget, is_reached=True) if own["method"].iloc[0] == RANDOM else needed
+        cells.append(
+            {"budget": budget, "score": scores.mean(), "deviation": scores.std(), "seeds": len(scores)}
+            | {"over_random": gain.mean, "low": gain.low, "high": gain.high}
+            | {"brmr": needed.clips / budget, "matches_random": needed.is_reached}
+            | {"brmr_with_pilots": (needed.clips + own["pilot_clips"].mean()) / budget}
+        )
+    return cells
+
+
+def _beside(own: pd.DataFrame, references: pd.DataFrame) -> pd.DataFrame:
+    """Of the base, random or whole-pool rows, those with a method's own partition and seeds, if any."""
+    for column in ("domains", "seed"):
+        if (is_shared := references[column].isin(own[column])).any():
+            references = references[is_shared]
+    return references
+
+
+def _mean(rows: pd.DataFrame) -> float:
+    return float(_by_run(rows).mean())
+
+
+def _by_run(rows: pd.DataFrame) -> pd.Series:
+    sums = rows.assign(score=rows["score"] * rows["scenes"]).groupby(RUN)[["score", "scenes"]].sum()
+    return sums["score"] / sums["scenes"]
+
+
+def _curve(rows: pd.DataFrame) -> tuple[Any, Any]:
+    scores = _by_run(rows).groupby("budget").mean()
+    return scores.index.to_numpy(), scores.to_numpy()
+
+
+def _difference(rows: pd.DataFrame, others: pd.DataFrame) -> Difference:
+    pairs = rows.merge(others[[*_PAIRED_BY, "score"]], on=_PAIRED_BY)
+    if pairs.empty:
+        gaps = _by_run(rows).groupby("budget").mean() - _by_run(others).groupby("budget").mean()
+        return Difference(float(gaps.mean()), np.nan, np.nan)
+    return paired_difference(pairs.assign(difference=pairs["score_x"] - pairs["score_y"]))
+
+
+def label(row: Any) -> str:
+    return f"{row['method']}, {row['domains']}" if row["domains"] else row["method"]
+
+
+def shown_tables(comparison: Comparison) -> list[pd.DataFrame]:
+    """By method and budget, then by method. Columns with nothing to show are left out."""
+    decimals = _decimals(comparison)
+
+    def interval(row: Any, mean: str) -> str:
+        ends = (
+            "" if math.isnan(row["low"]) else f" ({row['low']:+.{decimals}f} to {row['high']:+.{decimals}f})"
+        )
+        return (
+            ""
+            if math.isnan(row[mean]) or (row[mean] == 0 and not row["high"] > 0)
+            else f"{row[mean]:+.{decimals}f}{ends}"
+        )
+
+    def at_least(value: float, is_exact: bool, digits: int) -> str:
+        return "" if math.isnan(value) else f"{'' if is_exact else '>'}{value:,.{digits}f}"
+
+    cells = [
+        {
+            "Method": label(row),
+            "Budget": f"{row['budget']:,}",
+            "Score": f"{row['score']:.{decimals}f}"
+            + ("" if math.isnan(row["deviation"]) else f" ± {row['deviation']:.{decimals}f}"),
+            "Over random": interval(row, "over_random"),
+            "BRMR": at_least(row["brmr"], row["matches_random"], 2),
+            "With pilots": at_least(row["brmr_with_pilots"], row["matches_random"], 2),
+        }
+        for row in comparison.table.to_dict("records")
+    ]
+    methods = [
+        {
+            "Method": label(row),
+            f"Lead of {label(comparison.methods.iloc[0])}": interval(row, "lead"),
+            "Clips to match the whole pool": at_least(row["whole_pool_budget"], row["matches_whole_pool"], 0),
+        }
+        for row in comparison.methods.to_dict("records")
+    ]
+    tables = [pd.DataFrame(cells), pd.DataFrame(methods)]
+    return [table.loc[:, (table != "").any()] for table in tables]
+
+
+def findings(comparison: Comparison) -> list[str]:
+    decimals, whole = _decimals(comparison), comparison.whole_pool
+    return [
+        f"With no new clips the score is {comparison.base:.{decimals}f}"
+        + ("." if whole is None else f", and with the whole pool {whole:.{decimals}f}."),
+        "± is the deviation over seeds, and intervals are paired, at 90%. BRMR is the share of a budget "
+        "that a method needs for random's score at that budget; > marks a lower bound.",
+    ]
+
+
+def _decimals(comparison: Comparison) -> int:
+    largest = max(float(comparison.table["score"].abs().max()), 1e-9)
+    return max(0, _DIGITS - 1 - math.floor(math.log10(largest)))

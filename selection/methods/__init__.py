@@ -1,0 +1,1 @@
+"""The selection methods: ours, the published one and the baselines."""

@@ -1,0 +1,1 @@
+"""Plans pilot trainings, stores them, and collects their results."""

@@ -1,0 +1,199 @@
+"""A set of pilots: their table and clip lists, and the domains and ranking that they were made for."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from ...common import display
+from ...common.errors import InputError, counted, some_of
+from ...common.files import StrPath
+from ...common.store import changing, locked_folder, read_manifest, write_manifest
+from ...drives.held_out import HELD_OUT, split_of_drives
+from ...drives.links import renames_between
+from ...tables.io import read_table, write_table
+from ...tables.rows import among, looked_up
+from ..ranking.rank import RankingRule
+from ..scaling.trainings import check_domain_count
+from .remembered_ranking import RememberedRanking
+from .results import CLIP_LIST, collect_results, read_pilot_table
+
+logger = logging.getLogger(__name__)
+
+PILOTS_TABLE = "pilots.csv"
+PILOTS_MANIFEST = "pilots.json"
+PILOT_COLUMNS = ["run", "domain", "clips", "seed", "score"]
+_MADE_FOR = "made_for.parquet"
+_FORMAT = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Pilots:
+    table: pd.DataFrame
+    """A row for each domain of each pilot: `run`, `domain`, `clips`, `seed`, and `score` to fill in."""
+    clip_lists: Mapping[str, pd.DataFrame]
+    """For each run, the clips to add to the base set."""
+    method: str
+    rule: RankingRule
+    sizes: list[int]
+    seeds: list[int]
+    made_for: pd.DataFrame
+    """The clips then: their `domain`, what ranked them, and what kept them out of the pool."""
+    failed: Mapping[str, str] = field(default_factory=dict)
+    """For each run that failed or left an unusable result, the reason."""
+
+    @property
+    def ranking(self) -> RememberedRanking:
+        return RememberedRanking(self.rule, self.made_for)
+
+    def summary(self) -> pd.DataFrame:
+        """A row a training. A mixed one has the domain "mixed", and all its clips."""
+        table = self.table.reindex(columns=PILOT_COLUMNS)
+        clips = table.groupby(["run", "seed"], dropna=False)["clips"].transform("sum")
+        is_mixed = in_mixtures(table)
+        table.loc[is_mixed, "domain"], table.loc[is_mixed, "clips"] = "mixed", clips
+        return table[~(is_mixed & table.duplicated(["run", "seed"]))].drop(columns="seed")
+
+    def __repr__(self) -> str:
+        return f"Pilots, {self.rule}\n{self.summary().to_string(index=False)}"
+
+    def _repr_html_(self) -> str:
+        rows = (
+            {
+                "Run": row["run"],
+                "Domain": row["domain"],
+                "Clips": row["clips"],
+                "Score": f"failed: {self.failed[row['run']]}"
+                if row["run"] in self.failed
+                else shown_score(row["score"]),
+            }
+            for row in self.summary().to_dict("records")
+        )
+        return display.card(f"Pilots, {self.rule}", display.table(rows))
+
+    @classmethod
+    def load(cls, folder: StrPath, table: StrPath | None = None) -> Self:
+        """Read a pilot folder, with the results that have arrived. `table` stands in for its pilots.csv."""
+        folder = Path(folder)
+        if not (folder / PILOTS_MANIFEST).is_file():
+            raise InputError(f"{folder} has no {PILOTS_MANIFEST}. Give the folder that `pilot -o` wrote.")
+        manifest = read_manifest(folder / PILOTS_MANIFEST, _FORMAT)
+        rule = RankingRule(**manifest["ranking"])
+        rows = pd.DataFrame(columns=PILOT_COLUMNS)
+        if table or (folder / PILOTS_TABLE).exists():
+            rows = read_pilot_table(table or folder / PILOTS_TABLE, rule.score_column)
+        check_domain_count(rows["domain"][rows["clips"] > 0].nunique())
+        rows, unusable = (
+            collect_results(rows, folder, rule.score_column) if "run" in rows and len(rows) else (rows, {})
+        )
+        lists = {
+            file.parent.name: read_table(file, "pilot's clips", ["clip_id"])
+            for file in sorted(folder.glob(f"*/{CLIP_LIST}"))
+        }
+        made_for = read_table(folder / _MADE_FOR, "pilots' domains", ["clip_id", "domain"])
+        return cls(
+            rows, lists, manifest["method"], rule, manifest["sizes"], manifest["seeds"], made_for, unusable
+        )
+
+    def save(self, folder: StrPath) -> None:
+        """Write the folder. It may hold these pilots already, but no others, and no score that they lack."""
+        folder = Path(folder)
+        with locked_folder(folder):
+            if (folder / PILOTS_MANIFEST).exists():
+                self._refuse_to_lose(self.load(folder), folder)
+            else:
+                refuse_loose_parts(folder)
+            self.write(folder)
+
+    def _refuse_to_lose(self, stored: "Pilots", folder: Path) -> None:
+        def ids(pilots: Pilots, run: str) -> list[str] | None:
+            return pilots.clip_lists[run]["clip_id"].tolist() if run in pilots.clip_lists else None
+
+        def finished(pilots: Pilots) -> set[str]:
+            return set(pilots.summary().dropna(subset="score")["run"].astype("str"))
+
+        others = {run for run in stored.clip_lists if ids(stored, run) != ids(self, run)}
+        if lost := sorted(others | (finished(stored) - finished(self)), key=str):
+            raise InputError(
+                f"{folder} holds pilots or scores that these lack: {some_of(lost)}. Choose another folder."
+            )
+
+    def write(self, folder: Path) -> None:
+        """`save`, for a job that has held the folder since it read it."""
+        design = {
+            "method": self.method,
+            "ranking": asdict(self.rule),
+            "sizes": self.sizes,
+            "seeds": self.seeds,
+        }
+        with changing(folder) as draft:
+            write_manifest(draft / PILOTS_MANIFEST, _FORMAT, design)
+            write_table(self.made_for, draft / _MADE_FOR)
+            write_table(self.table, draft / PILOTS_TABLE)
+            for run, clips in self.clip_lists.items():
+                # Jobs may be reading the lists that are there.
+                if not (folder / run / CLIP_LIST).exists():
+                    write_table(clips, draft / run / CLIP_LIST)
+
+    def following(self, clips: pd.DataFrame) -> Self:
+        """These pilots under the domains' present names. Refuses domains that were cut differently."""
+        renamed = renames_between(self.made_for, clips)
+        if renamed is None:
+            raise InputError(
+                "The pilots were made for other domains: the clips have been clustered or merged since. "
+                "Use the domains that the pilots were made for, or run `pilot` with a new folder."
+            )
+        if not renamed:
+            return self
+        logger.info(f"Following {counted(len(renamed), 'renamed domain')}: {some_of(renamed.values())}.")
+        table = self.table.assign(domain=self.table["domain"].replace(renamed))
+        return replace(
+            self, table=table, made_for=self.made_for.assign(domain=self.made_for["domain"].replace(renamed))
+        )
+
+    def check_drawn_from(self, pool: pd.DataFrame, clips: pd.DataFrame) -> None:
+        """Refuse pilots that trained on clips which are now held out."""
+        held_out = clips["clip_id"][~among(clips["clip_id"], pool["clip_id"])]
+        if leaky := [
+            run for run, listed in self.clip_lists.items() if among(listed["clip_id"], held_out).any()
+        ]:
+            raise InputError(
+                f"The pilots {some_of(leaky)} list clips that `splits=` or `exclude=` keep out of the pool. "
+                "Choose a new folder for pilots of this pool."
+            )
+
+    def check_splits(self, clips: pd.DataFrame, splits: pd.Series) -> None:
+        """Refuse splits that hold out what the pilots trained on, or release what they held out."""
+        then = looked_up(clips, self.made_for.reindex(columns=["clip_id", "split"]), "split").astype("str")
+        listed = pd.concat(
+            [listed["clip_id"] for listed in self.clip_lists.values()] or [clips["clip_id"][:0]]
+        )
+        was_trained = (then == "base") | among(clips["clip_id"], listed)
+        # What is held out under the pilots' own splits too is no fault of these.
+        was_trained &= ~split_of_drives(clips, [self.made_for]).isin(HELD_OUT)
+        is_moved = then.isin(HELD_OUT) & splits.notna() & (splits != then)
+        if len(moved := clips["clip_id"][is_moved | (was_trained & splits.isin(HELD_OUT))]):
+            raise InputError(
+                f"The splits contradict the pilots in {counted(len(moved), 'clip')}: {some_of(moved)}. What "
+                "was trained on cannot be held out, and what was held out must stay so. Give the splits that "
+                "the pilots were made with, or run `pilot` with a new folder."
+            )
+
+
+def refuse_loose_parts(folder: Path) -> None:
+    """For a folder without a manifest."""
+    if any((folder / name).exists() for name in (PILOTS_TABLE, _MADE_FOR)) or any(
+        folder.glob(f"*/{CLIP_LIST}")
+    ):
+        raise InputError(f"{folder} holds parts of other pilots. Choose a new folder, or empty this one.")
+
+
+def in_mixtures(table: pd.DataFrame) -> pd.Series:
+    return table["run"].notna() & table.duplicated(["run", "seed"], keep=False)
+
+
+def shown_score(score: float) -> str:
+    return "pending" if pd.isna(score) else f"{score:.6g}"

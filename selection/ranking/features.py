@@ -1,0 +1,127 @@
+"""What says which clips are alike: a planner's features, an embedding, or the caption's TF-IDF."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from ...common.cores import usable_cores
+from ...drives.sampling import Rows
+from ...tables.rows import vectors
+
+_COLUMNS = 1 << 13
+_SKETCH_WIDTH = 64
+# In scripts without spaces, each character counts as a word.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+_ROWS_AT_ONCE = 20_000
+
+Matrix = NDArray[np.floating]
+
+PLANNER_FEATURES = "planner_features"
+"""A working column: the mean of the `features` of a clip's scenes."""
+FEATURE_COLUMNS = (PLANNER_FEATURES, "features", "embedding", "caption")
+"""Best first."""
+_SAMPLE, _BENDS = 10_000, 256
+
+
+class CaptionWords:
+    def __init__(self, captions: pd.Series, sample: Rows) -> None:
+        """The rows in `sample` say which words are rare."""
+        self._text = pa.table([pa.array(captions.astype("str"), pa.large_string())], ["text"])[
+            "text"
+        ].combine_chunks()
+        counts = _has_words(self._text.take(sample)).sum(axis=0)
+        self._rarity = np.log((len(sample) + 2) / (counts + 1)).astype(np.float32)
+
+    def vectors(self, rows: Rows) -> csr_array:
+        """TF-IDF at unit length."""
+        words = _has_words(self._text.take(rows))
+        words.data = self._rarity[words.indices]
+        words.data /= np.repeat(np.sqrt(words @ self._rarity), np.diff(words.indptr))
+        return words
+
+    def sketches(self, rows: Rows) -> NDArray[np.float32]:
+        """A few numbers a caption, which keep the distances between `vectors`."""
+        axes = np.random.default_rng(0).standard_normal((_COLUMNS, _SKETCH_WIDTH), np.float32)
+        with ThreadPoolExecutor(min(usable_cores(), 8)) as workers:
+            return np.concatenate(list(workers.map(lambda some: self.vectors(some) @ axes, in_parts(rows))))
+
+
+def in_parts(rows: Rows) -> list[Rows]:
+    """Few enough at a time that their vectors fit in memory."""
+    return np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+
+
+def _has_words(text: pa.Array) -> csr_array:
+    """A 0/1 matrix whose columns are hashes of words."""
+    pieces = pc.ascii_split_whitespace(text)
+    spelled = pieces.flatten().dictionary_encode()
+    assert isinstance(spelled, pa.DictionaryArray)
+    if pc.any(pc.match_substring_regex(spelled.dictionary, f"{_UNSPACED}.|.{_UNSPACED}")).as_py():
+        return _has_words(pc.replace_substring_regex(text, _UNSPACED, r" \0 "))
+    words = pc.replace_substring_regex(pc.utf8_lower(spelled.dictionary), r"[^\pL\pN]", "")
+    hashes = pd.util.hash_array(words.to_numpy(zero_copy_only=False), categorize=False)
+    columns = (hashes % _COLUMNS).astype(np.int32)[np.asarray(spelled.indices)]
+    has = csr_array((np.ones(len(columns), np.float32), columns, pieces.offsets), (len(text), _COLUMNS))
+    # Twice transposed, each row is sorted in linear time, and then repeats are cheap to drop.
+    has = has.tocsc().tocsr()
+    has.sum_duplicates()
+    has.data[:] = 1
+    return has
+
+
+def feature_columns(clips: pd.DataFrame) -> tuple[str, ...]:
+    """Those of `FEATURE_COLUMNS` that these clips have. A `features` column of prose is not one."""
+    filled = [name for name in FEATURE_COLUMNS if name in clips and clips[name].notna().any()]
+    return tuple(name for name in filled if name == "caption" or clips[name].dtype != "str")
+
+
+def with_planner_features(clips: pd.DataFrame, matrix: Matrix) -> pd.DataFrame:
+    """A row of NaN is a clip without any."""
+    offsets, absent = np.arange(len(matrix) + 1) * matrix.shape[1], np.asarray(np.isnan(matrix).all(axis=1))
+    lists = pa.LargeListArray.from_arrays(pa.array(offsets), pa.array(matrix.ravel()), mask=pa.array(absent))
+    return clips.assign(**{PLANNER_FEATURES: pd.Series(pd.arrays.ArrowExtensionArray(lists), clips.index)})
+
+
+class Features:
+    """One of `FEATURE_COLUMNS`. Rows count along `order`, which must start with a fair sample."""
+
+    def __init__(self, clips: pd.DataFrame, column: str, order: Rows) -> None:
+        self.is_text, self._cells, self._order = column == "caption", clips[column], order
+        if self.is_text:
+            text = self._cells.astype("str")
+            known = (text.str.len() > 0) & ~text.str.isspace()
+        else:
+            self._vectors = vectors(clips, column, "the clips")
+            known = np.isfinite(self._vectors).all(axis=1)
+        self.known: NDArray[np.bool_] = np.asarray(known, bool)[order]
+        self._sample = order[self.known][:_SAMPLE]
+
+    def points(self, rows: Rows) -> Matrix:
+        """Near one another where clips are alike."""
+        return self._words.sketches(self._order[rows]) if self.is_text else self._vectors[self._order[rows]]
+
+    def predictors(self, rows: Rows) -> csr_array | Matrix:
+        """Rows of about unit length, in which a linear model can find what makes a clip hard."""
+        if self.is_text:
+            return self._words.vectors(self._order[rows])
+        centre, spread, bends = self._standards
+        plain = (self._vectors[self._order[rows]] - centre) / spread
+        bent = np.maximum(plain @ bends[1:] + bends[0], 0)
+        return np.hstack([plain, bent / np.float32(np.sqrt(_BENDS))])
+
+    @cached_property
+    def _words(self) -> CaptionWords:
+        return CaptionWords(self._cells, self._sample)
+
+    @cached_property
+    def _standards(self) -> tuple[Matrix, Matrix, Matrix]:
+        sample = self._vectors[self._sample]
+        spread = sample.std(axis=0) * np.float32(np.sqrt(sample.shape[1]))
+        bends = np.random.default_rng(0).standard_normal((sample.shape[1] + 1, _BENDS), np.float32)
+        return sample.mean(axis=0), np.where(spread > 0, spread, 1), bends

@@ -1,0 +1,1 @@
+"""Fits scaling curves to the pilots, and from them allocates the budget and forecasts its gain."""

@@ -1,0 +1,141 @@
+"""What the pilots say that more clips would do, for the score and for each sub-score."""
+
+import logging
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...common.errors import InputError, some_of
+from ...tables.epdms import SUB_SCORES
+from ...tables.rows import numbers
+from ...tables.schema import find_column
+from .curves import Floats
+from .fit import Fit, Forecast, score_range
+from .hierarchical import PooledFit
+from .least_squares import PaperFit
+from .outliers import without_diverged, without_mistyped
+from .trainings import Trainings
+
+logger = logging.getLogger(__name__)
+
+FITS = {"default": PooledFit, "paper": PaperFit}
+_SURE = 0.95
+_OTHER_UNITS = 20
+_CURVE_POINTS = 17
+
+
+class Outlook:
+    def __init__(self, trainings: Trainings, method: str, lower_is_better: bool, score_column: str) -> None:
+        self.direction, self._method = -1 if lower_is_better else 1, method
+        self._score_column = score_column
+        if method != "paper":
+            trainings = without_diverged(trainings, self.direction)
+        # The published fit has no use for mixed pilots, but they too bear out a score.
+        self._all, self._columns = trainings, dict[str, Floats]()
+        self._used = (trainings.domains_added <= 1) | (method != "paper")
+        self.trainings = trainings.only(self._used)
+        if not self._used.all():
+            logger.info("The published fit does not use mixed pilots.")
+            if self.trainings.clips.empty:
+                raise InputError("The published fit needs pilots of single domains. Leave out `method=`.")
+        self._fits: dict[str, Fit] = {}
+        self._is_base = self.trainings.domains_added == 0
+        self.base_score = self.direction * self._base("score")
+        self.sub_scores = [
+            name for name in SUB_SCORES if name in trainings.results and self._is_complete(name)
+        ]
+        """NAVSIM's, where the base model and every domain have them."""
+
+    def forecast(self, clips: Mapping[str, int], measure: str = "score") -> Forecast:
+        """The gain in `measure` from adding these clips of each domain to the base set."""
+        clips = {str(domain): count for domain, count in clips.items()}
+        if unknown := [domain for domain in clips if domain not in self.trainings.clips]:
+            raise InputError(
+                f"The pilots have no domain {some_of(unknown)}. "
+                f"They have {some_of(self.trainings.clips, 30)}."
+            )
+        if wrong := [count for count in clips.values() if not 0 <= count < np.inf]:
+            raise InputError(f"Cannot forecast {wrong[0]} clips. Give 0 or more.")
+        return Forecast.of(self.fit(measure).gain(clips), *self._room(measure))
+
+    def gains(self, clips: Mapping[str, int]) -> dict[str, Any]:
+        """`forecast` of the score and of every sub-score, as plain values."""
+        sub_scores = {name: vars(self.forecast(clips, name)) for name in self.sub_scores}
+        return {"gain": vars(self.forecast(clips)), "sub_scores": sub_scores}
+
+    def fit(self, measure: str = "score") -> Fit:
+        if measure not in self._fits:
+            self._fits[measure] = self.fit_of({measure: 1})
+        return self._fits[measure]
+
+    def fit_of(self, weights: Mapping[str, float]) -> Fit:
+        """A fit to a weighted sum of the pilots' columns."""
+        if not np.isfinite(list(weights.values())).all() or not any(weights.values()):
+            raise InputError("The weights must be numbers, and not all 0.")
+        if lacking := [name for name in weights if not self._is_complete(name)]:
+            raise InputError(
+                f"The pilots have no {some_of(lacking)} for the base model and every domain. "
+                f"They have {', '.join(['score', *self.sub_scores])}."
+            )
+        levels = [np.nanmax(np.abs(self._values(name))) for name in weights]
+        if max(levels) > _OTHER_UNITS * min(levels):
+            logger.warning(
+                f"{some_of(weights, 10)} seem to be in different units. Weights apply to them as they are."
+            )
+        total = np.sum([weight * self._values(name) for name, weight in weights.items()], axis=0)
+        return FITS[self._method](self.trainings.only(~np.isnan(total)), total[~np.isnan(total)])
+
+    @cached_property
+    def domains_differ(self) -> bool:
+        """Whether one domain is clearly better than another, at the size of the larger pilots."""
+        size = int(self.trainings.clips.max().median())
+        gains = np.array([self.fit().gain({str(domain): size}).draws for domain in self.trainings.clips])
+        order = gains.mean(axis=1).argsort()
+        return len(gains) == 1 or bool((gains[order[-1]] > gains[order[0]]).mean() >= _SURE)
+
+    def curve(self, domain: str, most: int) -> dict[str, Any]:
+        """A domain's own gain up to `most` clips or its largest pilot, with what its pilots measured."""
+        added = self.trainings.clips[domain].to_numpy()
+        alone = (added > 0) & (self.trainings.domains_added == 1)
+        sizes = np.unique(np.linspace(0, 1, _CURVE_POINTS) ** 2 * max(most, added.max()) // 1).astype(int)
+        gains = self._values("score")[alone] - self.direction * self.base_score
+        return {
+            "curve": [{"clips": size, **vars(self.forecast({domain: size}))} for size in sizes.tolist()],
+            "pilots": [
+                {"clips": n, "gain": g} for n, g in zip(added[alone].tolist(), gains.tolist(), strict=True)
+            ],
+        }
+
+    def _values(self, measure: str) -> Floats:
+        """For each training, so that higher is better."""
+        results = self.trainings.results
+        column = find_column(results.columns, measure)
+        if column is None:
+            return np.full(len(results), np.nan)
+        if column not in self._columns:
+            direction = 1 if column in SUB_SCORES else self.direction
+            values = numbers(self._all.results, column, self._all.where)
+            self._columns[column] = direction * without_mistyped(self._all, values, column, direction)
+        return self._columns[column][self._used]
+
+    def _room(self, measure: str) -> tuple[float, float]:
+        """The gains that take the base model to the ends of the measure's range. A loss has none."""
+        column = str(find_column(self.trainings.results.columns, measure))
+        if self.direction < 0 and column not in SUB_SCORES:
+            return -np.inf, np.inf
+        low, high = score_range(self._score_column if column == "score" else column, self._values(measure))
+        return low - self._base(measure), max(0, high - self._base(measure))
+
+    def _base(self, measure: str) -> float:
+        return float(np.nanmean(self._values(measure)[self._is_base]))
+
+    def _is_complete(self, measure: str) -> bool:
+        measured = self.trainings.only(np.isfinite(self._values(measure)))
+        return measured.clips.shape[1] == self.trainings.clips.shape[1] and 0 in measured.domains_added
+
+
+def check_fit(method: str) -> None:
+    if method not in FITS:
+        raise InputError(f"The method {method!r} uses no pilots. Choose {' or '.join(FITS)}.")

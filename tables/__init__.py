@@ -1,0 +1,1 @@
+"""Reads, checks and writes tables. `io` has the one reader and the one writer."""

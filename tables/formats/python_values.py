@@ -1,0 +1,260 @@
+"""Tables from Python's own values, which are also what a JSON file holds."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ...common.errors import InputError, some_of
+from .. import limits
+from ..cells import Column, column_of
+from ..schema import ID_COLUMNS, Layout, find_column, unmet
+from .shards import SPLIT_OF_WORD, union, with_default
+
+_CONTAINERS = frozenset({dict, list, tuple})
+
+LISTS = list | tuple | range | np.ndarray | pd.Index | pd.api.extensions.ExtensionArray
+_COLUMNS = LISTS | pd.Series | pa.Array | pa.ChunkedArray
+_LISTS_OF_IDS = ("clips", "excluded", "selection")
+_TABLES_OF_VECTORS = ("embeddings", "plans")
+
+
+class RecordCount:
+    """Holds records to the limits before they become columns, where each key takes room in every row."""
+
+    def __init__(self, where: object, records: Iterable[Any] = ()) -> None:
+        self.columns = 0
+        """Nested keys count too."""
+        self._where, self._rows, self._filled = where, 0, 0
+        self._keys: dict[Any, Any] = {}
+        for record in records:
+            self._rows += 1
+            self._visit(record, self._keys, 1)
+        limits.check_filled(where, self._rows * self.columns, max(self._filled, self._rows))
+
+    def _visit(self, value: Any, keys: dict[Any, Any], depth: int) -> None:
+        if depth > limits.MOST_DEPTH:
+            raise limits.too_deep(self._where)
+        if type(value) is dict:
+            self._filled += len(value)
+            for key, inner in value.items():
+                if key not in keys:
+                    keys[key] = {}
+                    self.columns += 1
+                    limits.check_size(self._where, columns=self.columns)
+                if type(inner) in _CONTAINERS:
+                    self._visit(inner, keys[key], depth + 1)
+        elif type(value) in _CONTAINERS and not _CONTAINERS.isdisjoint(map(type, value)):
+            for inner in value:
+                self._rows += type(inner) is dict
+                self._visit(inner, keys, depth + 1)
+
+
+def from_records(records: Iterable[Mapping[Any, Any]], where: object) -> pa.Table:
+    rows = [record if type(record) is dict else dict(record) for record in records]
+    RecordCount(where, rows)
+    keys = dict.fromkeys(key for row in rows for key in row)
+    columns = [storable(column_of([row.get(key) for row in rows])) for key in keys]
+    return pa.table(columns, list(map(str, keys)))
+
+
+def column_of_cells(cells: Any, where: object) -> Column:
+    """`column_of` for cells that may hold records."""
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return cells
+    if isinstance(cells, list | tuple):
+        RecordCount(where, [cells])
+    return storable(column_of(cells))
+
+
+def storable(column: Column) -> Column:
+    """Parquet cannot hold an object that is empty in every row, so such a column travels as text."""
+    if "struct<>" not in str(column.type):
+        return column
+    return pa.array([None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist()])
+
+
+def result_table(source: object) -> pd.DataFrame | None:
+    """The table of a result such as `Domains` or `Selection`."""
+    table = None if isinstance(source, pd.DataFrame | pd.Series) else getattr(source, "table", None)
+    return table if isinstance(table, pd.DataFrame) else None
+
+
+def from_python(source: Any, layout: Layout, where: str) -> pa.Table:
+    if (table := result_table(source)) is not None:
+        source = table
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source)
+    if isinstance(source, pa.Table | pa.RecordBatch):
+        return source if isinstance(source, pa.Table) else pa.Table.from_batches([source])
+    if isinstance(source, pd.Series):
+        return _from_series(source, layout, where)
+    if isinstance(source, Mapping):
+        return _from_mapping(source, layout, where)
+    if isinstance(source, _COLUMNS | Collection) and not isinstance(source, str | bytes | bytearray):
+        return _from_list(source, layout, where)
+    raise _refusal(f"a value of type {type(source).__name__}", layout, where)
+
+
+def _refusal(found: str, layout: Layout, where: str) -> InputError:
+    forms = ["a table's path", "a DataFrame", "a result with a .table", "a list of records"]
+    if layout.value:
+        forms.append(f"a Series or mapping of {layout.value} by {layout.id}")
+    if layout.what == "captions" or layout.what in _LISTS_OF_IDS:
+        forms.append(f"a list of {'captions' if layout.value else 'ids'}")
+    return InputError(f"Cannot read {where} from {found}. Give {', '.join(forms)} or a dict of columns.")
+
+
+def _from_frame(frame: pd.DataFrame) -> pa.Table:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    columns = [column_of(column) for _, column in frame.items()]
+    return pa.Table.from_arrays(columns, [str(name) for name in frame.columns])
+
+
+def _from_series(series: pd.Series, layout: Layout, where: str) -> pa.Table:
+    index = series.index
+    is_by_id = any(map(layout.id_named, index.names))
+    if not layout.value and (layout.id_named(series.name) or (layout.what in _LISTS_OF_IDS and not is_by_id)):
+        if is_by_id and layout.what not in _LISTS_OF_IDS:
+            return _from_frame(series.to_frame())
+        return _from_list(series, layout, where)
+    if not isinstance(index, pd.MultiIndex):
+        ids = pa.table({layout.id_named(index.name) or layout.id: column_of(index)})
+    elif is_by_id:
+        ids = _from_frame(index.to_frame(index=False))
+    else:
+        raise _refusal(f"a Series with no {layout.id} among the levels of its index", layout, where)
+    return _with_values(ids, series, series.name, layout, where)
+
+
+def _with_values(ids: pa.Table, values: Any, name: object, layout: Layout, where: str) -> pa.Table:
+    column = column_of_cells(values, where)
+    if layout.what in _LISTS_OF_IDS and pa.types.is_boolean(column.type):
+        # The ids marked False would count too.
+        raise _refusal("True and False", layout, where)
+    return ids.append_column(layout.value or str(name or "value"), column)
+
+
+def _from_list(source: Any, layout: Layout, where: str) -> pa.Table:
+    if isinstance(source, np.ndarray) and source.ndim != 1:
+        raise _refusal(f"an array of shape {source.shape}", layout, where)
+    items: list[Any] = source.to_pylist() if isinstance(source, pa.Array | pa.ChunkedArray) else list(source)
+    if isinstance(source, set | frozenset):
+        items.sort(key=str)
+    if not items:
+        return _empty(layout)
+    if _are_records(items):
+        return from_records(items, where)
+    name = getattr(source, "name", None)
+    are_captions = layout.what == "captions"
+    for item in items:
+        is_id = isinstance(item, Integral) and not isinstance(item, bool) and not are_captions
+        if not (isinstance(item, str) or is_id or pd.isna(item) is True):
+            raise _refusal(f"a list that holds a value of type {type(item).__name__}", layout, where)
+    if are_captions:
+        return _with_values(pa.table({layout.id: pa.array(range(len(items)))}), items, name, layout, where)
+    if layout.value:
+        raise _refusal("a list without ids", layout, where)
+    return pa.table({_other_id(name) or layout.id: column_of(items)})
+
+
+def _other_id(name: object) -> str | None:
+    """Drives and tokens must not pass for clips."""
+    return find_column(ID_COLUMNS[1:], str(name))
+
+
+def _empty(layout: Layout) -> pa.Table:
+    return pa.table({name: pa.array([], pa.string()) for name in (layout.id, layout.value) if name})
+
+
+def _are_records(items: object) -> bool:
+    return isinstance(items, list | tuple) and bool(items) and all(isinstance(x, Mapping) for x in items)
+
+
+def _from_mapping(mapping: Mapping[Any, Any], layout: Layout, where: str) -> pa.Table:
+    values = [value for value in mapping.values() if value is not None]
+    if not mapping:
+        return _empty(layout)
+    if all(str(key).lower() in SPLIT_OF_WORD for key in mapping) and all(map(_is_container, values)):
+        return _from_splits(mapping, layout, where)
+    wrapped = [key for key, value in mapping.items() if _are_records(value)]
+    if wrapped and not layout.wants_any(mapping.keys() - {*wrapped, "split"}):
+        return _from_wrapper(mapping, wrapped, where)
+    if values and all(isinstance(value, Mapping) for value in values):
+        return _from_mappings(mapping, layout, where)
+    has_lists = any(isinstance(value, _COLUMNS) for value in values)
+    if layout.wants_any(mapping) or (has_lists and layout.what not in _TABLES_OF_VECTORS):
+        return _from_columns(mapping, layout, where)
+    if any(isinstance(value, Mapping) for value in values):
+        raise _refusal("a mapping that holds both records and plain values", layout, where)
+    ids = pa.table({layout.id: column_of(list(mapping))})
+    return _with_values(ids, list(mapping.values()), None, layout, where)
+
+
+def _is_container(value: object) -> bool:
+    return isinstance(value, _COLUMNS | Mapping | pd.DataFrame)
+
+
+def _from_splits(parts: Mapping[Any, Any], layout: Layout, where: str) -> pa.Table:
+    """`{"train": ..., "test": ...}`."""
+    inner = replace(layout, what="clips", value=None) if layout.what == "splits" else layout
+    tables = [
+        with_default(from_python(part, inner, where), "split", SPLIT_OF_WORD[key.lower()], where)
+        for key, part in parts.items()
+        if part is not None
+    ]
+    return union(tables, where)
+
+
+def _from_wrapper(wrapper: Mapping[Any, Any], wrapped: list[Any], where: str) -> pa.Table:
+    """`{"version": 1, "annotations": [...]}`."""
+    if len(wrapped) > 1:
+        raise InputError(
+            f"{where} holds several lists of records: {some_of(wrapped)}. Join them, or keep one."
+        )
+    split = wrapper.get("split")
+    table = from_records(wrapper[wrapped[0]], where)
+    return with_default(table, "split", split if isinstance(split, str) else None, where)
+
+
+def _from_mappings(outer: Mapping[Any, Any], layout: Layout, where: str) -> pa.Table:
+    """Records by id, or columns of cells by row, as pandas' `to_dict` and `to_json` give."""
+    rows = {key: inner or {} for key, inner in outer.items()}
+    first = next(iter(rows.values()))
+    if not layout.wants_any(first) and (layout.wants_any(outer) or _are_row_numbers(first)):
+        columns, rows = rows, {}
+        for name, cells in columns.items():
+            for key, cell in cells.items():
+                rows.setdefault(key, {})[name] = cell
+    table = from_records(rows.values(), where)
+    # Row numbers and tokens are not clip ids.
+    is_keyed_otherwise = _are_row_numbers(rows) or find_column(table.column_names, "token")
+    if is_keyed_otherwise and layout.needs and not unmet(table.column_names, layout.needs):
+        return table
+    ids = column_of(list(rows))
+    return with_default(table, layout.id, ids, where) if table.num_columns else pa.table({layout.id: ids})
+
+
+def _are_row_numbers(keys: Collection[Any]) -> bool:
+    return bool(keys) and all(str(key).isdecimal() for key in keys)
+
+
+def _from_columns(columns: Mapping[Any, Any], layout: Layout, where: str) -> pa.Table:
+    """Columns by name. Where the id is a plain value, this is one record."""
+    limits.check_size(where, columns=len(columns))
+    wanted = [value for name, value in columns.items() if layout.wants_any([name])]
+    if wanted and not isinstance(columns.get(layout.id, wanted[0]), _COLUMNS):
+        return from_records([columns], where)
+    lists = {name: cells for name, cells in columns.items() if isinstance(cells, _COLUMNS)}
+    lengths = set(map(len, lists.values()))
+    if len(lengths) > 1:
+        raise _refusal(f"lists of different lengths ({some_of(lists)})", layout, where)
+    rows = lengths.pop()
+    cells = [column_of_cells(x if name in lists else [x] * rows, where) for name, x in columns.items()]
+    return pa.table(cells, list(map(str, columns)))

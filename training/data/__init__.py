@@ -1,0 +1,1 @@
+"""Turns clips into the inputs and labels that the network trains on."""

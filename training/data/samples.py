@@ -1,0 +1,131 @@
+"""Scenes as a network takes them: prepared once, kept in the cache, and read a batch at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ...common.errors import InputError
+from ...common.keys import bytes_digest
+from ...drives.openscene.dataset import FUTURE_FRAMES, OpenScene, Scene
+from ..presets import Architecture
+from ..vocabulary import Vocabulary
+from . import inputs
+from .cache import Cache, Stored
+from .clips import Clip
+from .inputs import cameras_of, front_image, stitched_image
+from .labels import label_scene
+
+Batch = dict[str, torch.Tensor]
+_PROBLEM = ("problem", "S400")
+
+
+class Sample(NamedTuple):
+    clip: Clip
+    row: int
+    inputs: Stored
+    labels: Stored | None
+    problem: str
+    """Why the scene cannot be used, or empty."""
+
+    @property
+    def token(self) -> str:
+        return self.clip.tokens[self.row]
+
+
+class Preparer:
+    def __init__(self, source: OpenScene, cache: Cache, shape: Architecture) -> None:
+        self._source, self._cache, self._shape = source, cache, shape
+        fields = {
+            "status": ("<f4", inputs.STATUS_SIZE),
+            "human": ("<f4", (FUTURE_FRAMES, 3)),
+            "boxes": ("<f4", inputs.BOXES_SHAPE),
+            "lanes": ("<f4", inputs.LANES_SHAPE),
+            "image": ("u1", (*shape.image_size[::-1], 3)),
+        }
+        # Stitched cameras are larger decoded than as JPEG files, so they are not stored.
+        self._fields = [
+            (name, *fields[name]) for name in ("status", "human", *shape.inputs) if name in fields
+        ]
+
+    def samples(
+        self,
+        clips: Sequence[Clip],
+        vocabulary: Vocabulary | None = None,
+        on_clip: Callable[[], None] = lambda: None,
+        start: float = 0.0,
+    ) -> list[Sample]:
+        """Every scene of the clips, with labels if there is a vocabulary.
+
+        Processes that `start` at different shares of the list divide the work between them.
+        """
+        entries = None if vocabulary is None else bytes_digest(vocabulary.tobytes())
+        by_clip: dict[int, list[Sample]] = {}
+        for number in np.roll(np.arange(len(clips)), -int(start * len(clips))).tolist():
+            clip, labels = clips[number], None
+            sources = clip.digest, clip.image_digest, self._fields
+            stored = self._cache.get("inputs", sources, partial(self._inputs, clip))
+            problems = stored.read()["problem"]
+            if vocabulary is not None:
+                compute = partial(self._labels, clip, vocabulary)
+                labels = self._cache.get("labels", (clip.digest, entries), compute)
+                problems = np.where(problems == b"", labels.read()["problem"], problems)
+            by_clip[number] = [
+                Sample(clip, row, stored, labels, problem.decode(errors="ignore"))
+                for row, problem in enumerate(problems.tolist())
+            ]
+            on_clip()
+        return [sample for number in sorted(by_clip) for sample in by_clip[number]]
+
+    def _inputs(self, clip: Clip) -> NDArray[Any]:
+        def values(scene: Scene, row: int) -> Iterable[NDArray[Any]]:
+            frame, images = scene.current, clip.images[row]
+            on_disk = [path for path in images if path]
+            if len(on_disk) < len(images):
+                cameras = " or ".join(cameras_of(self._shape.inputs))
+                raise InputError(f"An image from {cameras} is missing. Download the sensor files.")
+            makers = {
+                "status": lambda: inputs.status(frame),
+                "human": lambda: scene.human_plan,
+                "boxes": lambda: inputs.boxes(frame),
+                "lanes": lambda: inputs.lanes(frame, scene.road_map),
+                "image": lambda: front_image(on_disk[len(on_disk) // 2], self._shape.image_size),
+            }
+            return [makers[name]() for name, *_ in self._fields]
+
+        return self._records(clip, self._fields, values)
+
+    def _labels(self, clip: Clip, vocabulary: Vocabulary) -> NDArray[Any]:
+        fields = [("labels", "u1", (2, len(vocabulary)))]
+        return self._records(clip, fields, lambda scene, _: [label_scene(scene, vocabulary)])
+
+    def _records(
+        self, clip: Clip, fields: list[Any], values: Callable[[Scene, int], Iterable[NDArray[Any]]]
+    ) -> NDArray[Any]:
+        records = np.zeros(len(clip.tokens), [*fields, _PROBLEM])
+        for row, token in enumerate(clip.tokens):
+            scene = self._source.scene(token, clip.log_name)
+            try:
+                records[row] = (*values(scene, row), b"")
+            except InputError as error:
+                records["problem"][row] = str(error).encode()
+        return records
+
+
+def read_batch(samples: Sequence[Sample], shape: Architecture) -> Batch:
+    """`status`, `human`, the architecture's inputs and any `labels`, with a row a sample."""
+    records = _read_rows([(sample.inputs, sample.row) for sample in samples])
+    arrays = {name: records[name].copy() for name in records.dtype.names or () if name != "problem"}
+    if "cameras" in shape.inputs:
+        paths = ([path for path in sample.clip.images[sample.row] if path] for sample in samples)
+        arrays["cameras"] = np.stack([stitched_image(three, shape.image_size) for three in paths])
+    if labelled := [(sample.labels, sample.row) for sample in samples if sample.labels]:
+        arrays["labels"] = _read_rows(labelled)["labels"].copy()
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def _read_rows(rows: list[tuple[Stored, int]]) -> NDArray[Any]:
+    return np.frombuffer(b"".join(stored.read(row, 1).data for stored, row in rows), rows[0][0].dtype)

@@ -1,0 +1,156 @@
+"""Runs trained planners on scenes, and scores the trajectories that they choose."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import count, groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from accelerate import PartialState
+from numpy.typing import NDArray
+from torch.utils.data import DataLoader
+
+from ..common.errors import InputError
+from ..common.files import StrPath
+from ..drives.openscene.dataset import OpenScene
+from ..scoring.jobs import LogJob, run_here
+from ..scoring.score_table import score
+from ..tables.epdms import SUB_SCORES
+from .data.cache import Cache
+from .data.clips import ClipFinder, ClipTables
+from .data.samples import Preparer, Sample, read_batch
+from .model.hydra import HydraMDP, choose, entropy, threads_for
+from .planner import Planner
+from .presets import PRESETS, look_up
+from .vocabulary import Vocabulary
+
+SCORE_COLUMNS = ["token", "clip_id", "valid", *SUB_SCORES, "score", "reason"]
+_LARGEST_REUSED_BYTES = 31 << 20
+
+_MEASURES = (*SUB_SCORES, "score")
+
+
+def score_planner(
+    drives: StrPath | None,
+    planner: StrPath,
+    clips: ClipTables | None = None,
+    *,
+    cache: StrPath | None = None,
+    data_split: str | None = None,
+    scene_filter: StrPath | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+    split: str | None = None,
+    cores: int | None = None,
+    processes: bool = False,
+) -> pd.DataFrame:
+    """EPDMS of a planner on the scenes of `clips`, or on all, with a row a scene in log and time order.
+
+    The columns are `token`, `clip_id`, `valid`, NAVSIM's sub-scores, `score`, `reason`, `entropy` (of the
+    imitation head, in nats) and `features`. Of a table with several splits, only the pool is scored, unless
+    `split` names others. `cores` and `processes` are the scorer's: see `scoring.score_table.score`.
+    """
+    stored, finder = Planner.read(planner), ClipFinder(drives, data_split, scene_filter)
+    report = on_progress or (lambda done, total: None)
+    plans = plan_scenes(finder, stored, clips, split, cache, lambda done, total: report(done, 2 * total))
+    usable = plans[plans["problem"] == ""]
+    scores = score(
+        finder.source.root,
+        usable[["token", "log_name"]].assign(poses=list(stored.load().vocabulary.numpy()[usable["entry"]])),
+        data_split=data_split,
+        cores=cores,
+        processes=processes,
+        progress=lambda done, total: report(total + done, 2 * total),
+    )
+    return with_scores(plans, scores)[[*SCORE_COLUMNS, "entropy", "features"]]
+
+
+def plan_scenes(
+    finder: ClipFinder,
+    planner: Planner,
+    clips: ClipTables | None,
+    split: str | None,
+    cache: StrPath | None,
+    report: Callable[[int, int], None] = lambda done, total: None,
+) -> pd.DataFrame:
+    """A row a scene: the vocabulary `entry` that the planner chooses, or the `problem` that prevents it."""
+    model = planner.load()
+    found = finder.find(clips, split, planner.architecture.inputs, for_training=False)
+    ticks, total = count(1), len(found) + sum(len(clip.tokens) for clip in found)
+    preparer = Preparer(finder.source, Cache(cache), planner.architecture)
+    samples = preparer.samples(found, on_clip=lambda: report(next(ticks), total))
+    usable = [sample for sample in samples if not sample.problem]
+    if not usable:
+        raise InputError(f"No scene can be planned for. In {samples[0].token}: {samples[0].problem}")
+
+    rows = []
+    with threads_for(planner.architecture):
+        for row in _plan(planner, model, usable):
+            rows.append(row)
+            report(next(ticks), total)
+    scenes = pd.DataFrame(
+        [(sample.token, sample.clip.id, sample.clip.log_name, sample.problem) for sample in samples],
+        columns=["token", "clip_id", "log_name", "problem"],
+    )
+    plans = scenes.merge(pd.DataFrame(rows, columns=["token", "entry", "entropy", "features"]), "left")
+    return plans.assign(entry=plans["entry"].fillna(-1).astype(int))
+
+
+def with_scores(plans: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """Join the scorer's rows to `plan_scenes`'s. A scene with a problem is invalid for that reason."""
+    # These logs and maps have been read before, so the fault may pass, and must not be stored as a score.
+    if len(unread := scores["reason"][scores["reason"].astype("str").str.contains("Cannot read the")]):
+        raise OSError(unread.iloc[0])
+    table = plans.merge(scores, "left", "token")
+    table["reason"] = table["reason"].where(table["problem"].fillna("") == "", table["problem"])
+    return table.assign(valid=table["reason"].isna())
+
+
+@torch.inference_mode()
+def _plan(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iterator[tuple[object, ...]]:
+    preset, device = look_up(PRESETS, planner.preset, "preset"), PartialState().device
+    model.to(device).eval()
+    # glibc would return each batch's activations to the system, and fault them in again for the next. Once
+    # it has freed a block of this size, it keeps twice as much: see M_MMAP_THRESHOLD in mallopt(3).
+    torch.empty(_LARGEST_REUSED_BYTES, dtype=torch.uint8)
+    loader = DataLoader(
+        samples,  # pyright: ignore[reportArgumentType]
+        preset.scenes_at_once,
+        collate_fn=partial(read_batch, shape=model.shape),
+        num_workers=preset.loader_workers,
+        generator=torch.Generator(),
+    )
+    waiting = iter(samples)
+    for batch in loader:
+        judgement = model({name: values.to(device) for name, values in batch.items()})
+        chosen = choose(judgement, planner.imitation_only)
+        results = chosen.tolist(), entropy(judgement).tolist(), judgement.features.cpu().numpy()
+        for entry, nats, features, sample in zip(*results, waiting, strict=False):
+            yield sample.token, entry, nats, features
+
+
+def score_jointly(
+    source: OpenScene, vocabulary: Vocabulary, plans: Sequence[pd.DataFrame]
+) -> Iterator[pd.DataFrame]:
+    """`score_planner`'s scores for each table of `plan_scenes`. All have the same scenes and vocabulary."""
+    is_planned = plans[0]["entry"].to_numpy() >= 0
+    scenes = plans[0][is_planned]
+    entries = np.column_stack([each["entry"].to_numpy()[is_planned] for each in plans])
+
+    def poses(row: int) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        yield np.arange(len(plans)), vocabulary[entries[row]]
+
+    tokens, logs = scenes["token"].tolist(), scenes["log_name"].tolist()
+    jobs = [
+        LogJob(log, [(tokens[row], poses(row)) for row in rows], with_extended_comfort=True)
+        for log, rows in groupby(range(len(tokens)), lambda row: logs[row])
+    ]
+    measured, reasons = np.full((len(plans), len(tokens), len(_MEASURES)), np.nan), []
+    for row, outcome in enumerate(run_here(source, jobs, threads=1)):
+        reasons.append(outcome.failure)
+        for _, scores in outcome.scores:
+            measured[:, row] = np.column_stack([scores[name] for name in _MEASURES])
+    for own, values in zip(plans, measured, strict=True):
+        table = pd.DataFrame(values, columns=_MEASURES).assign(token=tokens, reason=pd.array(reasons, "str"))
+        yield with_scores(own, table)[SCORE_COLUMNS]

@@ -1,0 +1,1 @@
+"""The Hydra-MDP network and its parts."""

@@ -1,0 +1,1 @@
+"""`compare`: every method at every budget and seed."""

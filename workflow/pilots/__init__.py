@@ -1,0 +1,1 @@
+"""`pilot`: plans pilots, and runs them with a trainer."""

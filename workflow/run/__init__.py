@@ -1,0 +1,1 @@
+"""`run`: the whole loop in one folder, resumably."""

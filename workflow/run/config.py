@@ -1,0 +1,98 @@
+"""The settings of a run: a TOML or YAML file with a section for each stage, checked before any work."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from ...captioning.config import choose_settings
+from ...captioning.job import caption
+from ...clustering.cluster import cluster
+from ...common.documents import parse_toml, parse_yaml, shortened
+from ...common.errors import InputError, some_of
+from ...common.files import StrPath, open_text
+from ...drives.domain_table import PILOT_SIZES
+from ...drives.splits import split
+from ...selection.select import select
+from ...training.train import train
+from ..pilots.pilot import pilot
+
+Config = dict[str, dict[str, Any]]
+
+_TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precision"
+_TRAINING += " scenes_at_once checkpoint_seconds"
+_SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
+    "drives": (caption, "fps data_split scene_filter metadata group_by"),
+    "caption": (caption, " ".join(inspect.signature(choose_settings).parameters)),
+    "cluster": (cluster, "k features recipe by seed model"),
+    "split": (split, "base validation test seed"),
+    "train": (train, f"preset inputs image_size vocabulary backbone_weights seed epochs {_TRAINING}"),
+    "finetune": (train, _TRAINING),
+    "pilot": (pilot, "sizes seeds"),
+    "select": (select, "method weights floors caps seed"),
+}
+_FILES = ("scene_filter", "metadata", "vocabulary", "backbone_weights")
+
+
+def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> Config:
+    """Every section, with its function's keyword arguments. Files are relative to the config's folder."""
+    where, folder, given = "the config", Path(), source or {}
+    if not isinstance(given, Mapping):
+        where, folder, given = str(given), Path(given).parent, _parse(Path(given))
+    if unknown := [name for name in given if name not in _SECTIONS or not isinstance(given[name], Mapping)]:
+        raise InputError(
+            f"{where} has {some_of(unknown)} at its top. Use the sections {', '.join(_SECTIONS)}."
+        )
+    config = {section: dict(given.get(section, {})) for section in _SECTIONS}
+    for section, settings in config.items():
+        function, names = _SECTIONS[section]
+        for name, value in settings.items():
+            if name not in names.split():
+                raise InputError(
+                    f"[{section}] of {where} has no setting {some_of([name])}. "
+                    f"It has {names.replace(' ', ', ')}."
+                )
+            if not _fits(value, inspect.signature(function).parameters[name].annotation):
+                raise InputError(
+                    f"{name} = {shortened(repr(value), 80)} in [{section}] of {where} is of the wrong type. "
+                    "See docs/run.md."
+                )
+            if name in _FILES and isinstance(value, str):
+                settings[name] = (folder / value).absolute()
+                if not settings[name].exists():
+                    raise InputError(
+                        f"The {name} of {where}, {shortened(settings[name])}, does not exist. Check the path."
+                    )
+    if len(set(config["pilot"].get("sizes", PILOT_SIZES))) < 2:
+        raise InputError(f"[pilot] of {where} has one size, and a curve needs two. Add another.")
+    return config
+
+
+def _parse(path: Path) -> Mapping[str, Any]:
+    if not path.is_file() or path.suffix not in (".toml", ".yaml", ".yml", ".json"):
+        raise InputError(f"The config {path} is not a .toml, .yaml or .json file. Check the path.")
+    try:
+        with open_text(path) as file:
+            parsed = (parse_toml if path.suffix == ".toml" else parse_yaml)(file.read()) or {}
+    except ValueError as error:
+        raise InputError(f"Cannot read {path}: {error}. Mend it.") from error
+    if not isinstance(parsed, dict):
+        raise InputError(f"{path} has no sections. Use {', '.join(_SECTIONS)}.")
+    return parsed
+
+
+def _fits(value: object, annotation: Any) -> bool:
+    kind, parts = get_origin(annotation) or annotation, get_args(annotation)
+    if kind in (Union, UnionType):
+        return any(_fits(value, part) for part in parts)
+    if kind is Literal:
+        return value in parts
+    if isinstance(value, list | tuple):
+        return kind is Sequence and bool(value) and all(_fits(item, parts[0]) for item in value)
+    if isinstance(value, Mapping):
+        return kind is Mapping and all(_fits(item, parts[1]) for item in value.values())
+    if isinstance(value, Path):
+        return kind is PathLike
+    return type(value) is kind or (type(value) is int and kind is float)

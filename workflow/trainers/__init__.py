@@ -1,0 +1,1 @@
+"""What trains and evaluates a planner: Hydra-MDP, a command or a Python callable."""

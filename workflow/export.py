@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -17,15 +17,15 @@ from ..drives.clips import clips as list_clips
 from ..drives.held_out import HELD_OUT, SPLITS, refuse_held_out
 from ..drives.splits import read_splits, splits_of
 from ..selection.pilots.folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
-from ..tables.io import TableSource, describe, read_table
+from ..tables.io import TableSource, describe, read_table, table_list
 from ..tables.rows import among, one_row_each
 from .stages import RUN_MANIFEST, SPLITS_TABLE
 
 logger = logging.getLogger(__name__)
 
-_WHEREABOUTS = ["log_name", "data_split", "tokens"]
+_NAVSIM_COLUMNS = ["log_name", "data_split", "tokens"]
 # Each folder, and how our files in it begin. NAVSIM's own have the same names, but not these quotes.
-_OPENINGS = {
+_HEADERS = {
     "train_test_split": b"defaults:\n- scene_filter: '",
     "train_test_split/scene_filter": b"_target_: 'navsim.common.dataclasses.SceneFilter'\n_convert_: 'all'",
     "log_split": b"# @package _global_\ntrain_logs:\n- '",
@@ -34,7 +34,7 @@ _OUR_NAMES = "|".join(["selection", "pilot-.+", *SPLITS])
 
 
 def export(
-    table: TableSource,
+    table: TableSource | Sequence[TableSource],
     output: StrPath,
     *,
     format: str = "navsim",
@@ -45,17 +45,17 @@ def export(
 ) -> pd.DataFrame:
     """Write a NAVSIM split for a selection, or for each pilot of a pilot folder. Returns a row a split.
 
-    With `splits`, which a run folder supplies, each of those includes the base set, and the base, pool,
-    validation and test sets are written too. `drives` supplies the tokens that the tables lack.
+    Several selections are joined. With `splits`, which a run folder supplies, each split includes the base
+    set, and the base, pool, validation and test sets are written too. `drives` supplies any missing tokens.
     """
     if format != "navsim":
         raise InputError(f"There is no format {format!r}. Choose navsim.")
-    added, marks = _clip_lists(table)
+    added, sources = _clip_lists(table)
     splits = _splits_beside(table) if splits is None else splits
     known = [*([] if splits is None else [read_table(splits, "splits", ["split"])]), *added.values()]
     if drives is not None:
         known.insert(0, list_clips(drives, data_split=data_split, scene_filter=scene_filter))
-    located = pd.concat([part.reindex(columns=["clip_id", "drive_id", *_WHEREABOUTS]) for part in known])
+    located = pd.concat([part.reindex(columns=["clip_id", "drive_id", *_NAVSIM_COLUMNS]) for part in known])
     located = located.sort_values("log_name", key=pd.isna, kind="stable").dropna(subset="clip_id")
     located = located.drop_duplicates("clip_id", ignore_index=True)
 
@@ -70,7 +70,7 @@ def export(
         split = splits_of(located, splits)
         members = {name: located["clip_id"][split == name] for name in SPLITS}
         sets = {name: pd.concat([members["base"], ids]) for name, ids in sets.items()} | members
-        marks.append(read_splits(splits, without=["tokens"]))
+        sources.append(read_splits(splits, without=["tokens"]))
     chosen = {name: located[among(located["clip_id"], ids)] for name, ids in sets.items() if len(ids)}
     if not chosen:
         raise InputError(f"{describe(table, 'selection')} has no clips. Give a selection or a pilot folder.")
@@ -78,7 +78,7 @@ def export(
     for name, clips in chosen.items():
         _check_loadable(name, clips)
     trained = pd.concat([ids for name, ids in sets.items() if name not in HELD_OUT])
-    refuse_held_out(located[among(located["clip_id"], trained)], [*known, *marks], "The export")
+    refuse_held_out(located[among(located["clip_id"], trained)], [*known, *sources], "The export")
 
     folder = Path(output)
     with locked_folder(folder), changing(folder, _stale_files(folder, chosen)) as draft:
@@ -94,19 +94,20 @@ def _clip_lists(table: TableSource) -> tuple[dict[str, pd.DataFrame], list[pd.Da
             table = Pilots.load(folder)
     if isinstance(table, Pilots):
         return {f"pilot-{run}": clips for run, clips in table.clip_lists.items()}, [table.made_for]
-    selection = read_table(table, "selection", ["clip_id"])
-    return {"selection": one_row_each(selection, "clip_id", [], describe(table, "selection"))}, []
+    parts = [read_table(part, "selection", ["clip_id"]) for part in table_list(table) or [table]]
+    selection = pd.concat(parts, ignore_index=True)
+    return {"selection": one_row_each(selection, "clip_id", [], describe(table, "selection"))}, parts
 
 
 def _stale_files(folder: Path, names: Collection[str]) -> list[Path]:
     """What earlier exports left under other names. Refuses to replace a file that no export wrote."""
     stale = []
-    for part, opening in _OPENINGS.items():
+    for part, header in _HEADERS.items():
         for path in sorted(folder.glob(f"{part}/*.yaml")):
             if not re.fullmatch(_OUR_NAMES, path.stem):
                 continue
             with path.open("rb") as file:
-                is_ours = file.read(len(opening)) == opening
+                is_ours = file.read(len(header)) == header
             if is_ours and path.stem not in names:
                 stale.append(path)
             elif not is_ours and path.stem in names:
@@ -133,9 +134,9 @@ def _yaml(fields: Mapping[str, object]) -> str:
 
 
 def _check_loadable(name: str, clips: pd.DataFrame) -> None:
-    if len(lost := clips["clip_id"][clips[_WHEREABOUTS].isna().any(axis=1)]):
+    if len(lost := clips["clip_id"][clips[_NAVSIM_COLUMNS].isna().any(axis=1)]):
         raise InputError(
-            f"The clips {some_of(lost)} have no {', '.join(_WHEREABOUTS)}. "
+            f"The clips {some_of(lost)} have no {', '.join(_NAVSIM_COLUMNS)}. "
             "NAVSIM can load only OpenScene clips: give their root with `drives=`."
         )
     if len(data_splits := clips["data_split"].unique()) > 1:
@@ -147,7 +148,7 @@ def _check_loadable(name: str, clips: pd.DataFrame) -> None:
 
 def _write_split(name: str, clips: pd.DataFrame, folder: Path) -> tuple[str, int, int, int]:
     """Returns the name, and the numbers of clips, tokens and logs."""
-    split_file, filter_file, logs_file = paths = [folder / part / f"{name}.yaml" for part in _OPENINGS]
+    split_file, filter_file, logs_file = paths = [folder / part / f"{name}.yaml" for part in _HEADERS]
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
     logs = sorted(clips["log_name"].unique())

@@ -76,3 +76,8 @@ def test_tokens_are_listed_once_as_written_and_none_never_means_all(clips, tmp_p
     assert written["tokens"].tolist() == [3]
     dm.export(clips[:1].assign(tokens=[[]]), tmp_path)
     assert loaded(tmp_path, "selection")["tokens"] == []
+
+
+def test_several_selections_are_exported_as_one(clips, tmp_path):
+    dm.export([clips[1:2], clips[1:3]], tmp_path, splits=clips)
+    assert loaded(tmp_path, "selection")["tokens"] == TOKENS[:3]

@@ -63,8 +63,8 @@ def test_captions_ids_and_names_stay_text(opened, tmp_path):
 
 
 def test_cards_show_thumbnails_where_the_footage_is(opened, tmp_path):
-    for name in ("kept", "gone"):
-        clock_video(tmp_path / f"{name}.mp4", 30)
+    clock_video(tmp_path / "kept.mp4", 30)
+    clock_video(tmp_path / "gone.mp4", 30, tint=200)  # A copy would be the same drive.
     clips = dm.clips(tmp_path).assign(caption=captions()["caption"][:6])
     (tmp_path / "gone.mp4").unlink()
     page = opened(dm.report(dm.cluster(clips, by="drive_id"), tmp_path / "r.html"))
@@ -105,3 +105,16 @@ def test_a_comparison_has_a_page_of_its_own(opened, tmp_path):
     expect(page.locator("#comparison .point")).to_have_count(6)
     expect(page.locator("#comparison tr").nth(1)).to_have_text(f"{MARKUP}1084.00+3.000.25")
     expect(page.locator("img, b")).to_have_count(0)
+
+
+@pytest.mark.parametrize("wrong", [{"allocation": 1}, pd.DataFrame({"clip_id": ["a"]}), 3])
+def test_a_selection_of_another_type_is_refused(wrong, tmp_path):
+    domains = dm.cluster(captions(each=10), by="city")
+    with pytest.raises(dm.InputError, match="`selection=` is not"):
+        dm.report(domains, tmp_path / "r.html", selection=wrong)
+
+
+def test_a_selection_alone_makes_a_page(opened, tmp_path):
+    selection = dm.select(dm.cluster(captions(each=10), by="city"), budget=8)
+    page = opened(dm.report(selection, tmp_path / "r.html"))
+    expect(page.locator("#selection")).to_contain_text("boston")

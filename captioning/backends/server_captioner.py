@@ -48,7 +48,7 @@ def video_part(frames: Frames, fps: float) -> dict[str, Any]:
     rate = Fraction(max(1, int(fps * 1000)), 1000)
     with av.open(file, "w", "mp4") as container:
         stream = container.add_stream("libx264", rate, {"preset": "ultrafast", "qp": "18", "threads": "1"})
-        stream.height, stream.width = pixels.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = pixels.shape[1:3]
         for picture in pixels:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
         container.mux(stream.encode())

@@ -61,7 +61,7 @@ def sample_frames(clip: Clip, sampling: Sampling) -> Frames:
 
 
 def _opened(video: Path) -> InputContainer:
-    container = av.open(str(video), metadata_errors="ignore")
+    container = av.open(str(video))
     if not container.streams.video or container.streams.video[0].codec_context is None:
         container.close()
         raise FootageError("has no video stream in a codec that FFmpeg knows")

@@ -112,7 +112,7 @@ def video_times(path: Path) -> tuple[float, str | None]:
     from av.error import FFmpegError
 
     try:
-        with av.open(str(path), metadata_errors="ignore") as container:
+        with av.open(str(path)) as container:
             if not container.streams.video:
                 raise FootageError("it has no video stream")
             stream = container.streams.video[0]
@@ -122,7 +122,7 @@ def video_times(path: Path) -> tuple[float, str | None]:
                     container.seek(container.duration)
                 ends = [p.pts + (p.duration or 0) for p in container.demux(stream) if p.pts is not None]
                 ticks = max(ends, default=0) - (stream.start_time or 0)
-            if ticks <= 0 or stream.time_base is None:
+            if ticks <= 0 or not stream.time_base:
                 raise FootageError("it has no timed frames")
             created = (stream.metadata | container.metadata).get("creation_time")
             return round(float(ticks * stream.time_base), 6), created

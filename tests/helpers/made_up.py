@@ -72,7 +72,7 @@ def clock_video(
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=fps)
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         stream.codec_context.gop_size = 30
         stream.codec_context.qmax = 2
         if rotation:

@@ -1,26 +1,74 @@
-"""Compiling with Numba, and caching the result on disk."""
+"""Compiling with Numba, and keeping the result in Numba's disk cache."""
 
+import hashlib
+import logging
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
 
+import numpy as np
 from numba import njit
-from numba.core.caching import FunctionCache
-from numba.core.runtime.nrt import rtsys
+from numba.extending import overload
+
+logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Record: TypeAlias = Any
+"""One element of a structured array. Compiled code reads its fields as attributes."""
+Records: TypeAlias = Any
+"""A structured array."""
 
-
-class QuickCache(FunctionCache):
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Numba would first import all that compiling needs, SciPy included: half a second on every run."""
-        rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+_PACKAGE = Path(__file__).parents[1]
+_LOWER_LAYERS = ("drives", "tables", "common")
 
 
 def entry_point(function: Function) -> Function:
-    dispatcher: Any = njit(nogil=True)(function)
-    # In a read-only container there is nowhere to cache, and compiling takes a few seconds.
-    with suppress(RuntimeError):
-        dispatcher._cache = QuickCache(function)
-    return dispatcher
+    """Compile and cache a function that Python calls. It releases the GIL."""
+    # Numba watches only the function's own file, but the functions and constants that it uses are compiled
+    # in too. Cache files are named after the function, so its name carries a digest of their sources.
+    layer = Path(function.__code__.co_filename).relative_to(_PACKAGE).parts[0]
+    function.__qualname__ += f"_{_source_digest(layer)}"
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the package's folder nor the user's cache folder is writable.
+        _log_once(logging.WARNING, "Code is compiled on every run: set NUMBA_CACHE_DIR to keep it.")
+        return cast(Function, njit(**options)(function))
+
+
+def compiled(function: Function, *, inline: bool = False) -> Function:
+    """Let compiled code call a function. It cannot allocate arrays, so it need not count references.
+
+    One that reads no `Record` still works from Python too.
+    """
+
+    def implementation(*types: Any) -> Function:
+        # Numba asks for this only while it compiles, so never when the cache is current.
+        _log_once(logging.INFO, "Compiling with Numba. This takes up to 20 s, and happens only once.")
+        return function
+
+    options = {"_nrt": False, "error_model": "numpy", "forceinline": inline}
+    overload(function, jit_options=options, strict=False)(implementation)
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """`compiled`, for what is called in inner loops."""
+    return compiled(function, inline=True)
+
+
+def record_type(**fields: Any) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+@cache
+def _source_digest(layer: str) -> str:
+    """Of every source file in a top-level folder, and in those that all others may import."""
+    paths = (path for name in (layer, *_LOWER_LAYERS) for path in sorted((_PACKAGE / name).rglob("*.py")))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
+
+
+@cache
+def _log_once(level: int, message: str) -> None:
+    logger.log(level, message)

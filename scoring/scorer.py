@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..common.compiling import Records
 from ..common.cores import usable_cores
 from ..common.errors import InputError
 from ..drives.openscene.dataset import Scene
 from ..drives.scene import Floats
 from ..tables.epdms import MULTIPLIERS, epdms
-from .compiling import Records
 from .pdm.reference import plan_reference
 from .pdm.surroundings import Surroundings
 from .plans.timing import LARGEST_VALUE, SCORED_SECONDS, Plans, plan_array

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...common.compiling import Record
 from ...drives.scene import CATEGORIES
 from ...tables.epdms import EXTENDED_COMFORT
-from ..compiling import Record
 from ..rules.collisions import FRONT_CONTACT, OUT_OF_LANE, STOPPED_OBJECT
 from ..rules.comfort import LIMITS, RMS_LIMITS, Ride, differences
 from ..rules.evaluate import Workspace

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiling import Record, Records, compiled, inlined, record_type
+from ...common.compiling import Record, Records, compiled, inlined, record_type
 from .boxes import nearest_on_segment
 from .polygons import Outlines, contains, edge, lies_on, overlaps, side
 

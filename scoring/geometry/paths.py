@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...common.compiling import Record, compiled, inlined
 from ...drives.scene import Floats
-from ..compiling import Record, compiled, inlined
 from .boxes import nearest_on_segment
 from .polygons import Outlines, edge, overlaps, pack_line
 

@@ -9,8 +9,8 @@ import shapely
 from numpy.typing import ArrayLike, NDArray
 from shapely import Geometry
 
+from ...common.compiling import Record, Records, compiled, entry_point, inlined, record_type
 from ...drives.scene import Floats
-from ..compiling import Record, Records, compiled, entry_point, inlined, record_type
 from .boxes import Box, bounds, corner, nearest_on_segment, segment_touches, squared_distance_to_box
 
 _EDGES_PER_RUN = 16

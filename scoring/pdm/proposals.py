@@ -8,8 +8,8 @@ import shapely
 from numpy.typing import NDArray
 from shapely.ops import substring
 
+from ...common.compiling import Record, Records, entry_point, inlined, record_type
 from ...drives.scene import AGENTS, Floats, Objects
-from ..compiling import Record, Records, entry_point, inlined, record_type
 from ..geometry.boxes import distance_between, ego_box
 from ..geometry.paths import Path, pose_at, project
 from ..geometry.polygons import Outlines, distance_to_box, pack_polygons, touches

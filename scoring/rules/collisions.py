@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe import numbers
+from numba import boolean
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from ..compiling import Record, Records, compiled, inlined
+from ...common.compiling import Record, Records, compiled, inlined
 from ..geometry.boxes import Box, boxes_touch, slid
 from ..geometry.grid import Cells
 from ..simulation.traffic import LOOKAHEAD_STEPS, Traffic, bins_of, box_of, nearby
@@ -17,7 +18,16 @@ from .road import INTERSECTION, NEVER, Road, box_at, is_in, is_out_of_lane
 EXCUSED, STOPPED_OBJECT, FRONT_CONTACT, OUT_OF_LANE = range(4)
 _AHEAD = math.cos(math.radians(30))
 _BEHIND = -_AHEAD
-_lowest_bit: Any = numbers.trailing_zeros
+
+
+@intrinsic
+def _trailing_zeros(context: Any, bits: Any) -> Any:
+    """The position of an integer's lowest set bit, in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(boolean, False))
+
+    return bits(bits), generate
 
 
 @inlined
@@ -29,7 +39,7 @@ def _clear(excused: NDArray[np.int64]) -> None:
 @inlined
 def _take_first(candidates: int, word: int) -> tuple[int, int, int]:
     """The first candidate's index, its bit, and the other candidates."""
-    position = _lowest_bit(candidates)
+    position = _trailing_zeros(candidates)  # pyright: ignore[reportCallIssue]
     return 64 * word + position, 1 << position, candidates ^ (1 << position)
 
 

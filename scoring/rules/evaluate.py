@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.compiling import Records, entry_point, record_type
 from ...drives.scene import Floats
 from ...tables.epdms import FRAME_SUB_SCORES, MULTIPLIERS
-from ..compiling import Records, entry_point, record_type
 from ..geometry.boxes import ego_box
 from ..geometry.grid import Cells, empty_cells
 from ..geometry.paths import project

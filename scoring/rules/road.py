@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiling import Record, Records, compiled, inlined, record_type
+from ...common.compiling import Record, Records, compiled, inlined, record_type
 from ..geometry.boxes import Box, bounds, corner
 from ..geometry.grid import Cells, cell_at, flags_at, near_centreline
 from ..geometry.paths import Path

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from ...common.compiling import Record, compiled, record_type
 from ...drives.scene import Floats
-from ..compiling import Record, compiled, record_type
 from ..geometry.boxes import cos_sin, wrap
 from ..vehicle import BATCH, LAST_STEP, STEP_SECONDS, STEPS, WHEELBASE
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .common.errors import InputError as InputError
     from .drives.clips import clips as clips
     from .drives.openscene.dataset import OpenScene as OpenScene
-    from .drives.openscene.dataset import Scene as Scene
+    from .drives.scene import Scene as Scene
     from .drives.splits import split as split
     from .sandbox.generate import write_sandbox as write_sandbox
     from .scoring.explain.explanation import Explanation as Explanation
@@ -54,7 +54,7 @@ _MODULES = {
     "clips": "drives.clips",
     "InputError": "common.errors",
     "OpenScene": "drives.openscene.dataset",
-    "Scene": "drives.openscene.dataset",
+    "Scene": "drives.scene",
     "split": "drives.splits",
     "read_table": "tables.io",
     "write_table": "tables.io",

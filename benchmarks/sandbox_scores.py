@@ -11,8 +11,8 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
+from drivemosaic.drives.base import Log
 from drivemosaic.drives.openscene.dataset import OpenScene
-from drivemosaic.drives.openscene.logs import Log
 from drivemosaic.scoring.rules.comfort import extended_comfort
 from drivemosaic.scoring.scorer import SceneScorer
 from drivemosaic.tables.epdms import EXTENDED_COMFORT, epdms
@@ -23,7 +23,7 @@ def unfiltered_scores(source: OpenScene, logs: Iterable[Log], stride: int) -> pd
 
     `blind` sees its own speed, acceleration and command, and copies the most alike frames of other drives.
     """
-    scenes = [source.scene_at(log, index) for log in logs for index in range(3, len(log.records) - 8)]
+    scenes = [source.scene_at(log, index) for log in logs for index in log.scorable]
     status = np.array([[*scene.current.dynamics, *3 * scene.current.driving_command] for scene in scenes])
     logged = np.array([scene.human_plan for scene in scenes])
     blind = cross_val_predict(
@@ -52,7 +52,7 @@ def unfiltered_scores(source: OpenScene, logs: Iterable[Log], stride: int) -> pd
 
 if __name__ == "__main__":
     source, conditions = OpenScene(sys.argv[1]), pd.read_csv(f"{sys.argv[1]}/conditions.csv")
-    table = unfiltered_scores(source, [log for log, _ in source.logs.read()], stride=8)
+    table = unfiltered_scores(source, source.logs(), stride=8)
     table = table.merge(conditions.drop_duplicates("drive_id"), on="drive_id").assign(all="all")
     for column in ("all", "city", "road", "light", "weather", "event"):
         groups = table.groupby(column)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Argument, Exit, Option
 
 from ..common.errors import InputError, counted
-from ..drives.openscene.root import TWO_STAGE_REFUSAL
 from .options import AsJson, DataSplit, OutputTable, SceneFilter
 from .outputs import check_output, check_replaceable
 from .start_up import lean_imports
@@ -57,6 +56,8 @@ def score(
 ) -> None:
     """Score plans or a planner by EPDMS, as NAVSIM v2.2's one-stage evaluation does."""
     if two_stage:
+        from ..drives.scene_filter import TWO_STAGE_REFUSAL
+
         raise InputError(TWO_STAGE_REFUSAL)
     if traffic.replace("_", "-") != "log-replay":
         raise InputError("Reactive traffic is not supported. Use --traffic log-replay, or the NAVSIM devkit.")

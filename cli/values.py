@@ -8,8 +8,6 @@ from typing import Any
 
 from typer import BadParameter
 
-from ..drives.openscene.root import is_openscene_root
-
 LIST_VALUES = {
     "--sizes": r"[\d, ]+",
     "--seeds": r"[\d, ]+",
@@ -97,11 +95,13 @@ def with_options_repeated(words: Sequence[str], parameters: Sequence[Any]) -> li
 
 def _signs_of_a_path(word: str, option: str) -> tuple[bool, ...]:
     """Strongest first. A folder may be called `2024` or `random`, so its looks alone do not decide."""
+    from ..drives.dataset import is_dataset
+
     is_odd = not re.fullmatch(LIST_VALUES[option], word, re.IGNORECASE)
     # Unlike pathlib's, these two take a word that is too long for a name.
     exists, is_folder = os.path.exists(word), os.path.isdir(word)  # noqa: PTH110, PTH112
     return (
-        is_folder and is_openscene_root(Path(word)),
+        is_folder and is_dataset(Path(word)),
         exists and is_odd,
         is_odd,
         is_folder and not Path(word).suffix,

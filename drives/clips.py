@@ -13,6 +13,7 @@ import pandas as pd
 from ..common.errors import InputError, counted, some_of
 from ..common.files import StrPath
 from ..tables.io import TableSource, read_table
+from .dataset import Dataset, is_dataset, open_dataset
 from .footage.ids import RecordingNames, choose_root
 from .footage.recordings import (
     ASSUMED_FPS,
@@ -29,7 +30,6 @@ from .footage.trips import AUTO, grouped_by, report_grouping, with_trips
 from .held_out import HELD_OUT, standard_splits
 from .links import CLIP_SECONDS, recordings
 from .metadata import with_metadata
-from .openscene.clips import is_openscene_root, list_openscene_clips
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ Span = tuple[float, float, float]
 
 
 def clips(
-    drives: StrPath | Sequence[StrPath],
+    drives: Dataset | StrPath | Sequence[Dataset | StrPath],
     *,
     fps: float | None = None,
     data_split: str | None = None,
@@ -61,23 +61,22 @@ def clips(
     `earlier` is a clips or captions table of the same fleet: its clips keep their ids. Drives that cannot be
     read are left out, logged, and listed with their reasons in the result's `attrs["failed"]`.
     """
-    given = [drives] if isinstance(drives, str | os.PathLike) else drives
-    inputs = list(dict.fromkeys(Path(os.path.normpath(Path(path).absolute())) for path in given))
+    given = [drives] if isinstance(drives, Dataset | str | os.PathLike) else drives
+    datasets: list[Dataset | Path] = [each for each in given if isinstance(each, Dataset)]
+    paths = [Path(each).absolute() for each in given if not isinstance(each, Dataset)]
+    inputs = list(dict.fromkeys(Path(os.path.normpath(path)) for path in paths))
     for path in inputs:
         _check_input(path)
     if fps is not None and not 0 < fps < math.inf:
         raise InputError(f"`fps=` must be above 0, not {fps}. Give the frames a second of the frame folders.")
-    datasets = [path for path in inputs if is_openscene_root(path)]
+    datasets += filter(is_dataset, inputs)
     if not datasets and (data_split or scene_filter):
         raise InputError(
             "`data_split=` and `scene_filter=` need an OpenScene root. Leave them out for videos."
         )
 
     failed: dict[str, str] = {}
-    filter_path = Path(scene_filter) if scene_filter else None
-    parts = [list_openscene_clips(root, data_split, filter_path) for root in datasets]
-    for part in parts:
-        failed |= part.attrs.pop("failed", {})
+    parts = [open_dataset(each, data_split, scene_filter).clips(failed) for each in datasets]
     if folders := [path for path in inputs if path not in datasets]:
         known = pd.DataFrame() if earlier is None else read_table(earlier, "earlier clips", ["clip_id"])
         parts.append(_footage_clips(folders, fps, known, group_by == AUTO, failed))

@@ -1,25 +1,27 @@
-"""A frame of a drive, and the planar poses that place it.
+"""Frames and scenes as plain data, and the planar poses that place them.
 
-`origin` is the frame's (x, y, heading) in its parent. Arrays are (..., 2) points or (..., 3) poses.
+Units are metres, seconds and radians. A frame's ego frame has its origin at the rear axle, x ahead and y to
+the left. In the transforms, `origin` is a coordinate frame's (x, y, heading) in its parent, and arrays are
+(..., 2) points or (..., 3) poses.
 """
 
-import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common.errors import InputError, some_of
+from .road_map import RoadMap
 
 Floats = NDArray[np.float64]
 
+FRAME_SECONDS = 0.5
+PAST_FRAMES = 3
+FUTURE_FRAMES = 8
+FRONT_CAMERAS = ("CAM_L0", "CAM_F0", "CAM_R0")
 AGENTS = ("vehicle", "pedestrian", "bicycle")
 CATEGORIES = (*AGENTS, "traffic_cone", "barrier", "czone_sign", "generic_object")
-_CATEGORY_INDEX = {name: index for index, name in enumerate(CATEGORIES)}
-_DAMAGE = (KeyError, TypeError, ValueError, OverflowError)
 
 
 def rotated(vectors: Floats, angle: float) -> Floats:
@@ -59,83 +61,65 @@ class Objects:
     """(M, 2) over the ground, in m/s; zero for what is not an agent."""
 
 
+@dataclass(eq=False, repr=False)
 class Frame:
-    """A missing or damaged field raises `InputError`. `record` is the frame as the log stores it."""
+    """One moment of a drive. Frames are `FRAME_SECONDS` apart.
 
-    def __init__(self, record: dict[str, Any], sensor_folder: Path) -> None:
-        self.record = record
-        self.token = str(record["token"])
-        self.timestamp_us = int(record["timestamp"])
-        self._sensor_folder = sensor_folder
+    A format may subclass it to parse each field on first use. A damaged field then raises `InputError`
+    when it is read, and so spoils only the scenes that need it.
+    """
 
-    @cached_property
-    def pose(self) -> Floats:
-        """(x, y, heading) of the rear axle in the map's frame."""
-        position = self._numbers("ego2global_translation", 3)
-        w, x, y, z = self._numbers("ego2global_rotation", 4).tolist()
-        if not (w or x or y or z):
-            raise self._damaged("ego2global_rotation")
-        # NAVSIM's heading has a minus where the usual yaw has a plus. This form needs no unit quaternion.
-        heading = math.atan2(2 * (w * z - x * y), w * w + x * x - y * y - z * z)
-        return np.array([position[0], position[1], heading])
-
-    @cached_property
-    def dynamics(self) -> Floats:
-        """v_x, v_y, a_x, a_y in the ego frame, rounded to float32 as NAVSIM rounds them."""
-        return self._numbers("ego_dynamic_state", 4, limit=1e3).astype(np.float32).astype(np.float64)
-
-    @property
-    def driving_command(self) -> Floats:
-        """One-hot: left, straight, right, unknown."""
-        return self._numbers("driving_command", 4)
+    token: str
+    """Names the frame, and the scene at it, within its dataset."""
+    timestamp_us: int
+    pose: Floats
+    """(3,) x, y and heading of the rear axle in the map's frame."""
+    dynamics: Floats
+    """(4,) v_x, v_y, a_x, a_y in the ego frame."""
+    driving_command: Floats
+    """(4,) one-hot: left, straight, right, unknown."""
+    route: list[int]
+    """Ids of the route's blocks in the map, in driving order."""
+    red_connectors: list[int]
+    """Ids of the lane connectors whose light is red."""
+    objects: Objects
+    image_paths: Mapping[str, Path] = field(default_factory=dict)
+    """By camera, named as in `FRONT_CAMERAS`. The files need not exist."""
 
     @property
-    def route(self) -> list[int]:
-        """Ids of the route's blocks, as logged."""
-        try:
-            return [int(block) for block in self.record["roadblock_ids"] if block != ""]
-        except _DAMAGE as error:
-            raise self._damaged("route (roadblock_ids)") from error
-
-    @property
-    def red_connectors(self) -> list[int]:
-        """Ids of the lane connectors whose light is red."""
-        try:
-            return [int(connector) for connector, is_red in self.record["traffic_lights"] if is_red]
-        except _DAMAGE as error:
-            raise self._damaged("traffic_lights") from error
-
-    @cached_property
-    def objects(self) -> Objects:
-        try:
-            annotations = self.record["anns"]
-            tracks, names = list(annotations["track_tokens"]), np.asarray(annotations["gt_names"]).tolist()
-            boxes = np.asarray(annotations["gt_boxes"], float).reshape(len(tracks), 7)
-            velocities = np.asarray(annotations["gt_velocity_3d"], float).reshape(len(tracks), 3)
-            categories = np.array([_CATEGORY_INDEX.get(name, -1) for name in names], int).reshape(len(tracks))
-        except _DAMAGE as error:
-            raise self._damaged("object annotations (anns)") from error
-        if (categories < 0).any():
-            raise self._damaged(f"gt_names: unknown class {some_of(set(names).difference(CATEGORIES))}")
-        velocities = np.where(categories[:, None] < len(AGENTS), velocities[:, :2], 0.0)
-        poses, sizes = boxes[:, [0, 1, 6]], boxes[:, 3:5]
-        if not np.isfinite(poses.sum() + sizes.sum() + velocities.sum()) or (sizes < 0).any():
-            raise self._damaged("gt_boxes or gt_velocity_3d")
-        return Objects(tracks, categories, poses, sizes, velocities)
+    def has_route(self) -> bool:
+        return len(self.route) > 0
 
     def image(self, camera: str = "CAM_F0") -> Path | None:
         """The camera's image, if it is on disk: navtrain ships only some."""
-        name = ((self.record.get("cams") or {}).get(camera) or {}).get("data_path")
-        return path if name and (path := self._sensor_folder / name).is_file() else None
+        path = self.image_paths.get(camera)
+        return path if path and path.is_file() else None
 
-    def _numbers(self, key: str, count: int, limit: float = 1e9) -> Floats:
-        try:
-            values = np.asarray(self.record[key], float).reshape(count)
-        except _DAMAGE as error:
-            raise self._damaged(key) from error
-        if not (np.abs(values) < limit).all():
-            raise self._damaged(key)
-        return values
+    def __repr__(self) -> str:
+        return f"Frame({self.token!r})"
 
-    def _damaged(self, what: str) -> InputError:
-        return InputError(f"Frame {self.token} has missing or damaged {what}. Mend the log, or leave it out.")
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A frame with the history, future and map that planning and scoring need."""
+
+    log_name: str
+    past: Sequence[Frame]
+    """The `PAST_FRAMES` frames before the current one, oldest first."""
+    current: Frame
+    future: Sequence[Frame]
+    """The `FUTURE_FRAMES` frames after it, which cover the 4 s that are scored."""
+    road_map: RoadMap
+
+    @property
+    def token(self) -> str:
+        return self.current.token
+
+    @property
+    def human_plan(self) -> Floats:
+        """(8, 3) logged poses at 0.5, 1.0, ..., 4.0 s in the current ego frame, with unwrapped headings."""
+        poses = into_frame(
+            self.current.pose, np.array([frame.pose for frame in (self.current, *self.future)])
+        )
+        poses[:, 2] = np.unwrap(poses[:, 2])
+        return poses[1:]

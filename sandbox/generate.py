@@ -46,7 +46,7 @@ def write_sandbox(
 
 
 def _grow(root: Path, clips: int, seed: int, on_progress: Callable[[int, int], None] | None) -> pd.DataFrame:
-    written = {path.stem: len(read_log(path).records) for path in (root / _LOGS).glob("*.pkl")}
+    written = {path.stem: len(read_log(path).frames) for path in (root / _LOGS).glob("*.pkl")}
     drives = plan_drives(clips, seed)
     wanted = {drive.name: drive.clips * FRAMES_PER_CLIP for drive in drives}
     if any(frames > wanted.get(name, 0) for name, frames in written.items()):

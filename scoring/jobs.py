@@ -4,7 +4,7 @@ import multiprocessing
 import pickle
 import tempfile
 from collections import deque
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import groupby
 from pathlib import Path
@@ -13,14 +13,12 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from ..common.errors import InputError
-from ..drives.openscene.dataset import OpenScene
+from ..drives.base import Dataset, Failures
 from ..tables.epdms import EXTENDED_COMFORT, epdms
 from .plans.table import PlanTable, Rows
 from .plans.timing import SCORED_SECONDS
 from .rules.comfort import extended_comfort
 from .scorer import SceneScorer
-
-OnDamage = Callable[[InputError], None]
 
 
 class LogJob(NamedTuple):
@@ -40,7 +38,7 @@ class Outcome(NamedTuple):
     """By the scene filter. If not, nothing was scored."""
 
 
-def run_here(source: OpenScene, jobs: Iterable[LogJob], threads: int) -> Iterator[Outcome]:
+def run_here(source: Dataset, jobs: Iterable[LogJob], threads: int) -> Iterator[Outcome]:
     for job in jobs:
         previous = None
         for token, arrays in job.scenes:
@@ -61,7 +59,7 @@ def run_here(source: OpenScene, jobs: Iterable[LogJob], threads: int) -> Iterato
 
 
 def search_here(
-    source: OpenScene, table: PlanTable, log_names: Collection[str] | None, threads: int, on_damage: OnDamage
+    source: Dataset, table: PlanTable, log_names: Collection[str] | None, threads: int, failed: Failures
 ) -> Generator[Outcome, None, None]:
     """An outcome for each token of the table that the logs hold.
 
@@ -69,12 +67,12 @@ def search_here(
     """
     log_of: dict[str, str | None] = {}
     in_table_order = deque(table.spans if table.is_streamed else ())
-    for log, frames in source.read_logs(log_names, on_damage):
-        chosen, due = set(frames), list[str]()
+    for log in source.logs(log_names, failed):
+        due = list[str]()
         for token, index in log.index_of.items():
             if token in table.spans and token not in log_of:
-                log_of[token] = log.name if index in chosen else None
-                if index not in chosen:
+                log_of[token] = None if index in log.excluded else log.name
+                if index in log.excluded:
                     yield Outcome(token, [], is_selected=False)
                 elif not table.is_streamed:
                     due.append(token)
@@ -91,11 +89,10 @@ def _jobs(table: PlanTable, tokens: Iterable[str], log_of: dict[str, str | None]
 
 
 def search_in_processes(
-    source: OpenScene, table: PlanTable, processes: int, on_damage: OnDamage
+    source: Dataset, table: PlanTable, log_names: Collection[str] | None, processes: int, failed: Failures
 ) -> Generator[Outcome, None, None]:
     """For many scenes with few plans each. Preparing a scene holds the GIL, so threads would not help."""
-    named = table.log_names
-    names = [name for name in source.logs.paths if named is None or name in named]
+    names = source.log_names() if log_names is None else sorted(filter(source.has_log, log_names))
     with tempfile.TemporaryDirectory(prefix="drivemosaic-") as scratch:
         # Large arguments would make each process wait for the one before to finish its imports.
         inputs = Path(scratch, "inputs")
@@ -103,14 +100,13 @@ def search_in_processes(
         pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start_worker, (inputs,))
         try:
             for outcomes, damaged in pool.map(_run_in_worker, names):
-                for error in damaged:
-                    on_damage(error)
+                failed |= damaged
                 yield from outcomes
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-_worker_inputs: tuple[OpenScene, PlanTable]
+_worker_inputs: tuple[Dataset, PlanTable]
 
 
 def _start_worker(inputs: Path) -> None:
@@ -118,6 +114,6 @@ def _start_worker(inputs: Path) -> None:
     _worker_inputs = pickle.loads(inputs.read_bytes())
 
 
-def _run_in_worker(log_name: str) -> tuple[list[Outcome], list[InputError]]:
-    damaged: list[InputError] = []
-    return list(search_here(*_worker_inputs, [log_name], 1, damaged.append)), damaged
+def _run_in_worker(log_name: str) -> tuple[list[Outcome], Failures]:
+    damaged = Failures()
+    return list(search_here(*_worker_inputs, [log_name], 1, damaged)), damaged

@@ -11,7 +11,8 @@ import pyarrow as pa
 from ..common.cores import usable_cores
 from ..common.errors import InputError, counted, some_of
 from ..common.files import StrPath
-from ..drives.openscene.dataset import OpenScene, why_not_found
+from ..drives.base import Failures
+from ..drives.dataset import Dataset, DatasetSource, open_dataset
 from ..tables.epdms import SUB_SCORES
 from .jobs import Outcome, search_here, search_in_processes
 from .plans.table import BAD_SHAPE, PlanSource, PlanTable, Rows
@@ -27,18 +28,8 @@ _NOT_A_SCENE = (
 )
 
 
-def open_drives(
-    drives: OpenScene | StrPath | None, data_split: str | None, scene_filter: StrPath | None = None
-) -> OpenScene:
-    if not isinstance(drives, OpenScene):
-        return OpenScene(drives, data_split, scene_filter)
-    if data_split or scene_filter:
-        raise InputError("An OpenScene has its own data_split and scene_filter. Give them when you make it.")
-    return drives
-
-
 def score(
-    drives: OpenScene | StrPath | None,
+    drives: DatasetSource,
     plans: PlanSource,
     *,
     horizon: float | None = None,
@@ -61,15 +52,16 @@ def score(
     A scene's plans are spread over `cores` threads. `processes` also spreads thousands of scenes over new
     processes, so the calling script then needs an `if __name__ == "__main__"` guard.
     """
-    source, table = open_drives(drives, data_split, scene_filter), PlanTable(plans, horizon, interval)
-    rules, damaged = source.logs.filter, list[InputError]()
-    listed = rules.tokens if rules and rules.tokens and not rules.max_scenes else frozenset[str]()
+    source, table = open_dataset(drives, data_split, scene_filter), PlanTable(plans, horizon, interval)
+    rules, damaged = source.scene_filter, Failures()
+    listed = rules.required_tokens if rules else frozenset[str]()
+    log_names = table.log_names or source.logs_holding(table.spans)
     cores = cores or usable_cores()
     workers = min(cores, _most_processes(source, table, listed)) if processes else 1
     if workers > 1:
-        outcomes = search_in_processes(source, table, workers, damaged.append)
+        outcomes = search_in_processes(source, table, log_names, workers, damaged)
     else:
-        outcomes = search_here(source, table, table.log_names, cores, damaged.append)
+        outcomes = search_here(source, table, log_names, cores, damaged)
 
     sheet, waiting, gapped = _ScoreSheet(table), set(table.spans), list[str]()
     report = progress or (lambda done, total: None)
@@ -87,19 +79,19 @@ def score(
                 break
     # A filter without tokens cannot say whether it selects one that is nowhere to be seen.
     for token in waiting if rules is None or (damaged and not listed) else waiting & listed:
-        sheet.fail(table.rows(token), why_not_found(token, damaged))
+        sheet.fail(table.rows(token), source.why_not_found(token, damaged))
     _report_omissions(table, len(table) - int(sheet.entered.sum()), listed, gapped)
     if waiting:
         report(len(table.spans), len(table.spans))
     return sheet.to_frame()
 
 
-def _most_processes(source: OpenScene, table: PlanTable, listed: frozenset[str]) -> int:
+def _most_processes(source: Dataset, table: PlanTable, listed: frozenset[str]) -> int:
     # Both a stream and `max_scenes` must be followed from their start.
-    if table.is_streamed or (source.logs.filter and source.logs.filter.max_scenes):
+    if table.is_streamed or (source.scene_filter and source.scene_filter.max_scenes):
         return 1
     scenes = len(listed.intersection(table.spans) if listed else table.spans)
-    logs = len(table.log_names or source.logs.paths)
+    logs = len(table.log_names or source.log_names())
     return min(logs, scenes // _SCENES_WORTH_A_PROCESS, _BYTES_FOR_COPIES_OF_PLANS // table.bytes_held)
 
 

@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..common.compiling import Records
 from ..common.cores import usable_cores
 from ..common.errors import InputError
-from ..drives.openscene.dataset import Scene
-from ..drives.scene import Floats
+from ..drives.scene import Floats, Scene
 from ..tables.epdms import MULTIPLIERS, epdms
 from .pdm.reference import plan_reference
 from .pdm.surroundings import Surroundings

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 
 from ..common.errors import InputError
 from ..common.files import StrPath
-from ..drives.openscene.dataset import OpenScene
+from ..drives.dataset import Dataset, DatasetSource
 from ..scoring.jobs import LogJob, run_here
 from ..scoring.score_table import score
 from ..tables.epdms import SUB_SCORES
@@ -33,7 +33,7 @@ _MEASURES = (*SUB_SCORES, "score")
 
 
 def score_planner(
-    drives: StrPath | None,
+    drives: DatasetSource,
     planner: StrPath,
     clips: ClipTables | None = None,
     *,
@@ -56,9 +56,8 @@ def score_planner(
     plans = plan_scenes(finder, stored, clips, split, cache, lambda done, total: report(done, 2 * total))
     usable = plans[plans["problem"] == ""]
     scores = score(
-        finder.source.root,
+        finder.source.unfiltered(),
         usable[["token", "log_name"]].assign(poses=list(stored.load().vocabulary.numpy()[usable["entry"]])),
-        data_split=data_split,
         cores=cores,
         processes=processes,
         progress=lambda done, total: report(total + done, 2 * total),
@@ -131,7 +130,7 @@ def _plan(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Itera
 
 
 def score_jointly(
-    source: OpenScene, vocabulary: Vocabulary, plans: Sequence[pd.DataFrame]
+    source: Dataset, vocabulary: Vocabulary, plans: Sequence[pd.DataFrame]
 ) -> Iterator[pd.DataFrame]:
     """`score_planner`'s scores for each table of `plan_scenes`. All have the same scenes and vocabulary."""
     is_planned = plans[0]["entry"].to_numpy() >= 0

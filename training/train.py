@@ -18,6 +18,7 @@ from ..common.errors import InputError, counted
 from ..common.files import StrPath, check_writable
 from ..common.keys import bytes_digest, digest, file_digest
 from ..common.store import locked_folder
+from ..drives.dataset import DatasetSource
 from .config import Settings, Start, choose_settings, choose_start
 from .data.cache import Cache
 from .data.clips import Clip, ClipFinder, ClipTables
@@ -34,7 +35,7 @@ _PRECISIONS = ("no", "bf16", "fp16")
 
 
 def train(
-    drives: StrPath | None,
+    drives: DatasetSource,
     clips: ClipTables,
     output: StrPath,
     *,

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common.errors import InputError
-from ..drives.openscene.dataset import FUTURE_FRAMES
-from ..drives.scene import Floats
+from ..drives.scene import FUTURE_FRAMES, Floats
 
 logger = logging.getLogger(__name__)
 

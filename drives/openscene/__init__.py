@@ -1,1 +1,1 @@
-"""Reads OpenScene logs, NAVSIM's scene filters and nuPlan maps."""
+"""Reads OpenScene logs and nuPlan maps."""

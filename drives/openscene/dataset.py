@@ -1,53 +1,38 @@
-"""Scenes: a frame with the past and future that scoring needs, on its city's map."""
+"""An OpenScene root as a `Dataset`."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Collection
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
-from ...common.errors import InputError, counted
+from ...common.errors import InputError
 from ...common.files import StrPath
+from ...common.keys import file_digest
+from ..base import Dataset, Failures, Log
+from ..held_out import HELD_OUT, stated_splits
 from ..road_map import RoadMap
-from ..scene import Floats, Frame, into_frame
-from .logs import Log
+from ..scene_filter import TWO_STAGE_REFUSAL, read_scene_filter
+from .logs import read_log, read_metadata
 from .maps import read_map
-from .root import TWO_STAGE_REFUSAL, find_map
-from .scene_filter import LogChoice
+from .root import find_logs, find_map, is_log_path, is_openscene_root
 
-PAST_FRAMES = 3
-FUTURE_FRAMES = 8
-_SYNTHETIC_TOKEN_LENGTH = 17
-
-
-@dataclass(frozen=True, eq=False)
-class Scene:
-    log_name: str
-    past: list[Frame]
-    current: Frame
-    future: list[Frame]
-    road_map: RoadMap
-
-    @property
-    def token(self) -> str:
-        return self.current.token
-
-    @property
-    def human_plan(self) -> Floats:
-        """(8, 3) logged poses at 0.5, 1.0, ..., 4.0 s in the current ego frame, with unwrapped headings."""
-        poses = into_frame(
-            self.current.pose, np.array([frame.pose for frame in (self.current, *self.future)])
-        )
-        poses[:, 2] = np.unwrap(poses[:, 2])
-        return poses[1:]
+# A log is named for its recording and two offsets into it: 2021.10.05.07.49.39_veh-52_00934_01406.
+_OFFSETS = re.compile(r"(?<=.)_\d{5,}_\d{5,}$")
+_SYNTHETIC_TOKEN = re.compile(r"[0-9a-f]{17}")
 
 
-class OpenScene:
-    """The scenes under an OpenScene root, which defaults to `OPENSCENE_DATA_ROOT`.
+class OpenScene(Dataset):
+    """The logs, images and nuPlan maps under an OpenScene root. Iterating gives every scene, log by log.
+
+    `root` defaults to `OPENSCENE_DATA_ROOT`. `data_split` names one folder of logs, such as `trainval`.
+    `scene_filter` is a NAVSIM scene filter or split file, or the name of one of the devkit's splits.
 
     Each map is read once, when first needed. Logs are large, so only the latest is kept.
     """
+
+    LOG_SUFFIXES = (".pkl",)
 
     def __init__(
         self, root: StrPath | None = None, data_split: str | None = None, scene_filter: StrPath | None = None
@@ -55,44 +40,42 @@ class OpenScene:
         root = root or os.environ.get("OPENSCENE_DATA_ROOT")
         if not root:
             raise InputError("No drives were given. Name an OpenScene root, or set OPENSCENE_DATA_ROOT.")
-        self.root = Path(root)
-        self.logs = LogChoice(self.root, data_split, Path(scene_filter) if scene_filter else None)
+        self.root, self.data_split, self._filter_path = Path(root), data_split, scene_filter
+        if scene_filter:
+            self.scene_filter = read_scene_filter(Path(scene_filter))
+            paths = find_logs(self.root, data_split or self.scene_filter.data_split)
+            self._paths = self.scene_filter.select_logs(paths)
+        else:
+            self._paths = find_logs(self.root, data_split)
         self._maps: dict[str, RoadMap | str] = {}
-        self._latest_log: Log | None = None
+        self._map_digests: dict[str, str] = {}
 
-    def __iter__(self) -> Iterator[Scene]:
-        """Every scene that the filter keeps and that has enough frames around it, log by log."""
-        for log, frames in self.logs.read():
-            yield from (self.scene_at(log, index) for index in frames if index in _scorable(log))
+    @staticmethod
+    def is_root(path: Path) -> bool:
+        return is_openscene_root(path)
 
-    def read_logs(
-        self, only: Collection[str] | None, on_damage: Callable[[InputError], None]
-    ) -> Iterator[tuple[Log, list[int]]]:
-        """`LogChoice.read`, and `scene` then finds the tokens of the log at hand without reading it again."""
-        for log, frames in self.logs.read(only, on_damage):
-            self._latest_log = log
-            yield log, frames
+    @staticmethod
+    def front_images(source: Path) -> list[tuple[float, Path]]:
+        if not is_log_path(source):
+            return []
+        log = read_metadata(source)
+        timed = zip(log.seconds, log.frames, strict=True)
+        return [(time, image) for time, frame in timed if (image := frame.image())]
 
-    def scene(self, token: str, log_names: str | Collection[str] | None = None) -> Scene:
-        """The scene whose current frame is `token`. Logs are searched in turn, so name its log if you can."""
-        log, damaged = self._latest_log, []
-        if log is None or token not in log.index_of:
-            logs = self.read_logs([log_names] if isinstance(log_names, str) else log_names, damaged.append)
-            log = next((log for log, _ in logs if token in log.index_of), None)
-            if log is None:
-                raise InputError(why_not_found(token, damaged))
-        return self.scene_at(log, log.index_of[token])
+    def log_names(self) -> Collection[str]:
+        return self._paths.keys()
 
-    def scene_at(self, log: Log, index: int) -> Scene:
-        if index not in _scorable(log):
-            raise InputError(
-                f"The log is too short here: a scene needs {PAST_FRAMES} frames before it "
-                f"and {FUTURE_FRAMES} after. Leave this token out."
-            )
-        past, future = log.frames[index - PAST_FRAMES : index], log.frames[index + 1 :][:FUTURE_FRAMES]
-        return Scene(log.name, past, log.frames[index], future, self.road_map(log.city))
+    def read_log(self, name: str) -> Log:
+        return read_log(self._paths[name])
 
-    def road_map(self, city: str) -> RoadMap:
+    def read_metadata(self, name: str) -> Log:
+        return read_metadata(self._paths[name])
+
+    def road_map(self, log: Log) -> RoadMap:
+        return self.city_map(str(log.city))
+
+    def city_map(self, city: str) -> RoadMap:
+        """A map that cannot be read is not tried again."""
         if city not in self._maps:
             try:
                 self._maps[city] = read_map(find_map(self.root, city))
@@ -103,14 +86,38 @@ class OpenScene:
             raise InputError(found)
         return found
 
+    def content_key(self, log: Log) -> object:
+        if (city := str(log.city)) not in self._map_digests:
+            self._map_digests[city] = file_digest(find_map(self.root, city))
+        return file_digest(self._paths[log.name]), self._map_digests[city]
 
-def _scorable(log: Log) -> range:
-    return range(PAST_FRAMES, len(log.records) - FUTURE_FRAMES)
+    def drive_of(self, log_name: str) -> str:
+        return _OFFSETS.sub("", log_name)
 
+    def held_out_drives(self) -> pd.DataFrame:
+        """From every split of the root, because `mini` repeats logs of `test`."""
+        logs = [(self.drive_of(path.stem), path.parent.name) for path in self.root.glob("*_*/*/[!.]*.pkl")]
+        table = pd.DataFrame(logs, columns=["drive_id", "data_split"], dtype="str")
+        return table[stated_splits(table).isin(HELD_OUT)]
 
-def why_not_found(token: str, unreadable: list[InputError]) -> str:
-    if len(token) == _SYNTHETIC_TOKEN_LENGTH and set(token) <= set("0123456789abcdef"):
-        return f"Unknown token: 17 digits name a synthetic scene. {TWO_STAGE_REFUSAL}"
-    if unreadable:
-        return f"Unknown token, unless it is in {counted(len(unreadable), 'damaged log')}. {unreadable[0]}"
-    return "Unknown token: no log of these drives has it. Check the token, its log_name and `data_split=`."
+    def unfiltered(self) -> Dataset:
+        return OpenScene(self.root, self.data_split) if self.scene_filter else self
+
+    @property
+    def is_subset(self) -> bool:
+        return bool(self.data_split or self.scene_filter)
+
+    def why_not_found(self, token: str, failed: Failures) -> str:
+        if _SYNTHETIC_TOKEN.fullmatch(token):
+            return f"Unknown token: 17 digits name a synthetic scene. {TWO_STAGE_REFUSAL}"
+        return super().why_not_found(token, failed)
+
+    def clips(self, failed: Failures | None = None) -> pd.DataFrame:
+        """A damaged log always raises: it is an unfinished download, and every later step would lack it."""
+        table = super().clips()
+        if table.empty:
+            raise InputError(
+                f"The scene filter {self._filter_path} matches no frame in {self.root}. "
+                "Check its tokens, and that it has frame_interval: 1."
+            )
+        return table

@@ -1,29 +1,35 @@
 """OpenScene logs: pickled lists of frames at 2 Hz, read without running any code that they name.
 
-Unpickling a log is slow, and a run lists its clips dozens of times. So a process keeps each log's outline,
+Unpickling a log is slow, and a run lists its clips dozens of times. So a process caches each log's metadata,
 compressed, for as long as the file is unchanged.
 """
 
+# `RecordedFrame` computes the fields that `Frame` stores.
+# pyright: reportIncompatibleVariableOverride=false
+
+import math
 import pickle
 import zlib
 from collections.abc import Sized
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...common.errors import InputError
+from ...common.errors import InputError, some_of
 from ...common.files import file_stamp
-from ..scene import Frame
+from ..base import Log
+from ..scene import AGENTS, CATEGORIES, FRONT_CAMERAS, Floats, Frame, Objects
 from .root import sensor_folder, standard_city
 
-FRAME_SECONDS = 0.5
-_KEYS = {"token": str, "timestamp": int | np.integer, "map_location": str}
+Record = dict[str, Any]
+"""A frame as the log stores it."""
 
-FRONT_CAMERAS = ("CAM_L0", "CAM_F0", "CAM_R0")
-_LOGS_KEPT = 4096
+_KEYS = {"token": str, "timestamp": int | np.integer, "map_location": str}
+_CATEGORY_INDEX = {name: index for index, name in enumerate(CATEGORIES)}
+_DAMAGE = (KeyError, TypeError, ValueError, OverflowError)
+_LOGS_CACHED = 4096
 
 
 def _latin1_bytes(text: str, _encoding: str) -> bytes:
@@ -43,7 +49,9 @@ _CONSTRUCTORS: dict[tuple[str, str], Any] = {
 }
 
 
-class _ArrayUnpickler(pickle.Unpickler):
+class ArrayUnpickler(pickle.Unpickler):
+    """Builds only plain data and NumPy arrays."""
+
     def find_class(self, module_name: str, global_name: str, /) -> Any:
         key = (module_name.replace("numpy._core", "numpy.core"), global_name)
         if key not in _CONSTRUCTORS:
@@ -53,41 +61,19 @@ class _ArrayUnpickler(pickle.Unpickler):
         return _CONSTRUCTORS[key]
 
 
-@dataclass(frozen=True, eq=False)
-class Log:
-    """One log file. `records` are its frames as stored, in time order."""
-
-    path: Path
-    records: list[dict[str, Any]]
-
-    @property
-    def name(self) -> str:
-        return self.path.stem
-
-    @property
-    def city(self) -> str:
-        return standard_city(self.records[0]["map_location"])
-
-    @cached_property
-    def frames(self) -> list[Frame]:
-        folder = sensor_folder(self.path)
-        return [Frame(record, folder) for record in self.records]
-
-    @cached_property
-    def index_of(self) -> dict[str, int]:
-        """Each token's position in the log."""
-        return {frame.token: index for index, frame in enumerate(self.frames)}
-
-    @property
-    def seconds(self) -> list[float]:
-        """Each frame's time since the first."""
-        return [(frame.timestamp_us - self.frames[0].timestamp_us) / 1e6 for frame in self.frames]
-
-
 def read_log(path: Path) -> Log:
+    return make_log(path, read_records(path))
+
+
+def make_log(path: Path, records: list[Record]) -> Log:
+    folder, city = sensor_folder(path), standard_city(records[0]["map_location"])
+    return Log(path.stem, [RecordedFrame(record, folder) for record in records], city, path, path.parent.name)
+
+
+def read_records(path: Path) -> list[Record]:
     try:
         with path.open("rb") as file:
-            records = _ArrayUnpickler(file).load()
+            records = ArrayUnpickler(file).load()
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise InputError(f"Cannot read the log {path}: {error}. Download it again, or remove it.") from error
     if not (isinstance(records, list) and records and all(map(_is_frame, records))):
@@ -95,35 +81,126 @@ def read_log(path: Path) -> Log:
             f"{path} is not an OpenScene log, which is a list of frames with {', '.join(_KEYS)}. "
             "Download it again, or remove it."
         )
-    return Log(path, records)
+    return records
 
 
 def _is_frame(record: object) -> bool:
     return isinstance(record, dict) and all(isinstance(record.get(key), kind) for key, kind in _KEYS.items())
 
 
-def read_outline(path: Path) -> Log:
+def read_metadata(path: Path) -> Log:
     """Its frames have their token, time, front images and whether there is a route, and nothing else."""
     try:
         stamp = file_stamp(path.stat())
     except OSError:
         return read_log(path)  # which names the cause
-    return Log(path, pickle.loads(zlib.decompress(_packed_outline(path.absolute(), stamp))))
+    return make_log(path, pickle.loads(zlib.decompress(_compress_metadata(path.absolute(), stamp))))
 
 
-@lru_cache(_LOGS_KEPT)
-def _packed_outline(path: Path, _stamp: str) -> bytes:
-    return zlib.compress(pickle.dumps([_outlined(record) for record in read_log(path).records]), 1)
+@lru_cache(_LOGS_CACHED)
+def _compress_metadata(path: Path, _stamp: str) -> bytes:
+    records = []
+    for record in read_records(path):
+        route, images = record.get("roadblock_ids"), _image_names(record)
+        records.append(
+            {key: record[key] for key in _KEYS}
+            | {"roadblock_ids": [""] if isinstance(route, Sized) and len(route) else []}
+            | {"cams": {name: {"data_path": images[name]} for name in FRONT_CAMERAS if name in images}}
+        )
+    return zlib.compress(pickle.dumps(records), 1)
 
 
-def _outlined(record: dict[str, Any]) -> dict[str, Any]:
-    route, cameras = record.get("roadblock_ids"), record.get("cams")
+def _image_names(record: Record) -> dict[str, str]:
+    cameras = record.get("cams")
     return {
-        **{key: record[key] for key in ("token", "timestamp", "map_location")},
-        "roadblock_ids": [""] if isinstance(route, Sized) and len(route) else [],
-        "cams": {
-            name: {"data_path": camera.get("data_path")}
-            for name in FRONT_CAMERAS
-            if isinstance(cameras, dict) and isinstance(camera := cameras.get(name), dict)
-        },
+        name: camera["data_path"]
+        for name, camera in (cameras.items() if isinstance(cameras, dict) else ())
+        if isinstance(camera, dict) and camera.get("data_path")
     }
+
+
+class RecordedFrame(Frame):
+    """Parses each field of its `record` on first use. A missing or damaged one raises `InputError`."""
+
+    def __init__(self, record: Record, sensor_folder: Path) -> None:
+        self.record = record
+        self.token = str(record["token"])
+        self.timestamp_us = int(record["timestamp"])
+        self._sensor_folder = sensor_folder
+
+    @cached_property
+    def pose(self) -> Floats:
+        position = self._numbers("ego2global_translation", 3)
+        w, x, y, z = self._numbers("ego2global_rotation", 4).tolist()
+        if not (w or x or y or z):
+            raise self._damaged("ego2global_rotation")
+        # NAVSIM's heading has a minus where the usual yaw has a plus. This form needs no unit quaternion.
+        heading = math.atan2(2 * (w * z - x * y), w * w + x * x - y * y - z * z)
+        return np.array([position[0], position[1], heading])
+
+    @cached_property
+    def dynamics(self) -> Floats:
+        """Rounded to float32, as NAVSIM rounds them."""
+        return self._numbers("ego_dynamic_state", 4, limit=1e3).astype(np.float32).astype(np.float64)
+
+    @property
+    def driving_command(self) -> Floats:
+        return self._numbers("driving_command", 4)
+
+    @property
+    def route(self) -> list[int]:
+        try:
+            return [int(block) for block in self.record["roadblock_ids"] if block != ""]
+        except _DAMAGE as error:
+            raise self._damaged("route (roadblock_ids)") from error
+
+    @property
+    def red_connectors(self) -> list[int]:
+        try:
+            return [int(connector) for connector, is_red in self.record["traffic_lights"] if is_red]
+        except _DAMAGE as error:
+            raise self._damaged("traffic_lights") from error
+
+    @cached_property
+    def objects(self) -> Objects:
+        try:
+            annotations = self.record["anns"]
+            tracks, names = list(annotations["track_tokens"]), np.asarray(annotations["gt_names"]).tolist()
+            boxes = np.asarray(annotations["gt_boxes"], float).reshape(len(tracks), 7)
+            velocities = np.asarray(annotations["gt_velocity_3d"], float).reshape(len(tracks), 3)
+            categories = np.array([_CATEGORY_INDEX.get(name, -1) for name in names], int).reshape(len(tracks))
+        except _DAMAGE as error:
+            raise self._damaged("object annotations (anns)") from error
+        if (categories < 0).any():
+            raise self._damaged(f"gt_names: unknown class {some_of(set(names).difference(CATEGORIES))}")
+        velocities = np.where(categories[:, None] < len(AGENTS), velocities[:, :2], 0.0)
+        poses, sizes = boxes[:, [0, 1, 6]], boxes[:, 3:5]
+        if not np.isfinite(poses.sum() + sizes.sum() + velocities.sum()) or (sizes < 0).any():
+            raise self._damaged("gt_boxes or gt_velocity_3d")
+        return Objects(tracks, categories, poses, sizes, velocities)
+
+    @property
+    def has_route(self) -> bool:
+        route = self.record.get("roadblock_ids")
+        return isinstance(route, Sized) and len(route) > 0
+
+    @property
+    def image_paths(self) -> dict[str, Path]:
+        return {camera: self._sensor_folder / name for camera, name in _image_names(self.record).items()}
+
+    def image(self, camera: str = "CAM_F0") -> Path | None:
+        # Listing a log's images asks this of every frame, so the other cameras' paths are not built.
+        name = _image_names(self.record).get(camera)
+        return path if name and (path := self._sensor_folder / name).is_file() else None
+
+    def _numbers(self, key: str, count: int, limit: float = 1e9) -> Floats:
+        try:
+            values = np.asarray(self.record[key], float).reshape(count)
+        except _DAMAGE as error:
+            raise self._damaged(key) from error
+        if not (np.abs(values) < limit).all():
+            raise self._damaged(key)
+        return values
+
+    def _damaged(self, what: str) -> InputError:
+        return InputError(f"Frame {self.token} has missing or damaged {what}. Mend the log, or leave it out.")

@@ -5,18 +5,19 @@ from pathlib import Path
 
 from ...common.documents import parse_json
 from ...common.errors import InputError, some_of
+from ..scene_filter import TWO_STAGE_REFUSAL
 
 # NAVSIM's name for the folder of logs, then OpenScene's own.
 _LOG_FOLDERS = ("navsim_logs", "meta_datas")
 _CITY_ALIASES = {"las_vegas": "us-nv-las-vegas-strip"}
-TWO_STAGE_REFUSAL = (
-    "Two-stage scoring, with its synthetic scenes and reactive traffic, is not supported. "
-    "Use a one-stage split such as navtest, or the NAVSIM devkit."
-)
 
 
 def is_openscene_root(path: Path) -> bool:
     return any((path / name).is_dir() for name in _LOG_FOLDERS)
+
+
+def is_log_path(path: Path) -> bool:
+    return path.suffix == ".pkl" and path.parent.parent.name in _LOG_FOLDERS
 
 
 def standard_city(location: str) -> str:

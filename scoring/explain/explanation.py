@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from ...common import display
 from ...common.errors import InputError, some_of
 from ...common.files import StrPath
-from ...drives.openscene.dataset import OpenScene, Scene
+from ...drives.dataset import DatasetSource, open_dataset
+from ...drives.scene import Scene
 from ...tables.epdms import EXTENDED_COMFORT, epdms
 from ..plans.table import BAD_SHAPE, PlanSource, PlanTable
 from ..plans.timing import SCORED_SECONDS, Plans, plan_array
 from ..rules.comfort import Ride, extended_comfort
-from ..score_table import open_drives
 from ..scorer import SceneScorer
 from .drawing import draw_scene
 from .findings import Finding, comfort_findings, rule_findings
@@ -64,7 +64,7 @@ class Explanation:
 
 
 def explain(
-    drives: OpenScene | StrPath | None,
+    drives: DatasetSource,
     token: str | Scene | pd.Series,
     plans: PlanSource | Plans | None = None,
     plan: str | int | None = None,
@@ -77,7 +77,7 @@ def explain(
 
     A scene, or a row of `score`'s result, may stand for the token. `horizon` and `interval` are `score`'s.
     """
-    source, log_name = open_drives(drives, data_split), None
+    source, log_name = open_dataset(drives, data_split), None
     if isinstance(token, Scene):
         token, log_name = token.token, token.log_name
     elif isinstance(token, pd.Series):

@@ -5,9 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from ...common.errors import InputError
-from ...drives.openscene.dataset import Scene
 from ...drives.road_map import Lane, square_around
-from ...drives.scene import Frame, out_of_frame
+from ...drives.scene import Frame, Scene, out_of_frame
 from ..geometry.polygons import Outlines, pack_polygons
 from ..rules.road import DRIVABLE, INTERSECTION, ON_ROUTE, Road
 from ..vehicle import AXLE_TO_CENTRE

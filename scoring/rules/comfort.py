@@ -7,8 +7,7 @@ import numpy as np
 
 from ...common.compiling import Record, compiled, inlined, record_type
 from ...common.errors import InputError
-from ...drives.openscene.dataset import Scene
-from ...drives.scene import Floats
+from ...drives.scene import Floats, Scene
 from ..vehicle import AXLE_TO_CENTRE, BATCH, STEP_SECONDS, STEPS
 
 LIMITS = {

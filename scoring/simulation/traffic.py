@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...common.compiling import entry_point, inlined
-from ...drives.openscene.dataset import Scene
-from ...drives.scene import AGENTS, Floats, Objects, into_frame, out_of_frame
+from ...drives.scene import AGENTS, Floats, Objects, Scene, into_frame, out_of_frame
 from ..geometry.boxes import Box, bounds, boxes_touch, ego_box, wrap
 from ..vehicle import STEPS, STEPS_PER_FRAME
 

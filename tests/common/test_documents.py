@@ -8,7 +8,7 @@ from drivemosaic import InputError, report
 from drivemosaic.captioning.config import choose_settings
 from drivemosaic.captioning.store import CaptionStore
 from drivemosaic.drives.openscene.root import find_map
-from drivemosaic.drives.openscene.scene_filter import read_scene_filter
+from drivemosaic.drives.scene_filter import read_scene_filter
 from drivemosaic.workflow.run.config import read_config
 
 DEEP = "[" * 200_000 + "]" * 200_000

@@ -13,7 +13,7 @@ from PIL import Image
 
 from drivemosaic import InputError, clips, read_table, split
 from drivemosaic.drives.openscene.dataset import OpenScene
-from drivemosaic.drives.openscene.logs import Log, read_log
+from drivemosaic.drives.openscene.logs import make_log, read_log
 from drivemosaic.drives.scene import into_frame, out_of_frame
 from drivemosaic.sandbox.camera import Camera
 from drivemosaic.sandbox.cities import CITIES, ROAD_KINDS
@@ -56,7 +56,9 @@ def tour(root):
         night, rain = not fine and number % 3 > 0, not fine and number % 3 < 2
         event = "none" if fine else events[number // 2 % len(events)]
         drive = Drive(0, number, 3, 1000 + number, city, road, night, rain, event)
-        logs[drive] = Log(root / "navsim_logs" / "trainval" / f"{drive.name}.pkl", log_records(play(drive)))
+        logs[drive] = make_log(
+            root / "navsim_logs" / "trainval" / f"{drive.name}.pkl", log_records(play(drive))
+        )
     return logs
 
 
@@ -102,7 +104,7 @@ def test_a_killed_or_grown_sandbox_equals_one_written_at_once(root, tmp_path, ru
 
     assert "6 simulated clips of 3 drives" in run("sandbox", "-o", tmp_path, "--clips", 6).stdout
     assert contents(tmp_path) == contents(root)
-    grown, whole = (OpenScene(each).road_map("sim-hills").lanes for each in (tmp_path, root))
+    grown, whole = (OpenScene(each).city_map("sim-hills").lanes for each in (tmp_path, root))
     assert [(lane.id, lane.polygon) for lane in grown] == [(lane.id, lane.polygon) for lane in whole]
     assert all(path.stat().st_mtime_ns == written for path, written in before.items())
 
@@ -181,7 +183,7 @@ def test_the_driver_is_good_everywhere_and_blind_planners_are_not(root, tour):
 def test_routes_commands_and_the_side_of_the_road(root, tour):
     source, commands = OpenScene(root), []
     for drive, log in tour.items():
-        road_map = source.road_map(log.city)
+        road_map = source.road_map(log)
         route = [road_map.block_index[block] for block in log.frames[0].route]
         assert all(after in road_map.blocks[block].successors for block, after in pairwise(route))
         poses = np.array([frame.pose for frame in log.frames])

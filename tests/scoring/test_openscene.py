@@ -12,11 +12,11 @@ import shapely
 from openscene_roots import CITY, LOG_NAME, ORIGIN, log_frames, straight_road, token_of, write_log
 
 from drivemosaic.common.errors import InputError
-from drivemosaic.drives.openscene.clips import front_images, list_openscene_clips
-from drivemosaic.drives.openscene.logs import read_log
+from drivemosaic.drives.dataset import front_images, open_dataset
+from drivemosaic.drives.openscene.logs import read_records
 from drivemosaic.drives.openscene.maps import read_map
 from drivemosaic.drives.openscene.root import find_map
-from drivemosaic.drives.openscene.scene_filter import SceneFilter, read_scene_filter
+from drivemosaic.drives.scene_filter import SceneFilter, read_scene_filter
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_logs_of_every_pickle_protocol_are_read(tmp_path, protocol):
     frames = log_frames(2)
     frames[1]["timestamp"] = np.int64(frames[1]["timestamp"])
     (tmp_path / "log.pkl").write_bytes(pickle.dumps(frames, protocol))
-    np.testing.assert_equal(read_log(tmp_path / "log.pkl").records, frames)
+    np.testing.assert_equal(read_records(tmp_path / "log.pkl"), frames)
 
 
 def test_a_log_cannot_run_code(tmp_path):
@@ -44,7 +44,7 @@ def test_a_log_cannot_run_code(tmp_path):
 
     (tmp_path / "log.pkl").write_bytes(pickle.dumps([MakesFolder()]))
     with pytest.raises(InputError, match="mkdir, and only plain data"):
-        read_log(tmp_path / "log.pkl")
+        read_records(tmp_path / "log.pkl")
     assert not (tmp_path / "made").exists()
 
 
@@ -52,7 +52,7 @@ def test_a_log_cannot_run_code(tmp_path):
 def test_another_kind_of_pickle_is_refused(tmp_path, content):
     (tmp_path / "log.pkl").write_bytes(pickle.dumps(content))
     with pytest.raises(InputError, match="not an OpenScene log"):
-        read_log(tmp_path / "log.pkl")
+        read_records(tmp_path / "log.pkl")
 
 
 def test_a_map_is_reprojected_and_linked(root):
@@ -104,7 +104,7 @@ def test_the_maps_variable_yields_only_to_another_datasets_own_maps(root, tmp_pa
 def test_clips_are_ten_seconds_and_never_cross_a_gap(root):
     frames = log_frames(50, city="las_vegas")
     write_log(root, frames[:25] + frames[26:46])
-    clips = list_openscene_clips(root)
+    clips = open_dataset(root).clips()
     assert clips[["start_s", "end_s"]].to_numpy().tolist() == [[0, 10], [10, 12.5], [13, 23]]
     assert clips["tokens"].tolist()[1] == [token_of(frame) for frame in range(20, 25)]
     assert clips["clip_id"].tolist() == [f"{LOG_NAME}-{first:04d}" for first in (0, 20, 25)]
@@ -115,7 +115,7 @@ def test_logs_of_one_recording_are_one_drive_and_a_log_in_two_splits_counts_once
     write_log(root, log_frames(), "trainval")
     write_log(root, log_frames(), "mini", images=[0])
     write_log(root, log_frames(log_name="2021.10.05.07.49.39_veh-52_01500_01600"), "trainval")
-    clips = list_openscene_clips(root)
+    clips = open_dataset(root).clips()
     assert clips["data_split"].tolist() == ["mini", "trainval"]
     assert set(clips["drive_id"]) == {"2021.10.05.07.49.39_veh-52"}
 
@@ -128,7 +128,7 @@ def test_only_images_on_disk_are_listed(root):
 def test_a_filter_narrows_tokens_and_keeps_clip_ids(root, yaml_file, caplog):
     write_log(root, log_frames(45))
     path = yaml_file(f"frame_interval: 1\ntokens: [{token_of(22)}, {token_of(44)}]")
-    clips = list_openscene_clips(root, None, path)
+    clips = open_dataset(root, None, path).clips()
     assert clips[["clip_id", "tokens"]].to_numpy().tolist() == [[f"{LOG_NAME}-0020", [token_of(22)]]]
     assert token_of(44) in caplog.text
 
@@ -146,7 +146,7 @@ def test_a_filters_windows(root, yaml_file, text, expected):
     frames = log_frames(45)
     frames[17]["roadblock_ids"] = []
     write_log(root, frames)
-    tokens = list_openscene_clips(root, None, yaml_file(text))["tokens"].explode().tolist()
+    tokens = open_dataset(root, None, yaml_file(text)).clips()["tokens"].explode().tolist()
     assert tokens == [token_of(frame) for frame in expected]
 
 
@@ -182,9 +182,9 @@ def test_a_devkit_split_is_found_by_name(yaml_file, tmp_path, monkeypatch):
 def test_a_wrong_filter_is_refused(root, yaml_file, text, message):
     write_log(root, log_frames())
     with pytest.raises(InputError, match=message):
-        list_openscene_clips(root, None, yaml_file(text))
+        open_dataset(root, None, yaml_file(text)).clips()
 
 
 def test_a_folder_inside_the_root_points_to_the_root(root):
     with pytest.raises(InputError, match=f"Give {root}"):
-        list_openscene_clips(write_log(root, log_frames()).parent)
+        open_dataset(write_log(root, log_frames()).parent).clips()

@@ -8,7 +8,7 @@ import pytest
 from openscene_roots import LOG_NAME, Thing, log_frames, straight_plan, token_of, write_log
 
 from drivemosaic.common.errors import InputError
-from drivemosaic.drives.openscene import scene_filter as log_choice
+from drivemosaic.drives.openscene import logs
 from drivemosaic.drives.openscene.dataset import OpenScene
 from drivemosaic.scoring import score_table
 from drivemosaic.scoring.plans import table as plan_table
@@ -300,8 +300,8 @@ def test_plans_may_come_from_parquet_through_pandas_into_a_csv(root, tmp_path):
 def test_each_log_is_read_once_and_none_after_the_last_token(root, tmp_path, monkeypatch, streamed):
     for name in (LOG_NAME, OTHER, "2022-unused"):
         write_log(root, log_frames(log_name=name))
-    read, read_log = [], log_choice.read_log
-    monkeypatch.setattr(log_choice, "read_log", lambda path: read.append(path.stem) or read_log(path))
+    read, read_records = [], logs.read_records
+    monkeypatch.setattr(logs, "read_records", lambda path: read.append(path.stem) or read_records(path))
     monkeypatch.setattr(plan_table, "_PLANS_WORTH_STREAMING", 1 if streamed else 2)
     plans = plans_for(token_of(4), token_of(3), token_of(3, OTHER)).assign(plan=0)
     write_table(plans, tmp_path / "plans.parquet")

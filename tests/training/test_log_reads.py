@@ -7,21 +7,18 @@ from openscene_roots import log_frames, token_of, write_log
 
 from drivemosaic.drives.clips import clips as list_clips
 from drivemosaic.drives.openscene import logs
-from drivemosaic.drives.openscene import logs as log_outlines
-from drivemosaic.drives.openscene import scene_filter as log_choice
 from drivemosaic.training.data.clips import ClipFinder
 
 
 @pytest.fixture
 def reads(monkeypatch):
-    counts = Counter()
+    counts, read_records = Counter(), logs.read_records
 
     def counting(path):
         counts[path.stem] += 1
-        return logs.read_log(path)
+        return read_records(path)
 
-    for module in (log_choice, log_outlines):
-        monkeypatch.setattr(module, "read_log", counting)
+    monkeypatch.setattr(logs, "read_records", counting)
     return counts
 
 

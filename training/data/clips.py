@@ -12,12 +12,11 @@ import pandas as pd
 
 from ...common.errors import InputError, counted, some_of
 from ...common.files import StrPath
-from ...common.keys import digest, file_digest
+from ...common.keys import digest
+from ...drives.base import Log
+from ...drives.dataset import DatasetSource, open_dataset
 from ...drives.held_out import HELD_OUT, SPLITS, refuse_held_out
-from ...drives.openscene.clips import held_out_logs, list_openscene_clips, recording_of
-from ...drives.openscene.dataset import FUTURE_FRAMES, PAST_FRAMES, OpenScene
-from ...drives.openscene.logs import Log
-from ...drives.openscene.root import find_map
+from ...drives.scene import FUTURE_FRAMES, PAST_FRAMES
 from ...drives.splits import split_names
 from ...tables.io import TableSource, describe, read_table, table_list
 from ...tables.rows import require_filled
@@ -35,7 +34,11 @@ class NamedClip(NamedTuple):
 
 
 def choose_clips(
-    tables: ClipTables, list_all: Callable[[], pd.DataFrame], split: str | None, never: pd.DataFrame | None
+    tables: ClipTables,
+    list_all: Callable[[], pd.DataFrame],
+    split: str | None,
+    never: pd.DataFrame | None,
+    drive_of: Callable[[str], str],
 ) -> list[NamedClip]:
     """Each clip once, in id order. `list_all` is called only if a table does not say where its clips are.
 
@@ -69,7 +72,7 @@ def choose_clips(
     if never is not None:
         chosen = pd.DataFrame({"clip_id": list(found)}, dtype="str")
         # A table may have drives of its own, so each clip is checked under its recording too.
-        drives = [recording_of(clip.log_name) for clip in found.values()]
+        drives = [drive_of(clip.log_name) for clip in found.values()]
         refuse_held_out(chosen.assign(drive_id=drives), [never, *stated, *named], "The planner")
     return sorted(found.values())
 
@@ -127,30 +130,30 @@ class Clip:
 
 
 class ClipFinder:
-    def __init__(self, drives: StrPath | None, data_split: str | None, scene_filter: StrPath | None) -> None:
-        self.source = OpenScene(drives, data_split, scene_filter)
-        self._is_narrowed = bool(data_split or scene_filter)
-        self._list_all = cache(lambda: list_openscene_clips(self.source.root, data_split))
-        self._map_digest = cache(lambda city: file_digest(find_map(self.source.root, city)))
+    def __init__(
+        self, drives: DatasetSource, data_split: str | None = None, scene_filter: StrPath | None = None
+    ) -> None:
+        self.source = open_dataset(drives, data_split, scene_filter)
+        self._list_all = cache(lambda: self.source.unfiltered().clips({}))
 
     def find(
         self, tables: ClipTables | None, split: str | None, inputs: Sequence[str], *, for_training: bool
     ) -> list[Clip]:
         """The clips that have scenes, in log and time order. Without tables, all of them."""
-        tables = self._list_all() if tables is None else tables
+        tables = self.source.clips({}) if tables is None else tables
         by_log: dict[str, list[NamedClip]] = defaultdict(list)
-        never = held_out_logs(self.source.root) if for_training else None
-        for clip in choose_clips(tables, self._list_all, split, never):
+        never = self.source.held_out_drives() if for_training else None
+        for clip in choose_clips(tables, self._list_all, split, never, self.source.drive_of):
             by_log[clip.log_name].append(clip)
-        if absent := sorted(by_log.keys() - self.source.logs.paths.keys()):
+        if absent := sorted(name for name in by_log if not self.source.has_log(name)):
             lacking = f"{counted(len(absent), 'log')} of the clips: {some_of(absent)}"
-            if not self._is_narrowed:
+            if not self.source.is_subset:
                 raise InputError(f"The drives lack {lacking}. Give the drives that the clips were cut from.")
             logger.info(f"The data split or scene filter leaves out {lacking}.")
         clips = [
             clip
-            for log, frames in self.source.logs.read(by_log.keys(), outlines=True)
-            for clip in self._in_log(log, frames, by_log.get(log.name, []), cameras_of(inputs))
+            for log in self.source.logs(by_log.keys(), metadata_only=True)
+            for clip in self._in_log(log, by_log.get(log.name, []), cameras_of(inputs))
         ]
         if not clips:
             raise InputError(
@@ -159,15 +162,13 @@ class ClipFinder:
             )
         return clips
 
-    def _in_log(
-        self, log: Log, frames: list[int], named: list[NamedClip], cameras: Sequence[str]
-    ) -> Iterator[Clip]:
-        waiting = set(frames).intersection(range(PAST_FRAMES, len(log.records) - FUTURE_FRAMES))
-        sources = file_digest(log.path), self._map_digest(log.city)
+    def _in_log(self, log: Log, named: list[NamedClip], cameras: Sequence[str]) -> Iterator[Clip]:
+        waiting = set(log.scene_indices)
+        sources = self.source.content_key(log)
         for clip in named:
             if unknown := sorted(clip.tokens.difference(log.index_of)):
                 raise InputError(
-                    f"Clip {clip.id} has tokens that {log.path} lacks: {some_of(unknown)}. "
+                    f"Clip {clip.id} has tokens that {log.path or log.name} lacks: {some_of(unknown)}. "
                     "List the clips of these drives again."
                 )
             indices = sorted(waiting.intersection(log.index_of[token] for token in clip.tokens))

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ...common.errors import InputError
-from ...drives.openscene.logs import FRONT_CAMERAS
 from ...drives.road_map import RoadMap
-from ...drives.scene import AGENTS, Floats, Frame
+from ...drives.scene import AGENTS, FRONT_CAMERAS, Floats, Frame
 from ...scoring.pdm.route import centreline_lanes, join_baselines, logged_route, repair
 
 _CAMERAS = {"cameras": FRONT_CAMERAS, "image": ("CAM_F0",)}

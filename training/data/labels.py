@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...drives.openscene.dataset import Scene
+from ...drives.scene import Scene
 from ...scoring.rules.evaluate import progress_share
 from ...scoring.scorer import SceneScorer
 from ...tables.epdms import MULTIPLIERS

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ...common.errors import InputError
 from ...common.keys import bytes_digest
-from ...drives.openscene.dataset import FUTURE_FRAMES, OpenScene, Scene
+from ...drives.dataset import Dataset
+from ...drives.scene import FUTURE_FRAMES, Scene
 from ..presets import Architecture
 from ..vocabulary import Vocabulary
 from . import inputs
@@ -37,7 +38,7 @@ class Sample(NamedTuple):
 
 
 class Preparer:
-    def __init__(self, source: OpenScene, cache: Cache, shape: Architecture) -> None:
+    def __init__(self, source: Dataset, cache: Cache, shape: Architecture) -> None:
         self._source, self._cache, self._shape = source, cache, shape
         fields = {
             "status": ("<f4", inputs.STATUS_SIZE),

@@ -3,19 +3,21 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ...common.documents import parse_yaml, shortened
-from ...common.errors import InputError, counted, some_of
-from .logs import Log, read_log, read_outline
-from .root import TWO_STAGE_REFUSAL, find_logs
+from ..common.documents import parse_yaml, shortened
+from ..common.errors import InputError, counted, some_of
+from .scene import Frame
 
 logger = logging.getLogger(__name__)
 
+TWO_STAGE_REFUSAL = (
+    "Two-stage scoring, with its synthetic scenes and reactive traffic, is not supported. "
+    "Use a one-stage split such as navtest, or the NAVSIM devkit."
+)
 _DEVKIT_SPLITS = "navsim/planning/script/config/common/train_test_split"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -43,7 +45,7 @@ class SceneFilter:
     tokens: frozenset[str] | None = None
     data_split: str | None = None
 
-    def chosen_logs(self, logs: Mapping[str, Path]) -> dict[str, Path]:
+    def select_logs(self, logs: Mapping[str, Path]) -> dict[str, Path]:
         if self.log_names is None:
             return dict(logs)
         missing = sorted(self.log_names - logs.keys())
@@ -57,14 +59,19 @@ class SceneFilter:
             logger.warning("The drives lack %s of the scene filter: %s.", lacking, some_of(missing))
         return {name: path for name, path in logs.items() if name in self.log_names}
 
-    def current_frames(self, log: Log) -> Iterator[int]:
+    @property
+    def required_tokens(self) -> frozenset[str]:
+        """The tokens that should all be scenes. With `max_scenes`, none has to be."""
+        return self.tokens if self.tokens and not self.max_scenes else frozenset()
+
+    def select(self, frames: Sequence[Frame]) -> Iterator[int]:
         """The index of each scene's current frame. `max_scenes` spans logs, so it is left to the caller."""
         stride = self.frame_interval or self.num_history_frames + self.num_future_frames
-        for index in range(self.num_history_frames - 1, len(log.records) - self.num_future_frames, stride):
-            record = log.records[index]
-            route = record.get("roadblock_ids")
-            routed = not self.has_route or (route is not None and len(route) > 0)
-            if routed and (self.tokens is None or record["token"] in self.tokens):
+        for index in range(self.num_history_frames - 1, len(frames) - self.num_future_frames, stride):
+            frame = frames[index]
+            if (frame.has_route or not self.has_route) and (
+                self.tokens is None or frame.token in self.tokens
+            ):
                 yield index
 
 
@@ -121,41 +128,3 @@ def _parsed(key: str, value: Any, path: Path) -> Any:
     else:
         expected = "a list, or null"
     raise InputError(f"{key} in {path} is {some_of([value])}. Make it {expected}.")
-
-
-class LogChoice:
-    def __init__(self, root: Path, data_split: str | None, scene_filter: Path | None) -> None:
-        self.filter = read_scene_filter(scene_filter) if scene_filter else None
-        paths = find_logs(root, data_split or (self.filter.data_split if self.filter else None))
-        self.paths = self.filter.chosen_logs(paths) if self.filter else paths
-
-    def read(
-        self,
-        only: Collection[str] | None = None,
-        on_damage: Callable[[InputError], None] | None = None,
-        outlines: bool = False,
-    ) -> Iterator[tuple[Log, list[int]]]:
-        """Each log in name order, with the indices of the frames that the filter keeps (all, without one).
-
-        `only` names the logs worth opening. A damaged log raises, unless `on_damage` takes the error.
-        `outlines` are quicker, and serve where no scene is made.
-        """
-        scenes_left = self.filter.max_scenes if self.filter else None
-        for name, path in self.paths.items():
-            if scenes_left == 0:
-                return
-            # Skipping a log would change which scenes come within `max_scenes`.
-            if scenes_left is None and only is not None and name not in only:
-                continue
-            try:
-                log = read_outline(path) if outlines else read_log(path)
-            except InputError as error:
-                if on_damage is None:
-                    raise
-                on_damage(error)
-                continue
-            chosen = self.filter.current_frames(log) if self.filter else range(len(log.records))
-            frames = list(islice(chosen, scenes_left))
-            if scenes_left is not None:
-                scenes_left -= len(frames)
-            yield log, frames

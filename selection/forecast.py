@@ -2,25 +2,26 @@
 
 from collections.abc import Mapping
 
+from .methods.method import Method, find_method
 from .pilots.given import GivenPilots, PilotsSource
 from .scaling.fit import Forecast
-from .scaling.forecaster import Outlook, check_fit
+from .scaling.forecaster import Outlook
 
 
 def forecast(
     pilots: PilotsSource,
     clips: Mapping[str, int],
     *,
-    method: str = "default",
+    method: str | Method = "default",
     score_column: str = "score",
     lower_is_better: bool = False,
 ) -> dict[str, Forecast]:
     """The gain in `score` and in each sub-score, from adding these clips of each domain to the base set."""
-    check_fit(method)
+    fit = find_method(method).require_fit()
     given = GivenPilots.open(pilots, None, score_column)
     lower_is_better |= given.lower_is_better
     if given.folder:
         score_column = given.folder.rule.score_column
     trainings = given.trainings([str(domain) for domain in clips])
-    outlook = Outlook(trainings, method, lower_is_better, score_column)
+    outlook = Outlook(trainings, fit, lower_is_better, score_column)
     return {measure: outlook.forecast(clips, measure) for measure in ("score", *outlook.sub_scores)}

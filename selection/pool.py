@@ -1,40 +1,120 @@
-"""Which clips may be picked."""
+"""The pool: which clips may be picked, and what a selection method sees of them."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from ..common.config import Config
 from ..common.errors import InputError, counted, some_of
+from ..drives.domain_table import LOOKALIKE
 from ..drives.footage.ids import with_ids_of
 from ..drives.held_out import HELD_OUT, refuse_held_out, refuse_unknown_splits, split_of_drives, stated_splits
 from ..drives.links import LINK_COLUMNS, same_drive, same_moment
+from ..drives.sampling import Rows, shuffled
 from ..drives.splits import read_splits, splits_of
 from ..tables.io import TableSource, describe, read_table, table_list
 from ..tables.rows import among
-from .ranking.rank import RankingRule
+from .ranking.features import PLANNER_FEATURES, Features, Matrix, feature_columns
+from .ranking.scores import RankingInputs, RankingRule
+from .scaling.curves import Floats
 
 logger = logging.getLogger(__name__)
 
 Exclusions = Sequence[TableSource] | TableSource
 
 
-def pool_marks(
-    clips: pd.DataFrame,
-    splits: TableSource | None,
-    exclude: Exclusions,
-    id_column: str = "clip_id",
-    remembered: pd.DataFrame | None = None,
-) -> pd.DataFrame:
+class PoolConfig(Config):
+    """The options that `select` and `pilot` share. Tables are checked when they are read."""
+
+    scores: Any
+    splits: Any
+    exclude: Any
+    id_column: str
+    score_column: str
+    lower_is_better: bool
+
+    def rule(self, description: str) -> RankingRule:
+        return RankingRule(self.scores is not None, self.lower_is_better, self.score_column, (), description)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """What a method's ranking and allocation are given. Every array has a row for each row of `clips`."""
+
+    clips: pd.DataFrame
+    """The clips that may be picked: `clip_id`, `domain`, their own columns, and `score` and `entropy` if
+    the method needs them and `scores=` has them."""
+    base: pd.DataFrame
+    """The clips that the model is already trained on. Empty unless the method needs "base"."""
+    rule: RankingRule
+    budget: int
+    """No more clips than this are picked."""
+    seed: int
+
+    @property
+    def scores(self) -> Floats:
+        """Higher is better, for a loss too. NaN for an unscored clip, and all 0 without `scores=`."""
+        if not self.rule.by_score:
+            return np.zeros(len(self.clips))
+        # Rounding keeps a mean's last bit, which depends on row order, from breaking ties.
+        return self.clips["score"].to_numpy(float).round(12) * (-1 if self.rule.lower_is_better else 1)
+
+    @cached_property
+    def features(self) -> Matrix:
+        """(clips, width): the planner's features, else an embedding, else projected TF-IDF. NaN if unknown."""
+        if not (columns := feature_columns(self.clips)):
+            raise InputError("The method needs `scores=` with features for the pool's clips, or captions.")
+        features = Features(self.clips, columns[0], self.shuffle)
+        rows = np.flatnonzero(features.known)
+        points = features.points(rows)
+        matrix = np.full((len(self.clips), points.shape[1]), np.nan, np.float32)
+        matrix[self.shuffle[rows]] = points
+        return matrix
+
+    @cached_property
+    def shuffle(self) -> Rows:
+        """Positions in a pseudo-random order that depends only on the clips' ids."""
+        return shuffled(self.clips)
+
+    @property
+    def domain(self) -> NDArray[np.intp]:
+        """Each clip's domain, as a position in `available`."""
+        return self._domains[0]
+
+    @cached_property
+    def available(self) -> dict[str, int]:
+        """The number of clips in each domain, sorted by name."""
+        return dict(zip(self._domains[1].tolist(), np.bincount(self.domain).tolist(), strict=True))
+
+    @cached_property
+    def _domains(self) -> tuple[NDArray[np.intp], pd.Index]:
+        return pd.factorize(self.clips["domain"], sort=True)
+
+    def take(self, positions: Sequence[int] | Rows) -> pd.DataFrame:
+        """The clips at `positions`, in that order, with `rank` from 1 and the columns that travel with them."""
+        clips = self.clips.drop(columns=[LOOKALIKE, PLANNER_FEATURES], errors="ignore")
+        clips = clips.take(np.asarray(positions, np.intp)).reset_index(drop=True)
+        clips["rank"] = np.arange(1, len(clips) + 1)
+        first = [name for name in ("clip_id", "domain", "rank", "score") if name in clips]
+        return clips[first + [name for name in clips if name not in first]]
+
+
+def mark_clips(clips: pd.DataFrame, config: PoolConfig, remembered: pd.DataFrame | None) -> pd.DataFrame:
     """For each clip, whether it is `excluded`, as part of an `excluded_drive` or not, and any `split`.
 
     `remembered` holds the marks that pilots were made with. Its exclusions stay, and so do its splits
     unless others are given.
     """
     marks = pd.DataFrame({"excluded": False, "excluded_drive": False}, clips.index)
-    for table in table_list(exclude):
-        marks |= _listed_in(clips, table, id_column)
+    splits = config.splits
+    for table in table_list(config.exclude):
+        marks |= _listed_in(clips, table, config.id_column)
     if remembered is not None:
         marks["excluded"] |= among(clips["clip_id"], remembered["clip_id"][remembered["excluded"]])
         if "excluded_drive" in remembered:
@@ -45,11 +125,11 @@ def pool_marks(
         moments = same_moment(clips)
         marks["excluded"] = np.isin(moments, moments[marks["excluded"]]) | marks["excluded_drive"]
     if splits is not None:
-        marks["split"] = splits_of(clips, splits, id_column)
+        marks["split"] = splits_of(clips, splits, config.id_column)
     return marks
 
 
-def pool_of(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
+def pool_clips(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
     keep = ~marks["excluded"]
     if "split" in marks:
         if unlisted := int((keep & marks["split"].isna()).sum()):
@@ -97,14 +177,16 @@ def check_picks(picks: pd.DataFrame, clips: pd.DataFrame, *marks: pd.DataFrame, 
     refuse_held_out(picks, [table[stated_splits(table).isin(HELD_OUT)] for table in tables], what)
 
 
-def base_of(
-    clips: pd.DataFrame, marks: pd.DataFrame, splits: TableSource | None, id_column: str
-) -> pd.DataFrame:
-    """The base set. The splits may list clips of it that have no domain."""
+def base_set(inputs: RankingInputs, marks: pd.DataFrame, config: PoolConfig) -> pd.DataFrame:
+    """The base set, with its features. The splits may list clips of it that have no domain."""
+    clips, splits = inputs.clips, config.splits
     parts = [clips[(marks["split"] if "split" in marks else stated_splits(clips)) == "base"]]
-    if splits is not None and "clip_id" in (listed := with_ids_of(clips, read_splits(splits, id_column))):
+    if splits is not None and "clip_id" in (
+        listed := with_ids_of(clips, read_splits(splits, config.id_column))
+    ):
         parts.append(listed[listed["split"] == "base"].filter(["clip_id", "tokens"]))
-    return pd.concat(parts, ignore_index=True).drop_duplicates("clip_id")
+    base = pd.concat(parts, ignore_index=True).drop_duplicates("clip_id")
+    return inputs.output.with_features(base) if inputs.output and len(base) else base
 
 
 def _in_own_pool(clips: pd.DataFrame) -> pd.Series:

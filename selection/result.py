@@ -115,7 +115,7 @@ class Selection:
         alike = "The pilots cannot tell the domains apart. More seeds or larger pilots would help."
         unlike = (
             f"The method {self.method} took {self.ranking}, but the pilots took {self.pilot_ranking}. "
-            f"Their curves may not hold: to match, run `pilot` with `method={self.method!r}` with a new folder."
+            f"Their curves may not hold. To match, run `pilot` in a new folder with `method={self.method!r}`."
         )
         return [
             *([] if self.pilot_ranking in (None, self.ranking) else [unlike]),
@@ -161,7 +161,7 @@ class Selection:
     @property
     def _outlook(self) -> Outlook:
         if not self.outlook:
-            raise InputError("A forecast needs `pilots=`, and the default or the paper method.")
+            raise InputError("A forecast needs `pilots=`, and a method that uses pilots.")
         return self.outlook
 
     def __repr__(self) -> str:

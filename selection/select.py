@@ -1,28 +1,54 @@
-"""Spend a budget of clips: fit the pilots, allocate, and pick."""
+"""Spend a budget of clips: find the pool, allocate the budget over its domains, rank, and pick."""
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
+from numbers import Real
+from typing import Annotated, Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
+from pydantic import PlainValidator
 
+from ..common.config import NumbersByName, Seed
 from ..common.errors import InputError, counted
 from ..drives.domain_table import DomainsSource, read_domain_table
 from ..tables.io import TableSource
-from .bounds import Bound, Bounds
-from .methods.baselines import BASELINES, baseline_order, with_baseline_inputs
+from .allocation import Bound, Bounds
+from .methods.method import METHODS as METHODS
+from .methods.method import Method, find_method, share_evenly
 from .pilots.given import GivenPilots, PilotsSource
-from .pool import Exclusions, base_of, check_picks, pool_marks, pool_of, without_duplicates
-from .ranking.rank import RankingRule, interleaved, picked, ranked, ready_to_rank
-from .ranking.scores import PlannerOutput
+from .pool import (
+    Exclusions,
+    Pool,
+    PoolConfig,
+    base_set,
+    check_picks,
+    mark_clips,
+    pool_clips,
+    without_duplicates,
+)
+from .ranking.rank import interleave, split_by_domain
+from .ranking.scores import join_scores
 from .result import Selection
-from .scaling.allocation import proportional_picks
-from .scaling.forecaster import FITS, Outlook
+from .scaling.forecaster import Outlook
 
 logger = logging.getLogger(__name__)
 
-METHODS = (*FITS, *BASELINES)
+
+class SelectConfig(PoolConfig):
+    budget: int
+    pilots: Any
+    method: Annotated[Method, PlainValidator(find_method)]
+    weights: NumbersByName | None
+    floors: NumbersByName | float | None
+    caps: NumbersByName | float | None
+    seed: Seed
+
+    def model_post_init(self, _context: Any, /) -> None:
+        if self.weights and (self.pilots is None or not self.method.uses_pilots):
+            raise InputError("Weights need `pilots=` with sub-scores, and a method that uses pilots.")
+        if not self.method.takes_bounds and (self.floors or self.caps is not None):
+            raise InputError(f"`method={self.method.name!r}` takes no floors or caps. Leave them out.")
 
 
 def select(
@@ -31,7 +57,7 @@ def select(
     *,
     pilots: PilotsSource | None = None,
     scores: TableSource | None = None,
-    method: str = "default",
+    method: str | Method = "default",
     weights: Mapping[str, float] | None = None,
     floors: Bound = None,
     caps: Bound = None,
@@ -47,79 +73,85 @@ def select(
     `pilots` is `pilot`'s result or folder, or any table with `domain`, `clips` and `score`. Without pilots
     the domains share evenly. A domain gives its hardest clips by `scores`, or varied clips without them.
 
-    `weights` names the pilots' columns whose weighted sum is to gain, in place of the score. `floors` and
-    `caps` bound the clips of each domain. `seed` is for the baselines that draw at random.
+    `method` is a name in `METHODS`, or your own `Method`. `weights` names the pilots' columns whose weighted
+    sum is to gain, in place of the score. `floors` and `caps` bound the clips of each domain. `seed` is for
+    methods that draw at random. `splits` and `exclude` keep clips out of the pool.
     """
-    check_request(budget, method)
-    if weights and (pilots is None or method in BASELINES):
-        raise InputError("Weights need `pilots=` with sub-scores, and the default or the paper method.")
-    if method == "coreset" and (floors or caps is not None):
-        raise InputError("Coreset knows no domains, so it takes no floors or caps. Leave them out.")
-    budget, clips = int(budget), read_domain_table(domains, id_column)
-    given = None if pilots is None else GivenPilots.open(pilots, clips, score_column)
-    folder = given.folder if given else None
-    rule, output = RankingRule(scores is not None, lower_is_better, score_column), None
-    if method in BASELINES:
-        output = None if scores is None else PlannerOutput(scores, [], score_column, id_column)
-        clips = with_baseline_inputs(method, clips, output)
-        if seed < 0:
-            raise InputError(f"The seed is {seed}. Give 0 or more.")
-    elif folder and folder.method != method:
-        clips, rule = folder.ranking.for_other_method(clips, scores, rule, method, id_column)
-    elif folder:
-        clips = folder.ranking.scored(clips, scores, rule, id_column)
-        folder.ranking.warn_of_differences(clips, has_own_scores=scores is not None)
-        rule = replace(folder.rule, lower_is_better=folder.rule.lower_is_better or lower_is_better)
-    else:
-        clips, rule = ready_to_rank(clips, scores, rule, method, id_column)
+    check_request(budget)
+    config = SelectConfig(**{name: value for name, value in locals().items() if name != "domains"})
+    return _select(domains, config)
 
-    marks = pool_marks(clips, splits, exclude, id_column, folder.made_for if folder else None)
+
+def check_request(budget: int, method: str | Method = "default") -> None:
+    find_method(method)
+    if not (isinstance(budget, Real) and budget >= 1 and budget % 1 == 0):
+        raise InputError(f"The budget is {budget}. Give a whole number of clips, at least 1.")
+
+
+def _select(domains: DomainsSource, config: SelectConfig) -> Selection:
+    method, budget, clips = config.method, config.budget, read_domain_table(domains, config.id_column)
+    given = None if config.pilots is None else GivenPilots.open(config.pilots, clips, config.score_column)
+    folder, join = given.folder if given else None, join_scores
+    if folder and method.uses_pilots:
+        join = (
+            folder.ranking.for_same_method
+            if folder.method == method.name
+            else folder.ranking.for_other_method
+        )
+    inputs = join(clips, config.scores, config.rule(method.describe()), method.needs, config.id_column)
+    clips, rule = inputs.clips, inputs.rule
+
+    marks = mark_clips(clips, config, folder.made_for if folder else None)
     if given:
-        given.check_pool(clips, marks, rule, has_splits=splits is not None)
-    pool = without_duplicates(pool_of(clips, marks), None if method in BASELINES else rule)
-    if budget > len(pool):
+        given.check_pool(clips, marks, rule, has_splits=config.splits is not None)
+    candidates = without_duplicates(pool_clips(clips, marks), rule if "score" in method.needs else None)
+    if budget > len(candidates):
         raise InputError(
-            f"The budget of {budget:,} is above the pool's {counted(len(pool), 'clip')}. "
+            f"The budget of {budget:,} is above the pool's {counted(len(candidates), 'clip')}. "
             "Lower `budget=`, or add drives."
         )
-    domain, names = pd.factorize(pool["domain"], sort=True)
-    available = dict(zip(names.tolist(), np.bincount(domain).tolist(), strict=True))
-    bounds = Bounds(floors, caps, available)
-    bounds.check(budget)
+    base = base_set(inputs, marks, config) if "base" in method.needs else clips[:0]
+    pool = Pool(candidates, base, rule, budget, config.seed)
+    bounds = Bounds(config.floors, config.caps, pool.available, budget)
 
-    outlook = ranking = None
-    if method in BASELINES:
-        if given:
-            logger.info(f"The method {method} uses no pilots, and makes no forecast.")
-        base = base_of(clips, marks, splits, id_column) if method == "coreset" else clips[:0]
-        if output and len(base):
-            base = output.with_features(base)
-        order, how = baseline_order(method, pool, base, budget, seed), BASELINES[method]
+    allocation, forecaster = _allocate(pool, given, config)
+    ranking = method.rank(pool)
+    if allocation is None:
+        order = bounds.apply(ranking.order, pool.domain)
+        positions = order[:budget]
     else:
-        if given:
-            outlook = Outlook(given.trainings(available), method, rule.lower_is_better, rule.score_column)
-            outlook.trainings.require(available)
-            weights = {
-                "score" if name == rule.score_column else name: w for name, w in (weights or {}).items()
-            }
-            picks = (outlook.fit_of(weights) if weights else outlook.fit()).picks(available)
-        else:
-            if len(available) > 1:
-                logger.info(f"No pilots, so the budget is split evenly over the domains, with {rule}.")
-            picks = proportional_picks(list(available.values()))
-        ranking, how = ranked(pool, rule), str(rule)
-        order = interleaved(picks, list(ranking.by_domain.values()))
-    order = bounds.applied_to(order, domain)
-    turns = domain[order]
-    table = picked(pool, ranking.in_turn(turns, budget) if ranking else order[:budget])
+        orders = split_by_domain(ranking.order, pool.domain)
+        order = bounds.apply(interleave(allocation, orders), pool.domain)
+        positions = ranking.pick(orders, pool.domain[order], budget)
+    table = pool.take(positions)
     check_picks(table, clips, marks, *([folder.made_for] if folder else []), what="The selection")
-    correlation = ranking.rank_correlation if ranking else None
-    piloted = str(folder.rule) if folder and outlook else None
-    return Selection(table, available, turns, method, how, correlation, outlook, piloted)
+    return Selection(
+        table=table,
+        available=pool.available,
+        picks=pool.domain[order],
+        method=method.name,
+        ranking=str(rule),
+        rank_correlation=ranking.rank_correlation,
+        outlook=forecaster,
+        pilot_ranking=str(folder.rule) if folder and forecaster else None,
+    )
 
 
-def check_request(budget: int, method: str = METHODS[0]) -> None:
-    if method not in METHODS:
-        raise InputError(f"There is no method {method!r}. Choose {', '.join(METHODS)}.")
-    if not (budget >= 1 and budget % 1 == 0):
-        raise InputError(f"The budget is {budget}. Give a whole number of clips, at least 1.")
+def _allocate(
+    pool: Pool, pilots: GivenPilots | None, config: SelectConfig
+) -> tuple[NDArray[np.intp] | None, Outlook | None]:
+    """The domain of every pick, unless the method ignores domains, and the forecaster of any pilots."""
+    method, rule = config.method, pool.rule
+    if pilots and method.uses_pilots:
+        trainings = pilots.trainings(pool.available)
+        forecaster = Outlook(trainings, method.require_fit(), rule.lower_is_better, rule.score_column)
+        forecaster.trainings.require(pool.available)
+        weights = {
+            "score" if name == rule.score_column else name: w for name, w in (config.weights or {}).items()
+        }
+        return (forecaster.fit_of(weights) if weights else forecaster.fit()).picks(pool.available), forecaster
+    if pilots:
+        logger.info(f"The method {method.name} uses no pilots, and makes no forecast.")
+    elif method.uses_pilots and method.allocation is share_evenly and len(pool.available) > 1:
+        logger.info(f"No pilots, so the budget is split evenly over the domains, with {rule}.")
+    return method.allocate(pool) if method.uses_domains else None, None

@@ -1,98 +1,104 @@
-"""The methods that MOSAIC is compared with. None uses pilots. Each orders the pool, best first."""
+"""The rankings and allocations of the methods that MOSAIC is compared with."""
 
 import logging
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ...common.errors import InputError, counted
-from ...drives.sampling import Rows, shuffled
+from ...drives.sampling import Rows
 from ...tables.rows import numbers
+from ..pool import Pool
 from ..ranking.features import Features, Matrix, feature_columns
-from ..ranking.rank import by_domain, interleaved
-from ..ranking.scores import PlannerOutput
-from ..scaling.allocation import proportional_picks
-from ..scaling.curves import Floats
-from .coreset import farthest_first
+from ..ranking.rank import Ranking
 
 logger = logging.getLogger(__name__)
 
-BASELINES = {
-    "random": "clips at random",
-    "uncertainty": "highest entropy first",
-    "coreset": "the clip farthest from all before it first",
-    "chameleon": "domains by their leverage, clips at random",
-    "balanced": "domains evenly, clips at random",
-}
-_RIDGE, _TEMPERATURE = 10.0, 0.2
+BASELINES = ("random", "uncertainty", "coreset", "chameleon", "balanced")
+_CHAMELEON_RIDGE, _CHAMELEON_TEMPERATURE = 10.0, 0.2
+_SHORTLIST = 1024
+_DISTANCES_AT_ONCE = 1 << 21
 
 
-def with_baseline_inputs(method: str, clips: pd.DataFrame, output: PlannerOutput | None) -> pd.DataFrame:
-    if output is None:
-        return clips
-    clips = output.with_scores(clips) if output.has("score") else clips
-    if method == "uncertainty":
-        return output.with_entropy(clips)
-    return output.with_features(clips) if method in ("coreset", "chameleon") else clips
+def rank_at_random(pool: Pool) -> Ranking:
+    return Ranking(np.random.default_rng(pool.seed).permutation(pool.shuffle))
 
 
-def baseline_order(method: str, pool: pd.DataFrame, base: pd.DataFrame, budget: int, seed: int) -> Rows:
-    """At least `budget` positions in `pool`. `base` has the clips of the base set."""
-    at_random = np.random.default_rng(seed).permutation(shuffled(pool))
-    if method == "random":
-        return at_random
-    if method == "uncertainty":
-        return _by_entropy(pool, at_random)
-    if method == "coreset":
-        return _coreset(pool, base, budget)
-    domain = pd.factorize(pool["domain"], sort=True)[0]
-    weights = _leverage_weights(pool, domain) if method == "chameleon" else None
-    return interleaved(
-        proportional_picks(np.bincount(domain).tolist(), weights), by_domain(at_random, domain)
-    )
-
-
-def _by_entropy(pool: pd.DataFrame, at_random: Rows) -> Rows:
-    entropy = numbers(pool, "entropy", "the clips") if "entropy" in pool else np.full(len(pool), np.nan)
+def rank_by_entropy(pool: Pool) -> Ranking:
+    """Uncertainty sampling. Ties are broken at random."""
+    entropy = numbers(pool.clips, "entropy", "the clips") if "entropy" in pool.clips else np.empty(0)
     if np.isnan(entropy).all():
-        raise InputError(
-            "`method='uncertainty'` needs `scores=` with an entropy for the pool's clips. Add it."
-        )
+        raise InputError("`method='uncertainty'` needs `scores=` with an entropy for the pool's clips.")
     _warn_of_missing(int(np.isnan(entropy).sum()), "entropy")
-    return at_random[np.argsort(-entropy[at_random].round(12), kind="stable")]
+    order = rank_at_random(pool).order
+    return Ranking(order[np.argsort(-entropy[order].round(12), kind="stable")])
 
 
-def _coreset(pool: pd.DataFrame, base: pd.DataFrame, budget: int) -> Rows:
-    column, order = _best_column(pool, "coreset"), shuffled(pool)
-    both = [pool[[column]], *([base[[column]]] if column in base and len(base) else [])]
+def rank_by_k_center(pool: Pool) -> Ranking:
+    """Coreset selection (Sener and Savarese, 2018). Only the first `pool.budget` clips are ranked."""
+    column, order = _best_column(pool, "coreset"), pool.shuffle
+    both = [pool.clips[[column]], *([pool.base[[column]]] if column in pool.base and len(pool.base) else [])]
     clips = pd.concat(both, ignore_index=True)
-    rows, points = _points(clips, column, np.r_[order, len(pool) : len(clips)])
-    in_pool = rows < len(pool)
+    rows, points = _points(clips, column, np.r_[order, len(order) : len(clips)])
+    in_pool = rows < len(order)
     if in_pool.all():
         logger.warning(
             f"No base clip has {column.replace('_', ' ')}, so coreset starts from the pool's centre. "
             "To start from the base set, give `splits=`, and score its clips too."
         )
-    _warn_of_missing(len(pool) - int(in_pool.sum()), "features")
-    picks = farthest_first(points[in_pool], points[~in_pool], min(budget, int(in_pool.sum())))
-    return np.concatenate([order[rows[picks]], np.delete(order, rows[in_pool])])[:budget]
+    _warn_of_missing(len(order) - int(in_pool.sum()), "features")
+    picks = farthest_first(points[in_pool], points[~in_pool], min(pool.budget, int(in_pool.sum())))
+    return Ranking(np.concatenate([order[rows[picks]], np.delete(order, rows[in_pool])])[: pool.budget])
 
 
-def _leverage_weights(pool: pd.DataFrame, domain: NDArray[np.intp]) -> Floats:
+def share_by_leverage(pool: Pool) -> dict[str, float]:
     """Chameleon's fine-tuning weights (Xie et al., 2025). A domain without features counts as average."""
-    column, order = _best_column(pool, "chameleon"), shuffled(pool)
-    rows, points = _points(pool, column, order)
-    means = pd.DataFrame(points).groupby(domain[order[rows]]).mean().reindex(range(domain.max() + 1))
-    centred = (means - means.mean()).fillna(0).to_numpy(float)
+    rows, points = _points(pool.clips, _best_column(pool, "chameleon"), pool.shuffle)
+    means = pd.DataFrame(points).groupby(pool.domain[pool.shuffle[rows]]).mean()
+    centred = (means - means.mean()).reindex(range(len(pool.available))).fillna(0).to_numpy(float)
     axes, lengths, _ = np.linalg.svd(centred, full_matrices=False)
-    leverage = axes**2 @ (lengths**2 / (lengths**2 + len(centred) * _RIDGE))
-    weights = np.exp(leverage / (leverage.sum() or 1) / _TEMPERATURE)
-    return weights / weights.sum()
+    leverage = axes**2 @ (lengths**2 / (lengths**2 + len(centred) * _CHAMELEON_RIDGE))
+    weights = np.exp(leverage / (leverage.sum() or 1) / _CHAMELEON_TEMPERATURE)
+    return dict(zip(pool.available, weights / weights.sum(), strict=True))
 
 
-def _best_column(pool: pd.DataFrame, method: str) -> str:
-    if not (columns := feature_columns(pool)):
+def farthest_first(points: Matrix, start: Matrix, count: int) -> Rows:
+    """Greedy k-center: each pick is the point farthest from `start` and earlier picks. Ties go to the first.
+
+    The farthest points compete among themselves until one outside their list could win. Only then do the
+    others learn of the picks, in one matrix product.
+    """
+    centre = points.mean(axis=0)
+    points, start = points - centre, (start - centre if len(start) else np.zeros_like(centre)[None])
+    far, picks = _to_nearest(points, start), list[int]()
+    while len(picks) < count:
+        bar = np.partition(far, -_SHORTLIST)[-_SHORTLIST] if len(far) > _SHORTLIST else -1.0
+        listed = np.union1d(np.flatnonzero(far > bar), np.flatnonzero(far == bar)[:_SHORTLIST])
+        rivals, own, new = points[listed], far[listed], list[int]()
+        while len(picks) + len(new) < count and own[best := own.argmax()] >= max(bar, 0):
+            new.append(int(listed[best]))
+            own = np.minimum(own, np.square(rivals - rivals[best]).sum(axis=1))
+            own[best] = -np.inf
+        far = np.minimum(far, _to_nearest(points, points[new]))
+        far[listed] = own
+        picks += new
+    return np.array(picks, np.intp)
+
+
+def _to_nearest(points: Matrix, others: Matrix) -> Matrix:
+    """Squared distances."""
+    step, halves = max(1, _DISTANCES_AT_ONCE // len(others)), 0.5 * np.square(others).sum(axis=1)
+    nearest = np.empty(len(points), points.dtype)
+    for first in range(0, len(points), step):
+        some = points[first : first + step]
+        closeness = others @ some.T
+        closeness -= halves[:, None]
+        nearest[first : first + step] = np.einsum("ij,ij->i", some, some) - 2 * closeness.max(axis=0)
+    return np.maximum(nearest, 0)
+
+
+def _best_column(pool: Pool, method: str) -> str:
+    if not (columns := feature_columns(pool.clips)):
         raise InputError(
             f"`method={method!r}` needs `scores=` with features for the pool's clips, or clips with captions."
         )

@@ -16,9 +16,8 @@ from ...drives.held_out import HELD_OUT, split_of_drives
 from ...drives.links import renames_between
 from ...tables.io import read_table, write_table
 from ...tables.rows import among, looked_up
-from ..ranking.rank import RankingRule
+from ..ranking.scores import RankingRule, RememberedRanking
 from ..scaling.trainings import check_domain_count
-from .remembered_ranking import RememberedRanking
 from .results import CLIP_LIST, collect_results, read_pilot_table
 
 logger = logging.getLogger(__name__)
@@ -125,7 +124,7 @@ class Pilots:
         """`save`, for a job that has held the folder since it read it."""
         design = {
             "method": self.method,
-            "ranking": asdict(self.rule),
+            "ranking": {name: value for name, value in asdict(self.rule).items() if value != ""},
             "sizes": self.sizes,
             "seeds": self.seeds,
         }

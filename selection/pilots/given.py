@@ -14,7 +14,7 @@ import pandas as pd
 from ...common.errors import InputError
 from ...drives.held_out import stated_splits
 from ...tables.io import TableSource, describe, read_table
-from ..ranking.rank import RankingRule
+from ..ranking.scores import RankingRule
 from ..scaling.trainings import Trainings
 from .folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
 from .results import read_pilot_table

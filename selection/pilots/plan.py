@@ -1,26 +1,60 @@
-"""Start a set of pilots, or take up the one that a folder holds."""
+"""Design the pilots: which clips each small training adds, and what it is called. A folder's pilots are kept."""
 
+import hashlib
+import logging
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
+import numpy as np
 import pandas as pd
+from pydantic import PlainValidator
 
-from ...common.errors import InputError
+from ...common.config import Counts, Seeds
+from ...common.errors import InputError, some_of
 from ...common.files import StrPath, check_writable
 from ...drives.domain_table import PILOT_SIZES, DomainsSource, read_domain_table
 from ...tables.domain_folder import note_pilots
 from ...tables.io import TableSource
-from ...tables.rows import among
-from ..pool import Exclusions, check_picks, pool_marks, pool_of, without_duplicates
+from ...tables.rows import among, numbers
+from ..allocation import allocate_by_shares
+from ..methods.method import METHODS, Method, find_method
+from ..pool import (
+    Exclusions,
+    Pool,
+    PoolConfig,
+    base_set,
+    check_picks,
+    mark_clips,
+    pool_clips,
+    without_duplicates,
+)
 from ..ranking.features import PLANNER_FEATURES
-from ..ranking.rank import RankingRule, ready_to_rank
-from ..scaling.forecaster import check_fit
-from .design import with_runs
-from .folder import PILOT_COLUMNS, PILOTS_MANIFEST, PILOTS_TABLE, Pilots, refuse_loose_parts
+from ..ranking.rank import split_by_domain
+from ..ranking.scores import RankingInputs, join_scores
+from ..scaling.trainings import check_domain_count
+from .folder import PILOT_COLUMNS, PILOTS_MANIFEST, PILOTS_TABLE, Pilots, in_mixtures, refuse_loose_parts
 from .given import MADE_WITH, made_with
 from .results import collect_results
+
+logger = logging.getLogger(__name__)
+
+_SUFFIX, _MOST_SUFFIXES = "-b", 3
+_MOST_PILOTS = 10_000
+
+Design = tuple[dict[str, int], int]
+"""A pilot's clips of each domain, and its seed."""
+
+
+class PilotConfig(PoolConfig):
+    """None keeps what the folder has, or takes the default."""
+
+    method: Annotated[Method, PlainValidator(find_method)] | None
+    sizes: Counts | None
+    seeds: Seeds | None
 
 
 def plan_pilots(
@@ -28,7 +62,7 @@ def plan_pilots(
     output: StrPath | None = None,
     *,
     scores: TableSource | None = None,
-    method: str | None = None,
+    method: str | Method | None = None,
     sizes: Sequence[int] | None = None,
     seeds: Sequence[int] | None = None,
     splits: TableSource | None = None,
@@ -37,53 +71,67 @@ def plan_pilots(
     score_column: str = "score",
     lower_is_better: bool = False,
 ) -> Pilots:
-    """The pilots of `workflow.piloting.pilot`, planned and collected but not run."""
-    if min(sizes or [1]) < 1 or min(seeds or [0]) < 0:
-        raise InputError("Pilot sizes must be at least 1 and seeds at least 0, such as `sizes=` 100 250.")
-    check_fit(method or "default")
-    clips = read_domain_table(domains, id_column)
-    pilots = _earlier_pilots(Path(output), clips) if output is not None else None
-    is_extended = pilots is not None and bool(sizes or seeds)
-    was_lost = pilots is not None and pilots.table.empty
-    rule = RankingRule(scores is not None, lower_is_better, score_column)
-    if pilots is None:
-        method = method or "default"
-        clips, rule = ready_to_rank(clips, scores, rule, method, id_column)
-        marks = pool_marks(clips, splits, exclude, id_column)
-        sizes, seeds = sizes or PILOT_SIZES, seeds or [0]
+    """The pilots of `pilot`, planned and collected but not run."""
+    config = PilotConfig(
+        **{name: value for name, value in locals().items() if name not in ("domains", "output")}
+    )
+    pilots = _plan(read_domain_table(domains, id_column), None if output is None else Path(output), config)
+    if output is not None and isinstance(domains, str | os.PathLike):
+        note_pilots(Path(domains), Path(output))
+    return pilots
+
+
+def _plan(clips: pd.DataFrame, folder: Path | None, config: PilotConfig) -> Pilots:
+    earlier = _earlier_pilots(folder, clips) if folder else None
+    method = config.method or METHODS.get(earlier.method if earlier else "default")
+    if method:
+        method.require_fit()
+    needs, asked = (
+        method.needs if method else ("score", "features"),
+        config.rule(method.describe() if method else ""),
+    )
+    if earlier is None:
+        assert method
+        inputs = join_scores(clips, config.scores, asked, needs, config.id_column)
+        sizes, seeds = list(config.sizes or PILOT_SIZES), list(config.seeds or [0])
         pilots = Pilots(
-            pd.DataFrame(columns=PILOT_COLUMNS), {}, method, rule, list(sizes), list(seeds), clips
+            pd.DataFrame(columns=PILOT_COLUMNS), {}, method.name, inputs.rule, sizes, seeds, clips
         )
-    elif method not in (None, pilots.method):
-        raise InputError(f"The pilots in {output} are for the method {pilots.method}. Choose a new folder.")
+    elif method and method.name != earlier.method:
+        raise InputError(f"The pilots in {folder} are for the method {earlier.method}. Choose a new folder.")
     else:
-        clips = pilots.ranking.scored(clips, scores, rule, id_column)
-        if scores is not None and not pilots.ranking.has_scores_of(clips):
+        pilots = earlier
+        inputs = RankingInputs(
+            pilots.ranking.scored(clips, config.scores, asked, config.id_column, needs), pilots.rule
+        )
+        if config.scores is not None and "score" in needs and not pilots.ranking.has_scores_of(inputs.clips):
             raise InputError(
-                f"The pilots in {output} took {pilots.rule}, and these scores would rank the clips "
+                f"The pilots in {folder} took {pilots.rule}, and these scores would rank the clips "
                 "differently. Choose a new folder, or leave out `scores=` to keep the folder's ranking."
             )
-        marks = pool_marks(clips, splits, exclude, id_column, pilots.made_for)
-        if splits is not None:
-            pilots.check_splits(clips, marks["split"])
-    pool = pool_of(clips, marks)
-    pilots.check_drawn_from(pool, clips)
-    pool = without_duplicates(pool, pilots.rule)
-    if not among(pool["domain"], pilots.table["domain"]).all():
-        pilots = with_runs(pilots, pool, pilots.sizes, pilots.seeds)
-    if is_extended:
-        pilots = with_runs(pilots, pool, sizes or pilots.sizes, seeds or pilots.seeds)
-    kept = ["clip_id", "drive_id", "domain", PLANNER_FEATURES, *(["score"] if pilots.rule.by_score else [])]
-    table = pilots.table.assign(**{MADE_WITH: made_with(clips, marks, pilots.rule)})
+    clips, rule = inputs.clips, inputs.rule
+    marks = mark_clips(clips, config, earlier.made_for if earlier else None)
+    if earlier and config.splits is not None:
+        earlier.check_splits(clips, marks["split"])
+    candidates = pool_clips(clips, marks)
+    pilots.check_drawn_from(candidates, clips)
+    candidates = without_duplicates(candidates, rule if "score" in needs else None)
+    base = base_set(inputs, marks, config) if "base" in needs else clips[:0]
+    pool = Pool(candidates, base, rule, budget=len(candidates), seed=0)
+    if not among(candidates["domain"], pilots.table["domain"]).all():
+        pilots = _add_runs(pilots, pool, method, pilots.sizes, pilots.seeds)
+    if earlier and (config.sizes or config.seeds):
+        pilots = _add_runs(pilots, pool, method, config.sizes or pilots.sizes, config.seeds or pilots.seeds)
+
+    kept = ["clip_id", "drive_id", "domain", PLANNER_FEATURES, *(["score"] if rule.by_score else [])]
+    table = pilots.table.assign(**{MADE_WITH: made_with(clips, marks, rule)})
     pilots = replace(pilots, table=table, made_for=clips.filter(kept).join(marks))
     check_picks(pd.concat(pilots.clip_lists.values(), ignore_index=True), clips, marks, what="The pilots")
-    if output is not None:
-        if was_lost:
-            table, failed = collect_results(pilots.table, Path(output), pilots.rule.score_column)
+    if folder:
+        if earlier and earlier.table.empty:  # The table was lost, but results may lie beside the lists.
+            table, failed = collect_results(pilots.table, folder, rule.score_column)
             pilots = replace(pilots, table=table, failed=failed)
-        pilots.write(Path(output))
-        if isinstance(domains, str | os.PathLike):
-            note_pilots(Path(domains), Path(output))
+        pilots.write(folder)
     return pilots
 
 
@@ -93,3 +141,111 @@ def _earlier_pilots(folder: Path, clips: pd.DataFrame) -> Pilots | None:
         return Pilots.load(folder).following(clips)
     refuse_loose_parts(folder)
     return None
+
+
+def _add_runs(
+    pilots: Pilots, pool: Pool, method: Method | None, sizes: Sequence[int], seeds: Sequence[int]
+) -> Pilots:
+    """`pilots`, and those of these sizes and seeds that it lacks."""
+    available = pool.available
+    check_domain_count(len(available))
+    if len(available) * len(sizes) * len(seeds) > _MOST_PILOTS:
+        raise InputError(
+            f"{len(available):,} domains would need more than {_MOST_PILOTS:,} pilots. "
+            "Use fewer domains, sizes or seeds."
+        )
+    if len({*sizes, *pilots.sizes}) < 2:
+        logger.warning("One size says nothing of a curve's shape. Add another with `sizes=`.")
+    designs = _missing_designs(
+        pilots, available, sizes, seeds, not method or method.require_fit().uses_mixtures
+    )
+    lists, rows = dict(pilots.clip_lists), []
+    for (added, seed), listed in zip(designs, _clip_lists(designs, pool, method), strict=True):
+        run = _run_name(added, seed, listed, lists)
+        lists[run] = listed
+        rows += [(run, domain, size, seed, np.nan) for domain, size in (added or {"base": 0}).items()]
+    parts = [part for part in (pilots.table, pd.DataFrame(rows, columns=PILOT_COLUMNS)) if not part.empty]
+    return replace(
+        pilots,
+        table=pd.concat(parts, ignore_index=True),
+        clip_lists=lists,
+        sizes=sorted({*sizes, *pilots.sizes}),
+        seeds=sorted({*seeds, *pilots.seeds}),
+    )
+
+
+def _clip_lists(designs: Sequence[Design], pool: Pool, method: Method | None) -> Iterator[pd.DataFrame]:
+    """For each design, what a selection from its domains alone would start with."""
+    if not designs:
+        return
+    if not method:
+        raise InputError("The pilots' method is not built in. To add pilots, give its `Method` as `method=`.")
+    ranking, names = method.rank(pool), pd.Index(pool.available)
+    orders = split_by_domain(ranking.order, pool.domain)
+    for added, _ in designs:
+        # One domain's allocation goes on beyond the pilot, so that its small pilot is a prefix of its large one.
+        sizes = list(added.values()) if len(added) > 1 else [pool.available[domain] for domain in added]
+        allocation = names.get_indexer(pd.Index(added))[allocate_by_shares(sizes)] if added else None
+        yield pool.take([] if allocation is None else ranking.pick(orders, allocation, sum(added.values())))
+
+
+def _missing_designs(
+    pilots: Pilots, available: dict[str, int], sizes: Sequence[int], seeds: Sequence[int], with_mixture: bool
+) -> list[Design]:
+    table = pilots.table.reindex(columns=PILOT_COLUMNS)
+    table["seed"] = np.nan_to_num(numbers(table, "seed", PILOTS_TABLE))
+    is_mixed = in_mixtures(table)
+    alone = table[~is_mixed & (table["clips"] > 0)]
+    planned = set(zip(alone["domain"], alone["clips"], alone["seed"], strict=True))
+    open_domains = available
+    if set(sizes) <= set(pilots.sizes) and set(seeds) <= set(pilots.seeds):
+        # A small domain that has grown keeps the shrunken pilots that it has.
+        curves = alone.groupby("domain")["clips"].nunique()
+        open_domains = {domain: clips for domain, clips in available.items() if curves.get(domain, 0) < 2}
+    if small := [domain for domain, clips in open_domains.items() if clips < max(sizes)]:
+        logger.warning(
+            f"Shrank the pilots of {some_of(small, 6)}: the pool has under {max(sizes):,} such clips."
+        )
+
+    def seeds_without(rows: pd.Series) -> list[int]:
+        return [seed for seed in dict.fromkeys(seeds) if seed not in set(table["seed"][rows])]
+
+    singles = dict.fromkeys(
+        (domain, max(1, round(size * min(1, clips / max(sizes)))), seed)
+        for domain, clips in open_domains.items()
+        for size in sorted(sizes)
+        for seed in seeds
+    )
+    designs: list[Design] = [({}, seed) for seed in seeds_without(table["clips"] == 0)]
+    designs += [({d: n}, seed) for d, n, seed in singles if (d, n, seed) not in planned]
+    if with_mixture and len(available) > 1:
+        # Every domain's largest pilot at once, so that their sum can be set against it.
+        mixture = {domain: min(clips, max(*sizes, *pilots.sizes)) for domain, clips in available.items()}
+        designs += [(mixture, seed) for seed in seeds_without(is_mixed)]
+    return designs
+
+
+def _run_name(
+    added: Mapping[str, int], seed: int, clips: pd.DataFrame, lists: Mapping[str, pd.DataFrame]
+) -> str:
+    """A new name among `lists`, or the one under which they hold these very clips.
+
+    So a list that the table has lost is taken up again, with its result.
+    """
+    if len(added) != 1:
+        return _free_or_own(f"{'mixed' if added else 'base'}-seed{seed}", clips, lists)
+    ((domain, size),) = added.items()
+    slug = re.sub(r"[^a-z0-9]+", "-", domain.lower())[:40].strip("-") or "domain"
+    plain = f"{slug}-{size}-seed{seed}"
+    run = _free_or_own(plain, clips, lists)
+    if run in lists or (domain.isascii() and len(run) <= len(plain + _SUFFIX * _MOST_SUFFIXES)):
+        return run
+    # The slug has lost what tells this domain from the others.
+    digest = hashlib.sha256(domain.encode(errors="surrogatepass")).hexdigest()[:8]
+    return _free_or_own(f"{slug}-{digest}-{size}-seed{seed}", clips, lists)
+
+
+def _free_or_own(run: str, clips: pd.DataFrame, lists: Mapping[str, pd.DataFrame]) -> str:
+    while run in lists and lists[run]["clip_id"].tolist() != clips["clip_id"].tolist():
+        run += _SUFFIX
+    return run

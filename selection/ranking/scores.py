@@ -1,23 +1,58 @@
-"""A scores table, joined to clips: a planner's score, entropy and features for each."""
+"""What clips are ranked by: a planner's score, entropy and features, from a table or as pilots stored them."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ...common.errors import InputError, some_of
 from ...drives.scores import ClipRows, clip_scores, read_score_rows, usable_scores
 from ...tables.io import TableSource, describe
-from ...tables.rows import numbers, vectors
-from ...tables.schema import Need
+from ...tables.rows import among, numbers, vectors
 from ..scaling.curves import Floats
 from .coverage import difficulty_of
-from .features import Matrix, with_planner_features
+from .features import PLANNER_FEATURES, Matrix, feature_columns, with_planner_features
+
+logger = logging.getLogger(__name__)
+
+Needs = Collection[Literal["score", "features", "entropy", "base"]]
+
+_SAME_SCORE = 1e-6
+_OTHER_SCORES = "These are not the scores that ranked the pilots, so their curves may not hold."
+
+
+@dataclass(frozen=True)
+class RankingRule:
+    """What a ranking had to go by. Pilot folders store these fields."""
+
+    by_score: bool
+    """Hardest first. Otherwise varied clips first."""
+    lower_is_better: bool = False
+    score_column: str = "score"
+    features: Sequence[str] = ()
+    """The columns that tell near-duplicates, and that predict missing scores."""
+    description: str = ""
+    """Of a ranking other than hardest first."""
+
+    def __str__(self) -> str:
+        if self.description or not self.by_score:
+            return self.description or "varied clips first"
+        hardest = f"{'highest' if self.lower_is_better else 'lowest'} {self.score_column} first"
+        if not self.features:
+            return hardest
+        return f"{hardest}, without near-duplicates by {' or '.join(self.features).replace('_', ' ')}"
 
 
 class PlannerOutput:
-    def __init__(self, source: TableSource, needs: Sequence[Need], score_column: str, id_column: str) -> None:
-        self._rows = read_score_rows(source, needs, score_column, id_column)
+    """A scores table, with a row for each scene or clip, which is joined to clips."""
+
+    def __init__(self, source: TableSource, needs: Needs, score_column: str, id_column: str) -> None:
+        any_of = tuple(name for name in ("score", "features") if name in needs)
+        self._rows = read_score_rows(source, [any_of] if "score" in needs else [], score_column, id_column)
         self._where, self._score_column = describe(source, "scores"), score_column
 
     def has(self, column: str) -> bool:
@@ -51,3 +86,137 @@ class PlannerOutput:
         rows = slice(None) if known.all() else known
         matched = ClipRows(clips, pd.DataFrame(self._rows.filter(["clip_id", "token"])[known]), self._where)
         return matched.mean(values[rows], None if weights is None else weights[rows])
+
+
+class RankingInputs(NamedTuple):
+    clips: pd.DataFrame
+    rule: RankingRule
+    output: PlannerOutput | None = None
+
+
+def join_scores(
+    clips: pd.DataFrame, scores: TableSource | None, rule: RankingRule, needs: Needs, id_column: str
+) -> RankingInputs:
+    """`clips` with what a method `needs` of `scores`, and the `rule` narrowed to what there is."""
+    output = None if scores is None else PlannerOutput(scores, needs, rule.score_column, id_column)
+    if output:
+        by_score = output.has("score") or ("score" in needs and not output.has("features"))
+        if by_score:
+            clips = output.with_scores(clips)
+        elif "score" in needs:
+            logger.warning("The scores have features but no score column, so no clip counts as harder.")
+        if "features" in needs and "score" in needs and by_score:
+            clips = output.with_features_of_failures(clips, rule.lower_is_better)
+        elif "features" in needs:
+            clips = output.with_features(clips)
+        if "entropy" in needs:
+            clips = output.with_entropy(clips)
+        rule = replace(rule, by_score=by_score)
+    # Without scores, drives and groups of like captions vary the clips as well as TF-IDF would, and faster.
+    features = feature_columns(clips) if "features" in needs else ()
+    features = tuple(name for name in features if rule.by_score or name != "caption")
+    return RankingInputs(clips, replace(rule, features=features), output)
+
+
+@dataclass(frozen=True)
+class RememberedRanking:
+    """Ranks today's clips as a set of pilots ranked theirs, and notices where that cannot be done."""
+
+    rule: RankingRule
+    made_for: pd.DataFrame
+
+    def scored(
+        self,
+        clips: pd.DataFrame,
+        scores: TableSource | None,
+        asked: RankingRule,
+        id_column: str,
+        needs: Needs = ("score", "features"),
+    ) -> pd.DataFrame:
+        """`clips` with `scores`, read as the pilots' were, or else with what ranked the pilots."""
+        if self.rule.by_score and asked.lower_is_better and not self.rule.lower_is_better:
+            raise InputError(
+                f"The pilots took the {self.rule}, which `lower_is_better=True` contradicts. "
+                "Leave it out, or run `pilot` in a new folder with `lower_is_better=True`."
+            )
+        has_features = PLANNER_FEATURES in self.rule.features
+        if scores is not None:
+            used: Needs = [need for need in needs if has_features or need != "features"]
+            clips = join_scores(clips, scores, self._with_column_of(asked), used, id_column).clips
+        if self.rule.by_score:
+            then = self._stored(clips, "score")
+            is_new = scores is not None and "score" in clips
+            clips = clips.assign(score=clips["score"].fillna(then) if is_new else then)
+        return self._with_stored_features(clips) if has_features else clips
+
+    def for_same_method(
+        self,
+        clips: pd.DataFrame,
+        scores: TableSource | None,
+        asked: RankingRule,
+        needs: Needs,
+        id_column: str,
+    ) -> RankingInputs:
+        """The curves describe clips ranked as the pilots' were, so the pilots' rule holds."""
+        clips = self.scored(clips, scores, asked, id_column, needs)
+        if scores is not None and "score" in needs and not self.has_scores_of(clips):
+            logger.warning(
+                _OTHER_SCORES
+                if self.rule.by_score
+                else f"The pilots took {self.rule}, so the selection does too. "
+                "To take the hardest clips first, run `pilot` in a new folder with `scores=`."
+            )
+        if lacking := [name for name in self.rule.features if name not in clips]:
+            logger.warning(
+                f"The clips lack the {some_of(lacking)} that ranked the pilots, so rank otherwise."
+            )
+        is_loss = self.rule.lower_is_better or asked.lower_is_better
+        return RankingInputs(clips, replace(self.rule, lower_is_better=is_loss))
+
+    def for_other_method(
+        self,
+        clips: pd.DataFrame,
+        scores: TableSource | None,
+        asked: RankingRule,
+        needs: Needs,
+        id_column: str,
+    ) -> RankingInputs:
+        """Another method ranks by its own rule, but the pilots' scores still serve."""
+        stored = self.scored(clips, None, asked, id_column)
+        rule = replace(
+            asked,
+            by_score=self.rule.by_score or asked.by_score,
+            lower_is_better=self.rule.lower_is_better or asked.lower_is_better,
+            score_column=self._with_column_of(asked).score_column,
+        )
+        clips, rule, output = join_scores(stored, scores, rule, needs, id_column)
+        if self.rule.by_score:
+            clips = clips.assign(score=clips["score"].fillna(stored["score"]))
+            rule = replace(rule, by_score=True)
+            if scores is not None and not self.has_scores_of(clips):
+                logger.warning(_OTHER_SCORES)
+        return RankingInputs(clips, rule, output)
+
+    def has_scores_of(self, clips: pd.DataFrame) -> bool:
+        """Whether the pilots' pool still has the scores that ranked it, and no others."""
+        if not self.rule.by_score:
+            return PLANNER_FEATURES in self.rule.features
+        then, marks = self._stored(clips, "score"), self.made_for
+        pool = marks["clip_id"][~marks["excluded"] & (marks["split"] == "pool" if "split" in marks else True)]
+        is_new = then.isna() & clips["score"].notna() & among(clips["clip_id"], pool)
+        return not (is_new | ((then - clips["score"]).abs() > _SAME_SCORE)).any()
+
+    def _with_column_of(self, asked: RankingRule) -> RankingRule:
+        is_named = asked.score_column != "score"
+        return replace(self.rule, score_column=asked.score_column) if is_named else self.rule
+
+    def _with_stored_features(self, clips: pd.DataFrame) -> pd.DataFrame:
+        """Only clips that the pilots did not know keep the features that they come with."""
+        then = vectors(self._stored(clips, PLANNER_FEATURES).to_frame(), PLANNER_FEATURES, "the pilots")
+        if PLANNER_FEATURES in clips:
+            now = vectors(clips, PLANNER_FEATURES, "the scores")
+            then = np.where(np.isnan(then), now, then) if now.shape == then.shape else then
+        return with_planner_features(clips, then)
+
+    def _stored(self, clips: pd.DataFrame, column: str) -> pd.Series:
+        return self.made_for.set_index("clip_id")[column].reindex(clips["clip_id"]).set_axis(clips.index)

@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...tables.epdms import SUB_SCORES
 from .curves import Floats
+from .trainings import Trainings
 
 _TOPS = (1.0, 100.0)
 _ROUNDING = 1e-6
@@ -53,6 +54,16 @@ class Forecast:
 
 
 class Fit(Protocol):
+    """Scaling curves, fitted to pilots."""
+
+    uses_mixtures: ClassVar[bool]
+    """Whether it learns from pilots that add several domains at once."""
+    drops_diverged: ClassVar[bool]
+    """Whether a pilot that is far worse than all others is left out, as a failed training."""
+
+    def __init__(self, trainings: Trainings, scores: Floats) -> None:
+        """`scores` has a number for each training, where higher is better."""
+
     @property
     def noise(self) -> float:
         """The standard deviation of one pilot's score."""

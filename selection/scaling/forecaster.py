@@ -13,28 +13,28 @@ from ...tables.rows import numbers
 from ...tables.schema import find_column
 from .curves import Floats
 from .fit import Fit, Forecast, score_range
-from .hierarchical import PooledFit
-from .least_squares import PaperFit
 from .outliers import without_diverged, without_mistyped
 from .trainings import Trainings
 
 logger = logging.getLogger(__name__)
 
-FITS = {"default": PooledFit, "paper": PaperFit}
+FITS = ("default", "paper")
 _SURE = 0.95
 _OTHER_UNITS = 20
 _CURVE_POINTS = 17
 
 
 class Outlook:
-    def __init__(self, trainings: Trainings, method: str, lower_is_better: bool, score_column: str) -> None:
-        self.direction, self._method = -1 if lower_is_better else 1, method
+    def __init__(
+        self, trainings: Trainings, fit: type[Fit], lower_is_better: bool, score_column: str
+    ) -> None:
+        self.direction, self._fit_type = -1 if lower_is_better else 1, fit
         self._score_column = score_column
-        if method != "paper":
+        if fit.drops_diverged:
             trainings = without_diverged(trainings, self.direction)
         # The published fit has no use for mixed pilots, but they too bear out a score.
         self._all, self._columns = trainings, dict[str, Floats]()
-        self._used = (trainings.domains_added <= 1) | (method != "paper")
+        self._used = (trainings.domains_added <= 1) | fit.uses_mixtures
         self.trainings = trainings.only(self._used)
         if not self._used.all():
             logger.info("The published fit does not use mixed pilots.")
@@ -85,7 +85,7 @@ class Outlook:
                 f"{some_of(weights, 10)} seem to be in different units. Weights apply to them as they are."
             )
         total = np.sum([weight * self._values(name) for name, weight in weights.items()], axis=0)
-        return FITS[self._method](self.trainings.only(~np.isnan(total)), total[~np.isnan(total)])
+        return self._fit_type(self.trainings.only(~np.isnan(total)), total[~np.isnan(total)])
 
     @cached_property
     def domains_differ(self) -> bool:
@@ -134,8 +134,3 @@ class Outlook:
     def _is_complete(self, measure: str) -> bool:
         measured = self.trainings.only(np.isfinite(self._values(measure)))
         return measured.clips.shape[1] == self.trainings.clips.shape[1] and 0 in measured.domains_added
-
-
-def check_fit(method: str) -> None:
-    if method not in FITS:
-        raise InputError(f"The method {method!r} uses no pilots. Choose {' or '.join(FITS)}.")

@@ -4,13 +4,14 @@ A domain alone always gives its own curve. A strength of 0 means that gains add.
 """
 
 from collections.abc import Callable, Mapping
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from .allocation import picks_by_worth
+from ..allocation import allocate_greedily
 from .curves import SHAPES, Floats, shapes_at
 from .fit import Estimate
 from .outliers import without_seed_effects
@@ -47,6 +48,8 @@ def joint_gains(solo: Callable[[Floats], Floats], sizes: Floats) -> Floats:
 
 
 class PooledFit:
+    uses_mixtures: ClassVar[bool] = True
+    drops_diverged: ClassVar[bool] = True
     noise_is_assumed = False
 
     # These matrices are too small to gain from threads, which stall badly on a busy machine.
@@ -88,7 +91,7 @@ class PooledFit:
         knots = np.unique(np.geomspace(1, max(available.values()) + 1, _CURVE_KNOTS).round()) - 1
         steps = np.diff(shapes_at(np.stack([knots, knots + 1]) / self._pilot_size), axis=0)[0]
         weights = dict(zip(self._domains, self._mean_weights * np.sign(self._unit), strict=True))
-        return picks_by_worth(
+        return allocate_greedily(
             [np.interp(np.arange(clips), knots, steps @ weights[name]) for name, clips in available.items()]
         )
 

@@ -1,13 +1,14 @@
 """MOSAIC's fit as published, and an interval around its forecast."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...common.errors import InputError, some_of
-from .allocation import greedy_picks
+from ..allocation import enumerate_clips
 from .curves import Curve, Floats, fit_curves, saturation
 from .fit import Estimate
 from .trainings import Trainings
@@ -19,6 +20,9 @@ _ASSUMED_NOISE_TO_GAIN = 1 / 3
 
 class PaperFit:
     """One curve a domain, each through its own pilots' gains over the mean base score."""
+
+    uses_mixtures: ClassVar[bool] = False
+    drops_diverged: ClassVar[bool] = False
 
     def __init__(self, trainings: Trainings, scores: Floats) -> None:
         """`trainings` has no mixed pilots. `scores` has a number for each, where higher is better."""
@@ -48,7 +52,7 @@ class PaperFit:
                 f"The published curve needs pilots of two sizes, and {some_of(thin, 8)} has scores for only "
                 "one. Finish the other pilot, or add a size with `pilot` with `sizes=`."
             )
-        return greedy_picks([self.curves[domain] for domain in available], list(available.values()))
+        return allocate_on_curves([self.curves[domain] for domain in available], list(available.values()))
 
     @cached_property
     def _refits(self) -> dict[str, tuple[Floats, Floats]]:
@@ -70,6 +74,20 @@ class PaperFit:
             return float(np.sqrt((np.concatenate([self._base, *misses]) ** 2).sum() / freedom)), freedom
         gains = np.concatenate([gains for _, gains in self._pilots.values()])
         return _ASSUMED_NOISE_TO_GAIN * float(np.sqrt((gains**2).mean())), 0
+
+
+def allocate_on_curves(curves: Sequence[Curve], available: Sequence[int]) -> NDArray[np.intp]:
+    """Greedy allocation in one sort: a helpful domain's marginal gains only fall.
+
+    A harmful domain's only rise, so once its first clip is the best left, all of its clips follow.
+    """
+    domain, taken = enumerate_clips(available)
+    a, tau = np.array([(curve.a, curve.tau) for curve in curves]).T
+    sign = np.sign(a)[domain]
+    # Logarithms, because the gains of a saturated domain underflow long before it runs out.
+    log_first = np.log(np.where(a == 0, 1, np.abs(a) * saturation(1, tau)))[domain]
+    gain = np.select([sign > 0, sign < 0], [log_first - taken / tau[domain], -log_first], -taken)
+    return domain[np.lexsort((-gain, -sign))]
 
 
 def _fit(sizes: Floats, gains: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from made_up import domains, exact_pilots, gain
 from simulated_pools import trial
 
 import drivemosaic as dm
-from drivemosaic.selection.scaling.allocation import picks_by_worth
+from drivemosaic.selection.allocation import allocate_greedily
 
 CURVES = {"a": (3.0, 8.0), "b": (6.0, 120.0), "c": (0.5, 30.0)}
 TABLE, SCORES = domains(a=200, b=200, c=200)
@@ -180,7 +180,7 @@ def test_floors_come_first_caps_hold_and_a_smaller_budget_is_a_prefix(method, dr
 @given(st.lists(st.lists(st.integers(-5, 5), min_size=1, max_size=6), min_size=1, max_size=4))
 def test_one_sort_is_greedy_on_any_curves(worths):
     taken = [0] * len(worths)
-    for pick in picks_by_worth([np.array(worth, float) for worth in worths]):
+    for pick in allocate_greedily([np.array(worth, float) for worth in worths]):
         worst_so_far = [min(own[: n + 1]) for own, n in zip(worths, taken, strict=True) if n < len(own)]
         assert min(worths[pick][: taken[pick] + 1]) == max(worst_so_far)
         taken[pick] += 1

@@ -8,9 +8,9 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import drivemosaic as dm
-from drivemosaic.selection.methods.coreset import farthest_first
+from drivemosaic.selection.methods.baselines import farthest_first
+from drivemosaic.selection.methods.method import METHODS
 from drivemosaic.selection.ranking.coverage import difficulty_of
-from drivemosaic.selection.select import METHODS
 
 
 def repeated_scenes(scenes=60, copies=5, width=16):
@@ -127,7 +127,7 @@ def test_random_follows_its_seed_balanced_is_even_and_uncertainty_needs_no_score
     picked = dm.select(clips, 9, scores=scores[["clip_id", "entropy"]], method="uncertainty").table
     assert picked["clip_id"].tolist() == scores.nlargest(9, "entropy")["clip_id"].tolist()
     for method, cause in (("uncertainty", "entropy"), ("coreset", "features"), ("chameleon", "features")):
-        with pytest.raises(dm.InputError, match=f"{method} needs --scores with.*{cause}"):
+        with pytest.raises(dm.InputError, match=f"`method='{method}'` needs `scores=` with.*{cause}"):
             dm.select(clips, 9, scores=scores[["clip_id", "score"]], method=method)
 
 

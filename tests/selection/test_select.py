@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from made_up import captions, domains, exact_pilots, gain
 
 import drivemosaic as dm
-from drivemosaic.selection.scaling.allocation import greedy_picks
 from drivemosaic.selection.scaling.curves import Curve
+from drivemosaic.selection.scaling.least_squares import allocate_on_curves
 
 CURVES = {"a": (3.0, 8.0), "b": (6.0, 120.0), "c": (0.5, 30.0)}
 
@@ -41,7 +41,7 @@ def test_exact_pilots_give_the_brute_force_optimum(drawn, share):
 def test_one_sort_picks_as_the_published_loop_does_with_harmful_domains_too(drawn):
     curves, sizes = [Curve(a, tau) for a, tau, _ in drawn], [size for _, _, size in drawn]
     taken = [0] * len(curves)
-    for pick in greedy_picks(curves, sizes):
+    for pick in allocate_on_curves(curves, sizes):
         gains = {
             d: c.gain(taken[d] + 1) - c.gain(taken[d]) for d, c in enumerate(curves) if taken[d] < sizes[d]
         }
@@ -50,7 +50,7 @@ def test_one_sort_picks_as_the_published_loop_does_with_harmful_domains_too(draw
 
 
 def test_saturated_domains_still_share_by_their_curves():
-    picks = greedy_picks([Curve(1, 1), Curve(1, 3)], [10_000, 10_000])[:8000]
+    picks = allocate_on_curves([Curve(1, 1), Curve(1, 3)], [10_000, 10_000])[:8000]
     assert np.bincount(picks) == pytest.approx([2000, 6000], abs=2)
 
 

@@ -1,0 +1,150 @@
+"""A selection method is a ranking of clips and an allocation over domains. `METHODS` has the built-in ones."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ...common.errors import InputError, some_of
+from ..allocation import allocate_by_shares
+from ..pool import Pool
+from ..ranking.marginal_gain import worth_of
+from ..ranking.rank import Ranking, sort_by_priority
+from ..ranking.scores import Needs
+from ..scaling.curves import Floats
+from ..scaling.fit import Fit
+from ..scaling.hierarchical import PooledFit
+from ..scaling.least_squares import PaperFit
+from .baselines import rank_at_random, rank_by_entropy, rank_by_k_center, share_by_leverage
+
+
+def rank_by_score(pool: Pool) -> Floats:
+    """Hardest first, as published."""
+    return -pool.scores
+
+
+def rank_by_marginal_gain(pool: Pool) -> Ranking | Floats:
+    """Hardest first, with a redundancy penalty for clips like those already picked."""
+    if not pool.rule.features:
+        return rank_by_score(pool)
+    gains, correlation = worth_of(pool.clips, pool.shuffle, pool.scores, pool.domain, pool.rule.features)
+    order = sort_by_priority(pool.clips, gains.in_domain, pool.shuffle, pool.domain)
+    return Ranking(order, correlation, gains)
+
+
+def share_evenly(pool: Pool) -> dict[str, float]:
+    return dict.fromkeys(pool.available, 1.0)
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to select clips, for the `method=` of `select`, `pilot` and `forecast`.
+
+    `Method("easiest", lambda pool: pool.scores)` is a whole method. It allocates as the default does.
+    """
+
+    name: str
+    """Results and pilot folders know the method by it."""
+    ranking: Callable[[Pool], ArrayLike | Ranking]
+    """Gives each row of `pool.clips` a priority. The highest is picked first, and NaN last."""
+    _: KW_ONLY
+    allocation: Callable[[Pool], Mapping[str, float]] | None = share_evenly
+    """Gives each domain's share of the budget where there are no pilots. None ignores domains and pilots."""
+    fit: type[Fit] | None = PooledFit
+    """Fits scaling curves to the pilots, which then decide the allocation. None ignores pilots."""
+    needs: Needs = ("score", "features")
+    """What to read from `scores=`, if given: "score", "features", "entropy". "base" fills `pool.base`."""
+    takes_bounds: bool = True
+    """Whether floors and caps apply. They need a ranking of the whole pool."""
+    description: str = ""
+    """Completes "100 clips, …" in results."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name and callable(self.ranking)):
+            raise InputError("A method needs a name, and a function that ranks the pool.")
+        if unknown := set(self.needs) - {"score", "features", "entropy", "base"}:
+            raise InputError(
+                f"A method cannot need {some_of(unknown)}. List score, features, entropy or base."
+            )
+
+    @property
+    def uses_domains(self) -> bool:
+        return self.allocation is not None
+
+    @property
+    def uses_pilots(self) -> bool:
+        return self.uses_domains and self.fit is not None
+
+    def require_fit(self) -> type[Fit]:
+        if self.fit is None or not self.uses_domains:
+            others = " or ".join(name for name, method in METHODS.items() if method.uses_pilots)
+            raise InputError(f"The method {self.name!r} uses no pilots. Choose {others}.")
+        return self.fit
+
+    def describe(self) -> str:
+        """Empty for hardest first, which `RankingRule` describes by the columns that there are."""
+        is_hardest_first = self.ranking in (rank_by_score, rank_by_marginal_gain)
+        return self.description or ("" if is_hardest_first else f"clips ranked by {self.name}")
+
+    def rank(self, pool: Pool) -> Ranking:
+        ranking = self.ranking(pool)
+        if isinstance(ranking, Ranking):
+            return ranking
+        priority = np.asarray(ranking)
+        if priority.shape != (len(pool.clips),) or priority.dtype.kind not in "biuf":
+            raise InputError(
+                f"The ranking of {self.name!r} must return a number for each of the pool's clips."
+            )
+        return Ranking(sort_by_priority(pool.clips, priority.astype(float), pool.shuffle, pool.domain))
+
+    def allocate(self, pool: Pool) -> NDArray[np.intp]:
+        """The domain of every pick, without pilots."""
+        given = (self.allocation or share_evenly)(pool)
+        shares = np.array([given.get(domain, np.nan) for domain in pool.available], float)
+        if not (np.isfinite(shares) & (shares >= 0)).all():
+            raise InputError(f"The allocation of {self.name!r} must give every domain a share of 0 or more.")
+        return allocate_by_shares(list(pool.available.values()), shares)
+
+
+_BUILT_IN = (
+    Method("default", rank_by_marginal_gain),
+    Method("paper", rank_by_score, fit=PaperFit, needs=("score",)),
+    Method("random", rank_at_random, allocation=None, needs=(), description="clips at random"),
+    Method(
+        "uncertainty",
+        rank_by_entropy,
+        allocation=None,
+        needs=("entropy",),
+        description="highest entropy first",
+    ),
+    Method(
+        "coreset",
+        rank_by_k_center,
+        allocation=None,
+        needs=("features", "base"),
+        takes_bounds=False,
+        description="the clip farthest from all before it first",
+    ),
+    Method(
+        "chameleon",
+        rank_at_random,
+        allocation=share_by_leverage,
+        fit=None,
+        needs=("features",),
+        description="domains by their leverage, clips at random",
+    ),
+    Method("balanced", rank_at_random, fit=None, needs=(), description="domains evenly, clips at random"),
+)
+METHODS = {method.name: method for method in _BUILT_IN}
+
+
+def find_method(method: str | Method) -> Method:
+    """The registered method of this name, or a `Method` from outside."""
+    if isinstance(method, Method):
+        if METHODS.get(method.name, method) != method:
+            raise InputError(f"There is already a method {method.name!r}. Give yours another name.")
+        return method
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Choose {', '.join(METHODS)}.")
+    return METHODS[method]

@@ -29,7 +29,7 @@ from drivemosaic.training.presets import RECIPES
 
 KILLED_AFTER_TWO_STEPS = """
 import os, signal, sys
-from drivemosaic.training.trainer import train
+from drivemosaic.training.train import train
 
 def kill(done, total):
     if total - done == 2:

@@ -23,14 +23,14 @@ from ...tables.schema import fold, with_standard_columns
 from .timing import (
     QUANTITIES,
     Quantity,
-    Statement,
-    first_4_seconds,
-    horizons,
+    Timing,
+    clip_to_scored_horizon,
     is_trajectory,
-    point_out_likely_5_seconds,
     poses_of,
-    stated_by_options,
-    stated_by_samplings,
+    resolve_horizons,
+    timings_from_options,
+    timings_from_samplings,
+    warn_if_likely_5_seconds,
 )
 
 SAMPLING = "trajectory_sampling"
@@ -55,18 +55,18 @@ _ROWS_PER_READ = 16_384
 _PLANS_WORTH_STREAMING = 1024
 
 
-def stated_by_columns(labels: pa.Table, where: str) -> list[Statement]:
+def timings_from_columns(labels: pa.Table, where: str) -> list[Timing]:
     columns: list[tuple[str, Any]] = []
     for name, column in zip(labels.column_names, labels.columns, strict=True):
-        columns += _fields(column, where) if fold(name) == fold(SAMPLING) else [(name, column)]
+        columns += _sampling_fields(column, where) if fold(name) == fold(SAMPLING) else [(name, column)]
     return [
-        Statement(name, _QUANTITY_OF[fold(name)], np.asarray(as_numbers(column, name, where), float))
+        Timing(name + " {:g}", _QUANTITY_OF[fold(name)], np.asarray(as_numbers(column, name, where), float))
         for name, column in columns
         if fold(name) in _QUANTITY_OF
     ]
 
 
-def _fields(sampling: Any, where: str) -> list[tuple[str, Any]]:
+def _sampling_fields(sampling: Any, where: str) -> list[tuple[str, Any]]:
     """Of a struct, or of the text that a CSV holds for a dict or a `TrajectorySampling`."""
     if pa.types.is_struct(sampling.type):
         return list(zip(sampling.type.names, sampling.flatten(), strict=True))
@@ -76,12 +76,12 @@ def _fields(sampling: Any, where: str) -> list[tuple[str, Any]]:
 
 
 class PlanTable:
-    """A Parquet file with many plans a scene, each scene's rows together, is streamed."""
+    """Plans by token. A Parquet file with many plans a scene, each scene's rows together, is streamed."""
 
     def __init__(
         self, source: PlanSource, horizon: float | None = None, interval: float | None = None
     ) -> None:
-        self._statements = stated_by_options(horizon, interval)
+        self._timings = timings_from_options(horizon, interval)
         source = _as_table(source)
         self.where = describe(source, "plans")
         self._stream = _PoseStream.open(source)
@@ -91,7 +91,7 @@ class PlanTable:
         self.labels = table.select([name for name in table.column_names if name != "poses"])
         """Every column but the poses."""
         self.one_per_scene = "plan" not in table.column_names
-        self._statements += stated_by_columns(self.labels, self.where)
+        self._timings += timings_from_columns(self.labels, self.where)
 
         tokens = table["token"].fill_null(pa.scalar("")).combine_chunks().dictionary_encode()
         numbers = tokens.indices.to_numpy()
@@ -100,7 +100,7 @@ class PlanTable:
         if self._stream and not (grouped and len(table) >= _PLANS_WORTH_STREAMING * len(tokens.dictionary)):
             self._stream, table = None, read_arrow(source, "plans")
         if not self._stream:
-            poses = _checked(table["poses"], self.where)
+            poses = _parse_poses(table["poses"], self.where)
             self._poses: Any = poses if grouped else poses.take(self._order)
         stops = np.cumsum(np.bincount(numbers)).tolist()
         self.spans = dict(
@@ -114,7 +114,7 @@ class PlanTable:
                 "Add a column 'plan' that tells a scene's plans apart, or keep one row a token."
             )
         if not self._stream:  # Refuse a wrong horizon before any work.
-            self._horizons(self._order, _lengths(self._poses))
+            self._resolve_horizons(self._order, _lengths(self._poses))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -146,20 +146,20 @@ class PlanTable:
             misshapen = _lengths(plans.flatten()) != 3
             if misshapen.any():
                 lengths[np.repeat(np.arange(len(plans)), lengths)[misshapen]] = 0
-            seconds = self._horizons(rows[start : start + len(plans)], lengths)
+            seconds = self._resolve_horizons(rows[start : start + len(plans)], lengths)
             for length in np.unique(lengths[lengths > 0]):
                 chosen = np.flatnonzero(lengths == length)
                 numbers = (plans if len(chosen) == len(plans) else plans.take(chosen)).flatten().flatten()
                 poses = numbers.to_numpy(zero_copy_only=False).reshape(-1, length, 3)
-                yield rows[start + chosen], first_4_seconds(poses, seconds[chosen])
+                yield rows[start + chosen], clip_to_scored_horizon(poses, seconds[chosen])
             start += len(plans)
 
-    def _horizons(self, rows: Rows, poses: NDArray[np.int32]) -> Floats:
+    def _resolve_horizons(self, rows: Rows, poses: NDArray[np.int32]) -> Floats:
         def name_of(at: int) -> str:
             return f"A plan for token {self.labels['token'][int(rows[at])]} in {self.where}"
 
-        seconds = horizons(poses, [statement.of(rows) for statement in self._statements], name_of)
-        point_out_likely_5_seconds(poses, seconds)
+        seconds = resolve_horizons(poses, [timing.of(rows) for timing in self._timings], name_of)
+        warn_if_likely_5_seconds(poses, seconds)
         return seconds
 
 
@@ -189,7 +189,7 @@ class _PoseStream:
             while row >= self._first_row + len(self._batch):
                 self._first_row += len(self._batch)
                 with reading(self._path):
-                    self._batch = _checked(next(self._batches)["poses"], str(self._path))
+                    self._batch = _parse_poses(next(self._batches)["poses"], str(self._path))
             part = self._batch[row - self._first_row : span.stop - self._first_row]
             row += len(part)
             yield part
@@ -213,14 +213,14 @@ def _as_table(source: PlanSource) -> TableSource:
         source = _with_sampling(source, f"{SAMPLING}.", samplings)
     if SAMPLING in source and any(hasattr(cell, QUANTITIES[0]) for cell in source[SAMPLING]):
         source = _with_sampling(source.drop(columns=SAMPLING), f"{SAMPLING}_", source[SAMPLING].tolist())
-    return source.assign(poses=_nested([poses_of(cell) for cell in cells]))
+    return source.assign(poses=_to_arrow_lists([poses_of(cell) for cell in cells]))
 
 
 def _with_sampling(table: pd.DataFrame, prefix: str, samplings: list[Any]) -> pd.DataFrame:
-    return table.assign(**{prefix + each.name: each.values for each in stated_by_samplings(samplings)})
+    return table.assign(**{prefix + each.quantity: each.values for each in timings_from_samplings(samplings)})
 
 
-def _nested(cells: list[Any]) -> Any:
+def _to_arrow_lists(cells: list[Any]) -> Any:
     """The (n, 3) arrays that a planner gives, without the cost of making lists of them."""
     if cells and all(isinstance(cell, np.ndarray) and cell.shape[1:] == (3,) for cell in cells):
         poses = pa.FixedSizeListArray.from_arrays(pa.array(np.concatenate(cells).ravel()), 3)
@@ -233,7 +233,7 @@ def _lengths(lists: Any) -> NDArray[np.int32]:
     return np.array(pc.list_value_length(lists).fill_null(0))
 
 
-def _checked(poses: Any, where: str) -> Any:
+def _parse_poses(poses: Any, where: str) -> Any:
     """Lists of lists of numbers. A cell of text that is no such thing becomes null, unless all are so."""
     if is_text(poses.type):
         lists, _ = number_lists(poses, 2)

@@ -1,7 +1,7 @@
 """The forms in which plans arrive, how long they last, and the 4 s of them that are scored."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import cache
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -25,44 +25,46 @@ _ROUNDING = 2e-3  # An interval of 1/3 s may be written as 0.333.
 _POSES_OF_5_SECONDS = (10, 50)
 
 
-class Statement(NamedTuple):
-    name: str
-    """As messages call it."""
+class Timing(NamedTuple):
+    """What an option, a column or a `TrajectorySampling` says about the timing of plans."""
+
+    label: str
+    """How messages show it: a format string that takes the value."""
     quantity: Quantity
     values: Floats
     """One for all plans, or one for each, with NaN where nothing is stated."""
 
-    def of(self, rows: Any) -> "Statement":
+    def of(self, rows: Any) -> "Timing":
         return self._replace(values=self.values[rows]) if self.values.ndim else self
 
 
-def stated_by_options(horizon: float | None, interval: float | None) -> list[Statement]:
-    statements = []
+def timings_from_options(horizon: float | None, interval: float | None) -> list[Timing]:
+    timings = []
     options: dict[Quantity, Any] = {"time_horizon": horizon, "interval_length": interval}
-    for name, (quantity, value) in zip(("`horizon=`", "`interval=`"), options.items(), strict=True):
+    for name, (quantity, value) in zip(("horizon", "interval"), options.items(), strict=True):
         if value is not None:
             if not (isinstance(value, int | float | np.number) and value > 0):
-                raise InputError(f"{name} is {value!r}. Give a number of seconds above 0.")
-            statements.append(Statement(name, quantity, np.array(value, float)))
-    return statements
+                raise InputError(f"`{name}=` is {value!r}. Give a number of seconds above 0.")
+            timings.append(Timing(f"`{name}={{:g}}`", quantity, np.array(value, float)))
+    return timings
 
 
-def horizons(
-    poses: ArrayLike, statements: Iterable[Statement], name_of: Callable[[int], str] = lambda _: "A plan"
+def resolve_horizons(
+    poses: ArrayLike, timings: Iterable[Timing], name_of: Callable[[int], str] = lambda _: "A plan"
 ) -> Floats:
     """The time of the last pose of plans with these numbers of poses. NaN where nothing states it."""
     counts = np.asarray(poses)
-    seconds, said = np.full(len(counts), np.nan), list[tuple[str, Floats]]()
+    seconds, seen = np.full(len(counts), np.nan), list[tuple[str, Floats]]()
 
     def refuse(wrong: NDArray[np.bool_], fault: str) -> None:
         if len(rows := np.flatnonzero(wrong & (counts > 0))):
             row = int(rows[0])
-            stated = " and ".join(f"{name} {each[row]:g}" for name, each in said if not np.isnan(each[row]))
+            stated = " and ".join(label.format(each[row]) for label, each in seen if not np.isnan(each[row]))
             raise InputError(f"{name_of(row)} has {counts[row]} poses, with {stated}. {fault}")
 
-    for name, quantity, values in statements:
+    for label, quantity, values in timings:
         values = np.broadcast_to(values, counts.shape)
-        said.append((name, values))
+        seen.append((label, values))
         if quantity == "num_poses":
             differs = abs(values - counts) > 0
         else:
@@ -78,7 +80,7 @@ def horizons(
     return np.where(abs(seconds - SCORED_SECONDS) <= _ROUNDING * SCORED_SECONDS, SCORED_SECONDS, seconds)
 
 
-def point_out_likely_5_seconds(poses: ArrayLike, seconds: Floats) -> None:
+def warn_if_likely_5_seconds(poses: ArrayLike, seconds: Floats) -> None:
     """Ten poses may as well be 0.4 s apart, so the count alone changes no score."""
     for count in _POSES_OF_5_SECONDS:
         if (np.isnan(seconds) & np.equal(poses, count)).any():
@@ -93,10 +95,13 @@ def _warn_once(poses: int) -> None:
     )
 
 
-def first_4_seconds(plans: NDArray[Any], seconds: Floats) -> NDArray[Any]:
-    """(P, n, 3) plans that end at 4 s. If any lasts longer, all are sampled at the simulation's steps."""
-    if not (seconds > SCORED_SECONDS).any():
-        return plans
+def clip_to_scored_horizon(plans: NDArray[Any], seconds: Floats) -> NDArray[Any]:
+    """(P, n, 3) plans that end at 4 s. If any lasts longer, all are resampled."""
+    return _resample(plans, seconds) if (seconds > SCORED_SECONDS).any() else plans
+
+
+def _resample(plans: NDArray[Any], seconds: Floats) -> Floats:
+    """(P, 40, 3) poses at the simulation's steps, by linear interpolation."""
     count = plans.shape[1]
     poses = np.zeros((len(plans), count + 1, 3))
     poses[:, 1:] = plans
@@ -133,29 +138,36 @@ def poses_of(plan: Any) -> Any:
     return list(poses) if isinstance(poses, np.ndarray) and poses.dtype == object and poses.ndim else poses
 
 
-def stated_by_samplings(samplings: Sequence[Any]) -> list[Statement]:
+def _pose_count(plan: Trajectory) -> int:
+    return len(plan.poses) if isinstance(plan.poses, Sized) and getattr(plan.poses, "ndim", 1) else 0
+
+
+def timings_from_samplings(samplings: Sequence[Any]) -> list[Timing]:
     """Each is a `TrajectorySampling`, a dict of its fields, or None."""
     if all(sampling is None for sampling in samplings):
         return []
-    statements = []
+    timings = []
     for name in QUANTITIES:
         values = [
             each.get(name) if isinstance(each, Mapping) else getattr(each, name, None) for each in samplings
         ]
         try:
-            statements.append(Statement(name, name, np.array(values, float)))
+            timings.append(Timing(name + " {:g}", name, np.array(values, float)))
         except (TypeError, ValueError) as error:
             raise InputError(f"A trajectory_sampling's {name} is not a number. Make it one.") from error
-    return statements
+    return timings
 
 
 def plan_array(plans: Any, horizon: float | None = None, interval: float | None = None) -> NDArray[Any]:
     """(P, n, 3) plans that end at 4 s."""
-    statements = stated_by_options(horizon, interval)
+    timings = timings_from_options(horizon, interval)
     plans = plans.tolist() if getattr(plans, "dtype", None) == np.dtype(object) else plans
     plans = [plans] if is_trajectory(plans) else plans
     if isinstance(plans, list | tuple):
-        statements += stated_by_samplings([getattr(plan, "trajectory_sampling", None) for plan in plans])
+        if all(map(is_trajectory, plans)) and len({_pose_count(plan) for plan in plans}) > 1:
+            each = [plan_array(plan, horizon, interval) for plan in plans]
+            return np.concatenate([_resample(plan, np.array([SCORED_SECONDS])) for plan in each])
+        timings += timings_from_samplings([getattr(plan, "trajectory_sampling", None) for plan in plans])
         plans = [poses_of(plan) for plan in plans]
     try:
         array = np.asarray(poses_of(plans))
@@ -163,6 +175,6 @@ def plan_array(plans: Any, horizon: float | None = None, interval: float | None 
         raise InputError(f"The plans differ in length. {_ADVICE}") from error
     if array.ndim != 3 or array.shape[1] == 0 or array.shape[2] != 3 or array.dtype.kind not in "fiu":
         raise InputError(f"The plans are {array.dtype} of shape {array.shape}. {_ADVICE}")
-    seconds = horizons(np.full(len(array), array.shape[1]), statements)
-    point_out_likely_5_seconds(array.shape[1], seconds)
-    return first_4_seconds(array, seconds)
+    seconds = resolve_horizons(np.full(len(array), array.shape[1]), timings)
+    warn_if_likely_5_seconds(array.shape[1], seconds)
+    return clip_to_scored_horizon(array, seconds)

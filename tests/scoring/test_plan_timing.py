@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from openscene_roots import Thing, log_frames, token_of, write_log
+from openscene_roots import Thing, log_frames, straight_plan, token_of, write_log
 
 from drivemosaic import InputError, OpenScene, explain, read_table, score, score_scene, write_table
 from drivemosaic.scoring.plans import table as plan_table
@@ -137,6 +137,18 @@ def test_navsims_objects_state_it(root, road, expected):
     assert explain(root, TOKEN, trajectory).scores["score"] == expected
 
 
+def test_trajectories_of_one_list_may_differ_in_sampling(road):
+    swerve = Trajectory(straight_plan(8, shift=-3), {"time_horizon": 4, "num_poses": 8})
+    dense = Trajectory(torch.tensor(straight_plan(7, poses=40)), {"interval_length": 0.1})
+    mixed = [Trajectory(LONG, SAMPLING), swerve, dense]
+    together = score_scene(road, mixed)
+    assert len(set(together["score"])) == 3
+    for name, values in together.items():
+        np.testing.assert_allclose(values, [score_scene(road, plan)[name][0] for plan in mixed], atol=1e-9)
+    with pytest.raises(InputError, match="differ in length"):
+        score_scene(road, [LONG, straight_plan()])
+
+
 def test_functions_take_what_others_return(root, road, expected):
     table = read_table(plans(plan="a", horizon=5), "plans")
     scores = score(OpenScene(root), table)
@@ -159,7 +171,7 @@ def test_functions_take_what_others_return(root, road, expected):
             {},
             "time_horizon 4 and interval_length 0.5. These contra",
         ),
-        ({"horizon": 5}, {"horizon": 4}, "--horizon 4 and horizon 5. These contradict"),
+        ({"horizon": 5}, {"horizon": 4}, "`horizon=4` and horizon 5. These contradict"),
         ({}, {"horizon": 4, "interval": 0.5}, "contradict"),
         ({"num_poses": 9}, {}, "10 poses, with num_poses 9"),
         ({"interval": 0.1}, {}, f"{TOKEN} .* shorter than the 4 s"),
@@ -184,4 +196,4 @@ def test_ten_poses_last_4_seconds_with_a_warning_if_nothing_is_stated(root, road
     explain(root, TOKEN, plans(), horizon=4)
     assert not caplog.text
     pd.testing.assert_frame_equal(score(root, plans()), stated)
-    assert caplog.text.count("--horizon 5") == 1
+    assert caplog.text.count("`horizon=5`") == 1

@@ -29,20 +29,28 @@ from .findings import Finding, comfort_findings, rule_findings
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
+    """One plan's scores in one scene, with a finding for each rule that it breaks.
+
+    Print it for the findings as sentences, or `draw` it. A notebook shows both.
+    """
+
     token: str
     scores: dict[str, float]
     """The nine sub-scores and `score`, as `score` gives them."""
     findings: list[Finding]
+    """Empty if every rule is kept."""
     plan: NDArray[Any] = field(repr=False)
+    """(n, 3) x, y and heading in the ego frame: the 4 s that were scored."""
     ride: Ride = field(repr=False)
+    """The simulated ego's motion as it follows the plan."""
     scorer: SceneScorer = field(repr=False)
 
     def __str__(self) -> str:
         lines = [f"{self.token} scores {self.scores['score']:.4f}."]
         for finding in self.findings:
             when = "" if finding.seconds is None else f" at {finding.seconds:.1f} s"
-            pardon = " This counts as 1, because the human driver fails it too." if finding.forgiven else ""
-            lines.append(f"{finding.rule} = {finding.score:.3g}{when}: {finding.what}{pardon}")
+            note = " This counts as 1, because the human driver fails it too." if finding.forgiven else ""
+            lines.append(f"{finding.rule} = {finding.score:.3g}{when}: {finding.what}{note}")
         if not self.findings:
             lines.append("Every rule is kept.")
         if self.scorer.surroundings.route_has_gap:
@@ -57,15 +65,15 @@ class Explanation:
         return display.card(title, display.lines(findings), scene)
 
     def draw(self, path: StrPath) -> None:
-        """Save the scene from above, at the moment of the gravest finding."""
+        """Save the scene from above, at the moment of the worst finding."""
         timed = [finding for finding in self.findings if finding.seconds is not None]
-        gravest = min(timed, key=lambda finding: (finding.forgiven, finding.score), default=None)
-        draw_scene(Path(path), self.scorer, self.plan, self.ride, gravest, str(self).partition("\n")[0])
+        worst = min(timed, key=lambda finding: (finding.forgiven, finding.score), default=None)
+        draw_scene(Path(path), self.scorer, self.plan, self.ride, worst, str(self).partition("\n")[0])
 
 
 def explain(
     drives: DatasetSource,
-    token: str | Scene | pd.Series,
+    token: str | Scene | pd.Series | pd.DataFrame,
     plans: PlanSource | Plans | None = None,
     plan: str | int | None = None,
     *,
@@ -77,35 +85,28 @@ def explain(
 
     A scene, or a row of `score`'s result, may stand for the token. `horizon` and `interval` are `score`'s.
     """
-    source, log_name = open_dataset(drives, data_split), None
-    if isinstance(token, Scene):
-        token, log_name = token.token, token.log_name
-    elif isinstance(token, pd.Series):
-        if "token" not in token:
-            raise InputError(
-                "This Series has no 'token'. Give one row of the scores, such as scores.iloc[0]."
-            )
-        plan = token.get("plan") if plan is None and plans is not None else plan
-        token = str(token["token"])
+    dataset, row = open_dataset(drives, data_split), _as_row(token)
+    token, log_name = str(row["token"]), row.get("log_name")
+    plan = row.get("plan") if plan is None and plans is not None else plan
     if not isinstance(plans, str | os.PathLike | pd.DataFrame | pd.Series | Mapping | pa.Table):
         plans = cast(Plans | None, plans)
         if plan is not None:
             raise InputError("`plan=` picks a row of a plans table. Give the table with `plans=`.")
         if plans is None and (horizon is not None or interval is not None):
             raise InputError("`horizon=` and `interval=` describe plans. Give those with `plans=`.")
-        scene = source.scene(token, log_name)
+        scene = dataset.scene(token, log_name)
         return explain_scene(
             scene, scene.human_plan if plans is None else plans, horizon=horizon, interval=interval
         )
     table = PlanTable(plans, horizon, interval)
-    poses = _plan_in(table, token, plan)
-    scene = source.scene(token, log_name or table.log_names)
+    poses = _find_plan(table, token, plan)
+    scene = dataset.scene(token, log_name or table.log_names)
     previous = None
     if table.one_per_scene:
         with suppress(InputError):  # As in `score`, extended comfort is then undefined.
             before = scene.past[-1].token
-            earlier_plan = _plan_in(table, before, None)
-            previous = SceneScorer(source.scene(before)).follow(earlier_plan)[0]
+            earlier_plan = _find_plan(table, before, None)
+            previous = SceneScorer(dataset.scene(before)).follow(earlier_plan)[0]
     return explain_scene(scene, poses, previous, horizon=SCORED_SECONDS)
 
 
@@ -131,7 +132,22 @@ def explain_scene(
     )
 
 
-def _plan_in(table: PlanTable, token: str, plan: str | int | None) -> NDArray[Any]:
+def _as_row(token: object) -> Mapping[Any, Any]:
+    """`token`, and the `log_name` and `plan` if they are known."""
+    if isinstance(token, Scene):
+        return {"token": token.token, "log_name": token.log_name}
+    if isinstance(token, str):
+        return {"token": token}
+    row = token.iloc[0] if isinstance(token, pd.DataFrame) and len(token) == 1 else token
+    if not isinstance(row, pd.Series) or "token" not in row:
+        raise InputError(
+            f"This {type(token).__name__} does not name one scene. "
+            "Give a token as text, or one row of the scores, such as scores.iloc[0]."
+        )
+    return row.filter(["token", "plan"]).to_dict()
+
+
+def _find_plan(table: PlanTable, token: str, plan: str | int | None) -> NDArray[Any]:
     if token not in table.spans:
         raise InputError(f"{table.where} has no plan for token {token!r}. It has {some_of(table.spans)}.")
     rows = table.rows(token)

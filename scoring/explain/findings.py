@@ -25,6 +25,8 @@ _CONTACTS = {
 
 @dataclass(frozen=True)
 class Finding:
+    """A rule that a plan breaks."""
+
     rule: str
     """The sub-score's column name."""
     score: float
@@ -32,6 +34,7 @@ class Finding:
     forgiven: bool
     """Whether the human driver fails this rule too, so that it counts as 1."""
     what: str
+    """What happened, as a sentence."""
     seconds: float | None = None
     """From the scene's current frame; negative in the logged past."""
     against: str | None = None
@@ -47,12 +50,12 @@ def rule_findings(
         seconds = None if step is None else round(int(step) * STEP_SECONDS, 1)
         return Finding(rule, scores[rule], rule in scorer.forgiven, what, seconds, against)
 
-    def named(index: int) -> tuple[str, str]:
+    def describe(index: int) -> tuple[str, str]:
         track = str(scorer.objects.tracks[index])
         return f"{CATEGORIES[scorer.objects.categories[index]].replace('_', ' ')} {track}", track
 
     if scores[rule := "no_at_fault_collisions"] < 1:
-        name, track = named(verdict["collision_object"])
+        name, track = describe(verdict["collision_object"])
         contact = _CONTACTS[verdict["collision_blame"]].format(name)
         yield finding(rule, f"The ego {contact}.", verdict["collision_step"], track)
     if scores[rule := "drivable_area_compliance"] < 1:
@@ -69,7 +72,7 @@ def rule_findings(
         metres, best = verdict["progress_metres"], scorer.reference_metres
         yield finding(rule, f"The ego advances {metres:.1f} m along the route, against a safe {best:.1f} m.")
     if scores[rule := "time_to_collision_within_bound"] < 1:
-        name, track = named(verdict["ttc_object"])
+        name, track = describe(verdict["ttc_object"])
         seconds = verdict["ttc_ahead"] * STEP_SECONDS
         what = f"Holding its speed and heading, the ego would touch {name} {seconds:.1f} s later."
         yield finding(rule, what, verdict["ttc_step"], track)

@@ -8,6 +8,7 @@ import pytest
 from openscene_roots import Thing, log_frames, straight_plan, token_of, write_log
 from PIL import Image, ImageColor
 
+from drivemosaic.common.errors import InputError
 from drivemosaic.scoring.explain.drawing import COLOURS
 from drivemosaic.scoring.explain.explanation import explain, explain_scene
 from drivemosaic.scoring.score_table import score
@@ -46,6 +47,17 @@ def test_explain_agrees_with_score_on_extended_comfort(root):
     explanation = explain(root, token_of(4), plans)
     assert explanation.scores == score(root, plans).loc[1, [*SUB_SCORES, "score"]].to_dict()
     assert {finding.rule for finding in explanation.findings} == {EP, EC}
+
+
+def test_a_table_of_one_row_names_the_scene_and_the_plan(root):
+    write_log(root, log_frames())
+    poses = [straight_plan(shift=shift) for shift in (0, -8)]
+    plans = pd.DataFrame({"token": token_of(3), "plan": [0, 1], "poses": poses})
+    scores = score(root, plans)
+    assert [explain(root, scores[row : row + 1], plans).scores["score"] for row in (0, 1)] == [1, 0]
+    for wrong in (scores, scores[:0], scores["score"], [token_of(3)]):
+        with pytest.raises(InputError, match="one row of the scores"):
+            explain(root, wrong, plans)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Runs trained planners on scenes, and scores the trajectories that they choose."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count, groupby
@@ -14,7 +15,7 @@ from torch.utils.data import DataLoader
 
 from ..common.errors import InputError
 from ..common.files import StrPath
-from ..drives.dataset import Dataset, DatasetSource
+from ..drives.dataset import Dataset, DatasetSource, open_dataset
 from ..scoring.jobs import LogJob, run_here
 from ..scoring.score_table import score
 from ..tables.epdms import SUB_SCORES
@@ -28,8 +29,7 @@ from .vocabulary import Vocabulary
 
 SCORE_COLUMNS = ["token", "clip_id", "valid", *SUB_SCORES, "score", "reason"]
 _LARGEST_REUSED_BYTES = 31 << 20
-
-_MEASURES = (*SUB_SCORES, "score")
+_METRICS = (*SUB_SCORES, "score")
 
 
 def score_planner(
@@ -51,7 +51,13 @@ def score_planner(
     imitation head, in nats) and `features`. Of a table with several splits, only the pool is scored, unless
     `split` names others. `cores` and `processes` are the scorer's: see `scoring.score_table.score`.
     """
-    stored, finder = Planner.read(planner), ClipFinder(drives, data_split, scene_filter)
+    folder = getattr(planner, "planner", planner)
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError(
+            f"This {type(planner).__name__} names no planner. Give a folder that `train` wrote, "
+            "such as planner/ or base-planner/ in a run's folder."
+        )
+    stored, finder = Planner.read(folder), ClipFinder(open_dataset(drives, data_split, scene_filter))
     report = on_progress or (lambda done, total: None)
     plans = plan_scenes(finder, stored, clips, split, cache, lambda done, total: report(done, 2 * total))
     usable = plans[plans["problem"] == ""]
@@ -62,7 +68,7 @@ def score_planner(
         processes=processes,
         progress=lambda done, total: report(total + done, 2 * total),
     )
-    return with_scores(plans, scores)[[*SCORE_COLUMNS, "entropy", "features"]]
+    return _join_scores(plans, scores)[[*SCORE_COLUMNS, "entropy", "features"]]
 
 
 def plan_scenes(
@@ -85,7 +91,7 @@ def plan_scenes(
 
     rows = []
     with threads_for(planner.architecture):
-        for row in _plan(planner, model, usable):
+        for row in _infer(planner, model, usable):
             rows.append(row)
             report(next(ticks), total)
     scenes = pd.DataFrame(
@@ -96,7 +102,7 @@ def plan_scenes(
     return plans.assign(entry=plans["entry"].fillna(-1).astype(int))
 
 
-def with_scores(plans: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+def _join_scores(plans: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """Join the scorer's rows to `plan_scenes`'s. A scene with a problem is invalid for that reason."""
     # These logs and maps have been read before, so the fault may pass, and must not be stored as a score.
     if len(unread := scores["reason"][scores["reason"].astype("str").str.contains("Cannot read the")]):
@@ -107,7 +113,7 @@ def with_scores(plans: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
 
 
 @torch.inference_mode()
-def _plan(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iterator[tuple[object, ...]]:
+def _infer(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iterator[tuple[object, ...]]:
     preset, device = look_up(PRESETS, planner.preset, "preset"), PartialState().device
     model.to(device).eval()
     # glibc would return each batch's activations to the system, and fault them in again for the next. Once
@@ -130,7 +136,7 @@ def _plan(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Itera
 
 
 def score_jointly(
-    source: Dataset, vocabulary: Vocabulary, plans: Sequence[pd.DataFrame]
+    dataset: Dataset, vocabulary: Vocabulary, plans: Sequence[pd.DataFrame]
 ) -> Iterator[pd.DataFrame]:
     """`score_planner`'s scores for each table of `plan_scenes`. All have the same scenes and vocabulary."""
     is_planned = plans[0]["entry"].to_numpy() >= 0
@@ -145,11 +151,11 @@ def score_jointly(
         LogJob(log, [(tokens[row], poses(row)) for row in rows], with_extended_comfort=True)
         for log, rows in groupby(range(len(tokens)), lambda row: logs[row])
     ]
-    measured, reasons = np.full((len(plans), len(tokens), len(_MEASURES)), np.nan), []
-    for row, outcome in enumerate(run_here(source, jobs, threads=1)):
-        reasons.append(outcome.failure)
-        for _, scores in outcome.scores:
-            measured[:, row] = np.column_stack([scores[name] for name in _MEASURES])
+    measured, reasons = np.full((len(plans), len(tokens), len(_METRICS)), np.nan), []
+    for row, result in enumerate(run_here(dataset, jobs, threads=1)):
+        reasons.append(result.failure)
+        for _, scores in result.scores:
+            measured[:, row] = np.column_stack([scores[name] for name in _METRICS])
     for own, values in zip(plans, measured, strict=True):
-        table = pd.DataFrame(values, columns=_MEASURES).assign(token=tokens, reason=pd.array(reasons, "str"))
-        yield with_scores(own, table)[SCORE_COLUMNS]
+        table = pd.DataFrame(values, columns=_METRICS).assign(token=tokens, reason=pd.array(reasons, "str"))
+        yield _join_scores(own, table)[SCORE_COLUMNS]

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 from openscene_roots import Thing, log_frames, straight_plan, straight_road, token_of, write_log
 
+from drivemosaic.common.errors import InputError
 from drivemosaic.drives.clips import clips as list_clips
+from drivemosaic.drives.openscene.dataset import OpenScene
 from drivemosaic.scoring.score_table import score
 from drivemosaic.tables.epdms import SUB_SCORES
 from drivemosaic.tables.io import read_table
@@ -33,6 +35,23 @@ def test_a_planner_scores_as_its_plans_do(quick, root, tmp_path):
     direct = score(root, scores[["token"]].assign(poses=[plan] * len(scores)))
     pd.testing.assert_frame_equal(scores[list(direct)], direct)
     assert scores["score"].nunique() > 1 and scores["two_frame_extended_comfort"].count() == 36
+
+
+def test_tokens_name_single_scenes(quick, root):
+    planner, drives = quick("planner").folder, OpenScene(root)
+    tokens = pd.Series([token_of(4, "a"), token_of(5, "a"), token_of(9, "c")], name="token")
+    scores = score_planner(drives, planner, tokens[::-1])
+    assert scores["token"].tolist() == tokens.tolist()
+    assert scores["clip_id"].tolist() == ["a-0000", "a-0000", "c-0000"]
+    whole = score_planner(root, planner).set_index("token")
+    assert scores["ego_progress"].tolist() == whole["ego_progress"][tokens].tolist()
+    with pytest.raises(InputError, match=r"lack 1 token .* 'absent'"):
+        score_planner(drives, planner, pd.Series(["absent"], name="token"))
+
+
+def test_what_is_not_a_planner_is_refused(root, clips):
+    with pytest.raises(InputError, match=r"DataFrame names no planner\. Give a folder that `train` wrote"):
+        score_planner(root, clips)
 
 
 def test_scenes_that_cannot_be_planned_for_say_why(quick, root):

@@ -14,7 +14,7 @@ from drivemosaic.training.config import choose_start
 from drivemosaic.training.data import inputs, samples
 from drivemosaic.training.data.cache import Cache
 from drivemosaic.training.data.clips import ClipFinder
-from drivemosaic.training.data.inputs import stitched_image
+from drivemosaic.training.data.inputs import stitch_cameras
 from drivemosaic.training.data.labels import RULES, label_scene, unpack
 
 PLANS = np.array([straight_plan(10, poses=40), straight_plan(10, shift=9, poses=40)], np.float32)
@@ -79,8 +79,8 @@ def test_inputs_hold_nothing_from_the_future(tmp_path):
 def test_boxes_and_lanes_are_in_the_ego_frame(tmp_path):
     things = [Thing(-60 - 5 * number) for number in range(20)] + [Thing(25, y=-4, vx=3)]
     scene = OpenScene(write_root(tmp_path, x=4.0, y=1.0, things=things, red=[2000])).scene(token_of(3))
-    np.testing.assert_allclose(inputs.boxes(scene.current)[0, :5], [1, 21, -5, 3, 0])
-    present, x, y, *_, in_junction, near_red, _ = inputs.lanes(scene.current, scene.road_map).T
+    np.testing.assert_allclose(inputs.encode_boxes(scene.current)[0, :5], [1, 21, -5, 3, 0])
+    present, x, y, *_, in_junction, near_red, _ = inputs.encode_lanes(scene.current, scene.road_map).T
     assert present.all() and abs(x[0]) < 0.01 and x[-1] > 100
     np.testing.assert_allclose(y, -1, atol=0.01)
     assert (in_junction == ((x % 80 > 26) & (x % 80 < 46))).all()
@@ -103,7 +103,7 @@ def test_cameras_are_cropped_and_joined_left_to_right(tmp_path):
         pixels, side = np.full((1080, 1920, 3), 255, np.uint8), (416, 0, 416)[channel]
         pixels[28:-28, side : 1920 - side] = 255 * np.eye(3)[channel]
         Image.fromarray(pixels).save(tmp_path / f"{channel}.png")
-    image = stitched_image(sorted(tmp_path.iterdir()), (2048, 512))
+    image = stitch_cameras(sorted(tmp_path.iterdir()), (2048, 512))
     assert image.shape == (512, 2048, 3)
     for colour, columns in zip(np.eye(3), (image[:, :543], image[:, 545:1503], image[:, 1505:]), strict=True):
         assert (columns == 255 * colour).all()
@@ -113,7 +113,7 @@ def test_the_cache_is_used_but_never_stale(tmp_path, monkeypatch):
     root, cache = write_root(tmp_path / "drives", 12, [3], "trainval"), tmp_path / "cache"
     first = prepared(root, cache)
     with monkeypatch.context() as patch:
-        patch.delattr(OpenScene, "scene")
+        patch.setattr(OpenScene, "scene", None)
         assert all(torch.equal(values, first[name]) for name, values in prepared(root, cache).items())
 
     assert torch.equal(prepared(root, cache, PLANS[::-1].copy())["labels"], first["labels"].flip(-1))

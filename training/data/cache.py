@@ -18,7 +18,7 @@ from ...common.store import read_manifest, write_manifest
 FORMAT_VERSION = 1
 
 
-class Stored(NamedTuple):
+class StoredArray(NamedTuple):
     """An array on disk, whose rows are read as they are needed."""
 
     path: Path
@@ -40,7 +40,7 @@ class Cache:
         else:
             write_manifest(manifest, FORMAT_VERSION, {})
 
-    def get(self, kind: str, sources: object, compute: Callable[[], NDArray[Any]]) -> Stored:
+    def get(self, kind: str, sources: object, compute: Callable[[], NDArray[Any]]) -> StoredArray:
         """The array that `compute` gives, which must follow from the JSON value `sources` alone."""
         name = result_key(PLANNER_CODE, sources)
         path = self.folder / kind / name[:1] / f"{name}.npy"
@@ -52,4 +52,4 @@ class Cache:
             mapped = np.lib.format.open_memmap(path, "r")
         except ValueError as error:
             raise InputError(f"{path} is damaged. Delete it, and it will be computed again.") from error
-        return Stored(path, np.dtype((mapped.dtype, mapped.shape[1:])), mapped.offset)
+        return StoredArray(path, np.dtype((mapped.dtype, mapped.shape[1:])), mapped.offset)

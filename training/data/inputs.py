@@ -34,11 +34,11 @@ def cameras_of(inputs: Sequence[str]) -> Sequence[str]:
     return max((_CAMERAS.get(name, ()) for name in inputs), key=len, default=())
 
 
-def front_image(path: Path, size: tuple[int, int]) -> NDArray[np.uint8]:
+def read_front_image(path: Path, size: tuple[int, int]) -> NDArray[np.uint8]:
     return np.asarray(_read(path, at_least=size).resize(size, Image.Resampling.BOX))
 
 
-def stitched_image(paths: Sequence[Path], size: tuple[int, int]) -> NDArray[np.uint8]:
+def stitch_cameras(paths: Sequence[Path], size: tuple[int, int]) -> NDArray[np.uint8]:
     """The left, front and right images, cropped and joined as in GTRS."""
     images, strips = [_read(path) for path in paths], []
     width, height = images[1].size
@@ -62,18 +62,18 @@ def _read(path: Path, at_least: tuple[int, int] | None = None) -> Image.Image:
         ) from error
 
 
-def status(frame: Frame) -> Floats:
+def encode_status(frame: Frame) -> Floats:
     """The one-hot driving command, then v_x, v_y, a_x, a_y."""
     return np.concatenate([frame.driving_command, frame.dynamics])
 
 
-def boxes(frame: Frame) -> Floats:
-    """The objects nearest to the stretch ahead, with direction, size and kind. Spare rows are zero."""
+def encode_boxes(frame: Frame) -> Floats:
+    """The objects nearest to the path straight ahead, with direction, size and kind. Spare rows are zero."""
     objects = frame.objects
     now, soon = objects.poses[:, :2], objects.poses[:, :2] + 2.0 * objects.velocities
-    reach = 10.0 + 4.0 * abs(frame.dynamics[0])
+    ahead = 10.0 + 4.0 * abs(frame.dynamics[0])
     x, y = np.stack([now, soon]).transpose(2, 0, 1)
-    remoteness = np.hypot(x - x.clip(0, reach), y).min(axis=0) + 0.1 * np.hypot(*now.T)
+    distance = np.hypot(x - x.clip(0, ahead), y).min(axis=0) + 0.1 * np.hypot(*now.T)
     heading, kind = objects.poses[:, 2], objects.categories[:, None] == np.arange(len(AGENTS))
     rows = np.column_stack(
         [
@@ -86,11 +86,11 @@ def boxes(frame: Frame) -> Floats:
             kind,
         ]
     )
-    nearest = rows[np.argsort(remoteness, kind="stable")[: BOXES_SHAPE[0]]]
+    nearest = rows[np.argsort(distance, kind="stable")[: BOXES_SHAPE[0]]]
     return np.pad(nearest, ((0, BOXES_SHAPE[0] - len(nearest)), (0, 0)))
 
 
-def lanes(frame: Frame, road_map: RoadMap) -> Floats:
+def encode_lanes(frame: Frame, road_map: RoadMap) -> Floats:
     """Points on the centre of the route's lanes ahead. Rows beyond the route's end are zero.
 
     Each has its direction, the speed limit, whether it is in a junction, and two measures of how near the
@@ -103,7 +103,7 @@ def lanes(frame: Frame, road_map: RoadMap) -> Floats:
     x, y, heading = (np.interp(arcs, path.arc, values) for values in (*path.line.points.T, path.headings))
 
     starts = path.arc[np.cumsum([0, *(len(lane.baseline) for lane in chain[:-1])])]
-    facts = np.array([((lane.speed_limit or 0.0) / 15, lane.is_connector) for lane in chain])
+    attributes = np.array([((lane.speed_limit or 0.0) / 15, lane.is_connector) for lane in chain])
     red = set(frame.red_connectors)
     red_starts = starts[[lane.is_connector and lane.id in red for lane in chain] & (starts > arcs[0])]
     to_red = red_starts.min(initial=np.inf) - arcs
@@ -115,7 +115,7 @@ def lanes(frame: Frame, road_map: RoadMap) -> Floats:
             np.zeros((len(x), 2)),
             np.cos(heading),
             np.sin(heading),
-            facts[np.searchsorted(starts, arcs, side="right") - 1],
+            attributes[np.searchsorted(starts, arcs, side="right") - 1],
             *(1 - np.tanh(to_red / metres) for metres in (8.0, 30.0)),
         ]
     )

@@ -15,9 +15,9 @@ from ...drives.scene import FUTURE_FRAMES, Scene
 from ..presets import Architecture
 from ..vocabulary import Vocabulary
 from . import inputs
-from .cache import Cache, Stored
+from .cache import Cache, StoredArray
 from .clips import Clip
-from .inputs import cameras_of, front_image, stitched_image
+from .inputs import cameras_of, read_front_image, stitch_cameras
 from .labels import label_scene
 
 Batch = dict[str, torch.Tensor]
@@ -25,10 +25,12 @@ _PROBLEM = ("problem", "S400")
 
 
 class Sample(NamedTuple):
+    """One scene: a row of its clip's cached inputs and labels."""
+
     clip: Clip
     row: int
-    inputs: Stored
-    labels: Stored | None
+    inputs: StoredArray
+    labels: StoredArray | None
     problem: str
     """Why the scene cannot be used, or empty."""
 
@@ -38,8 +40,10 @@ class Sample(NamedTuple):
 
 
 class Preparer:
-    def __init__(self, source: Dataset, cache: Cache, shape: Architecture) -> None:
-        self._source, self._cache, self._shape = source, cache, shape
+    """Computes each clip's inputs and labels, unless the cache has them."""
+
+    def __init__(self, dataset: Dataset, cache: Cache, shape: Architecture) -> None:
+        self._dataset, self._cache, self._shape = dataset, cache, shape
         fields = {
             "status": ("<f4", inputs.STATUS_SIZE),
             "human": ("<f4", (FUTURE_FRAMES, 3)),
@@ -63,16 +67,16 @@ class Preparer:
 
         Processes that `start` at different shares of the list divide the work between them.
         """
-        entries = None if vocabulary is None else bytes_digest(vocabulary.tobytes())
+        vocabulary_key = None if vocabulary is None else bytes_digest(vocabulary.tobytes())
         by_clip: dict[int, list[Sample]] = {}
         for number in np.roll(np.arange(len(clips)), -int(start * len(clips))).tolist():
             clip, labels = clips[number], None
             sources = clip.digest, clip.image_digest, self._fields
-            stored = self._cache.get("inputs", sources, partial(self._inputs, clip))
+            stored = self._cache.get("inputs", sources, partial(self._compute_inputs, clip))
             problems = stored.read()["problem"]
             if vocabulary is not None:
-                compute = partial(self._labels, clip, vocabulary)
-                labels = self._cache.get("labels", (clip.digest, entries), compute)
+                compute = partial(self._compute_labels, clip, vocabulary)
+                labels = self._cache.get("labels", (clip.digest, vocabulary_key), compute)
                 problems = np.where(problems == b"", labels.read()["problem"], problems)
             by_clip[number] = [
                 Sample(clip, row, stored, labels, problem.decode(errors="ignore"))
@@ -81,7 +85,7 @@ class Preparer:
             on_clip()
         return [sample for number in sorted(by_clip) for sample in by_clip[number]]
 
-    def _inputs(self, clip: Clip) -> NDArray[Any]:
+    def _compute_inputs(self, clip: Clip) -> NDArray[Any]:
         def values(scene: Scene, row: int) -> Iterable[NDArray[Any]]:
             frame, images = scene.current, clip.images[row]
             on_disk = [path for path in images if path]
@@ -89,26 +93,26 @@ class Preparer:
                 cameras = " or ".join(cameras_of(self._shape.inputs))
                 raise InputError(f"An image from {cameras} is missing. Download the sensor files.")
             makers = {
-                "status": lambda: inputs.status(frame),
+                "status": lambda: inputs.encode_status(frame),
                 "human": lambda: scene.human_plan,
-                "boxes": lambda: inputs.boxes(frame),
-                "lanes": lambda: inputs.lanes(frame, scene.road_map),
-                "image": lambda: front_image(on_disk[len(on_disk) // 2], self._shape.image_size),
+                "boxes": lambda: inputs.encode_boxes(frame),
+                "lanes": lambda: inputs.encode_lanes(frame, scene.road_map),
+                "image": lambda: read_front_image(on_disk[len(on_disk) // 2], self._shape.image_size),
             }
             return [makers[name]() for name, *_ in self._fields]
 
-        return self._records(clip, self._fields, values)
+        return self._fill_records(clip, self._fields, values)
 
-    def _labels(self, clip: Clip, vocabulary: Vocabulary) -> NDArray[Any]:
+    def _compute_labels(self, clip: Clip, vocabulary: Vocabulary) -> NDArray[Any]:
         fields = [("labels", "u1", (2, len(vocabulary)))]
-        return self._records(clip, fields, lambda scene, _: [label_scene(scene, vocabulary)])
+        return self._fill_records(clip, fields, lambda scene, _: [label_scene(scene, vocabulary)])
 
-    def _records(
+    def _fill_records(
         self, clip: Clip, fields: list[Any], values: Callable[[Scene, int], Iterable[NDArray[Any]]]
     ) -> NDArray[Any]:
         records = np.zeros(len(clip.tokens), [*fields, _PROBLEM])
         for row, token in enumerate(clip.tokens):
-            scene = self._source.scene(token, clip.log_name)
+            scene = self._dataset.scene(token, clip.log_name)
             try:
                 records[row] = (*values(scene, row), b"")
             except InputError as error:
@@ -122,11 +126,11 @@ def read_batch(samples: Sequence[Sample], shape: Architecture) -> Batch:
     arrays = {name: records[name].copy() for name in records.dtype.names or () if name != "problem"}
     if "cameras" in shape.inputs:
         paths = ([path for path in sample.clip.images[sample.row] if path] for sample in samples)
-        arrays["cameras"] = np.stack([stitched_image(three, shape.image_size) for three in paths])
+        arrays["cameras"] = np.stack([stitch_cameras(three, shape.image_size) for three in paths])
     if labelled := [(sample.labels, sample.row) for sample in samples if sample.labels]:
         arrays["labels"] = _read_rows(labelled)["labels"].copy()
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
-def _read_rows(rows: list[tuple[Stored, int]]) -> NDArray[Any]:
+def _read_rows(rows: list[tuple[StoredArray, int]]) -> NDArray[Any]:
     return np.frombuffer(b"".join(stored.read(row, 1).data for stored, row in rows), rows[0][0].dtype)

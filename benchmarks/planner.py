@@ -45,16 +45,16 @@ SHOWN = {
 
 
 def baselines(drives: Path, test: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    source, seconds = OpenScene(drives), np.arange(1, 9)[:, None] / 2
+    dataset, seconds = OpenScene(drives), np.arange(1, 9)[:, None] / 2
     clip_of = test.explode("tokens").set_index("tokens")["clip_id"]
-    scenes = [scene for scene in source if scene.token in clip_of]
+    scenes = [scene for scene in dataset if scene.token in clip_of]
     plans = pd.DataFrame([(s.token, s.log_name, clip_of[s.token]) for s in scenes])
     plans.columns = ["token", "log_name", "clip_id"]
     poses = {
         "constant velocity": [seconds * (np.hypot(*scene.current.dynamics[:2]), 0, 0) for scene in scenes],
         "logged driver": [scene.human_plan for scene in scenes],
     }
-    return {name: score(drives, plans.assign(poses=each)) for name, each in poses.items()}
+    return {name: score(dataset, plans.assign(poses=each)) for name, each in poses.items()}
 
 
 def summarise(scores: pd.DataFrame) -> pd.DataFrame:

@@ -18,12 +18,12 @@ from drivemosaic.scoring.scorer import SceneScorer
 from drivemosaic.tables.epdms import EXTENDED_COMFORT, epdms
 
 
-def unfiltered_scores(source: OpenScene, logs: Iterable[Log], stride: int) -> pd.DataFrame:
+def unfiltered_scores(dataset: OpenScene, logs: Iterable[Log], stride: int) -> pd.DataFrame:
     """EPDMS without the human filter at every `stride`-th frame, of three planners.
 
     `blind` sees its own speed, acceleration and command, and copies the most alike frames of other drives.
     """
-    scenes = [source.scene_at(log, index) for log in logs for index in log.scorable]
+    scenes = [dataset.scene_at(log, index) for log in logs for index in log.scorable]
     status = np.array([[*scene.current.dynamics, *3 * scene.current.driving_command] for scene in scenes])
     logged = np.array([scene.human_plan for scene in scenes])
     blind = cross_val_predict(
@@ -51,8 +51,8 @@ def unfiltered_scores(source: OpenScene, logs: Iterable[Log], stride: int) -> pd
 
 
 if __name__ == "__main__":
-    source, conditions = OpenScene(sys.argv[1]), pd.read_csv(f"{sys.argv[1]}/conditions.csv")
-    table = unfiltered_scores(source, source.logs(), stride=8)
+    dataset, conditions = OpenScene(sys.argv[1]), pd.read_csv(f"{sys.argv[1]}/conditions.csv")
+    table = unfiltered_scores(dataset, dataset.logs(), stride=8)
     table = table.merge(conditions.drop_duplicates("drive_id"), on="drive_id").assign(all="all")
     for column in ("all", "city", "road", "light", "weather", "event"):
         groups = table.groupby(column)

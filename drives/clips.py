@@ -3,9 +3,10 @@
 import logging
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import compress
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -20,13 +21,13 @@ from .footage.recordings import (
     IMAGE_EXTENSIONS,
     VIDEO_EXTENSIONS,
     FootageError,
-    examined,
     find_drives,
     frame_names,
+    probe_drives,
     timed_frames,
     times_in_names,
 )
-from .footage.trips import AUTO, grouped_by, report_grouping, with_trips
+from .footage.trips import AUTO, regroup, report_grouping, with_trips
 from .held_out import HELD_OUT, standard_splits
 from .links import CLIP_SECONDS, recordings
 from .metadata import with_metadata
@@ -43,7 +44,7 @@ Span = tuple[float, float, float]
 
 
 def clips(
-    drives: Dataset | StrPath | Sequence[Dataset | StrPath],
+    drives: Dataset | StrPath | Iterable[Dataset | StrPath],
     *,
     fps: float | None = None,
     data_split: str | None = None,
@@ -52,7 +53,7 @@ def clips(
     group_by: str | int | None = None,
     earlier: TableSource | None = None,
 ) -> pd.DataFrame:
-    """List the clips of videos, frame folders or an OpenScene root, one a row.
+    """List the clips of videos, frame folders or datasets such as an OpenScene root, one a row.
 
     A drive is a trip: its cameras, its consecutive files and their copies share a `drive_id`. A `drive_id` in
     `metadata` overrides that, and so does `group_by`: "file", "folder", a folder level, a regular expression
@@ -61,15 +62,12 @@ def clips(
     `earlier` is a clips or captions table of the same fleet: its clips keep their ids. Drives that cannot be
     read are left out, logged, and listed with their reasons in the result's `attrs["failed"]`.
     """
-    given = [drives] if isinstance(drives, Dataset | str | os.PathLike) else drives
-    datasets: list[Dataset | Path] = [each for each in given if isinstance(each, Dataset)]
-    paths = [Path(each).absolute() for each in given if not isinstance(each, Dataset)]
-    inputs = list(dict.fromkeys(Path(os.path.normpath(path)) for path in paths))
-    for path in inputs:
-        _check_input(path)
+    is_one = isinstance(drives, str | Dataset | pd.DataFrame) or not isinstance(drives, Iterable)
+    checked = [_check_input(each) for each in ([drives] if is_one else cast(Iterable[object], drives))]
+    paths = list(dict.fromkeys(each for each in checked if isinstance(each, Path)))
     if fps is not None and not 0 < fps < math.inf:
         raise InputError(f"`fps=` must be above 0, not {fps}. Give the frames a second of the frame folders.")
-    datasets += filter(is_dataset, inputs)
+    datasets = [*(each for each in checked if isinstance(each, Dataset)), *filter(is_dataset, paths)]
     if not datasets and (data_split or scene_filter):
         raise InputError(
             "`data_split=` and `scene_filter=` need an OpenScene root. Leave them out for videos."
@@ -77,13 +75,13 @@ def clips(
 
     failed: dict[str, str] = {}
     parts = [open_dataset(each, data_split, scene_filter).clips(failed) for each in datasets]
-    if folders := [path for path in inputs if path not in datasets]:
+    if folders := [path for path in paths if not is_dataset(path)]:
         known = pd.DataFrame() if earlier is None else read_table(earlier, "earlier clips", ["clip_id"])
-        parts.append(_footage_clips(folders, fps, known, group_by == AUTO, failed))
+        parts.append(_list_footage(folders, fps, known, group_by == AUTO, failed))
     if all(part.empty for part in parts):
         reasons = "".join(f" {path}: {reason}." for path, reason in list(failed.items())[:3])
         raise InputError(
-            f"No clips found in {some_of(inputs)}.{reasons} "
+            f"No clips found in {some_of(checked)}.{reasons} "
             f"Give videos ({', '.join(VIDEO_EXTENSIONS)}), "
             f"folders of frames ({', '.join(IMAGE_EXTENSIONS)}) or an OpenScene root."
         )
@@ -94,69 +92,78 @@ def clips(
         logger.warning(f"Cannot use {path}: {reason}.")
     table = with_metadata(table, metadata)
     if group_by is not None:
-        table = grouped_by(table, str(group_by))
+        table = regroup(table, str(group_by))
     if "root" in table:
         report_grouping(table.dropna(subset="root"))
     table.attrs["failed"] = failed
     return table
 
 
-def _check_input(path: Path) -> None:
+def _check_input(drive: object) -> Dataset | Path:
+    if isinstance(drive, Dataset):
+        return drive
+    if not isinstance(drive, str | os.PathLike):
+        raise InputError(
+            f"The drives are given as {type(drive).__name__}. Give paths of videos or folders, or a Dataset. "
+            "A result such as Selection already lists its clips, in its .table."
+        )
+    path = Path(os.path.normpath(Path(drive).absolute()))
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a video, a folder of drives or an OpenScene root.")
     if not path.is_dir() and not path.name.lower().endswith(VIDEO_EXTENSIONS):
         raise InputError(
             f"{path} is not a video ({', '.join(VIDEO_EXTENSIONS)}). For frames, give their folder."
         )
+    return path
 
 
-def _footage_clips(
-    inputs: list[Path], fps: float | None, known: pd.DataFrame, regroup: bool, failed: dict[str, str]
+def _list_footage(
+    inputs: list[Path], fps: float | None, known: pd.DataFrame, forget_trips: bool, failed: dict[str, str]
 ) -> pd.DataFrame:
     found = (find_drives(path, failed) if path.is_dir() else [path] for path in inputs)
     drives = sorted({drive for some in found for drive in some}, key=str)
-    known = _known_files(known, regroup)
+    known = _known_files(known, forget_trips)
     root = choose_root(inputs, drives, known)
     names = RecordingNames(root, known)
     known_fps = known.dropna(subset="fps").set_index("name")["fps"].to_dict()
 
     rows: list[tuple[object, ...]] = []
-    unclocked: list[str] = []
-    for drive, facts in examined(drives, known, failed).items():
-        name = names.of(drive, facts.fingerprint)
+    assumed_fps: list[str] = []
+    for drive, info in probe_drives(drives, known, failed).items():
+        name = names.of(drive, info.fingerprint)
         try:
-            if facts.seconds is None:
+            if info.seconds is None:
                 rate = fps or known_fps.get(name)
                 if rate is None and times_in_names(frame_names(drive)) is None:
                     rate = ASSUMED_FPS
-                    unclocked.append(name)
-                spans = _frame_spans(drive, rate)
+                    assumed_fps.append(name)
+                spans = _cut_frame_folder(drive, rate)
             else:
-                spans = _spans(facts.seconds, math.nan)
+                spans = _cut_spans(info.seconds, math.nan)
         except (FootageError, OSError) as error:
             failed[str(drive)] = str(error)
         else:
-            whole = (str(root), facts.fingerprint, facts.file_stamp, spans[-1][1], facts.file_created)
+            whole = (str(root), info.fingerprint, info.file_stamp, spans[-1][1], info.file_created)
             rows += [(f"{name}@{span[0]:04.0f}s", name, str(drive), *span, *whole) for span in spans]
-    if unclocked:
+    if assumed_fps:
         logger.warning(
-            f"Took {counted(len(unclocked), 'frame folder')} ({some_of(unclocked)}) to hold "
+            f"Took {counted(len(assumed_fps), 'frame folder')} ({some_of(assumed_fps)}) to hold "
             f"{ASSUMED_FPS:g} frames a second. If that is wrong, give `fps=`."
         )
     table = pd.DataFrame(rows, columns=FOOTAGE_COLUMNS).astype({"file_created": "str"})
-    return table if table.empty else _with_data_splits(with_trips(table, known))
+    return table if table.empty else _add_data_splits(with_trips(table, known))
 
 
-def _known_files(earlier: pd.DataFrame, regroup: bool) -> pd.DataFrame:
+def _known_files(earlier: pd.DataFrame, forget_trips: bool) -> pd.DataFrame:
     """A row for each file of an earlier table, with its `name`."""
     if "file_created" not in earlier:
         earlier = earlier.assign(file_stamp=None)  # so that each video is opened for its time
     known = earlier.reindex(columns=FOOTAGE_COLUMNS).dropna(subset="root").astype({"clip_id": "str"})
     known = known.assign(name=recordings(known)).drop_duplicates("name", keep="last")
-    return known.assign(drive_id=known["name"]) if regroup else known
+    return known.assign(drive_id=known["name"]) if forget_trips else known
 
 
-def _with_data_splits(clips: pd.DataFrame) -> pd.DataFrame:
+def _add_data_splits(clips: pd.DataFrame) -> pd.DataFrame:
     """A `test` or `val` folder beside a `train` folder is a data set's own split."""
     parents = {Path(source).parent for source in clips["source"].unique()}
     folders = sorted({folder for parent in parents for folder in (parent, *parent.parents)})
@@ -169,7 +176,7 @@ def _with_data_splits(clips: pd.DataFrame) -> pd.DataFrame:
     return clips.assign(data_split=found) if found.notna().any() else clips
 
 
-def _spans(seconds: float, fps: float) -> list[Span]:
+def _cut_spans(seconds: float, fps: float) -> list[Span]:
     if seconds > _LONGEST_DRIVE_S:
         raise FootageError(f"it would last {seconds / 86400:,.0f} days, and the limit is 7")
     count = max(1, math.floor((seconds - _SHORTEST_LAST_CLIP_S) / CLIP_SECONDS) + 1)
@@ -178,9 +185,9 @@ def _spans(seconds: float, fps: float) -> list[Span]:
     return [(start, end, fps) for start, end in zip(starts, ends, strict=True)]
 
 
-def _frame_spans(folder: Path, fps: float | None) -> list[Span]:
+def _cut_frame_folder(folder: Path, fps: float | None) -> list[Span]:
     times = np.array([time for time, _ in timed_frames(folder, fps)])
     gaps = np.diff(np.unique(times))
     last_frame_s = 1 / fps if fps else min(float(np.median(gaps)), CLIP_SECONDS) if len(gaps) else 1.0
-    spans = _spans(times[-1] + last_frame_s, fps or math.nan)
+    spans = _cut_spans(times[-1] + last_frame_s, fps or math.nan)
     return [span for span in spans if np.searchsorted(times, span[0]) < np.searchsorted(times, span[1])]

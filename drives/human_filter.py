@@ -1,4 +1,4 @@
-"""Mends the `score` of NAVSIM result files. Before September 2025 it lacked the columns' human filter."""
+"""Repairs NAVSIM result files from before September 2025, whose `score` lacks the human filter."""
 
 import logging
 
@@ -25,7 +25,7 @@ _ZEROED_PER_LOST, _HALVED_PER_LOST = 1.0, 0.01
 _CHANCE_PER_TOLERANCE = 20
 
 
-def mended_scores(table: pd.DataFrame, where: str) -> Floats:
+def repair_scores(table: pd.DataFrame, where: str) -> Floats:
     """`score`, recomputed where it lacks the human filter, and where it is empty unless it is not EPDMS."""
     scores = table["score"].to_numpy()
     if not all(name in table for name in FRAME_SUB_SCORES):
@@ -41,7 +41,7 @@ def mended_scores(table: pd.DataFrame, where: str) -> Floats:
     if too_high.mean() > _MOST_SHARE_TOO_HIGH:
         logger.info(f"The score in {where} is not the EPDMS of its sub-scores. It is used as it is.")
         return scores
-    unfiltered = _unfiltered(scores, implied, columns, too_low)
+    unfiltered = _find_unfiltered(scores, implied, columns, too_low)
     if unfiltered.any():
         logger.warning(
             f"Recomputed {counted(int(unfiltered.sum()), 'score')} of {where} that are lower than their own "
@@ -58,13 +58,13 @@ def mended_scores(table: pd.DataFrame, where: str) -> Floats:
     return np.where(unfiltered | empty, implied, scores)
 
 
-def _unfiltered(scores: Floats, implied: Floats, columns: dict[str, Floats], too_low: Mask) -> Mask:
+def _find_unfiltered(scores: Floats, implied: Floats, columns: dict[str, Floats], too_low: Mask) -> Mask:
     """The rows whose score is EPDMS with a forgiven sub-score, which reads 1, set back to a failure.
 
     A user's penalty can give one row the same value, so the rest of the file must bear it out.
     """
     progress = columns["ego_progress"]
-    tolerance = 1e-6 + 0.5 * _last_digit(scores) + 0.2 * _last_digit(progress[progress % 1 > 0])
+    tolerance = 1e-6 + 0.5 * _precision(scores) + 0.2 * _precision(progress[progress % 1 > 0])
     lower = np.array(
         [
             epdms(columns | {name: np.where(columns[name] == 1, 0.0, columns[name]) for name in failed})
@@ -88,17 +88,17 @@ def _unfiltered(scores: Floats, implied: Floats, columns: dict[str, Floats], too
     if lost.sum() < _CHANCE_PER_TOLERANCE * tolerance * own.sum():
         return np.zeros_like(too_low)
     # Zeroing and halving are the commonest penalties. The filter does both only beside its other traces.
-    zeroed &= zeroed.sum() <= 1 + _most_by_chance(_ZEROED_PER_LOST * lost.sum())
-    is_rare = halved.sum() <= _most_by_chance(_HALVED_PER_LOST * lost.sum()) and either.sum() <= lost.sum()
+    zeroed &= zeroed.sum() <= 1 + _poisson_bound(_ZEROED_PER_LOST * lost.sum())
+    is_rare = halved.sum() <= _poisson_bound(_HALVED_PER_LOST * lost.sum()) and either.sum() <= lost.sum()
     return lost | zeroed | ((halved | either) & is_rare)
 
 
-def _most_by_chance(expected: float) -> float:
+def _poisson_bound(expected: float) -> float:
     """Three standard deviations above a Poisson count's mean."""
     return expected + 3 * expected**0.5
 
 
-def _last_digit(values: Floats) -> float:
+def _precision(values: Floats) -> float:
     """How finely a column was written, down to what float32 keeps."""
     values = values[np.isfinite(values)]
     written = (digits for digits in range(2, 6) if (abs(values - values.round(digits)) < 1e-7).all())

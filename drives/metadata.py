@@ -7,7 +7,7 @@ import pandas as pd
 from ..common.errors import InputError, counted, some_of
 from ..tables.io import TableSource, describe, read_table
 from ..tables.rows import among, one_row_each
-from .footage.trips import with_given_drives
+from .footage.trips import override_drive_ids
 from .links import recordings
 
 logger = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def with_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataF
         logger.info(f"{where} has {counted(len(unused), key)} of none of these clips: {some_of(unused)}.")
     joined = side[added].reindex(keys).set_axis(clips.index)
     if "drive_id" in joined and "drive_id" in clips:
-        clips = with_given_drives(clips, joined.pop("drive_id"))
+        clips = override_drive_ids(clips, joined.pop("drive_id"))
     return clips.assign(
         **{
             str(name): column.where(column.notna(), clips[name]) if name in clips else column

@@ -17,7 +17,7 @@ from ..tables.epdms import SUB_SCORES
 from ..tables.io import TableSource, read_table
 from ..tables.rows import flags, numbers, require_filled
 from ..tables.schema import Need, fold
-from .human_filter import mended_scores
+from .human_filter import repair_scores
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,10 @@ _TWO_STAGE_TOTALS = ("extended_pdm_score_combined", "extended_pdm_score", "pseud
 
 
 class ClipRows:
-    """A row names its clip by `clip_id`, or else by a token that is a clip's id or one of its `tokens`."""
+    """Averages a table's rows by clip. A row names its clip by `clip_id`, or else by one of its `tokens`.
+
+    A token may also be a clip's id.
+    """
 
     def __init__(self, clips: pd.DataFrame, rows: pd.DataFrame, where: str) -> None:
         has_clip_ids = "clip_id" in rows and rows["clip_id"].notna().any()
@@ -44,8 +47,8 @@ class ClipRows:
         owners, matches = owners[matches >= 0], matches[matches >= 0]
         self.unused = ids.delete(matches)
         """The ids of no clip."""
-        of_ids = _averaging(id_numbers, np.arange(len(rows)), (len(ids), len(rows)))
-        self._shares = csr_array(_averaging(owners, matches, (len(clips), len(ids))) @ of_ids)
+        of_ids = _averaging_matrix(id_numbers, np.arange(len(rows)), (len(ids), len(rows)))
+        self._shares = csr_array(_averaging_matrix(owners, matches, (len(clips), len(ids))) @ of_ids)
 
     def mean(
         self, values: NDArray[np.floating], weights: NDArray[np.floating] | None = None
@@ -60,7 +63,9 @@ class ClipRows:
         return means
 
 
-def _averaging(groups: NDArray[np.intp], members: NDArray[np.intp], shape: tuple[int, int]) -> csr_array:
+def _averaging_matrix(
+    groups: NDArray[np.intp], members: NDArray[np.intp], shape: tuple[int, int]
+) -> csr_array:
     return csr_array((1 / np.bincount(groups)[groups], (groups, members)), shape)
 
 
@@ -107,7 +112,7 @@ def usable_scores(table: pd.DataFrame, where: str, score_column: str) -> pd.Data
     if "valid" in table:
         table = table[flags(table, "valid", where, if_empty=True)]
     if fold(score_column) == "score":
-        table = table.assign(score=mended_scores(table, where))
+        table = table.assign(score=repair_scores(table, where))
     table = table[np.isfinite(table["score"])]
     if table.empty:
         raise InputError(f"{where} has no valid row with a {score_column}. Score the clips again.")

@@ -12,15 +12,15 @@ from ..common.errors import InputError, counted, some_of
 from ..tables.io import TableSource, describe, read_table
 from ..tables.rows import among, looked_up, one_row_each, require_filled
 from .footage.ids import with_ids_of
-from .footage.trips import continuing, grouped_by, with_stored_trips
+from .footage.trips import continuing, regroup, with_stored_trips
 from .held_out import HELD_OUT, SPLITS, refuse_unknown_splits, split_of_drives, stated_splits
 from .links import LINK_COLUMNS, drive_ids, refuse_reused_ids, same_drive
 
 logger = logging.getLogger(__name__)
 
 USUAL_SHARE = 0.1
-_WHEREABOUTS = ["source", "start_s", "end_s", "fingerprint", "city", "log_name", "data_split", "tokens"]
-_WHEREABOUTS += ["drive_s", "file_created"]
+_LOCATION_COLUMNS = ["source", "start_s", "end_s", "fingerprint", "city", "log_name", "data_split", "tokens"]
+_LOCATION_COLUMNS += ["drive_s", "file_created"]
 _SYNONYMS = {"val": "validation", "valid": "validation"}
 
 
@@ -66,14 +66,14 @@ def split(
         name: USUAL_SHARE * (name not in set(own)) if share is None else share
         for name, share in (("test", test), ("validation", validation))
     }
-    names = _drawn(drives, own, base, shares)
+    names = _assign_splits(drives, own, base, shares)
     kept = own.fillna(drives["known"])
     if (moved := kept.notna() & (names != kept) & ~((kept == "pool") & (names == "base"))).any():
         logger.warning(
             f"Kept the earlier split of {counted(int(moved.sum()), 'drive')} that these settings would move. "
             "To draw all splits again, give `overwrite=True`; planners and pilots must then be trained again."
         )
-        names = _drawn(drives, kept, base, shares)
+        names = _assign_splits(drives, kept, base, shares)
 
     wanted = {"base": base, "pool": 1, **shares}
     if empty := [name for name in SPLITS if wanted[name] and name not in set(names)]:
@@ -82,7 +82,9 @@ def split(
             "Add drives, change the shares or try another `seed=`."
         )
     result = (
-        table[["clip_id", "drive_id"]].assign(split=names.array.take(drive)).join(table.filter(_WHEREABOUTS))
+        table[["clip_id", "drive_id"]]
+        .assign(split=names.array.take(drive))
+        .join(table.filter(_LOCATION_COLUMNS))
     )
     _report_newly_held_out(result, before)
     return result
@@ -95,13 +97,15 @@ def _read_clips(clips: TableSource, id_column: str, group_by: str | int | None) 
     refuse_unknown_splits(table)
     table = with_stored_trips(table.assign(split=stated_splits(table)))
     if group_by is not None:
-        table = grouped_by(table, str(group_by))
+        table = regroup(table, str(group_by))
     if "drive_id" not in table:
         logger.warning(f"{where} has no drive_id, so clips of one drive may land in different splits.")
-    return table.filter(["clip_id", "drive_id", "split", *_WHEREABOUTS])
+    return table.filter(["clip_id", "drive_id", "split", *_LOCATION_COLUMNS])
 
 
-def _drawn(drives: pd.DataFrame, fixed: pd.Series, base: float, shares: dict[str, float]) -> pd.Series:
+def _assign_splits(
+    drives: pd.DataFrame, fixed: pd.Series, base: float, shares: dict[str, float]
+) -> pd.Series:
     """Each drive's split: the `fixed` one, or else by its draw."""
     edges = np.cumsum([shares["test"], shares["validation"], base if base < 1 else 0.0])
     if not (min(base, *shares.values()) >= 0 and edges[-1] < 1):

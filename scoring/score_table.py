@@ -14,7 +14,7 @@ from ..common.files import StrPath
 from ..drives.base import Failures
 from ..drives.dataset import Dataset, DatasetSource, open_dataset
 from ..tables.epdms import SUB_SCORES
-from .jobs import Outcome, search_here, search_in_processes
+from .jobs import SceneResult, score_in_processes, score_in_threads
 from .plans.table import BAD_SHAPE, PlanSource, PlanTable, Rows
 from .scorer import BAD_NUMBERS
 
@@ -52,86 +52,90 @@ def score(
     A scene's plans are spread over `cores` threads. `processes` also spreads thousands of scenes over new
     processes, so the calling script then needs an `if __name__ == "__main__"` guard.
     """
-    source, table = open_dataset(drives, data_split, scene_filter), PlanTable(plans, horizon, interval)
-    rules, damaged = source.scene_filter, Failures()
-    listed = rules.required_tokens if rules else frozenset[str]()
-    log_names = table.log_names or source.logs_holding(table.spans)
+    dataset, table = open_dataset(drives, data_split, scene_filter), PlanTable(plans, horizon, interval)
+    listed = dataset.scene_filter.required_tokens if dataset.scene_filter else frozenset[str]()
+    log_names, failed = table.log_names or dataset.logs_holding(table.spans), Failures()
     cores = cores or usable_cores()
-    workers = min(cores, _most_processes(source, table, listed)) if processes else 1
-    if workers > 1:
-        outcomes = search_in_processes(source, table, log_names, workers, damaged)
+    if processes and (workers := min(cores, _max_processes(dataset, table, listed))) > 1:
+        results = score_in_processes(dataset, table, log_names, workers, failed)
     else:
-        outcomes = search_here(source, table, log_names, cores, damaged)
+        results = score_in_threads(dataset, table, log_names, cores, failed)
 
-    sheet, waiting, gapped = _ScoreSheet(table), set(table.spans), list[str]()
+    collector, pending = _ResultCollector(table), set(table.spans)
     report = progress or (lambda done, total: None)
-    with closing(outcomes):
+    with closing(results):
         # Two logs may hold the same token. The first counts.
-        for outcome in (outcome for outcome in outcomes if outcome.token in waiting):
-            waiting.remove(outcome.token)
-            if outcome.is_selected:
-                sheet.enter(outcome)
-            elif outcome.token in listed:
-                sheet.fail(table.rows(outcome.token), _NOT_A_SCENE)
-            gapped += [outcome.token] * outcome.route_has_gap
-            report(len(table.spans) - len(waiting), len(table.spans))
-            if not waiting:
+        for result in (result for result in results if result.token in pending):
+            pending.remove(result.token)
+            if result.is_selected:
+                collector.add(result)
+            elif result.token in listed:
+                collector.fail(table.rows(result.token), _NOT_A_SCENE)
+            report(len(table.spans) - len(pending), len(table.spans))
+            if not pending:
                 break
-    # A filter without tokens cannot say whether it selects one that is nowhere to be seen.
-    for token in waiting if rules is None or (damaged and not listed) else waiting & listed:
-        sheet.fail(table.rows(token), source.why_not_found(token, damaged))
-    _report_omissions(table, len(table) - int(sheet.entered.sum()), listed, gapped)
-    if waiting:
+    # A token that no log has is an invalid row, unless a filter would have dropped it anyway.
+    # A filter that lists no tokens cannot say that of one which may be in a damaged log.
+    for token in pending if not dataset.scene_filter or (failed and not listed) else pending & listed:
+        collector.fail(table.rows(token), dataset.why_not_found(token, failed))
+    collector.report_omissions(listed)
+    if pending:
         report(len(table.spans), len(table.spans))
-    return sheet.to_frame()
+    return collector.to_frame()
 
 
-def _most_processes(source: Dataset, table: PlanTable, listed: frozenset[str]) -> int:
+def _max_processes(dataset: Dataset, table: PlanTable, listed: frozenset[str]) -> int:
     # Both a stream and `max_scenes` must be followed from their start.
-    if table.is_streamed or (source.scene_filter and source.scene_filter.max_scenes):
+    if table.is_streamed or (dataset.scene_filter and dataset.scene_filter.max_scenes):
         return 1
     scenes = len(listed.intersection(table.spans) if listed else table.spans)
-    logs = len(table.log_names or source.log_names())
+    logs = len(table.log_names or dataset.log_names())
     return min(logs, scenes // _SCENES_WORTH_A_PROCESS, _BYTES_FOR_COPIES_OF_PLANS // table.bytes_held)
 
 
-def _report_omissions(table: PlanTable, left_out: int, listed: frozenset[str], gapped: list[str]) -> None:
-    if left_out == len(table):
-        raise InputError(f"The scene filter selects none of the tokens in {table.where}. Check both files.")
-    if left_out:
-        logger.info("Left out %s that the scene filter does not select.", counted(left_out, "plan"))
-    if unplanned := sorted(listed.difference(table.spans)):
-        logger.warning(
-            "No plan for %s of the filter: %s.", counted(len(unplanned), "token"), some_of(unplanned)
-        )
-    if gapped:
-        scenes = f"{counted(len(gapped), 'scene')} ({some_of(gapped)})"
-        logger.warning(
-            "The route has a gap that cannot be filled in %s. As in NAVSIM, it ends there.", scenes
-        )
-
-
-class _ScoreSheet:
-    """The result, filled in scene by scene."""
+class _ResultCollector:
+    """The table of scores, filled in scene by scene."""
 
     def __init__(self, table: PlanTable) -> None:
         self._table = table
         self._scores = {name: np.full(len(table), np.nan) for name in (*SUB_SCORES, "score")}
         self._reasons: dict[str | None, int] = {None: 0}
         self._reason_numbers = np.zeros(len(table), np.int32)
-        self.entered = np.zeros(len(table), bool)
+        self._is_filled = np.zeros(len(table), bool)
+        self._route_gaps: list[str] = []
 
     def fail(self, rows: Rows, reason: str) -> None:
-        self.entered[rows] = True
+        self._is_filled[rows] = True
         self._reason_numbers[rows] = self._reasons.setdefault(reason, len(self._reasons))
 
-    def enter(self, outcome: Outcome) -> None:
-        self.fail(self._table.rows(outcome.token), outcome.failure or BAD_SHAPE)
-        for rows, scores in outcome.scores:
+    def add(self, result: SceneResult) -> None:
+        if result.route_has_gap:
+            self._route_gaps.append(result.token)
+        # A row that gets no scores below had no readable plan.
+        self.fail(self._table.rows(result.token), result.failure or BAD_SHAPE)
+        for rows, scores in result.scores:
             for name in self._scores.keys() & scores:
                 self._scores[name][rows] = scores[name]
             self._reason_numbers[rows] = 0
             self.fail(rows[~scores["valid"]], BAD_NUMBERS)
+
+    def report_omissions(self, listed: frozenset[str]) -> None:
+        table = self._table
+        if not self._is_filled.any():
+            raise InputError(
+                f"The scene filter selects none of the tokens in {table.where}. Check both files."
+            )
+        if left_out := int((~self._is_filled).sum()):
+            logger.info(f"Left out {counted(left_out, 'plan')} that the scene filter does not select.")
+        if unplanned := sorted(listed.difference(table.spans)):
+            logger.warning(
+                f"No plan for {counted(len(unplanned), 'token')} of the filter: {some_of(unplanned)}."
+            )
+        if gaps := self._route_gaps:
+            logger.warning(
+                f"The route has a gap that cannot be filled in {counted(len(gaps), 'scene')} "
+                f"({some_of(gaps)}). As in NAVSIM, it ends there."
+            )
 
     def to_frame(self) -> pd.DataFrame:
         reasons = pa.array(list(self._reasons), pa.large_string()).take(self._reason_numbers).to_pandas()
@@ -140,4 +144,4 @@ class _ScoreSheet:
             name: column for name, column in self._table.labels.to_pandas().items() if name not in results
         }
         frame = pd.DataFrame(labels | results, copy=False)
-        return frame if self.entered.all() else frame.loc[self.entered].reset_index(drop=True)
+        return frame if self._is_filled.all() else frame.loc[self._is_filled].reset_index(drop=True)

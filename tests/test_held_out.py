@@ -96,9 +96,9 @@ def piloted(clips):
 def test_a_pilots_table_out_of_its_folder_gives_the_same_selection_or_a_refusal(clips, piloted, copy):
     table, options = copy(piloted[0]), piloted[1]
     for lacking in options:
-        with pytest.raises(dm.InputError, match=f"does not hold the --{lacking} that"):
+        with pytest.raises(dm.InputError, match=f"does not hold the `{lacking}=` that"):
             dm.select(clips, 30, pilots=table, **options | {lacking: None})
-    with pytest.raises(dm.InputError, match="--splits"):
+    with pytest.raises(dm.InputError, match="`splits=`"):
         dm.select(clips, 30, pilots=table, **options | {"splits": dm.split(clips, base=20, seed=1)})
     assert dm.select(clips, 30, pilots=table, **options).table.equals(
         dm.select(clips, 30, pilots="pilots").table

@@ -39,20 +39,20 @@ class RecordingNames:
     def __init__(self, root: Path, known: pd.DataFrame) -> None:
         self._root = root
         known = rerooted(known, root)
-        self._at = dict(zip(known["source"], known["name"], strict=True))
+        self._by_source = dict(zip(known["source"], known["name"], strict=True))
         self._taken = set(known["name"])
-        self._lost: dict[str, list[str]] = defaultdict(list)
-        for source, name, mark in known[["source", "name", "fingerprint"]].to_numpy().tolist():
+        self._missing: dict[str, list[str]] = defaultdict(list)
+        for source, name, digest in known[["source", "name", "fingerprint"]].to_numpy().tolist():
             if not Path(source).exists():
-                self._lost[mark].append(name)
+                self._missing[digest].append(name)
 
-    def of(self, drive: Path, mark: str) -> str:
-        if str(drive) in self._at:
-            return self._at[str(drive)]
-        if self._lost[mark]:
-            return self._lost[mark].pop(0)
+    def of(self, drive: Path, digest: str) -> str:
+        if str(drive) in self._by_source:
+            return self._by_source[str(drive)]
+        if self._missing[digest]:
+            return self._missing[digest].pop(0)
         name = Path(os.path.relpath(drive, self._root)).as_posix().strip()
-        return f"{name}~{mark[:6]}" if name in self._taken else name
+        return f"{name}~{digest[:6]}" if name in self._taken else name
 
 
 def with_ids_of(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -78,23 +78,23 @@ def choose_root(inputs: Sequence[Path], drives: Sequence[Path], known: pd.DataFr
     remembered = Path(known["root"].iloc[-1])
     names = {drive.name for drive in drives}
     ids = sorted(known["name"], key=lambda known_id: PurePosixPath(known_id).name not in names)
-    prints = known.set_index("name")["fingerprint"][ids[:_DRIVES_COMPARED]]
+    fingerprints = known.set_index("name")["fingerprint"][ids[:_DRIVES_COMPARED]]
 
-    def agreement(root: Path) -> list[bool]:
-        paths = ((drive_path(str(known_id), root), expected) for known_id, expected in prints.items())
+    def compare_files(root: Path) -> list[bool]:
+        paths = ((drive_path(str(known_id), root), expected) for known_id, expected in fingerprints.items())
         return [fingerprint(path) == expected for path, expected in paths if os.access(path, os.R_OK)]
 
-    still_there = any(agreement(remembered))
+    still_there = any(compare_files(remembered))
     if still_there and (common.is_relative_to(remembered) or remembered.is_relative_to(common)):
         return remembered
     by_ending = {
         Path(drive.as_posix().removesuffix(f"/{known_id}"))
-        for known_id in prints.index
+        for known_id in fingerprints.index
         for drive in drives
         if str(drive).endswith(PurePosixPath(known_id).name) and drive.as_posix().endswith(f"/{known_id}")
     }
     for candidate in dict.fromkeys([common, *common.parents, *sorted(by_ending)[:_DRIVES_COMPARED]]):
-        same = agreement(candidate)
+        same = compare_files(candidate)
         # Beside footage that is still in place, only an exact copy is the same footage.
         if same and (all(same) if still_there else 2 * sum(same) >= len(same)):
             if candidate != remembered:

@@ -34,7 +34,7 @@ _LETTER_AFTER_TIME = re.compile(r"(?<=\d)(?:[-_][NEP]_)?([ABC])$|[-_]([frbli])$"
 _FORWARD = re.compile(r"front|forward|main|fcamera|f0|^(?:a|f[hlc]?)$")
 
 # Folders and words for a period, a batch or a recording mode, across which one trip can go on.
-_NO_DEVICE = re.compile(
+_NOT_A_DEVICE = re.compile(
     r"(?<![a-z0-9])(?:(?:19|20)\d\d[-_./]?[01]\d[-_./]?[0-3]\d"
     r"|(?:week|day|batch|upload|part|seg|segment|chunk)[-_ ]?\d+"
     r"|\d{3}[a-z]{5}|normal|event|parking|movie|ro|no|ev|rec|evt|cont|file|emer"
@@ -50,40 +50,40 @@ class RecordingName(NamedTuple):
     """The same for the cameras that filmed side by side."""
     device: str
     """The same for all files of one dashcam or rig: the path without cameras, times and counters."""
-    begins: float | None
+    start_time: float | None
     """Seconds since 1970, in whatever time zone the device keeps."""
     is_dated: bool
     """Whether that is written as a date, and not as a bare number."""
     number: float | None
     """What follows the time."""
-    whole: str | None
+    without_part: str | None
     """The same for the numbered parts of one recording."""
 
 
-def read_name(path: str) -> RecordingName:
+def parse_name(path: str) -> RecordingName:
     if path.lower().endswith(VIDEO_EXTENSIONS):
         path = path.rpartition(".")[0]
     path = _DAY_FIRST.sub(lambda date: date.expand(r"\3-\2-\1" if int(date[2]) <= 12 else r"\3-\1-\2"), path)
-    begins, time = _last_time(path)
-    letter = (_LETTER_AFTER_TIME.search(path) if begins is not None else None) or _LETTER.search(path)
+    start_time, time = _last_time(path)
+    letter = (_LETTER_AFTER_TIME.search(path) if start_time is not None else None) or _LETTER.search(path)
     cameras = [letter[letter.lastindex or 1].lower()] if letter else []
     path = path[: letter.start()] if letter else path
 
     named, rest = _split_cameras(path)
-    device = _split_cameras(_TIME.sub("_", path) if begins is not None else path)[1]
-    device = _NO_DEVICE.sub("_", device)
-    if begins is None:
+    device = _split_cameras(_TIME.sub("_", path) if start_time is not None else path)[1]
+    device = _NOT_A_DEVICE.sub("_", device)
+    if start_time is None:
         device = re.sub(r"\d+(?=[^\d/]*$)", "#", device)
     camera = " ".join([*named, *cameras])
     return RecordingName(
         camera,
         bool(_FORWARD.search(camera)),
-        _tidy(rest),
-        _tidy(device),
-        begins,
+        _normalise(rest),
+        _normalise(device),
+        start_time,
         is_dated=bool(time.get("year")),
         number=float(time["number"]) if time.get("number") else None,
-        whole=_PART.sub("", path) if _PART.search(path) else None,
+        without_part=_PART.sub("", path) if _PART.search(path) else None,
     )
 
 
@@ -109,7 +109,7 @@ def _split_cameras(path: str) -> tuple[list[str], str]:
     return cameras, "".join(rest)
 
 
-def _tidy(path: str) -> str:
+def _normalise(path: str) -> str:
     """One spelling, whichever separators the removed words stood between."""
     parts = (re.sub(r"[-_ ]+", " ", part).strip() for part in path.split("/"))
     return "/".join(filter(None, parts))

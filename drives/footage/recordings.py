@@ -106,7 +106,7 @@ def timed_frames(folder: Path, fps: float | None) -> list[tuple[float, Path]]:
     return sorted(zip(times.tolist(), (folder / name for name in names), strict=True))
 
 
-def video_times(path: Path) -> tuple[float, str | None]:
+def probe_video(path: Path) -> tuple[float, str | None]:
     """The seconds of the picture, which a sound track may outlast, and the container's creation time."""
     import av
     from av.error import FFmpegError
@@ -152,7 +152,7 @@ def fingerprint(drive: Path) -> str:
     return digest.hexdigest()
 
 
-class Facts(NamedTuple):
+class FileInfo(NamedTuple):
     fingerprint: str
     file_stamp: str | None = None
     seconds: float | None = None
@@ -160,38 +160,39 @@ class Facts(NamedTuple):
     file_created: str | None = None
 
 
-def examined(drives: Sequence[Path], known: pd.DataFrame, failed: dict[str, str]) -> dict[Path, Facts]:
-    """The readable drives, in order. The others go to `failed`."""
+def probe_drives(drives: Sequence[Path], known: pd.DataFrame, failed: dict[str, str]) -> dict[Path, FileInfo]:
+    """The readable drives, in order. The others go to `failed`. Unchanged known files are not opened."""
     earlier = known[["source", *_STORED]].dropna(subset="file_stamp").to_numpy().tolist()
-    remembered = {
-        source: Facts(str(mark), stamp, float(seconds), created if isinstance(created, str) else None)
-        for source, mark, stamp, seconds, created in earlier
+    cached = {
+        source: FileInfo(str(digest), stamp, float(seconds), created if isinstance(created, str) else None)
+        for source, digest, stamp, seconds, created in earlier
     }
-    found: dict[Path, Facts] = {}
+    found: dict[Path, FileInfo] = {}
     for drive in drives:
         with suppress(KeyError, OSError):
-            facts = remembered[str(drive)]
-            if facts.file_stamp == file_stamp(drive.stat()):
-                found[drive] = facts
+            info = cached[str(drive)]
+            if info.file_stamp == file_stamp(drive.stat()):
+                found[drive] = info
     new = [drive for drive in drives if drive not in found]
     with ThreadPoolExecutor(usable_cores()) as readers:
-        for drive, facts in zip(new, readers.map(_facts_or_fault, new), strict=True):
-            if isinstance(facts, Facts):
-                found[drive] = facts
+        for drive, info in zip(new, readers.map(_probe, new), strict=True):
+            if isinstance(info, FileInfo):
+                found[drive] = info
             else:
-                failed[str(drive).encode(errors="backslashreplace").decode()] = facts
+                failed[str(drive).encode(errors="backslashreplace").decode()] = info
     return {drive: found[drive] for drive in drives if drive in found}
 
 
-def _facts_or_fault(drive: Path) -> Facts | str:
+def _probe(drive: Path) -> FileInfo | str:
+    """Text says why the drive cannot be read."""
     try:
         str(drive).encode()
         status = drive.stat()
         if stat.S_ISDIR(status.st_mode):
-            return Facts(fingerprint(drive))
+            return FileInfo(fingerprint(drive))
         if not status.st_size:
             return "it is empty"
-        return Facts(fingerprint(drive), file_stamp(status), *video_times(drive))
+        return FileInfo(fingerprint(drive), file_stamp(status), *probe_video(drive))
     except (FootageError, OSError) as error:
         return str(error)
     except UnicodeEncodeError:

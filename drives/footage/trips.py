@@ -10,7 +10,7 @@ from ...common.errors import InputError, counted, some_of
 from ...tables.rows import among, labels
 from ...tables.schema import find_column
 from ..links import connected, drive_ids, recordings
-from .names import RecordingName, read_name
+from .names import RecordingName, parse_name
 
 logger = logging.getLogger(__name__)
 
@@ -25,19 +25,31 @@ def with_trips(clips: pd.DataFrame, earlier: pd.DataFrame | None = None) -> pd.D
 
     A trip is named after its first file. It keeps the name that it has in `earlier`, and goes on from there.
     """
-    files = _files(clips, earlier)
-    files["take"] = connected(_named_alike(files), _simultaneous(files))
-    files["trip"] = connected(files["take"], _consecutive(files), files["fingerprint"], files["whole"])
+    files = _describe_files(clips, earlier)
+    # The cameras of a rig film one recording, and recordings that follow each other are one trip.
+    files["recording"] = connected(_key_by_name(files), _key_by_start_time(files))
+    files["trip"] = connected(
+        files["recording"], _key_by_continuity(files), files["fingerprint"], files["without_part"]
+    )
 
     # An id that is no file's name was given by the user, and is never replaced.
-    is_given = files["before"].notna() & ~files["before"].isin(files.index)
-    ranked = files.assign(given=is_given, known=files["before"].notna())
-    ranked = ranked.sort_values(["given", "known", "begins"], ascending=[False, False, True], kind="stable")
-    names = ranked["before"].fillna(ranked.index.to_series()).groupby(ranked["trip"]).transform("first")
-    files["drive_id"] = files["before"].where(is_given, names)
+    is_given = files["earlier_id"].notna() & ~files["earlier_id"].isin(files.index)
+    by_priority = files.assign(given=is_given, known=files["earlier_id"].notna())
+    by_priority = by_priority.sort_values(
+        ["given", "known", "start_time"], ascending=[False, False, True], kind="stable"
+    )
+    names = (
+        by_priority["earlier_id"]
+        .fillna(by_priority.index.to_series())
+        .groupby(by_priority["trip"])
+        .transform("first")
+    )
+    files["drive_id"] = files["earlier_id"].where(is_given, names)
 
     name = recordings(clips)
-    return clips.assign(drive_id=name.map(files["drive_id"]), duplicate_of=_duplicates(clips, name, files))
+    return clips.assign(
+        drive_id=name.map(files["drive_id"]), duplicate_of=_find_duplicates(clips, name, files)
+    )
 
 
 def with_stored_trips(clips: pd.DataFrame) -> pd.DataFrame:
@@ -59,31 +71,33 @@ def continuing(clips: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
     # Each listing has its own root, so only whole paths compare.
     found = with_trips(new.assign(clip_id=new["source"] + "@0s"), old.assign(clip_id=old["source"] + "@0s"))
     found = found[among(found["drive_id"], old["drive_id"]) & among(new["drive_id"], recordings(clips))]
-    return with_given_drives(clips, clips["source"].map(found.set_index("source")["drive_id"]).astype("str"))
+    return override_drive_ids(clips, clips["source"].map(found.set_index("source")["drive_id"]).astype("str"))
 
 
-def _files(clips: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.DataFrame:
-    """A row for each file of either table, by name, with the id that it had `before` if it is unchanged."""
+def _describe_files(clips: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.DataFrame:
+    """A row for each file of either table, by name, with its `earlier_id` if it is unchanged."""
     listed, known = (_one_row_a_file(table) for table in (clips, clips[:0] if earlier is None else earlier))
     files = pd.concat([listed, known[~known.index.isin(listed.index)]]).sort_index()
     is_unchanged = files["fingerprint"] == known["fingerprint"].reindex(files.index)
-    files["before"] = known["drive_id"].reindex(files.index).where(is_unchanged)
-    files = files.join(pd.DataFrame(map(read_name, files.index), files.index, list(RecordingName._fields)))
+    files["earlier_id"] = known["drive_id"].reindex(files.index).where(is_unchanged)
+    files = files.join(pd.DataFrame(map(parse_name, files.index), files.index, list(RecordingName._fields)))
     files["number"] = files["number"].astype(float)
 
     created = pd.to_datetime(files["file_created"], errors="coerce", utc=True, format="ISO8601")
-    files["begins"] = (
-        files["begins"].astype(float).fillna((created - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+    files["start_time"] = (
+        files["start_time"].astype(float).fillna((created - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
     )
     # Files whose names follow no pattern have only their folder in common.
-    is_odd = ~files["is_dated"] & ~files["device"].duplicated(keep=False)
-    files["device"] = files["device"].mask(is_odd, files["device"].str.replace(r"[^/]*$", "*", regex=True))
+    is_unpatterned = ~files["is_dated"] & ~files["device"].duplicated(keep=False)
+    files["device"] = files["device"].mask(
+        is_unpatterned, files["device"].str.replace(r"[^/]*$", "*", regex=True)
+    )
     # Files that begin together cannot have been counted off by one camera, so their numbers are cars'.
-    together = files.groupby(["device", "camera", "begins"])["number"]
-    are_cars = ((together.transform("nunique") > 1) & (together.transform("min") > 1)).groupby(
+    together = files.groupby(["device", "camera", "start_time"])["number"]
+    are_vehicle_ids = ((together.transform("nunique") > 1) & (together.transform("min") > 1)).groupby(
         files["device"]
     )
-    files["device"] += files["number"].astype("str").fillna("").where(are_cars.transform("any"), "")
+    files["device"] += files["number"].astype("str").fillna("").where(are_vehicle_ids.transform("any"), "")
     return files
 
 
@@ -94,40 +108,41 @@ def _one_row_a_file(clips: pd.DataFrame) -> pd.DataFrame:
     return files[~files.index.duplicated(keep="last")]
 
 
-def _named_alike(files: pd.DataFrame) -> pd.Series:
+def _key_by_name(files: pd.DataFrame) -> pd.Series:
     """A key for the files whose paths differ only in the camera."""
     alike = files.groupby("without_camera")
     is_camera_for_sure = files["is_dated"] | alike["faces_forward"].transform("any")
     # `city_centre` beside `city_side`, or `cam1` beside `cam2`, may be other drives. Their times must agree.
     spread = {
-        name: alike[name].transform("max") - alike[name].transform("min") for name in ("drive_s", "begins")
+        name: alike[name].transform("max") - alike[name].transform("min")
+        for name in ("drive_s", "start_time")
     }
-    agree = ~(spread["drive_s"] > _SKEW_S) & ~(spread["begins"] > files["drive_s"])
+    agree = ~(spread["drive_s"] > _SKEW_S) & ~(spread["start_time"] > files["drive_s"])
     return files["without_camera"].where(
         (alike["camera"].transform("nunique") > 1) & (is_camera_for_sure | agree)
     )
 
 
-def _simultaneous(files: pd.DataFrame) -> pd.Series:
+def _key_by_start_time(files: pd.DataFrame) -> pd.Series:
     """A key for the files that a device began together, each with another camera."""
-    timed = files.dropna(subset="begins").sort_values(["device", "begins"])
-    start = (~(timed.groupby("device")["begins"].diff() <= _SKEW_S)).cumsum()
+    timed = files.dropna(subset="start_time").sort_values(["device", "start_time"])
+    start = (~(timed.groupby("device")["start_time"].diff() <= _SKEW_S)).cumsum()
     cameras = timed["camera"].groupby(start)
     return start.where(cameras.transform("nunique") == cameras.transform("size")).reindex(files.index)
 
 
-def _consecutive(files: pd.DataFrame) -> pd.Series:
+def _key_by_continuity(files: pd.DataFrame) -> pd.Series:
     """A key for the files of a device whose times and lengths meet."""
-    timed = files.dropna(subset="begins")
-    named = timed[timed["is_dated"]].sort_values(["device", "begins"])
-    reached = (named["begins"] + named["drive_s"]).groupby(named["device"]).cummax()
-    goes_on = named["begins"] <= reached.groupby(named["device"]).shift() + _GAP_S
+    timed = files.dropna(subset="start_time")
+    named = timed[timed["is_dated"]].sort_values(["device", "start_time"])
+    reached = (named["start_time"] + named["drive_s"]).groupby(named["device"]).cummax()
+    goes_on = named["start_time"] <= reached.groupby(named["device"]).shift() + _GAP_S
 
     # A batch export stamps unrelated files with one time, and any long number looks like a Unix time. So
     # these count only where they fit exactly. Some cameras stamp the start, and some the end.
-    stamped = timed[~timed["is_dated"]].sort_values(["device", "camera", "begins"])
+    stamped = timed[~timed["is_dated"]].sort_values(["device", "camera", "start_time"])
     camera = stamped.groupby(["device", "camera"])
-    step = camera["begins"].diff()
+    step = camera["start_time"].diff()
     fits = [
         (step - seconds).abs() <= (seconds / 4).clip(upper=_SKEW_S)
         for seconds in (camera["drive_s"].shift(), stamped["drive_s"])
@@ -135,21 +150,23 @@ def _consecutive(files: pd.DataFrame) -> pd.Series:
     return (~pd.concat([goes_on, fits[0] | fits[1]])).cumsum().reindex(files.index)
 
 
-def _duplicates(clips: pd.DataFrame, name: pd.Series, files: pd.DataFrame) -> pd.Series:
+def _find_duplicates(clips: pd.DataFrame, name: pd.Series, files: pd.DataFrame) -> pd.Series:
     """For each clip, the one of the same seconds from the front camera, or from the file that it copies."""
     # Two files of one camera are not two views.
-    turn = files.groupby(["take", "camera"]).cumcount()
-    view = connected(files["take"] * len(files) + turn, files["fingerprint"])
-    ranked = files.assign(view=view, words=files["camera"].str.count(" "), known=files["before"].notna())
-    ranked = ranked.sort_values(
+    repeat = files.groupby(["recording", "camera"]).cumcount()
+    view = connected(files["recording"] * len(files) + repeat, files["fingerprint"])
+    by_priority = files.assign(
+        view=view, words=files["camera"].str.count(" "), known=files["earlier_id"].notna()
+    )
+    by_priority = by_priority.sort_values(
         ["known", "faces_forward", "words"], ascending=[False, False, True], kind="stable"
     )
-    original = name.map(ranked.index.to_series().groupby(ranked["view"]).transform("first"))
+    original = name.map(by_priority.index.to_series().groupby(by_priority["view"]).transform("first"))
     start = clips["clip_id"].str.replace(r"^.*@", "@", regex=True)
     return (original + start).where(original != name)
 
 
-def grouped_by(clips: pd.DataFrame, rule: str) -> pd.DataFrame:
+def regroup(clips: pd.DataFrame, rule: str) -> pd.DataFrame:
     """With the drives that a column, a folder level or a pattern gives."""
     paths = recordings(clips)
     if rule == AUTO:
@@ -157,16 +174,16 @@ def grouped_by(clips: pd.DataFrame, rule: str) -> pd.DataFrame:
     if column := find_column(map(str, clips), rule):
         given = labels(clips, column, "the clips")
     else:
-        given = paths.map(_matches(paths.unique(), _pattern_of(rule))).astype("str")
+        given = paths.map(_match_paths(paths.unique(), _compile_rule(rule))).astype("str")
     if given.isna().all():
         raise InputError(
             f"`group_by={rule!r}` fits none of {some_of(paths.unique())}. Give file, folder, a folder level "
             "such as 1, a regular expression, or a column of the clips or their metadata."
         )
-    return with_given_drives(clips, given)
+    return override_drive_ids(clips, given)
 
 
-def _pattern_of(rule: str) -> re.Pattern[str]:
+def _compile_rule(rule: str) -> re.Pattern[str]:
     named = {"file": r"^.+$", "folder": r"^(.+)/"}
     level = rf"^((?:\.\./)*(?:[^/]+/){{{int(rule) - 1}}}[^/]+)/" if rule.isdecimal() else None
     try:
@@ -175,13 +192,13 @@ def _pattern_of(rule: str) -> re.Pattern[str]:
         raise InputError(f"`group_by={rule!r}` is not a regular expression: {error}. Mend it.") from error
 
 
-def _matches(paths: Iterable[str], pattern: re.Pattern[str]) -> dict[str, str | None]:
+def _match_paths(paths: Iterable[str], pattern: re.Pattern[str]) -> dict[str, str | None]:
     """What the pattern's groups capture in each path, or without groups all that it matches."""
     found = {path: match for path in paths if (match := pattern.search(path))}
     return {path: "-".join(filter(None, m.groups() or [m[0]])) or None for path, m in found.items()}
 
 
-def with_given_drives(clips: pd.DataFrame, given: pd.Series) -> pd.DataFrame:
+def override_drive_ids(clips: pd.DataFrame, given: pd.Series) -> pd.DataFrame:
     """A given id wins. A clip without one follows the rest of its drive."""
     before = drive_ids(clips)
     return clips.assign(drive_id=given.fillna(given.groupby(before).transform("first")).fillna(before))

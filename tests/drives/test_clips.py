@@ -22,6 +22,16 @@ def test_a_video_is_cut_into_ten_second_clips(tmp_path, seconds, expected):
     assert spans(dm.clips(clock_video(tmp_path / "a.mp4", seconds))) == expected
 
 
+def test_drives_may_be_any_collection_of_paths_but_not_a_table(tmp_path):
+    videos = [clock_video(tmp_path / name, seconds) for name, seconds in (("a.mp4", 2), ("b.mp4", 3))]
+    clips = dm.clips(pd.Series(videos))
+    assert spans(clips) == [[0, 2], [0, 3]]
+    selection = dm.select(clips.assign(domain="all"), budget=1)
+    for table in (clips, selection, [selection], None):
+        with pytest.raises(dm.InputError, match="Give paths of videos or folders"):
+            dm.clips(table)
+
+
 def test_frame_folders_keep_number_order_and_take_fps(tmp_path, caplog):
     clock_frames(tmp_path / "a", [f"f{index}.png" for index in range(30)], np.arange(30) / 2)
     clips = dm.clips(tmp_path, fps=2)
@@ -30,7 +40,7 @@ def test_frame_folders_keep_number_order_and_take_fps(tmp_path, caplog):
     assert spans(dm.clips(tmp_path, earlier=clips)) == spans(clips), "the rate is remembered"
     assert not caplog.text
     assert spans(dm.clips(tmp_path)) == [[0, 3]]
-    assert "--fps" in caplog.text
+    assert "`fps=`" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["CAM__{}000000.jpg", "{}.jpg", "{}.5.jpg", "{}000_front.jpg"])

@@ -1,7 +1,7 @@
 """Tiny generated OpenScene roots: a straight two-way road, logs that drive along it, and front images.
 
-Positions are in metres from `ORIGIN`. The road runs along x, in 60 m stretches with a 20 m junction
-between them: stretch 0 spans x = -30 to 30, junction 0 spans 30 to 50, and so on. The route's two lanes
+Positions are in metres from `ORIGIN`. The road runs along x, in 60 m sections with a 20 m junction
+between them: section 0 spans x = -30 to 30, junction 0 spans 30 to 50, and so on. The route's two lanes
 are centred on y = 0 and y = -4. The oncoming lane, on y = 4, is off the route. Kerbs are at y = ±6.
 """
 
@@ -18,8 +18,8 @@ from drivemosaic.sandbox import map_file
 ORIGIN = np.array([331_000.0, 4_690_000.0])
 CITY = "us-ma-boston"
 LOG_NAME = "2021.10.05.07.49.39_veh-52_00934_01406"
-STRETCHES = 4
-# Stretch i is roadblock 100 + i, with lanes 1000 + 10 i (y = 0) and 1001 + 10 i (y = -4).
+SECTIONS = 4
+# Section i is roadblock 100 + i, with lanes 1000 + 10 i (y = 0) and 1001 + 10 i (y = -4).
 # Junction i is roadblock connector 200 + i, with lane connectors 2000 + 10 i and 2001 + 10 i.
 ROUTE = (100, 200, 101, 201, 102, 202, 103)
 
@@ -111,7 +111,7 @@ def straight_road():
         baseline = shapely.linestrings(np.linspace(start, end, 21), y)
         layers.add_lane(fid, block, baseline, shapely.box(start, y - 2, end, y + 2), 10.0, joins)
 
-    for i in range(STRETCHES):
+    for i in range(SECTIONS):
         start, end = 80 * i - 30, 80 * i + 30
         layers.add("lane_groups_polygons", 100 + i, shapely.box(start, -6, end, 2))
         layers.add("lane_groups_polygons", 300 + i, shapely.box(start, 2, end, 6))
@@ -119,9 +119,9 @@ def straight_road():
         for side, y in enumerate((0, -4)):
             lane = 1000 + 10 * i + side
             add_lane(lane, 100 + i, start, end, y)
-            if i + 1 < STRETCHES:
+            if i + 1 < SECTIONS:
                 add_lane(lane + 1000, 200 + i, end, end + 20, y, joins=(lane, lane + 10))
-        if i + 1 < STRETCHES:
+        if i + 1 < SECTIONS:
             layers.add("lane_group_connectors", 200 + i, shapely.box(end, -6, end + 20, 2), 100 + i, 101 + i)
             layers.add("intersections", 400 + i, shapely.box(end - 0.01, -6, end + 20.01, 6))
     return layers

@@ -232,7 +232,7 @@ def test_processes_give_the_same_scores(root, monkeypatch):
     plans = pd.concat([plans, plans_for("absent")])
     expected = score(root, plans)
     monkeypatch.setattr(score_table, "_SCENES_WORTH_A_PROCESS", 1)
-    monkeypatch.delattr(score_table, "search_here")
+    monkeypatch.delattr(score_table, "score_in_threads")
     pd.testing.assert_frame_equal(score(root, plans, cores=2, processes=True), expected)
 
 

@@ -18,10 +18,10 @@ from pathlib import Path
 import av
 from measuring import real_data
 
-from drivemosaic.captioning.backends.base import start_captioner
-from drivemosaic.captioning.config import choose_settings
-from drivemosaic.captioning.pipeline import in_stretches, rows_of, stretch_length, to_show
-from drivemosaic.captioning.video.frames import read_stretch
+from drivemosaic.captioning.backends.registry import resolve_backend, start_captioner
+from drivemosaic.captioning.config import CaptionConfig
+from drivemosaic.captioning.pipeline import chunk_size, iter_clips, reduce_if_still, split_into_chunks
+from drivemosaic.captioning.video.frames import read_chunk
 from drivemosaic.common.cores import usable_cores
 from drivemosaic.drives.clips import clips as list_clips
 
@@ -65,18 +65,18 @@ def write_stream(path: Path, options: dict[str, str]) -> None:
 
 
 def ours(path: Path, frames: int) -> tuple[float, float]:
-    settings = choose_settings(url="http://127.0.0.1", media="video", frames=frames)
-    captioner = start_captioner(settings)
+    config = resolve_backend(CaptionConfig(url="http://127.0.0.1", media="video", frames=frames))
+    captioner = start_captioner(config)
 
-    def prepare(stretch: list) -> None:
-        for clip in read_stretch(stretch, settings.sampling):
+    def prepare(chunk: list) -> None:
+        for clip in read_chunk(chunk, config.sampling):
             assert clip.pixels.shape == (frames, 252, 448, 3)
-            captioner.prepare(to_show(clip, settings))
+            captioner.prepare(reduce_if_still(clip, config))
 
     wall, cpu = time.perf_counter(), time.process_time()
     with ThreadPoolExecutor(usable_cores()) as decoders:
-        clips = rows_of(list_clips(path))
-        list(decoders.map(prepare, in_stretches(clips, stretch_length(CLIPS, usable_cores()))))
+        clips = iter_clips(list_clips(path))
+        list(decoders.map(prepare, split_into_chunks(clips, chunk_size(CLIPS, usable_cores()))))
     return (time.perf_counter() - wall) / CLIPS, (time.process_time() - cpu) / CLIPS
 
 

@@ -1,1 +1,1 @@
-"""From footage to captions: frame sampling, prompts, back ends and the batch job."""
+"""From clips to captions. `job` is the way in, `video` reads frames, and `backends` holds the models."""

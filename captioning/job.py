@@ -1,10 +1,9 @@
 """The batch job: caption every clip that has no caption yet."""
 
 import logging
+import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +15,37 @@ from ..common.errors import InputError, counted
 from ..common.files import StrPath
 from ..common.store import locked_file
 from ..drives.clips import clips as list_clips
-from ..tables.io import TableSource
-from ..tables.rows import among
-from .backends.base import require_extra, start_captioner
-from .config import Settings, choose_settings
-from .pipeline import Outcome, Pipeline, in_stretches, rows_of, stretch_length
-from .preview import preview
-from .results import Runner, Tally
-from .store import CaptionStore, as_before, refuse_other_settings, still_true
-from .video.frames import images_of, is_log
+from ..drives.dataset import FORMATS, Dataset
+from ..drives.links import drive_ids
+from ..tables.io import HasTable, TableSource, describe, read_table, table_format
+from ..tables.rows import among, one_row_each, require_filled
+from .backends.base import Captioner, require_extra
+from .backends.registry import captioner_for, resolve_backend, start_captioner
+from .collector import ResultCollector, Runner, record_failure
+from .config import CaptionConfig
+from .dry_run import estimate_cost
+from .pipeline import ClipResult, Pipeline, chunk_size, iter_clips, split_into_chunks
+from .store import (
+    RECORDED,
+    RESULT_COLUMNS,
+    CaptionStore,
+    captions_of_other_files,
+    refuse_other_settings,
+    reusable_captions,
+    with_resumed_options,
+)
+from .video.frames import DATASET_COLUMN, images_of, is_from_log
 
 logger = logging.getLogger(__name__)
 
+_LISTING_OPTIONS = ("fps", "data_split", "scene_filter", "metadata", "group_by")
+
 
 def caption(
-    drives: StrPath | Sequence[StrPath],
+    drives: Dataset | StrPath | Sequence[Dataset | StrPath] | pd.DataFrame | HasTable,
     output: StrPath | None = None,
     *,
-    backend: str | None = None,
+    backend: str | Captioner | None = None,
     model: str | None = None,
     url: str | None = None,
     prompt: str | None = None,
@@ -60,98 +72,122 @@ def caption(
 ) -> pd.DataFrame:
     """Cut drives into clips and caption them with a VLM. The result has the clips' columns and `caption`.
 
+    `drives` may also be a table of clips with their `source`, such as a `Selection`. `backend` is "server",
+    "vllm", "transformers" or a `Captioner`, which has the defaults of the options left as None.
+
     With `output`, captions are saved as they arrive, clips captioned there before are not captioned again,
     and the result is that whole table. Drives and clips that fail are left out, logged, and listed with
     their reasons in the result's `attrs["failed"]`.
 
     A dry run writes nothing and needs no model. It returns the clips still to caption, with their tokens.
     """
-    asked = choose_settings(
-        backend,
-        model,
-        url=url,
-        prompt=prompt,
-        media=media,
-        frames=frames,
-        frame_size=frame_size,
-        max_pixels=max_pixels,
-        all_frames=all_frames,
-        max_tokens=max_tokens,
-        batch_size=batch_size,
-        retries=retries,
-        timeout=timeout,
-        tensor_parallel_size=tensor_parallel_size,
-        engine=engine,
-        ray=ray,
-        workers=workers,
-    )
-    runner = _on_ray(workers) if ray and not dry_run else _here
+    arguments = dict(locals())
+    config = CaptionConfig(**{name: arguments.get(name) for name in CaptionConfig.model_fields})
+    listing = {name: arguments[name] for name in _LISTING_OPTIONS if arguments[name] is not None}
+    config = resolve_backend(config)
+    captioner = captioner_for(config)
+    runner = _ray_runner() if config.ray and not dry_run else _run_locally
     on_progress = on_progress or (lambda done, total: None)
     store = None if output is None else CaptionStore(Path(output))
     with locked_file(store.path) if store and not dry_run else nullcontext():
         earlier = store.load() if store else None
-        settings = as_before(asked, earlier)
-        refuse_other_settings(earlier, settings, output)
+        config = with_resumed_options(config, earlier)
+        refuse_other_settings(earlier, config, output)
         if earlier is None and not dry_run:
             # A first listing can take minutes, and a wrong URL should not wait for it.
-            settings = _as_served(settings, asked)
-        clips = list_clips(
-            drives,
-            fps=fps,
-            data_split=data_split,
-            scene_filter=scene_filter,
-            metadata=metadata,
-            group_by=group_by,
-            earlier=earlier,
-        )
-        failed: dict[str, str] = clips.attrs.pop("failed")
-        kept = clips.iloc[:0] if earlier is None else still_true(earlier, clips, regroup=group_by is None)
-        is_done = among(clips["clip_id"], kept["clip_id"])
-        waiting = _with_pictures(clips[~is_done], may_be_none=bool(is_done.any()))
-        logger.info(f"{counted(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
+            config = captioner.connect(config)
+        kept, waiting, failed = _find_work(drives, listing, earlier, captioner.needs_frames)
         if dry_run:
-            result = preview(waiting, settings, failed, on_progress)
+            result = estimate_cost(waiting, config, failed, on_progress)
+            result = result.drop(columns=DATASET_COLUMN, errors="ignore").reset_index(drop=True)
         else:
             if earlier is not None and len(waiting):
-                settings = _as_served(settings, asked)
-                refuse_other_settings(earlier, settings, output)
-            result = Tally(kept, waiting, settings, store, failed).completed_by(runner, on_progress)
-    result.attrs["failed"] = failed
+                config = captioner.connect(config)
+                refuse_other_settings(earlier, config, output)
+            result = ResultCollector(kept, waiting, config, store, failed).collect(runner, on_progress)
+    result.attrs = {"failed": failed}
     return result
 
 
-def _as_served(settings: Settings, asked: Settings) -> Settings:
-    if settings.backend != "server":
-        return settings
-    from .backends.server import with_served_model
+def _find_work(
+    drives: Any, listing: dict[str, Any], earlier: pd.DataFrame | None, needs_frames: bool
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
+    """The earlier captions that stay, the clips to caption, and the reasons why others cannot be read."""
+    table = _as_table(drives)
+    clips = list_clips(drives, earlier=earlier, **listing) if table is None else _read_clips(table, listing)
+    failed: dict[str, str] = clips.attrs.pop("failed")
+    if earlier is None:
+        kept = clips.iloc[:0]
+    elif table is None:
+        kept = reusable_captions(
+            earlier, clips, captions_of_other_files(earlier, clips, "group_by" not in listing)
+        )
+    else:
+        # A table may leave out clips that their files still hold.
+        kept = reusable_captions(earlier, clips, earlier[~among(earlier["clip_id"], clips["clip_id"])])
+    is_done = among(clips["clip_id"], kept["clip_id"])
+    waiting = clips[~is_done]
+    if isinstance(drives, Dataset) and not isinstance(drives, FORMATS):
+        waiting = waiting.assign(**{DATASET_COLUMN: lambda rows: [drives] * len(rows)})
+    if needs_frames:
+        waiting = _drop_clips_without_images(waiting, may_be_none=bool(is_done.any()) or clips.empty)
+    logger.info(f"{counted(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
+    return kept, waiting, failed
 
-    return with_served_model(replace(settings, model=asked.model), usual_model=settings.model)
+
+def _as_table(drives: Any) -> TableSource | None:
+    """The table of clips that was given in place of drives, if one was."""
+    if isinstance(drives, list | tuple) and len(drives) == 1:
+        drives = drives[0]
+    if isinstance(drives, str | os.PathLike):
+        return drives if table_format(Path(drives)) and Path(drives).is_file() else None
+    is_result = isinstance(getattr(drives, "table", None), pd.DataFrame) and not isinstance(drives, Dataset)
+    return drives if is_result or isinstance(drives, pd.DataFrame) else None
 
 
-def _with_pictures(clips: pd.DataFrame, may_be_none: bool) -> pd.DataFrame:
+def _read_clips(table: TableSource, listing: dict[str, Any]) -> pd.DataFrame:
+    """As `clips` returns them. Captions in the table are dropped, as they may be of other settings."""
+    clips, where = read_table(table, "clips", without=[*RESULT_COLUMNS, *RECORDED]), describe(table, "clips")
+    for name in listing:
+        raise InputError(f"`{name}=` is for listing drives, and a table lists its own clips. Leave it out.")
+    for name in ("clip_id", "source", "start_s", "end_s"):
+        if name not in clips:
+            raise InputError(f"No column {name!r} in {where}. Give the drives, or rows that `clips` listed.")
+        require_filled(clips, name, where)
+    clips = one_row_each(clips, "clip_id", ["source", "start_s"], where).astype({"source": "str"})
+    clips = clips.assign(drive_id=drive_ids(clips)).sort_values(["source", "start_s"])
+    is_found, failed = clips["source"].map(os.path.exists), {}
+    for clip_id, source in clips.loc[~is_found, ["clip_id", "source"]].to_numpy():
+        record_failure(failed, clip_id, f"{source} does not exist")
+    clips = clips[is_found]
+    clips.attrs["failed"] = failed
+    return clips
+
+
+def _drop_clips_without_images(clips: pd.DataFrame, may_be_none: bool) -> pd.DataFrame:
     """OpenScene downloads such as navtrain hold only some images, so a clip without any is no failure."""
-    pictured = clips[np.array([not is_log(clip) or bool(images_of(clip)) for clip in rows_of(clips)], bool)]
-    if pictured.empty and not may_be_none:
+    has_images = np.array(
+        [not is_from_log(clip) or bool(images_of(clip)) for clip in iter_clips(clips)], bool
+    )
+    if not has_images.any() and not may_be_none:
         raise InputError(
             "None of the clips has a front-camera image on disk. Put the images under sensor_blobs/, "
             "or list the clips with `clips` and partition them with `cluster` with `by='city'`."
         )
-    if len(pictured) < len(clips):
-        logger.warning(
-            f"Passed over {counted(len(clips) - len(pictured), 'clip')} with no front image on disk."
-        )
-    return pictured
+    if skipped := np.count_nonzero(~has_images):
+        logger.warning(f"Passed over {counted(skipped, 'clip')} with no front image on disk.")
+    return clips[has_images]
 
 
-def _here(clips: pd.DataFrame, settings: Settings) -> Generator[list[Outcome]]:
-    with closing(Pipeline(start_captioner, settings, usable_cores())) as pipeline:
+def _run_locally(clips: pd.DataFrame, config: CaptionConfig) -> Generator[list[ClipResult]]:
+    with closing(Pipeline(start_captioner, config, usable_cores())) as pipeline:
         yield []  # The model has loaded, so the clock starts.
-        stretches = in_stretches(rows_of(clips), stretch_length(len(clips), usable_cores()))
-        yield from pipeline.outcomes(stretches, len(clips))
+        chunks = split_into_chunks(iter_clips(clips), chunk_size(len(clips), usable_cores()))
+        yield from pipeline.run(chunks, len(clips))
 
 
-def _on_ray(workers: int | None) -> Runner:
+def _ray_runner() -> Runner:
     require_extra("ray", "`ray=True`")
-    from .ray_job import outcomes_on_ray
+    from .ray_runner import run_on_ray
 
-    return partial(outcomes_on_ray, workers=workers)
+    return run_on_ray

@@ -3,8 +3,8 @@
 import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from ..drives.footage.trips import with_trips
 from ..drives.links import recordings
 from ..tables.io import check_table_path, read_table, write_table
 from ..tables.rows import among
-from .config import Settings
+from .backends.registry import captioner_for, resolve_backend
+from .config import CaptionConfig
 
 logger = logging.getLogger(__name__)
 
@@ -25,11 +26,12 @@ Row = dict[Any, Any]
 
 _JOURNAL_FORMAT = 1
 _NUMBERS = ("drive_s", "frames_sent", "input_tokens")
+_SAME_FOOTAGE = ("fingerprint", "start_s", "end_s", "fps")
 
 RECORDED = ("model", "prompt", "media", "frames", "max_pixels", "frame_size", "all_frames", "max_tokens")
-"""The columns of `recorded`."""
-
-_SAME_FOOTAGE = ("fingerprint", "start_s", "end_s", "fps")
+"""The columns of `stored_settings`."""
+RESULT_COLUMNS = ["caption", "frames_sent", "input_tokens", "captioned_at", "weights"]
+"""The columns that a caption adds to its clip's."""
 
 
 def failures_of(output: Path) -> Path:
@@ -56,14 +58,13 @@ class CaptionStore:
             # CSV gives these back as text.
             numbers = {name: pd.to_numeric(table[name], "coerce") for name in _NUMBERS if name in table}
             parts.append(table.assign(**numbers))
-        if rows := self._journal_rows():
+        if rows := self._read_journal():
             parts.append(read_table(pd.DataFrame(rows), "journal"))
-        captions = (
-            pd.concat(parts).drop_duplicates("clip_id", keep="last", ignore_index=True) if parts else None
-        )
-        return None if captions is None or captions.empty else captions
+        if all(part.empty for part in parts):
+            return None
+        return pd.concat(parts).drop_duplicates("clip_id", keep="last", ignore_index=True)
 
-    def _journal_rows(self) -> list[Row]:
+    def _read_journal(self) -> list[Row]:
         rows: list[Row] = []
         settings = None
         for line in self._journal.read_bytes().splitlines() if self._journal.exists() else []:
@@ -82,23 +83,17 @@ class CaptionStore:
         return rows
 
     def append(self, rows: Sequence[Row], settings: Mapping[str, str]) -> None:
-        header = (
-            [] if settings == self._settings else [{"format_version": _JOURNAL_FORMAT, "settings": settings}]
-        )
-        try:
-            with self._journal.open("a", encoding="utf-8") as journal:
-                journal.write("".join(f"\n{json.dumps(line, default=_plain)}" for line in [*header, *rows]))
-                journal.flush()
-                os.fsync(journal.fileno())
-        except OSError as error:
-            raise self._unwritable(self._journal, error) from error
+        if settings != self._settings:
+            rows = [{"format_version": _JOURNAL_FORMAT, "settings": settings}, *rows]
+        with _explain_write_errors(self._journal), self._journal.open("a", encoding="utf-8") as journal:
+            journal.write("".join(f"\n{json.dumps(row, default=_to_json)}" for row in rows))
+            journal.flush()
+            os.fsync(journal.fileno())
         self._settings = settings
 
     def save(self, captions: pd.DataFrame) -> None:
-        try:
+        with _explain_write_errors(self.path):
             write_table(captions, self.path)
-        except OSError as error:
-            raise self._unwritable(self.path, error) from error
         self._journal.unlink(missing_ok=True)
         self._settings = None
 
@@ -108,75 +103,78 @@ class CaptionStore:
         else:
             failures_of(self.path).unlink(missing_ok=True)
 
-    @staticmethod
-    def _unwritable(path: Path, error: OSError) -> OSError:
-        return OSError(
+
+@contextmanager
+def _explain_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(
             f"Cannot write {path}: {error.strerror or error}. "
-            "The captions saved so far are safe. Mend that, and the same command continues the job."
-        )
+            "The captions saved so far are safe. Fix that, and the same command continues the job."
+        ) from error
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     if value is pd.NA or value is pd.NaT:
         return None
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def recorded(settings: Settings) -> dict[str, str]:
-    """The settings that shape a caption, as its row stores them."""
+def stored_settings(config: CaptionConfig) -> dict[str, str]:
+    """The options that shape a caption, as its row stores them."""
     return {
-        "model": settings.model,
-        "prompt": settings.prompt,
-        "media": "video" if settings.as_video else "images",
-        "frames": str(settings.sampling.frames),
-        "max_pixels": str(settings.max_pixels or "unset"),
-        "frame_size": str(settings.frame_size),
-        "all_frames": "on" if settings.all_frames else "off",
-        "max_tokens": str(settings.max_tokens),
+        "model": config.model,
+        "prompt": config.prompt,
+        "media": "video" if config.as_video else "images",
+        "frames": str(config.sampling.frames),
+        "max_pixels": str(config.max_pixels or "unset"),
+        "frame_size": str(config.frame_size),
+        "all_frames": "on" if config.all_frames else "off",
+        "max_tokens": str(config.max_tokens),
     }
 
 
-def as_before(settings: Settings, earlier: pd.DataFrame | None) -> Settings:
-    """What only a server could tell is taken from the earlier captions, so a finished job needs no server."""
-    if earlier is None or settings.backend != "server" or not {"model", "media"} <= set(earlier):
-        return settings
-    model, media = (str(earlier[name].iloc[0]) for name in ("model", "media"))
-    return replace(settings, model=settings.model or model, media=settings.media or media)
+def with_resumed_options(config: CaptionConfig, earlier: pd.DataFrame | None) -> CaptionConfig:
+    """Take from the earlier captions the options that the back end resumes."""
+    names = captioner_for(config).resumed_options
+    if earlier is None or not names <= set(earlier):
+        return config
+    return config.with_defaults(**{name: str(earlier[name].iloc[0]) for name in names})
 
 
-def has_other_settings(earlier: pd.DataFrame, settings: Settings) -> bool:
-    wanted = recorded(as_before(settings, earlier))
-    return any(_other_values(earlier, name, value) for name, value in wanted.items() if name in earlier)
+def has_other_settings(earlier: pd.DataFrame, config: CaptionConfig) -> bool:
+    wanted = stored_settings(with_resumed_options(resolve_backend(config), earlier))
+    return any(_differing_values(earlier, name, value) for name, value in wanted.items() if name in earlier)
 
 
-def _other_values(earlier: pd.DataFrame, name: str, value: str) -> list[object]:
+def _differing_values(earlier: pd.DataFrame, name: str, value: str) -> list[object]:
     return [other for other in earlier[name].unique() if str(other).split() != value.split()]
 
 
-def refuse_other_settings(earlier: pd.DataFrame | None, settings: Settings, where: object) -> None:
+def refuse_other_settings(earlier: pd.DataFrame | None, config: CaptionConfig, where: object) -> None:
     if earlier is None:
         return
-    for name, value in recorded(settings).items():
+    for name, value in stored_settings(config).items():
         if name not in earlier:
             raise InputError(f"{where} holds captions that `caption` did not write. Choose a new output.")
-        if others := _other_values(earlier, name, value):
+        if others := _differing_values(earlier, name, value):
             raise InputError(
                 f"{where} was captioned with `{name}=` {str(others[0])!r}, "
                 f"and this run would use {value!r}. "
                 "Such captions do not cluster together. Use the same setting, or a new output."
             )
     # Only a warning, as the same weights may have moved to another folder.
-    if settings.weights and "weights" in earlier and settings.weights not in earlier["weights"].unique():
+    if config.weights and "weights" in earlier and config.weights not in earlier["weights"].unique():
         before = some_of(earlier["weights"].unique())
         logger.warning(
-            f"The server's {settings.model} is now {settings.weights}, and was {before}. If that is another "
+            f"The server's {config.model} is now {config.weights}, and was {before}. If that is another "
             "model, stop and use a new output. The column `weights` tells the captions apart."
         )
 
 
-def still_true(earlier: pd.DataFrame, clips: pd.DataFrame, regroup: bool) -> pd.DataFrame:
-    """Earlier captions whose footage is unchanged, with today's paths, drives and metadata."""
-    others = _not_listed(earlier, clips, regroup)
+def reusable_captions(earlier: pd.DataFrame, clips: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    """The captions of `clips` whose footage is unchanged, with today's paths and metadata, and `others`."""
     earlier, listed = earlier.set_index("clip_id"), clips.set_index("clip_id")
     both = earlier.index.intersection(listed.index)
     compared = [name for name in _SAME_FOOTAGE if name in earlier and name in listed]
@@ -188,7 +186,7 @@ def still_true(earlier: pd.DataFrame, clips: pd.DataFrame, regroup: bool) -> pd.
     return pd.concat([others.set_index("clip_id"), refreshed]).rename_axis("clip_id").reset_index()
 
 
-def _not_listed(earlier: pd.DataFrame, clips: pd.DataFrame, regroup: bool) -> pd.DataFrame:
+def captions_of_other_files(earlier: pd.DataFrame, clips: pd.DataFrame, regroup: bool) -> pd.DataFrame:
     """The captions of files that this job was not given. New files may have joined their drives."""
     others = earlier[~among(earlier["clip_id"], clips["clip_id"])]
     if "root" not in others or "root" not in clips or clips["root"].isna().all():

@@ -90,38 +90,15 @@ def caption(
     group_by: options.GroupBy = None,
 ) -> None:
     """Caption every clip that the output does not have yet, with a vision-language model."""
+    given = dict(locals())  # The flags are the keywords of the function.
+    given["prompt"] = _read_prompt(prompt, given.pop("prompt_file"))
+    given["engine"] = dict(map(_parse_engine_setting, engine or []))
+
     from ..captioning.job import caption as caption_drives
     from ..captioning.store import failures_of
 
     with progress("Checking" if dry_run else "Captioning", "clips") as on_progress:
-        table = caption_drives(
-            drives,
-            output,
-            backend=backend,
-            model=model,
-            url=url,
-            prompt=_prompt(prompt, prompt_file),
-            media=media,
-            frames=frames,
-            frame_size=frame_size,
-            max_pixels=max_pixels,
-            all_frames=all_frames,
-            max_tokens=max_tokens,
-            batch_size=batch_size,
-            retries=retries,
-            timeout=timeout,
-            tensor_parallel_size=tensor_parallel_size,
-            engine=dict(map(_engine_setting, engine or [])),
-            ray=ray,
-            workers=workers,
-            dry_run=dry_run,
-            fps=fps,
-            data_split=data_split,
-            scene_filter=scene_filter,
-            metadata=metadata,
-            group_by=group_by,
-            on_progress=on_progress,
-        )
+        table = caption_drives(**given, on_progress=on_progress)
     failed = table.attrs["failed"]
     if dry_run:
         frames_sent, tokens = (int(table[name].sum()) for name in ("frames_sent", "input_tokens"))
@@ -136,7 +113,7 @@ def caption(
     exit_if_failed(failed, None if dry_run else failures_of(output))
 
 
-def _prompt(text: str | None, file: Path | None) -> str | None:
+def _read_prompt(text: str | None, file: Path | None) -> str | None:
     if file and text is not None:
         raise InputError("Both --prompt and --prompt-file are given. Keep one.")
     try:
@@ -145,7 +122,7 @@ def _prompt(text: str | None, file: Path | None) -> str | None:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def _engine_setting(setting: str) -> tuple[str, Any]:
+def _parse_engine_setting(setting: str) -> tuple[str, Any]:
     name, has_value, value = setting.partition("=")
     if not name or not has_value:
         raise InputError("--engine takes NAME=VALUE, such as gpu_memory_utilization=0.95.")

@@ -1,1 +1,1 @@
-"""The models that write captions, each behind the `Captioner` interface of `base`."""
+"""The models that write captions. `base` has their interface, and `registry` lists the built-in ones."""

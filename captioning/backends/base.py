@@ -1,20 +1,20 @@
-"""What a job asks of a back end, its answers, and the ways in which it fails."""
+"""The `Captioner` interface, a model's answer, and the ways in which a back end fails."""
 
+import asyncio
 import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from ...common.errors import InputError
-from ..config import Settings
-from ..video.sampling import Frames
+from ..config import CaptionConfig
 
 _PHRASE_CHARACTERS = 24
 _MOST_REPEATED_SHARE = 0.4
 _DECLINED = re.compile(r"(I.m sorry|Sorry)?,? ?(but )?I (can.t|cannot) (help|assist)\b.{0,80}")
-_BAD_ENDINGS = {
+_FAILED_FINISHES = {
     "repetition": "the model repeated itself",
     "content_filter": "the server's content filter withheld the answer",
     "abort": "the answer was broken off",
@@ -22,51 +22,106 @@ _BAD_ENDINGS = {
     "garbled": "the server's reply is not a chat completion",
 }
 
-# What Qwen2.5-VL makes one token of: a square of this many pixels, in two frames of a video.
-_TOKEN_PX = 28
-SECOND_TRY = {"temperature": 0.7, "frequency_penalty": 0.5}
-"""A first answer is the likeliest one, so asking again in the same way would repeat it."""
+QWEN_PATCH_PX = 28
+"""Qwen2.5-VL makes one token of a square of this side, in an image or in two frames of a video."""
+RETRY_DECODING = {"temperature": 0.7, "frequency_penalty": 0.5}
+"""The first answer is decoded greedily, so asking again in the same way would repeat it."""
+
+
+class Captioner:
+    """A back end of `caption`. Subclass it, write `caption`, and pass an instance as `backend=`.
+
+    The job decodes the frames, rejects empty, looping and declining answers, stores and resumes. For Ray
+    the instance is pickled, so load a model in `start`. An asynchronous back end overrides `prepare` and
+    `describe` instead of `caption`.
+    """
+
+    needs_frames = True
+    """If False, nothing is decoded, and the clip's row is passed in place of its frames."""
+    takes_video = False
+    """Whether it can tell the model that the frames are a video, and so accepts `media="video"`."""
+    own_options: frozenset[str] = frozenset()
+    """The options that other back ends refuse."""
+    resumed_options: frozenset[str] = frozenset()
+    """The options that default to those of the output's earlier captions."""
+    job_config: CaptionConfig
+    """The job's options with all defaults filled in. Set before `start`."""
+
+    def caption(self, frames: Any, prompt: str) -> str:
+        """Describe one clip. `frames.pixels` is (frames, height, width, 3) uint8 RGB, at `frames.fps`.
+
+        Up to `batch_size` threads call this at once. RefusalError fails the clip; other errors stop the job.
+        """
+        raise InputError(f"{type(self).__name__} needs a method `caption(self, frames, prompt)`.")
+
+    def defaults(self, config: CaptionConfig) -> dict[str, Any]:
+        """Values for options that the user leaves out.
+
+        `model` identifies the captions in the table, and is otherwise the class's name. `batch_size` is 1.
+        """
+        return {}
+
+    def is_default(self, config: CaptionConfig) -> bool:
+        """Whether a built-in back end suits a job that names none."""
+        return False
+
+    def connect(self, config: CaptionConfig) -> CaptionConfig:
+        """Complete the config from a remote service. Not called for a dry run or a finished job."""
+        return config
+
+    def gpu_count(self, config: CaptionConfig) -> int:
+        """The GPUs that one Ray worker claims, where the cluster has any."""
+        return 1
+
+    def image_tokens(self, config: CaptionConfig, frames: int, width: int, height: int) -> int:
+        """The input tokens of a clip's frames, by default as Qwen2.5-VL counts them."""
+        images = math.ceil(frames / 2) if config.as_video else frames
+        return images * round(width / QWEN_PATCH_PX) * round(height / QWEN_PATCH_PX)
+
+    def start(self) -> None:
+        """Load the model. Called in each process that captions, and only if a clip is waiting."""
+
+    def prepare(self, frames: Any) -> Any:
+        """Build a clip's request. Runs on the decoding threads, ahead of the model."""
+        return frames
+
+    async def describe(self, request: Any, is_retry: bool) -> "Answer":
+        """Answer a request. `is_retry` follows a rejected answer, and calls for some randomness."""
+        text = await asyncio.to_thread(self.caption, request, self.job_config.prompt)
+        if not isinstance(text, str):
+            raise InputError(f"{type(self).__name__}.caption returned {type(text).__name__}. Return text.")
+        return Answer(text)
+
+    async def close(self) -> None:
+        """Release what `start` took."""
 
 
 class Answer(NamedTuple):
     text: str
     input_tokens: int = 0
     """0 where the back end does not say."""
-    ending: str | None = "stop"
-    """A `finish_reason`."""
+    finish_reason: str | None = "stop"
 
     @property
     def caption(self) -> str:
         """One line, without the few words of a sentence that the token limit cut off."""
         text = " ".join(self.text.encode(errors="replace").decode().split())
         whole = re.sub(r"(?<=[.!?]) [^.!?]*[^.!?\"')\]}]$", "", text)
-        return whole if self.ending == "length" and 2 * len(whole) > len(text) else text
+        return whole if self.finish_reason == "length" and 2 * len(whole) > len(text) else text
 
     @property
-    def fault(self) -> str | None:
-        """Why this is no caption."""
+    def failure(self) -> str | None:
+        """Why the answer is rejected, if it is."""
         text = " ".join(self.text.split())
-        if self.ending in _BAD_ENDINGS:
-            return _BAD_ENDINGS[self.ending]
+        if self.finish_reason in _FAILED_FINISHES:
+            return _FAILED_FINISHES[self.finish_reason]
         if not re.search(r"\w", text):
             return "the model gave an empty answer"
         if _DECLINED.fullmatch(text):
             return f"the model declined ({text})"
         phrases = [text[at : at + _PHRASE_CHARACTERS] for at in range(len(text) - _PHRASE_CHARACTERS)]
         is_loop = len(phrases) - len(set(phrases)) > _MOST_REPEATED_SHARE * len(text)
-        return _BAD_ENDINGS["repetition"] if is_loop else None
-
-
-class Captioner(Protocol):
-    def prepare(self, frames: Frames) -> Any:
-        """The request for a clip. Runs on the decoding threads, ahead of the model."""
-        ...
-
-    async def describe(self, request: Any, is_retry: bool) -> Answer:
-        """Raises RefusalError for this clip alone. Any other error stops the job."""
-        ...
-
-    async def close(self) -> None: ...
+        return _FAILED_FINISHES["repetition"] if is_loop else None
 
 
 class RefusalError(Exception):
@@ -85,32 +140,15 @@ class NoVideoError(InputError):
     """The server takes no video for this model."""
 
 
-def start_captioner(settings: Settings) -> Captioner:
-    if settings.backend == "server":
-        from .server_captioner import ServerCaptioner
-
-        return ServerCaptioner(settings)
-    if settings.backend == "vllm":
-        require_extra("vllm", "`backend='vllm'`")
-        from .vllm_captioner import VllmCaptioner
-
-        with _loading(settings.model):
-            return VllmCaptioner(settings)
-    from .transformers_captioner import TransformersCaptioner
-
-    with _loading(settings.model):
-        return TransformersCaptioner(settings)
-
-
-def require_extra(package: str, flag: str) -> None:
+def require_extra(package: str, option: str) -> None:
     if find_spec(package) is None:
         raise InputError(
-            f'{flag} needs {package}. Install it with `pip install ".[{package}]"` in drivemosaic\'s folder.'
+            f'{option} needs {package}. Run `pip install ".[{package}]"` in drivemosaic\'s folder.'
         )
 
 
 @contextmanager
-def _loading(model: str) -> Iterator[None]:
+def explain_load_errors(model: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -121,9 +159,3 @@ def _loading(model: str) -> Iterator[None]:
             f"Cannot load the model {model}: {cause} "
             "Give `model=` the name of a vision-language model on the Hugging Face Hub, or its folder."
         ) from error
-
-
-def picture_tokens(frames: int, width: int, height: int, as_video: bool) -> int:
-    """As Qwen2.5-VL counts them."""
-    pictures = math.ceil(frames / 2) if as_video else frames
-    return pictures * round(width / _TOKEN_PX) * round(height / _TOKEN_PX)

@@ -1,28 +1,50 @@
-"""The embedded back end: a small image model on transformers, which batches the clips that are waiting."""
+"""The transformers back end: a small image model in this process, which batches the waiting clips."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-import torch
 from PIL import Image
-from transformers import AutoModelForImageTextToText, AutoProcessor
-from transformers.utils.logging import disable_progress_bar
 
-from ..config import Settings
+from ..config import DRIVING_PROMPT, CaptionConfig
 from ..video.sampling import Frames
-from .base import SECOND_TRY, Answer, RefusalError
+from .base import RETRY_DECODING, Answer, Captioner, RefusalError, explain_load_errors
 
 Conversation = list[dict[str, Any]]
 
+SMALL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+# Small models echo a long list of topics back, and cannot tell from one frame what the car does.
+SHORT_PROMPT = (
+    "Write a caption for this driving scene that mentions the road, surroundings, weather, light, "
+    "traffic and people."
+)
+
+_SMOLVLM_TOKEN_PX, _SMOLVLM_TILE_PX = 64, 512
 _LEAST_NEW_TOKENS = 20
 # Small models fall into loops. This ends them and leaves ordinary repeats, such as "on the road", alone.
 _LONGEST_REPEAT = 5
-_GATHERING_S = 0.2
+_BATCH_WAIT_S = 0.2
 
 
-class TransformersCaptioner:
-    def __init__(self, settings: Settings) -> None:
+class TransformersCaptioner(Captioner):
+    def is_default(self, config: CaptionConfig) -> bool:
+        return True
+
+    def defaults(self, config: CaptionConfig) -> dict[str, Any]:
+        prompt = SHORT_PROMPT if _is_smolvlm(config.model or SMALL_MODEL) else DRIVING_PROMPT
+        sizes = {"frames": 1, "frame_size": _SMOLVLM_TILE_PX, "max_tokens": 56, "batch_size": 16}
+        return {"model": SMALL_MODEL, "prompt": prompt, **sizes}
+
+    def image_tokens(self, config: CaptionConfig, frames: int, width: int, height: int) -> int:
+        if not _is_smolvlm(config.model):
+            return super().image_tokens(config, frames, width, height)
+        return frames * (min(config.sampling.square_side, _SMOLVLM_TILE_PX) // _SMOLVLM_TOKEN_PX) ** 2
+
+    def start(self) -> None:
+        import torch
+        from transformers import AutoModelForImageTextToText, AutoProcessor
+        from transformers.utils.logging import disable_progress_bar
+
         disable_progress_bar()
         device = "cuda" if torch.cuda.is_available() else "cpu"
         # Emulated bfloat16 is five times slower than float32.
@@ -31,16 +53,16 @@ class TransformersCaptioner:
             if device == "cuda"
             else torch.cpu.get_capabilities().get("avx512_bf16", False)
         )
-        self._dtype = torch.bfloat16 if native else torch.float32
-        self._settings = settings
-        self._processor: Any = AutoProcessor.from_pretrained(settings.model)
-        self._model: Any = AutoModelForImageTextToText.from_pretrained(settings.model, dtype=self._dtype)
+        name, dtype = self.job_config.model, torch.bfloat16 if native else torch.float32
+        with explain_load_errors(name):
+            self._processor: Any = AutoProcessor.from_pretrained(name)
+            self._model: Any = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype)
         self._model.to(device)
         self._processor.tokenizer.padding_side = "left"
         if self._model.config.model_type in ("idefics3", "smolvlm"):
-            self._use_one_tile(settings.sampling.square_side)
+            self._use_one_tile(self.job_config.sampling.square_side)
         self._waiting: list[tuple[Conversation, asyncio.Future[Answer | None]]] = []
-        self._model_turn = asyncio.Lock()
+        self._model_lock = asyncio.Lock()
 
     def _use_one_tile(self, frame_size: int) -> None:
         """SmolVLM would blow each frame up to 2,048 pixels and cut it into 13 tiles."""
@@ -53,24 +75,24 @@ class TransformersCaptioner:
 
     def prepare(self, frames: Frames) -> Conversation:
         images = [{"type": "image", "image": Image.fromarray(pixels)} for pixels in frames.pixels]
-        return [{"role": "user", "content": [*images, {"type": "text", "text": self._settings.prompt}]}]
+        return [{"role": "user", "content": [*images, {"type": "text", "text": self.job_config.prompt}]}]
 
     async def describe(self, request: Conversation, is_retry: bool) -> Answer:
-        if not is_retry and (answer := await self._in_a_batch(request)):
+        if not is_retry and (answer := await self._describe_in_batch(request)):
             return answer
-        async with self._model_turn:
+        async with self._model_lock:
             try:
                 return (await asyncio.to_thread(self.generate, [request], is_retry))[0]
             except (RuntimeError, ValueError, IndexError) as error:
                 raise RefusalError(f"the model failed on it ({error})") from error
 
-    async def _in_a_batch(self, request: Conversation) -> Answer | None:
+    async def _describe_in_batch(self, request: Conversation) -> Answer | None:
         """None if the batch failed, which one clip or the batch's size may have caused."""
         own = asyncio.get_running_loop().create_future()
         self._waiting.append((request, own))
         if len(self._waiting) == 1:
-            async with self._model_turn:
-                await asyncio.sleep(_GATHERING_S)
+            async with self._model_lock:
+                await asyncio.sleep(_BATCH_WAIT_S)
                 batch, self._waiting = self._waiting, []
                 try:
                     answers = await asyncio.to_thread(self.generate, [each for each, _ in batch])
@@ -81,6 +103,8 @@ class TransformersCaptioner:
         return await own
 
     def generate(self, batch: Sequence[Conversation], is_retry: bool = False) -> list[Answer]:
+        import torch
+
         inputs = self._processor.apply_chat_template(
             list(batch),
             add_generation_prompt=True,
@@ -88,22 +112,22 @@ class TransformersCaptioner:
             return_dict=True,
             return_tensors="pt",
             processor_kwargs={"padding": True},
-        ).to(self._model.device, self._dtype)
+        ).to(self._model.device, self._model.dtype)
         with torch.inference_mode():
             tokens = self._model.generate(
                 **inputs,
-                **({"temperature": SECOND_TRY["temperature"]} if is_retry else {}),
+                **({"temperature": RETRY_DECODING["temperature"]} if is_retry else {}),
                 do_sample=is_retry,
-                min_new_tokens=min(_LEAST_NEW_TOKENS, self._settings.max_tokens),
-                max_new_tokens=self._settings.max_tokens,
+                min_new_tokens=min(_LEAST_NEW_TOKENS, self.job_config.max_tokens),
+                max_new_tokens=self.job_config.max_tokens,
                 no_repeat_ngram_size=_LONGEST_REPEAT + 1,
             )
         texts = self._processor.batch_decode(
             tokens[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True
         )
         special = self._processor.tokenizer.all_special_ids
-        endings = ["stop" if token in special else "length" for token in tokens[:, -1].tolist()]
-        return list(map(Answer, texts, inputs["attention_mask"].sum(dim=1).tolist(), endings))
+        reasons = ["stop" if token in special else "length" for token in tokens[:, -1].tolist()]
+        return list(map(Answer, texts, inputs["attention_mask"].sum(dim=1).tolist(), reasons))
 
     async def close(self) -> None:
         """End a batch that is under way at its next layer, so that Ctrl-C does not wait for it."""
@@ -113,3 +137,7 @@ class TransformersCaptioner:
 
         for module in self._model.modules():
             module.register_forward_pre_hook(stop)
+
+
+def _is_smolvlm(model: str) -> bool:
+    return "smolvlm" in model.lower()

@@ -23,9 +23,11 @@ _SHRINK_THAT_DEBLOCKS = 3
 
 @dataclass
 class TimedPacket:
+    """A packet with its presentation and decoding times, in seconds from the start of the stream."""
+
     packet: av.Packet
-    shown_s: float
-    decoded_s: float
+    pts_s: float
+    dts_s: float
 
 
 @dataclass
@@ -48,12 +50,12 @@ class Scaler:
         self._size: tuple[int, int] | None = None
 
     def __call__(self, frame: av.VideoFrame) -> Pixels:
-        self._size = self._size or self._sampling.scaled(frame.width * self._pixel_shape, frame.height)
+        self._size = self._size or self._sampling.scaled_size(frame.width * self._pixel_shape, frame.height)
         scaled = self._reformatter.reformat(frame, *self._size, "rgb24", interpolation="AREA", threads=1)
         return np.rot90(scaled.to_ndarray().astype(np.uint8, copy=False), round(frame.rotation / 90))
 
 
-def packets_from(container: InputContainer, seconds: float) -> Iterator[TimedPacket]:
+def read_packets(container: InputContainer, seconds: float) -> Iterator[TimedPacket]:
     """A newly opened video's packets in decoding order, from a keyframe at or before `seconds`."""
     stream = container.streams.video[0]
     tick, origin = float(stream.time_base or 1), stream.start_time or 0
@@ -73,12 +75,12 @@ def packets_from(container: InputContainer, seconds: float) -> Iterator[TimedPac
             container.seek(origin + int((seconds - margin) / tick), stream=stream)
         packets = timed()
         first = next((each for each in packets if each.packet.is_keyframe), None)
-        if (first and first.shown_s <= seconds) or margin >= seconds:
+        if (first and first.pts_s <= seconds) or margin >= seconds:
             return chain([first], packets) if first else iter(())
         margin = 2 * margin + 2
 
 
-def read_quickly(
+def decode_needed_frames(
     container: InputContainer, spans: Sequence[Span], sampling: Sampling
 ) -> Iterator[list[Pixels]]:
     """Each span's frames. Ends early, or raises, at the first sign of damage or of a gap."""
@@ -86,7 +88,10 @@ def read_quickly(
     decoder, scale = stream.codec_context, Scaler(stream, sampling)
     # Clips are read side by side, and skipping by packet needs a decoder that takes them one at a time.
     decoder.thread_count = 1
-    if decoder.width >= _SHRINK_THAT_DEBLOCKS * sampling.scaled(decoder.width or 1, decoder.height or 1)[0]:
+    if (
+        decoder.width
+        >= _SHRINK_THAT_DEBLOCKS * sampling.scaled_size(decoder.width or 1, decoder.height or 1)[0]
+    ):
         decoder.options = {"skip_loop_filter": "all"}
     # The decoder holds frames back to reorder them, so a clip may be completed by the next one's packets.
     unfinished: deque[_Plan] = deque()
@@ -108,7 +113,7 @@ def read_quickly(
             yield frames
 
     last_decoded = -1
-    for plan in _plans(packets_from(container, spans[0][0]), spans, sampling):
+    for plan in _plan_clips(read_packets(container, spans[0][0]), spans, sampling):
         if len(unfinished) > _MOST_CLIPS_HELD_BACK:
             break
         unfinished.append(plan)
@@ -123,16 +128,16 @@ def read_quickly(
     yield from decode(None)
 
 
-def _plans(packets: Iterator[TimedPacket], spans: Sequence[Span], sampling: Sampling) -> Iterator[_Plan]:
+def _plan_clips(packets: Iterator[TimedPacket], spans: Sequence[Span], sampling: Sampling) -> Iterator[_Plan]:
     held: list[TimedPacket] = []
     first_number = undecoded = 0
     for start_s, end_s in spans:
         size = sum(each.packet.size for each in held)
-        while (not held or held[-1].decoded_s < end_s) and (following := next(packets, None)):
+        while (not held or held[-1].dts_s < end_s) and (following := next(packets, None)):
             held.append(following)
             if (size := size + following.packet.size) > _MOST_BYTES_HELD or following.packet.is_corrupt:
                 return
-        times = np.array([each.shown_s for each in held])
+        times = np.array([each.pts_s for each in held])
         is_key = np.array([each.packet.is_keyframe for each in held], bool)
         if (choice := choose_frames(times, is_key, start_s, end_s, sampling)) is None:
             return

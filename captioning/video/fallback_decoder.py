@@ -1,4 +1,4 @@
-"""Read one clip frame by frame, where damage or a gap in the video defeats the quick reader."""
+"""The fallback decoder: one clip frame by frame, where damage or a gap in the video stops `decoder`."""
 
 from collections.abc import Iterator
 
@@ -7,12 +7,12 @@ from av.container import InputContainer
 from av.error import InvalidDataError
 
 from ...drives.footage.recordings import FootageError
-from .decoder import Scaler, Span, packets_from
+from .decoder import Scaler, Span, read_packets
 from .sampling import LONGEST_GAP_S, Pixels, Sampling
 
 
-def read_carefully(container: InputContainer, span: Span, sampling: Sampling) -> list[Pixels]:
-    """The sound frames that a player would show at the sample times, each at most once."""
+def decode_every_frame(container: InputContainer, span: Span, sampling: Sampling) -> list[Pixels]:
+    """The intact frames that a player would show at the sample times, each at most once."""
     times, scale = sampling.times(*span), Scaler(container.streams.video[0], sampling)
     waiting, pixels = list(times), []
     shown: av.VideoFrame | None = None
@@ -26,7 +26,7 @@ def read_carefully(container: InputContainer, span: Span, sampling: Sampling) ->
             pixels.append(scale(shown))
             covered += seen
 
-    for time, frame in _frames_from(container, span[0]):
+    for time, frame in _decode_from(container, span[0]):
         show_until(time)
         if not waiting:
             break
@@ -46,28 +46,28 @@ def read_carefully(container: InputContainer, span: Span, sampling: Sampling) ->
     return pixels
 
 
-def _frames_from(container: InputContainer, seconds: float) -> Iterator[tuple[float, av.VideoFrame | None]]:
-    """(seconds, frame), with None for damage, and for the smear that follows it until the next keyframe."""
+def _decode_from(container: InputContainer, seconds: float) -> Iterator[tuple[float, av.VideoFrame | None]]:
+    """(seconds, frame), with None for damage, and for the corrupt frames after it until the next keyframe."""
     stream = container.streams.video[0]
     tick = float(stream.time_base or 1)
-    is_sound = True
+    is_intact = True
 
     def decode(packet: av.Packet | None, time: float) -> Iterator[tuple[float, av.VideoFrame | None]]:
-        nonlocal is_sound
+        nonlocal is_intact
         try:
             frames = stream.codec_context.decode(packet)
         except InvalidDataError:
             frames = None
         if frames is None or (packet is not None and packet.is_corrupt):
-            is_sound = False
+            is_intact = False
             yield time, None
             return
         for frame in frames:
-            is_sound = (is_sound or bool(frame.key_frame)) and not frame.is_corrupt
-            yield (frame.pts or 0) * tick, frame if is_sound else None
+            is_intact = (is_intact or bool(frame.key_frame)) and not frame.is_corrupt
+            yield (frame.pts or 0) * tick, frame if is_intact else None
 
     time = 0.0
-    for timed in packets_from(container, seconds):
-        timed.packet.pts, time = round(timed.shown_s / tick), timed.decoded_s
+    for timed in read_packets(container, seconds):
+        timed.packet.pts, time = round(timed.pts_s / tick), timed.dts_s
         yield from decode(timed.packet, time)
     yield from decode(None, time)

@@ -1,4 +1,4 @@
-"""The frames of clips, whether they lie in a video, a frame folder or an OpenScene log."""
+"""The frames of clips, whether they lie in a video, a frame folder or a dataset's log."""
 
 import math
 from bisect import bisect_left
@@ -13,37 +13,40 @@ import numpy as np
 from av.container import InputContainer
 from PIL import Image, ImageOps
 
+from ...drives.dataset import Dataset, front_images, is_log
 from ...drives.footage.recordings import FootageError, timed_frames
-from ...drives.openscene.clips import front_images
-from .decoder import read_quickly
-from .fallback_decoder import read_carefully
+from .decoder import decode_needed_frames
+from .fallback_decoder import decode_every_frame
 from .sampling import Clip, Frames, Pixels, Sampling
 
+DATASET_COLUMN = "_dataset"
+"""Holds the clips' `Dataset`, where it is not of a format that their `source` can open."""
 
-def read_stretch(clips: Sequence[Clip], sampling: Sampling) -> Iterator[Frames | FootageError]:
+
+def read_chunk(clips: Sequence[Clip], sampling: Sampling) -> Iterator[Frames | FootageError]:
     """The frames of each of a drive's consecutive clips, or the reason that it has none."""
     source, spans = Path(clips[0]["source"]), [(clip["start_s"], clip["end_s"]) for clip in clips]
-    is_video = not is_log(clips[0]) and not source.is_dir()
+    is_video = not is_from_log(clips[0]) and not source.is_dir()
     done = 0
 
-    def stacked(pixels: list[Pixels]) -> Frames:
+    def stack(pixels: list[Pixels]) -> Frames:
         return Frames(np.stack(pixels), spans[done][1] - spans[done][0])
 
     while done < len(clips):
         if is_video:
-            # Whichever clip stops the quick reader gets a second try below, which names its fault.
-            with suppress(Exception), _opened(source) as container:
-                for pixels in read_quickly(container, spans[done:], sampling):
-                    yield stacked(pixels)
+            # The clip that stops this decoder goes to the fallback decoder, which names the cause.
+            with suppress(Exception), _open_video(source) as container:
+                for pixels in decode_needed_frames(container, spans[done:], sampling):
+                    yield stack(pixels)
                     done += 1
             if done == len(clips):
                 return
         try:
             if is_video:
-                with _opened(source) as container:
-                    frames = stacked(read_carefully(container, spans[done], sampling))
+                with _open_video(source) as container:
+                    frames = stack(decode_every_frame(container, spans[done], sampling))
             else:
-                frames = stacked(_from_images(images_of(clips[done]), sampling.times(*spans[done]), sampling))
+                frames = stack(_load_images(images_of(clips[done]), sampling.times(*spans[done]), sampling))
         except FootageError as error:
             frames = error
         except Exception as error:  # A damaged file can make a decoder raise nearly anything.
@@ -54,13 +57,13 @@ def read_stretch(clips: Sequence[Clip], sampling: Sampling) -> Iterator[Frames |
 
 def sample_frames(clip: Clip, sampling: Sampling) -> Frames:
     """Raises FootageError where the clip cannot be read."""
-    (frames,) = read_stretch([clip], sampling)
+    (frames,) = read_chunk([clip], sampling)
     if isinstance(frames, FootageError):
         raise frames
     return frames
 
 
-def _opened(video: Path) -> InputContainer:
+def _open_video(video: Path) -> InputContainer:
     container = av.open(str(video))
     if not container.streams.video or container.streams.video[0].codec_context is None:
         container.close()
@@ -68,26 +71,36 @@ def _opened(video: Path) -> InputContainer:
     return container
 
 
-def is_log(clip: Clip) -> bool:
-    return clip["source"].endswith(".pkl")
+def is_from_log(clip: Clip) -> bool:
+    return DATASET_COLUMN in clip or is_log(clip["source"])
 
 
 def images_of(clip: Clip) -> list[tuple[float, Path]]:
-    """(seconds, image) within a clip of a frame folder or of an OpenScene log."""
-    source, fps = Path(clip["source"]), clip.get("fps", math.nan)
+    """(seconds, image) within a clip of a frame folder or of a dataset's log."""
     # Images may arrive while a program runs, so a listing is trusted only for a moment.
-    images = _images_in(
-        source, None if math.isnan(fps) else fps, source.stat().st_mtime_ns, int(monotonic() / 5)
-    )
+    moment = int(monotonic() / 5)
+    if DATASET_COLUMN in clip:
+        images = _list_log_images(clip[DATASET_COLUMN], clip["log_name"], moment)
+    else:
+        source, fps = Path(clip["source"]), clip.get("fps", math.nan)
+        images = _list_images(source, None if math.isnan(fps) else fps, source.stat().st_mtime_ns, moment)
     return images[bisect_left(images, (clip["start_s"],)) : bisect_left(images, (clip["end_s"],))]
 
 
 @lru_cache(maxsize=32)
-def _images_in(source: Path, fps: float | None, *_freshness: int) -> list[tuple[float, Path]]:
-    return timed_frames(source, fps) if source.is_dir() else sorted(front_images(source))
+def _list_images(source: Path, fps: float | None, *_freshness: int) -> list[tuple[float, Path]]:
+    return front_images(source) if is_log(source) else timed_frames(source, fps)
 
 
-def _from_images(
+@lru_cache(maxsize=32)
+def _list_log_images(dataset: Dataset, name: str, *_freshness: int) -> list[tuple[float, Path]]:
+    log = dataset.read_metadata(name)
+    return [
+        (time, image) for time, frame in zip(log.seconds, log.frames, strict=True) if (image := frame.image())
+    ]
+
+
+def _load_images(
     images: Sequence[tuple[float, Path]], times: list[float], sampling: Sampling
 ) -> list[Pixels]:
     if not images:
@@ -102,9 +115,9 @@ def _from_images(
     size = None
     for index in nearest:
         with Image.open(images[index][1]) as stored:
-            stored.draft("RGB", sampling.scaled(*stored.size))
+            stored.draft("RGB", sampling.scaled_size(*stored.size))
             image = ImageOps.exif_transpose(stored)
         image = (image.point(lambda level: level / 257) if image.mode == "I;16" else image).convert("RGB")
-        size = size or sampling.scaled(*image.size)
+        size = size or sampling.scaled_size(*image.size)
         pixels.append(np.asarray(image.resize(size, Image.Resampling.BICUBIC)))
     return pixels

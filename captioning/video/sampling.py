@@ -39,7 +39,7 @@ class Sampling:
     @property
     def square_side(self) -> int:
         """The side of the largest square frame."""
-        return max(self.scaled(self.size, self.size))
+        return max(self.scaled_size(self.size, self.size))
 
     def count(self, seconds: float) -> int:
         return min(max(1, round(self.frames * seconds / CLIP_SECONDS)), self.frames)
@@ -49,7 +49,7 @@ class Sampling:
         count = self.count(end_s - start_s)
         return [start_s + (index + 0.5) * (end_s - start_s) / count for index in range(count)]
 
-    def scaled(self, width: float, height: float) -> tuple[int, int]:
+    def scaled_size(self, width: float, height: float) -> tuple[int, int]:
         budget = (self.max_pixels or math.inf) / self.multiple**2
         longest = self.size // self.multiple
         scale = min(1 / self.multiple, longest / max(width, height), math.sqrt(budget / (width * height)))
@@ -64,6 +64,8 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Frames:
+    """The frames of one clip, as a captioner gets them."""
+
     pixels: Pixels
     """(frames, height, width, 3) RGB, in time order."""
     seconds: float
@@ -73,23 +75,23 @@ class Frames:
     def fps(self) -> float:
         return len(self.pixels) / self.seconds
 
-    def thinned(self, count: int) -> "Frames":
+    def subsample(self, count: int) -> "Frames":
         count = min(count, len(self.pixels))
         middles = ((np.arange(count) + 0.5) * len(self.pixels) / count).astype(int)
         return Frames(self.pixels[middles], self.seconds)
 
-    def paired(self) -> Pixels:
+    def pad_to_even(self) -> Pixels:
         """Qwen takes frames in pairs, and a server would drop an odd one. So the last is repeated."""
         return np.concatenate([self.pixels, self.pixels[-1:]]) if len(self.pixels) % 2 else self.pixels
 
     def is_still(self) -> bool:
         """Whether no part of the picture changes by more than noise. One distant pedestrian is a change."""
-        first = _blocks(self.pixels[0])
+        first = _block_means(self.pixels[0])
         noise = np.clip(first.std() / 4, _NOISE_LEVELS_DARK, _NOISE_LEVELS_BRIGHT)
-        return all(np.abs(_blocks(later) - first).max() <= noise for later in self.pixels[:0:-1])
+        return all(np.abs(_block_means(later) - first).max() <= noise for later in self.pixels[:0:-1])
 
 
-def _blocks(pixels: Pixels) -> NDArray[np.int16]:
+def _block_means(pixels: Pixels) -> NDArray[np.int16]:
     edge = int(len(pixels) * _CLOCK_SHARE)
     return np.asarray(Image.fromarray(pixels[edge : len(pixels) - edge]).reduce(_BLOCK_PX), np.int16)
 
@@ -124,7 +126,7 @@ def choose_frames(
     snap = min(_LARGEST_SNAP_S, step / 5)
     apparent, bonus = times[inside] + ~is_key[inside] * snap, is_key[inside] * snap
 
-    def shifted_by(shift: float) -> Choice:
+    def choose_with_shift(shift: float) -> Choice:
         nearest = inside[(np.abs(apparent - (middles + shift)[:, None]) - bonus).argmin(axis=1)]
         needed = np.zeros(len(times), bool)
         for position in nearest:
@@ -140,4 +142,4 @@ def choose_frames(
     anchors = np.r_[times[inside][is_key[inside]], times[inside].min()]
     shifts = ((anchors - start_s + 1e-6) % step - step / 2).round(3)
     tried = list(dict.fromkeys([0.0, *shifts[np.abs(shifts) <= _LARGEST_SHIFT_S].tolist()]))[:_SHIFTS_TRIED]
-    return min(map(shifted_by, tried), key=lambda choice: (-len(choice.shown), len(choice.needed)))
+    return min(map(choose_with_shift, tried), key=lambda choice: (-len(choice.shown), len(choice.needed)))

@@ -11,8 +11,8 @@ from made_up import clock_video, seconds_shown
 from PIL import Image
 
 import drivemosaic as dm
-from drivemosaic.captioning.video import frames as reading
-from drivemosaic.captioning.video.frames import read_stretch, sample_frames
+from drivemosaic.captioning.video import frames as frames_module
+from drivemosaic.captioning.video.frames import read_chunk, sample_frames
 from drivemosaic.captioning.video.sampling import Frames, Sampling, choose_frames
 from drivemosaic.drives.footage.recordings import FootageError
 
@@ -65,8 +65,8 @@ def test_one_pass_gives_the_very_frames_that_a_full_decode_does(
             frame.reformat(format="rgb24", interpolation="AREA").to_ndarray() for frame in video.decode()
         ]
     time_of = {pixels.tobytes(): number / fps for number, pixels in enumerate(every)}
-    monkeypatch.delattr(reading, "read_carefully")
-    together = list(read_stretch(clips, sampling))
+    monkeypatch.delattr(frames_module, "decode_every_frame")
+    together = list(read_chunk(clips, sampling))
     assert [clip["end_s"] for clip in clips] == pytest.approx([10, 20, 26], abs=0.6)
     for clip, frames in zip(clips, together, strict=True):
         times = [time_of[pixels.tobytes()] for pixels in frames.pixels]
@@ -109,7 +109,7 @@ def test_real_videos_keep_their_detail_without_the_deblocking_filter(shared_data
 def test_damage_fails_its_own_clip_and_no_other(tmp_path, name):
     path = panning_video(tmp_path / name, options=DASHCAM, seconds=30)
     clips, sampling = clips_of(path), Sampling(20, 64)
-    sound = list(read_stretch(clips, sampling))
+    intact = list(read_chunk(clips, sampling))
     with av.open(str(path)) as video:
         places = [packet.pos for packet in video.demux() if packet.size]
 
@@ -117,17 +117,17 @@ def test_damage_fails_its_own_clip_and_no_other(tmp_path, name):
         with path.open("rb+") as file:
             file.seek(places[first])
             file.write(bytes(places[last] - places[first]))
-        return list(read_stretch(clips, sampling))
+        return list(read_chunk(clips, sampling))
 
     assert len(wipe(131, 133)[1].pixels) >= 15, "a glitch costs a few frames"
     first, second, third = wipe(104, 195)
     assert isinstance(second, FootageError)
-    assert np.array_equal(first.pixels, sound[0].pixels) and np.array_equal(third.pixels, sound[2].pixels)
+    assert np.array_equal(first.pixels, intact[0].pixels) and np.array_equal(third.pixels, intact[2].pixels)
 
 
 def test_a_pause_in_the_recording_is_not_filled_with_other_clips_frames(tmp_path):
     clips = clips_of(clock_video(tmp_path / "a.mkv", times=[*np.arange(0, 9, 0.1), *np.arange(21, 30, 0.1)]))
-    first, second, third = read_stretch(clips, Sampling(10, 64))
+    first, second, third = read_chunk(clips, Sampling(10, 64))
     assert isinstance(second, FootageError)
     assert seconds_shown(first).max() < 10 and seconds_shown(third).min() > 20
 
@@ -169,12 +169,12 @@ def test_wide_pixels_are_made_square(tmp_path):
 
 @given(st.integers(16, 8000), st.integers(16, 8000), st.integers(64, 4096), st.integers(4096, 10**6))
 def test_a_frame_never_exceeds_its_budget(width, height, size, pixels):
-    across, down = Sampling(1, size, 28, pixels).scaled(width, height)
+    across, down = Sampling(1, size, 28, pixels).scaled_size(width, height)
     assert across * down <= pixels and max(across, down) <= size and across % 28 == down % 28 == 0
 
 
 def test_a_pixel_budget_is_used_up():
-    assert Sampling(1, 4096, 28, 448 * 252).scaled(1920, 1080) == (448, 252)
+    assert Sampling(1, 4096, 28, 448 * 252).scaled_size(1920, 1080) == (448, 252)
 
 
 @pytest.mark.parametrize("light", [1, 0.15])

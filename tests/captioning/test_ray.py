@@ -1,6 +1,7 @@
 """`--ray` on a real local cluster."""
 
 import asyncio
+import os
 import time
 from collections import Counter
 from contextlib import suppress
@@ -10,9 +11,10 @@ import pytest
 from made_up import clock_video
 
 import drivemosaic as dm
-from drivemosaic.captioning.config import choose_settings
-from drivemosaic.captioning.pipeline import Outcome
-from drivemosaic.captioning.ray_job import Layout, Mailbox, lay_out
+from drivemosaic.captioning.backends.base import Captioner
+from drivemosaic.captioning.config import CaptionConfig
+from drivemosaic.captioning.pipeline import ClipResult
+from drivemosaic.captioning.ray_runner import ResultQueue, WorkerPlan, plan_workers
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +57,9 @@ def test_a_killed_worker_costs_only_its_clip_in_flight_and_the_table_is_the_same
     server.requests.clear()
     journal, killed = tmp_path / "c.parquet.journal", []
 
-    def kill_a_worker_within_its_share(request):
+    def kill_a_worker_within_its_shard(request):
         if name_of(request) == (3, 2) and not killed:
-            # Each caption reaches the disk while its share is still open, or this would wait in vain.
+            # Each caption reaches the disk while its shard is still open, or this would wait in vain.
             earlier = [describe(each) for each in server.requests if each is not request]
             for _ in range(1200):
                 if journal.exists() and all(
@@ -69,7 +71,7 @@ def test_a_killed_worker_costs_only_its_clip_in_flight_and_the_table_is_the_same
                 time.sleep(0.05)
         return describe(request)
 
-    server.fault = kill_a_worker_within_its_share
+    server.fault = kill_a_worker_within_its_shard
     shared = dm.caption(fleet, tmp_path / "c.parquet", url=server.url, ray=True, workers=2, batch_size=1)
     assert killed
     assert (
@@ -79,27 +81,40 @@ def test_a_killed_worker_costs_only_its_clip_in_flight_and_the_table_is_the_same
     assert [name for name, times in Counter(map(name_of, server.requests)).items() if times > 1] == [(3, 2)]
 
 
+def test_an_outside_captioner_runs_in_the_workers(cluster, fleet):
+    class ByProcess(Captioner):
+        def start(self):
+            self.pid = os.getpid()
+
+        def caption(self, frames, prompt):
+            return f"{len(frames.pixels)} frames in process {self.pid}"
+
+    captions = dm.caption(fleet, backend=ByProcess(), ray=True)["caption"]
+    assert captions.str.startswith("4 frames").tolist() == [True] * 3
+    assert not captions.str.endswith(f" {os.getpid()}").any()
+
+
 def test_a_workers_error_stops_the_job(cluster, server, fleet):
     server.fault = lambda request: (401, "expired")
     with pytest.raises(dm.InputError, match="OPENAI_API_KEY"):
         dm.caption(fleet, url=server.url, ray=True)
 
 
-def test_a_share_that_keeps_killing_its_worker_is_given_up():
+def test_a_shard_that_keeps_killing_its_worker_is_given_up():
     async def start_five_times():
-        mailbox, share = Mailbox(), [{"position": 0}, {"position": 1}]
-        await mailbox.deliver([Outcome(share[0], "Done.")])
-        return [await mailbox.begin(share) for _ in range(5)], await mailbox.take()
+        queue, shard = ResultQueue(), [{"position": 0}, {"position": 1}]
+        await queue.deliver([ClipResult(shard[0], "Done.")])
+        return [await queue.begin(shard) for _ in range(5)], await queue.take()
 
     to_do, ((done, given_up), error) = asyncio.run(start_five_times())
     assert to_do == [{1}] * 4 + [set()]
-    assert done.caption == "Done." and "worker died" in given_up.fault and error is None
+    assert done.caption == "Done." and "worker died" in given_up.failure and error is None
 
 
 def test_workers_fill_the_gpus_of_each_machine():
     nodes = [{"CPU": 4}, {"CPU": 32, "GPU": 8}, {"CPU": 18, "GPU": 3}]
-    assert lay_out(nodes, choose_settings(tensor_parallel_size=2), None) == Layout(5, 2, 10)
-    assert lay_out(nodes, choose_settings("vllm"), None) == Layout(11, 1, 4)
-    assert lay_out(nodes, choose_settings(url="http://127.0.0.1"), None) == Layout(3, 0, 18)
+    assert plan_workers(nodes, CaptionConfig(backend="vllm", tensor_parallel_size=2)) == WorkerPlan(5, 2, 10)
+    assert plan_workers(nodes, CaptionConfig(backend="vllm")) == WorkerPlan(11, 1, 4)
+    assert plan_workers(nodes, CaptionConfig(backend="server")) == WorkerPlan(3, 0, 18)
     with pytest.raises(dm.InputError, match="room for 2 workers with 4 GPUs"):
-        lay_out(nodes, choose_settings(tensor_parallel_size=4), 3)
+        plan_workers(nodes, CaptionConfig(backend="vllm", tensor_parallel_size=4, ray=True, workers=3))

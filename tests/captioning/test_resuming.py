@@ -15,7 +15,6 @@ from chat_server import QWEN
 from made_up import clock_frames, clock_video
 
 import drivemosaic as dm
-from drivemosaic.captioning import job
 from drivemosaic.cli import terminal
 
 
@@ -154,14 +153,13 @@ def test_captions_of_other_settings_never_mix(server, caption, fleet, run, tmp_p
     assert "is now /models/tuned" in caption().stderr
 
 
-def test_a_dry_run_counts_what_is_left_and_writes_nothing(server, fleet, run, tmp_path, monkeypatch):
+def test_a_dry_run_counts_what_is_left_and_writes_nothing(server, fleet, run, tmp_path):
     dm.caption(fleet, tmp_path / "c.csv", url=server.url)
     clock_video(fleet / "b.mp4", 13.5, size=(640, 360))
     (fleet / "empty.MOV").touch()
     cut = clock_video(fleet / "cut.mp4", 10, options={"movflags": "faststart"})
     os.truncate(cut, cut.stat().st_size * 4 // 5)
     before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
-    monkeypatch.delattr(job, "start_captioner")
     printed = run("caption", fleet, "-o", tmp_path / "c.csv", "--backend", "vllm", "--dry-run", code=1).stdout
     assert "2 clips to caption: up to 27 frames" in printed
     assert "empty.MOV: it is empty" in printed and "cut.mp4@0000s" in printed

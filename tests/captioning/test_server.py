@@ -10,11 +10,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from chat_server import Raw, raw
+from chat_server import QWEN, Raw, raw
 from made_up import clock_frames, clock_video, seconds_shown
 
 import drivemosaic as dm
-from drivemosaic.captioning.backends import server_captioner
+from drivemosaic.captioning.backends import server_client
 from drivemosaic.captioning.backends.base import Answer
 
 KEY = "sk-the-secret-9731"
@@ -225,7 +225,7 @@ def test_a_busy_server_that_answers_others_fails_no_clip(server, fleet):
 
 
 def test_an_outage_stops_the_job_and_the_same_command_continues(server, caption, tmp_path, monkeypatch):
-    monkeypatch.setattr(server_captioner, "_RECENTLY_S", 0)
+    monkeypatch.setattr(server_client, "_RECENTLY_S", 0)
     server.fault = lambda request: setattr(server, "is_down", True)
     printed = caption("--concurrency", 1, "--retries", 1, code=1).stderr
     assert "stopped answering" in printed and "No caption for" not in printed
@@ -236,7 +236,10 @@ def test_an_outage_stops_the_job_and_the_same_command_continues(server, caption,
 
 
 def test_a_wrong_key_model_or_url_stops_the_job_at_once(server, caption, monkeypatch, tmp_path):
-    assert "has no model 'other'" in caption("--model", "other", code=2).stderr
+    assert (
+        f"has no model 'other'. It serves '{QWEN}'. Check --model."
+        in caption("--model", "other", code=2).stderr
+    )
     assert "lists no model" in caption("--url", f"{server.url}/v2", code=2).stderr
     assert "HTTP 404" in caption("--url", f"{server.url}/v2", "--model", "m", code=2).stderr
     with socket.socket() as closed:
@@ -287,7 +290,7 @@ def test_only_loops_are_taken_for_loops_among_real_captions(shared_data):
         caption
         for table in (shared_data / "captions").glob("*.jsonl.gz")
         for caption in dm.read_table(table, "captions")["caption"].dropna()
-        if Answer(caption).fault
+        if Answer(caption).failure
     ]
     assert len(flagged) >= 7, "Llama's captions hold at least these"
     assert all(max(Counter(caption.split(". ")).values()) >= 3 for caption in flagged)

@@ -17,8 +17,9 @@ from made_up import clock_video
 
 import drivemosaic as dm
 from drivemosaic.captioning import pipeline
-from drivemosaic.captioning.backends.base import TooLongError, start_captioner
-from drivemosaic.captioning.config import choose_settings
+from drivemosaic.captioning.backends.base import TooLongError
+from drivemosaic.captioning.backends.registry import resolve_backend, start_captioner
+from drivemosaic.captioning.config import DRIVING_PROMPT, CaptionConfig
 from drivemosaic.captioning.video.sampling import Frames
 
 pytest.importorskip("vllm", reason="vLLM is not installed: run `make test-vllm`")
@@ -52,7 +53,7 @@ def text_tokens(model):
     """The tokens of a request besides its video's."""
     from transformers import AutoTokenizer
 
-    content = [{"type": "text", "text": choose_settings("vllm").prompt}, {"type": "video"}]
+    content = [{"type": "text", "text": DRIVING_PROMPT}, {"type": "video"}]
     chat = [{"role": "user", "content": content}]
     return (
         len(
@@ -64,14 +65,18 @@ def text_tokens(model):
     )
 
 
+def start(**options):
+    return start_captioner(resolve_backend(CaptionConfig(**options)))
+
+
 def make_second_clip_too_long(monkeypatch):
     """Larger than the model's context, however often its frames are halved."""
 
     def enlarged(frames):
         return Frames(np.zeros((80, 448, 448, 3), np.uint8), 40) if len(frames.pixels) == 7 else frames
 
-    monkeypatch.setattr(pipeline, "to_show", lambda frames, settings: enlarged(frames))
-    monkeypatch.setattr(Frames, "thinned", lambda frames, count: enlarged(frames))
+    monkeypatch.setattr(pipeline, "reduce_if_still", lambda frames, config: enlarged(frames))
+    monkeypatch.setattr(Frames, "subsample", lambda frames, count: enlarged(frames))
 
 
 def test_the_engine_gets_every_frame_once_and_a_bad_clip_spares_the_rest(
@@ -117,11 +122,11 @@ def test_a_killed_job_leaves_no_engine_behind(model, tmp_path):
 
 def test_the_engine_takes_images_and_its_own_settings(model):
     with pytest.raises(dm.InputError, match="Did you mean max_model_len"):
-        start_captioner(choose_settings("vllm", model, engine={"max_len": 9}))
+        start(backend="vllm", model=model, engine={"max_len": 9})
 
     async def ask():
         engine = {"enforce_eager": True, "max_model_len": 600}
-        captioner = start_captioner(choose_settings(model=model, media="images", prompt="Go.", engine=engine))
+        captioner = start(model=model, media="images", prompt="Go.", engine=engine)
         requests = [
             captioner.prepare(Frames(np.zeros((count, 252, 448, 3), np.uint8), 10)) for count in (1, 4, 3)
         ]
@@ -144,10 +149,10 @@ def test_the_servers_loader_keeps_every_frame_and_reads_the_rate(count, seconds)
 
     colours = np.random.default_rng(0).integers(30, 220, (count, 1, 1, 3), np.uint8)
     frames = Frames(np.broadcast_to(colours, (count, 56, 84, 3)).copy(), seconds)
-    captioner = start_captioner(choose_settings(url="http://127.0.0.1", model="qwen"))
+    captioner = start(url="http://127.0.0.1", model="qwen")
     url = captioner.prepare(frames)["messages"][0]["content"][1]["video_url"]["url"]
     pixels, clock = Qwen2VLVideoBackend.load_bytes(base64.b64decode(url.partition(",")[2]))
-    assert np.abs(pixels.astype(int) - frames.paired()).max() <= 6
+    assert np.abs(pixels.astype(int) - frames.pad_to_even()).max() <= 6
     assert clock["fps"] == pytest.approx(count / seconds, rel=0.005)
 
 
@@ -208,7 +213,7 @@ def test_a_clip_beyond_the_servers_context_gets_half_its_frames(url, key, tmp_pa
 def test_what_the_server_would_get_wrong_stops_the_job(url, key, drives, monkeypatch):
     with pytest.raises(dm.InputError, match="--trust-request-mm-kwargs"):
         dm.caption(drives, url=url, frames=40)
-    with pytest.raises(dm.InputError, match="Give --model 'alias'"):
+    with pytest.raises(dm.InputError, match="It serves 'alias'"):
         dm.caption(drives, url=url, model="other")
     monkeypatch.setenv("OPENAI_API_KEY", "wrong")
     with pytest.raises(dm.InputError, match="refuses the key"):

@@ -10,7 +10,7 @@ from transformers import AutoTokenizer, GenerationMixin
 
 import drivemosaic as dm
 from drivemosaic.captioning.backends import transformers_captioner
-from drivemosaic.captioning.config import SMALL_MODEL
+from drivemosaic.captioning.backends.transformers_captioner import SMALL_MODEL
 
 RAIN = r"\b(rain|wet)"
 
@@ -55,7 +55,7 @@ def test_the_real_model_takes_a_users_prompt_and_clips_of_unequal_length(
     """The wording varies with the CPU's arithmetic, so this looks at what goes in and at the logits."""
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": dtype == torch.bfloat16})
-    monkeypatch.setattr(transformers_captioner, "_GATHERING_S", 2)
+    monkeypatch.setattr(transformers_captioner, "_BATCH_WAIT_S", 2)
     clock_video(tmp_path / "long.mp4", times=[20 + step / 10 for step in range(100)])
     clock_video(tmp_path / "short.mp4", 0.5)
     prompt, tokenizer = "What colour is this image?", AutoTokenizer.from_pretrained(SMALL_MODEL)

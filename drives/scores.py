@@ -103,10 +103,8 @@ def usable_scores(table: pd.DataFrame, where: str, score_column: str) -> pd.Data
         if stages:
             table[name] = np.fmax.reduce([numbers(table, column, where) for column in stages])
 
-    totals: list[float] = []
-    if "token" in table or any(name in table for name in SUB_SCORES):
-        ids = table["token" if "token" in table else "clip_id"]
-        totals = table["score"][ids.isin(_TWO_STAGE_TOTALS)].dropna().tolist()
+    total = two_stage_total(table, where)
+    if (ids := _navsim_ids(table)) is not None:
         table = table[~ids.str.fullmatch(_SUMMARY_ROW)]
     rows = len(table)
     if "valid" in table:
@@ -120,8 +118,23 @@ def usable_scores(table: pd.DataFrame, where: str, score_column: str) -> pd.Data
         logger.warning(
             f"Left out {counted(rows - len(table), 'row')} of {where}: invalid, or without a score."
         )
-    table.attrs["total"] = totals[-1] if totals else None
+    table.attrs["total"] = total
     return table
+
+
+def two_stage_total(table: pd.DataFrame, where: str) -> float | None:
+    """A two-stage result file's own total, which its rows cannot give. None for any other table."""
+    if (ids := _navsim_ids(table)) is None:
+        return None
+    totals = pd.Series(numbers(table[ids.isin(_TWO_STAGE_TOTALS)], "score", where)).dropna()
+    return float(totals.iloc[-1]) if len(totals) else None
+
+
+def _navsim_ids(table: pd.DataFrame) -> pd.Series | None:
+    """The column that names NAVSIM's summary rows. None if the table cannot be one of its result files."""
+    if "token" in table:
+        return table["token"]
+    return table["clip_id"] if any(name in table for name in SUB_SCORES) else None
 
 
 def report_repeats(scores: pd.DataFrame, where: str) -> None:

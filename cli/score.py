@@ -75,23 +75,17 @@ def score(
     check_output(output, plans, *clips or (), is_result=True)
     check_replaceable(output)
     with progress("Scoring scenes") as report:
-        narrowing: dict[str, Any] = {"data_split": data_split, "scene_filter": scene_filter}
-        spread: dict[str, Any] = {"cores": cores, "processes": True}
+        shared: dict[str, Any] = {"data_split": data_split, "scene_filter": scene_filter, "cores": cores}
+        shared["processes"] = True
         if planner:
             from ..training.evaluate import score_planner
 
             scores = score_planner(
-                drives, planner, clips, cache=cache, split=split, on_progress=report, **narrowing, **spread
+                drives, planner, clips, cache=cache, split=split, on_progress=report, **shared
             )
         else:
             scores = score_plans(
-                drives,
-                cast(Path, plans),
-                horizon=horizon,
-                interval=interval,
-                progress=report,
-                **narrowing,
-                **spread,
+                drives, cast(Path, plans), horizon=horizon, interval=interval, progress=report, **shared
             )
     write_table(scores, output)
     _summarise(scores, as_json)

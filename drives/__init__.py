@@ -1,1 +1,1 @@
-"""Drives and their clips: listing, splitting and joining them, and the scenes and maps of data sets."""
+"""Reads footage and driving logs as clips and scenes, and keeps each drive whole across splits."""

@@ -14,6 +14,7 @@ import pandas as pd
 from ..common.errors import InputError, counted, some_of
 from ..common.files import StrPath
 from ..tables.io import TableSource, read_table
+from .base import Failures
 from .dataset import Dataset, is_dataset, open_dataset
 from .footage.ids import RecordingNames, choose_root
 from .footage.recordings import (
@@ -73,13 +74,13 @@ def clips(
             "`data_split=` and `scene_filter=` need an OpenScene root. Leave them out for videos."
         )
 
-    failed: dict[str, str] = {}
+    failed = Failures()
     parts = [open_dataset(each, data_split, scene_filter).clips(failed) for each in datasets]
     if folders := [path for path in paths if not is_dataset(path)]:
         known = pd.DataFrame() if earlier is None else read_table(earlier, "earlier clips", ["clip_id"])
         parts.append(_list_footage(folders, fps, known, group_by == AUTO, failed))
     if all(part.empty for part in parts):
-        reasons = "".join(f" {path}: {reason}." for path, reason in list(failed.items())[:3])
+        reasons = "".join(f" {path}: {reason.rstrip('.')}." for path, reason in list(failed.items())[:3])
         raise InputError(
             f"No clips found in {some_of(checked)}.{reasons} "
             f"Give videos ({', '.join(VIDEO_EXTENSIONS)}), "
@@ -89,7 +90,7 @@ def clips(
     if len(clashes := table["source"][table["clip_id"].duplicated(keep=False)].unique()):
         raise InputError(f"These drives would share clip ids: {some_of(clashes)}. Rename or leave out one.")
     for path, reason in failed.items():
-        logger.warning(f"Cannot use {path}: {reason}.")
+        logger.warning(f"Cannot use {path}: {reason.rstrip('.')}.")
     table = with_metadata(table, metadata)
     if group_by is not None:
         table = regroup(table, str(group_by))
@@ -118,7 +119,7 @@ def _check_input(drive: object) -> Dataset | Path:
 
 
 def _list_footage(
-    inputs: list[Path], fps: float | None, known: pd.DataFrame, forget_trips: bool, failed: dict[str, str]
+    inputs: list[Path], fps: float | None, known: pd.DataFrame, forget_trips: bool, failed: Failures
 ) -> pd.DataFrame:
     found = (find_drives(path, failed) if path.is_dir() else [path] for path in inputs)
     drives = sorted({drive for some in found for drive in some}, key=str)

@@ -33,6 +33,7 @@ class OpenScene(Dataset):
     """
 
     LOG_SUFFIXES = (".pkl",)
+    is_root = staticmethod(is_openscene_root)
 
     def __init__(
         self, root: StrPath | None = None, data_split: str | None = None, scene_filter: StrPath | None = None
@@ -49,10 +50,6 @@ class OpenScene(Dataset):
             self._paths = find_logs(self.root, data_split)
         self._maps: dict[str, RoadMap | str] = {}
         self._map_digests: dict[str, str] = {}
-
-    @staticmethod
-    def is_root(path: Path) -> bool:
-        return is_openscene_root(path)
 
     @staticmethod
     def front_images(source: Path) -> list[tuple[float, Path]]:

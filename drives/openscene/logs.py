@@ -21,12 +21,13 @@ from ...common.errors import InputError, some_of
 from ...common.files import file_stamp
 from ..base import Log
 from ..scene import AGENTS, CATEGORIES, FRONT_CAMERAS, Floats, Frame, Objects
-from .root import sensor_folder, standard_city
+from .root import sensor_folder
 
 Record = dict[str, Any]
 """A frame as the log stores it."""
 
 _KEYS = {"token": str, "timestamp": int | np.integer, "map_location": str}
+_CITY_ALIASES = {"las_vegas": "us-nv-las-vegas-strip"}
 _CATEGORY_INDEX = {name: index for index, name in enumerate(CATEGORIES)}
 _DAMAGE = (KeyError, TypeError, ValueError, OverflowError)
 _LOGS_CACHED = 4096
@@ -66,8 +67,9 @@ def read_log(path: Path) -> Log:
 
 
 def make_log(path: Path, records: list[Record]) -> Log:
-    folder, city = sensor_folder(path), standard_city(records[0]["map_location"])
-    return Log(path.stem, [RecordedFrame(record, folder) for record in records], city, path, path.parent.name)
+    folder, location = sensor_folder(path), records[0]["map_location"]
+    frames = [RecordedFrame(record, folder) for record in records]
+    return Log(path.stem, frames, _CITY_ALIASES.get(location, location), path, path.parent.name)
 
 
 def read_records(path: Path) -> list[Record]:
@@ -101,13 +103,14 @@ def read_metadata(path: Path) -> Log:
 def _compress_metadata(path: Path, _stamp: str) -> bytes:
     records = []
     for record in read_records(path):
-        route, images = record.get("roadblock_ids"), _image_names(record)
-        records.append(
-            {key: record[key] for key in _KEYS}
-            | {"roadblock_ids": [""] if isinstance(route, Sized) and len(route) else []}
-            | {"cams": {name: {"data_path": images[name]} for name in FRONT_CAMERAS if name in images}}
-        )
+        images, route = _image_names(record), [""] if _has_route(record) else []
+        cameras = {name: {"data_path": images[name]} for name in FRONT_CAMERAS if name in images}
+        records.append({**{key: record[key] for key in _KEYS}, "roadblock_ids": route, "cams": cameras})
     return zlib.compress(pickle.dumps(records), 1)
+
+
+def _has_route(record: Record) -> bool:
+    return isinstance(route := record.get("roadblock_ids"), Sized) and len(route) > 0
 
 
 def _image_names(record: Record) -> dict[str, str]:
@@ -181,8 +184,7 @@ class RecordedFrame(Frame):
 
     @property
     def has_route(self) -> bool:
-        route = self.record.get("roadblock_ids")
-        return isinstance(route, Sized) and len(route) > 0
+        return _has_route(self.record)
 
     @property
     def image_paths(self) -> dict[str, Path]:

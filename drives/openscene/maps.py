@@ -66,17 +66,17 @@ class _Layers:
         order = np.argsort(ids)
         numbers = np.array([np.where(column == "", None, column) for column in columns], float)
         rows = numbers.reshape(len(names), len(ids)).T[order].tolist()
-        shapes = self._reprojected(_shapes(blobs[order]), crs) if geometry else np.empty(0, object)
+        shapes = self._reproject(_parse_shapes(blobs[order]), crs) if geometry else np.empty(0, object)
         return ids[order].tolist(), shapes, rows
 
-    def _reprojected(self, shapes: NDArray[Any], crs: str) -> NDArray[Any]:
+    def _reproject(self, shapes: NDArray[Any], crs: str) -> NDArray[Any]:
         if crs not in self._transformers:
             self._transformers[crs] = pyproj.Transformer.from_crs(crs, self._projected, always_xy=True)
         points = self._transformers[crs].transform(*shapely.get_coordinates(shapes).T, errcheck=True)
         return shapely.set_coordinates(shapes, np.column_stack(points))
 
 
-def _shapes(blobs: NDArray[Any]) -> NDArray[Any]:
+def _parse_shapes(blobs: NDArray[Any]) -> NDArray[Any]:
     """Some writers store every polygon as a multipolygon, which each scene would have to take apart."""
     shapes = shapely.from_wkb(blobs)
     wrapped = (shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOLYGON) & (

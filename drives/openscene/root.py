@@ -9,7 +9,6 @@ from ..scene_filter import TWO_STAGE_REFUSAL
 
 # NAVSIM's name for the folder of logs, then OpenScene's own.
 _LOG_FOLDERS = ("navsim_logs", "meta_datas")
-_CITY_ALIASES = {"las_vegas": "us-nv-las-vegas-strip"}
 
 
 def is_openscene_root(path: Path) -> bool:
@@ -18,10 +17,6 @@ def is_openscene_root(path: Path) -> bool:
 
 def is_log_path(path: Path) -> bool:
     return path.suffix == ".pkl" and path.parent.parent.name in _LOG_FOLDERS
-
-
-def standard_city(location: str) -> str:
-    return _CITY_ALIASES.get(location, location)
 
 
 def find_logs(root: Path, data_split: str | None = None) -> dict[str, Path]:

@@ -61,6 +61,19 @@ def test_it_is_scored_and_explained():
     assert "outside the drivable area" in str(dm.explain(Highway("10"), "10/4", plans))
 
 
+def test_a_log_that_is_not_listed_is_found_by_its_name_or_its_tokens():
+    class AnySpeed(Highway):
+        def has_log(self, name):
+            return name.isdecimal()
+
+        def logs_holding(self, tokens):
+            return {token.partition("/")[0] for token in tokens}
+
+    assert not dm.score(Highway("9"), {"10/3": straight_plan()})["valid"][0]
+    assert dm.score(AnySpeed("9"), {"10/3": straight_plan()})["score"][0] == 1
+    assert AnySpeed("9").scene("10/3").log_name == "10"
+
+
 def test_it_is_trained_on(tmp_path):
     pytest.importorskip("torch")
     drives, cache = Highway("10", "8", "9"), tmp_path / "cache"

@@ -55,6 +55,16 @@ def test_another_kind_of_pickle_is_refused(tmp_path, content):
         read_records(tmp_path / "log.pkl")
 
 
+def test_a_damaged_field_raises_only_where_it_is_read(root):
+    frames = log_frames()
+    del frames[2]["anns"]
+    write_log(root, frames)
+    before = open_dataset(root).scene(token_of(3)).past[-1]
+    np.testing.assert_allclose(before.pose[:2] - ORIGIN, [-5, 0])
+    with pytest.raises(InputError, match="object annotations"):
+        _ = before.objects
+
+
 def test_a_map_is_reprojected_and_linked(root):
     road_map = read_map(find_map(root, CITY))
     connector = road_map.lanes[road_map.connector_index[2001]]

@@ -69,8 +69,11 @@ def score(
         raise InputError("--horizon and --interval describe --plans. Leave them out with --planner.")
 
     with lean_imports():
+        from ..common.compiling import start_numba
         from ..scoring.score_table import score as score_plans
         from ..tables.io import write_table
+
+        start_numba()
 
     check_output(output, plans, *clips or (), is_result=True)
     check_replaceable(output)

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -58,6 +59,21 @@ def inlined(function: Function) -> Function:
     return compiled(function, inline=True)
 
 
+def start_numba() -> None:
+    """Do now what Numba does before its first call, without importing SciPy's linear algebra.
+
+    Numba imports that only to see whether BLAS exists. Its `np.convolve` then does without BLAS for the
+    rest of the process, so this is for commands, not for library calls.
+    """
+    blas = "scipy.linalg.cython_blas"
+    sys.modules.setdefault(blas, cast(Any, None))  # None makes its import fail.
+    try:
+        _do_nothing()
+    finally:
+        if sys.modules[blas] is None:
+            del sys.modules[blas]
+
+
 def record_type(**fields: Any) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
@@ -72,3 +88,8 @@ def _source_digest(layer: str) -> str:
 @cache
 def _log_once(level: int, message: str) -> None:
     logger.log(level, message)
+
+
+@entry_point
+def _do_nothing() -> None:
+    pass

@@ -11,24 +11,24 @@ from ..common.cores import usable_cores
 from ..common.errors import InputError
 from ..drives.scene import Floats, Scene
 from ..tables.epdms import MULTIPLIERS, epdms
-from .pdm.reference import plan_reference
-from .pdm.surroundings import Surroundings
+from .pdm.planner import plan_reference
+from .pdm.route import LocalMap
 from .plans.timing import LARGEST_VALUE, SCORED_SECONDS, Plans, plan_array
 from .rules.comfort import Ride, logged_past
 from .rules.evaluate import (
-    VERDICT,
+    RULE_RESULT,
     Workspace,
     World,
-    judge,
+    evaluate_plans,
     make_workspace,
     progress_share,
-    rule_scores,
+    raw_sub_scores,
     safe_progress,
 )
 from .simulation.traffic import make_traffic, replay
 from .vehicle import BATCH, STEPS
 
-FORGIVABLE = (*MULTIPLIERS, "time_to_collision_within_bound", "lane_keeping")
+_HUMAN_FILTERED = (*MULTIPLIERS, "time_to_collision_within_bound", "lane_keeping")
 BAD_NUMBERS = (
     f"The plan has NaN, or a value beyond ±{LARGEST_VALUE:,.0f}. Give metres and radians in the ego frame."
 )
@@ -51,23 +51,37 @@ def score_scene(
 
 
 class SceneScorer:
-    """A prepared scene. Threads may share one. A scene that cannot be scored raises `InputError`."""
+    """A scene prepared for scoring by EPDMS. Threads may share one.
+
+    It holds the local map, the replayed traffic, PDM-Closed's reference plan and the human driver's
+    sub-scores. A scene that cannot be scored raises `InputError`.
+    """
 
     def __init__(self, scene: Scene) -> None:
+        if not isinstance(scene, Scene):
+            raise InputError(
+                f"The scene is a {type(scene).__name__}. Get one with OpenScene(drives).scene(token)."
+            )
         self.scene = scene
-        self.surroundings = around = Surroundings(scene)
+        self.surroundings = local_map = LocalMap(scene)
         self.objects, object_poses = replay(scene)
         # Lights alone go by the route as it was logged, not as it was repaired.
-        self.red_lanes, red_shapes = around.red_lights([scene.current, *scene.future], around.logged_route)
+        self.red_lanes, red_shapes = local_map.red_lights(
+            [scene.current, *scene.future], local_map.logged_route
+        )
         traffic = make_traffic(self.objects, object_poses)
-        self.world = World(around.road, traffic, red_shapes, scene.current.dynamics, logged_past(scene))
+        self.world = World(local_map.road, traffic, red_shapes, scene.current.dynamics, logged_past(scene))
 
-        workspace = make_workspace(around.road)
-        self.proposals = plan_reference(scene.current, around, workspace)
-        self.reference_scores = rule_scores(judge(self.world, self.proposals.best[None], workspace))
+        workspace = make_workspace(local_map.road)
+        self.proposals = plan_reference(scene.current, local_map, workspace)
+        self.reference_scores = raw_sub_scores(
+            evaluate_plans(self.world, self.proposals.best[None], workspace)
+        )
         self.reference_metres = float(safe_progress(self.reference_scores)[0])
-        self.human_scores = rule_scores(judge(self.world, _from_origin(scene.human_plan[None]), workspace))
-        self.forgiven = [name for name in FORGIVABLE if self.human_scores[name][0] == 0]
+        self.human_scores = raw_sub_scores(
+            evaluate_plans(self.world, _prepend_origin(scene.human_plan[None]), workspace)
+        )
+        self.forgiven = [name for name in _HUMAN_FILTERED if self.human_scores[name][0] == 0]
 
     def score(
         self,
@@ -88,7 +102,7 @@ class SceneScorer:
         A plan's scores do not depend on the other plans. `threads` defaults to all cores.
         """
         plans = plan_array(plans, horizon, interval)
-        valid, verdicts = np.empty(len(plans), bool), np.empty(len(plans), VERDICT)
+        valid, results = np.empty(len(plans), bool), np.empty(len(plans), RULE_RESULT)
         calls = range(0, len(plans), _PLANS_PER_CALL)
         waiting = iter(calls)
 
@@ -96,10 +110,10 @@ class SceneScorer:
             workspace = make_workspace(self.world.road)
             for first in waiting:
                 part = slice(first, first + _PLANS_PER_CALL)
-                poses = _from_origin(plans[part])
+                poses = _prepend_origin(plans[part])
                 valid[part] = _are_valid(poses)
                 poses[~valid[part]] = 0.0
-                verdicts[part] = judge(self.world, poses, workspace)
+                results[part] = evaluate_plans(self.world, poses, workspace)
 
         workers = min(threads or usable_cores(), len(calls))
         if workers > 1:
@@ -107,14 +121,14 @@ class SceneScorer:
                 list(pool.map(work, range(workers)))
         else:
             work(0)
-        scores = self.sub_scores(verdicts, human_filter)
+        scores = self.sub_scores(results, human_filter)
         scores["score"] = epdms(scores)
         for values in scores.values():
             values[~valid] = np.nan
         return scores | {"valid": valid}
 
-    def sub_scores(self, verdicts: Records, human_filter: bool) -> dict[str, Floats]:
-        scores = rule_scores(verdicts)
+    def sub_scores(self, results: Records, human_filter: bool) -> dict[str, Floats]:
+        scores = raw_sub_scores(results)
         # The official score compares each plan with the reference alone, never with the rest of a batch.
         best = np.maximum(safe_progress(scores), self.reference_metres)
         scores["ego_progress"] = progress_share(scores["ego_progress"], best)
@@ -123,36 +137,35 @@ class SceneScorer:
         return scores
 
     def follow(self, plan: ArrayLike) -> tuple[Ride, Records, Workspace]:
-        """Simulate one (n, 3) plan of 4 s: its motion, its verdict, and a workspace with it in slot 0."""
-        poses, workspace = _from_origin(plan_array([plan], SCORED_SECONDS)), make_workspace(self.world.road)
+        """Simulate one (n, 3) plan of 4 s: its motion, its result, and a workspace with it in slot 0."""
+        poses, workspace = (
+            _prepend_origin(plan_array([plan], SCORED_SECONDS)),
+            make_workspace(self.world.road),
+        )
         if not _are_valid(poses)[0]:
             raise InputError(BAD_NUMBERS)
-        verdicts = judge(self.world, poses, workspace)
+        results = evaluate_plans(self.world, poses, workspace)
         ride = Ride(self.scene.current.timestamp_us, *(part[0] for part in self._motion(workspace, 1)))
-        return ride, verdicts, workspace
+        return ride, results, workspace
 
     def rides(self, plans: ArrayLike) -> Ride:
         """The motion of (P, n, 3) valid plans of 4 s."""
-        poses, workspace, parts = (
-            _from_origin(plan_array(plans, SCORED_SECONDS)),
-            make_workspace(self.world.road),
-            [],
-        )
+        poses = _prepend_origin(plan_array(plans, SCORED_SECONDS))
+        workspace, parts = make_workspace(self.world.road), []
         for first in range(0, len(poses), BATCH):
-            verdicts = judge(self.world, poses[first : first + BATCH], workspace)
-            parts.append(self._motion(workspace, len(verdicts)))
+            results = evaluate_plans(self.world, poses[first : first + BATCH], workspace)
+            parts.append(self._motion(workspace, len(results)))
         return Ride(self.scene.current.timestamp_us, *map(np.concatenate, zip(*parts, strict=True)))
 
     def _motion(self, workspace: Workspace, plans: int) -> tuple[Floats, Floats, Floats]:
         """Copies of the last batch's poses, speeds and accelerations."""
-        *pose, speeds = (
-            workspace.motion[name][0, :STEPS, :plans].T for name in ("x", "y", "heading", "speed")
-        )
+        motion = workspace.motion[0]
+        *pose, speeds = (motion[name][:STEPS, :plans].T for name in ("x", "y", "heading", "speed"))
         accelerations = workspace.signals["magnitude"][0, len(self.world.past) - 1 :, :plans][:STEPS].T
         return np.stack(pose, axis=-1), speeds.copy(), accelerations.copy()
 
 
-def _from_origin(plans: NDArray[Any]) -> Floats:
+def _prepend_origin(plans: NDArray[Any]) -> Floats:
     poses = np.zeros((len(plans), plans.shape[1] + 1, 3))
     poses[:, 1:] = plans
     return poses

@@ -1,4 +1,4 @@
-"""Angles and oriented boxes. Shapes touch when they share any point, edges included."""
+"""Angles and oriented boxes. Metres and radians. Shapes touch when they share any point, edges included."""
 
 import math
 from typing import NamedTuple
@@ -68,13 +68,13 @@ def corner(box: Box, index: int) -> tuple[float, float]:
 @inlined
 def bounds(box: Box) -> tuple[float, float, float, float]:
     """Least x, least y, greatest x, greatest y."""
-    reach_x = box.half_length * abs(box.cos) + box.half_width * abs(box.sin)
-    reach_y = box.half_length * abs(box.sin) + box.half_width * abs(box.cos)
-    return box.x - reach_x, box.y - reach_y, box.x + reach_x, box.y + reach_y
+    extent_x = box.half_length * abs(box.cos) + box.half_width * abs(box.sin)
+    extent_y = box.half_length * abs(box.sin) + box.half_width * abs(box.cos)
+    return box.x - extent_x, box.y - extent_y, box.x + extent_x, box.y + extent_y
 
 
 @inlined
-def _seen_from(box: Box, x: float, y: float) -> tuple[float, float]:
+def _to_box_frame(box: Box, x: float, y: float) -> tuple[float, float]:
     dx, dy = x - box.x, y - box.y
     return dx * box.cos + dy * box.sin, dy * box.cos - dx * box.sin
 
@@ -84,8 +84,8 @@ def boxes_touch(one: Box, other: Box) -> bool:
     """The separating-axis test. A box at NaN touches nothing."""
     cos = abs(one.cos * other.cos + one.sin * other.sin)
     sin = abs(one.cos * other.sin - one.sin * other.cos)
-    along, across = _seen_from(one, other.x, other.y)
-    back_along, back_across = _seen_from(other, one.x, one.y)
+    along, across = _to_box_frame(one, other.x, other.y)
+    back_along, back_across = _to_box_frame(other, one.x, one.y)
     return (
         (abs(along) <= one.half_length + other.half_length * cos + other.half_width * sin)
         & (abs(across) <= one.half_width + other.half_length * sin + other.half_width * cos)
@@ -96,8 +96,8 @@ def boxes_touch(one: Box, other: Box) -> bool:
 
 @inlined
 def segment_touches(box: Box, ax: float, ay: float, bx: float, by: float) -> bool:
-    ax, ay = _seen_from(box, ax, ay)
-    bx, by = _seen_from(box, bx, by)
+    ax, ay = _to_box_frame(box, ax, ay)
+    bx, by = _to_box_frame(box, bx, by)
     return (
         (abs(ax + bx) <= 2 * box.half_length + abs(bx - ax))
         & (abs(ay + by) <= 2 * box.half_width + abs(by - ay))
@@ -116,7 +116,7 @@ def nearest_on_segment(x: float, y: float, ax: float, ay: float, bx: float, by: 
 
 @inlined
 def squared_distance_to_box(box: Box, x: float, y: float) -> float:
-    along, across = _seen_from(box, x, y)
+    along, across = _to_box_frame(box, x, y)
     along, across = max(abs(along) - box.half_length, 0.0), max(abs(across) - box.half_width, 0.0)
     return along * along + across * across
 

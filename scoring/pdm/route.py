@@ -1,4 +1,7 @@
-"""A logged route, repaired as PDM-Closed does, and the centreline along it."""
+"""The map around a scene: its route as PDM-Closed repairs it, the centreline, the areas and the red lights.
+
+Routes and lanes are indices into the scene's `RoadMap`. A `pose` is the rear axle's in the map's frame.
+"""
 
 import math
 from collections.abc import Collection
@@ -9,14 +12,75 @@ import shapely
 
 from ...common.errors import InputError, some_of
 from ...drives.road_map import Lane, RoadMap, square_around
-from ...drives.scene import Floats, Frame, into_frame
+from ...drives.scene import Floats, Frame, Scene, into_frame, out_of_frame
 from ..geometry.boxes import corner, ego_box, wrap
-from ..geometry.paths import Path, make_path
+from ..geometry.polygons import Packed, Path, make_path, pack_polygons
+from ..rules.road import DRIVABLE, INTERSECTION, ON_ROUTE, Road
+from ..vehicle import AXLE_TO_CENTRE
+
+_MAP_RADIUS = 100.0
 
 _BLOCKS_BACKWARDS = 15
 _BLOCKS_FORWARDS = 30
+_CENTRELINE_BLOCKS = 30
 
-_BLOCKS_AHEAD = 30
+
+class LocalMap:
+    """`road` is in the ego frame, for compiled code. The lists of polygons are in the map's frame."""
+
+    def __init__(self, scene: Scene) -> None:
+        road_map, pose = scene.road_map, scene.current.pose
+        self.road_map, self.origin = road_map, pose
+        region = square_around(out_of_frame(pose, np.array([AXLE_TO_CENTRE, 0.0])), _MAP_RADIUS)
+        blocks = road_map.blocks_touching(region)
+        if not blocks:
+            raise InputError(
+                f"The map has no road within {_MAP_RADIUS:.0f} m of the ego. "
+                "Check that the maps are those that the logs were made with."
+            )
+        self.logged_route = logged_route(road_map, scene.current)
+        self.route = repair(road_map, self.logged_route, pose)
+        on_route = road_map.lanes_of([block for block in blocks if block in self.route])
+        if not on_route:
+            raise InputError(
+                f"The route is broken: it does not join the ego, and stays over {_MAP_RADIUS:.0f} m away. "
+                "Leave this token out."
+            )
+        self.centreline_lanes = centreline_lanes(road_map, self.route, pose)
+
+        # Connectors are drivable only where an intersection or another of these covers them.
+        self.drivable = [
+            road_map.blocks[block].polygon for block in blocks if not road_map.blocks[block].is_connector
+        ]
+        self.drivable += road_map.car_parks_touching(region)
+        self.intersections = road_map.intersections_touching(region)
+        self.route_lanes = [road_map.lanes[lane].polygon for lane in on_route]
+        self.lanes = [road_map.lanes[lane].polygon for lane in road_map.lanes_of(blocks)]
+        areas = [self.intersections, self.drivable, self.route_lanes]
+        flags = np.repeat([DRIVABLE | INTERSECTION, DRIVABLE, ON_ROUTE], [len(each) for each in areas])
+        self.road = Road(
+            pack_polygons([polygon for each in areas for polygon in each], pose, flags),
+            pack_polygons(self.lanes, pose),
+            join_baselines(road_map, self.centreline_lanes, pose),
+        )
+
+    @property
+    def route_has_gap(self) -> bool:
+        """Whether repair left neighbours on the route that the map does not join."""
+        return any(
+            after not in self.road_map.blocks[before].successors for before, after in pairwise(self.route)
+        )
+
+    def red_lights(self, frames: list[Frame], route: list[int]) -> tuple[list[Lane], Packed]:
+        """The route's connectors that are ever red, and their shapes, with a flag bit for each frame."""
+        red_in: dict[Lane, int] = {}
+        for number, frame in enumerate(frames):
+            for id in frame.red_connectors:
+                index = self.road_map.connector_index.get(id)
+                if index is not None and (lane := self.road_map.lanes[index]).block in route:
+                    red_in[lane] = red_in.get(lane, 0) | 1 << number
+        polygons = [lane.polygon for lane in red_in]
+        return list(red_in), pack_polygons(polygons, self.origin, list(red_in.values()))
 
 
 def logged_route(road_map: RoadMap, frame: Frame) -> list[int]:
@@ -33,23 +97,23 @@ def logged_route(road_map: RoadMap, frame: Frame) -> list[int]:
 
 def repair(road_map: RoadMap, route: list[int], pose: Floats) -> list[int]:
     """Join the route to the ego, fill its gaps, and cut it where it first crosses itself."""
-    route = _joined_to_ego(road_map, route, pose)
+    route = _join_to_ego(road_map, route, pose)
     filled = route[:1]
     for block, following in pairwise(route):
         if block not in road_map.blocks[following].predecessors:
             filled += _search(road_map, block, {following}, _BLOCKS_FORWARDS, "successors")[1:-1]
         filled.append(following)
-    return list(dict.fromkeys(_before_first_loop(road_map, filled)))
+    return list(dict.fromkeys(_cut_at_first_loop(road_map, filled)))
 
 
-def misfit(lane: Lane, pose: Floats) -> tuple[float, float]:
+def _lane_errors(lane: Lane, pose: Floats) -> tuple[float, float]:
     """Distance and absolute heading difference to the lane's nearest baseline vertex."""
     distances = np.hypot(*(lane.baseline - pose[:2]).T)
     nearest = distances.argmin()
     return distances[nearest], abs(wrap(lane.headings[nearest] - pose[2]))
 
 
-def _joined_to_ego(road_map: RoadMap, route: list[int], pose: Floats) -> list[int]:
+def _join_to_ego(road_map: RoadMap, route: list[int], pose: Floats) -> list[int]:
     distances = _blocks_under_ego(road_map, route, pose)
     own = min(distances, key=distances.__getitem__)
     if own in route:
@@ -68,7 +132,7 @@ def _blocks_under_ego(road_map: RoadMap, route: list[int], pose: Floats) -> dict
     nearest = dict.fromkeys(candidates, math.inf)
     for block in candidates:
         for lane in road_map.blocks[block].lanes:
-            distance, turn = misfit(road_map.lanes[lane], pose)
+            distance, turn = _lane_errors(road_map.lanes[lane], pose)
             nearest[block] = min(nearest[block], distance)
             if distance < 3 and turn < math.pi / 4:
                 fitting[block] = min(fitting.get(block, math.inf), distance)
@@ -96,16 +160,14 @@ def _search(road_map: RoadMap, start: int, goals: Collection[int], most: int, li
                     level.pop(block, None)
                     level[block] = parent
         children = (block for parent in by_first_visit for block in getattr(road_map.blocks[parent], links))
-        by_first_visit, by_last_visit = (
-            [block for block in dict.fromkeys(children) if block in level],
-            list(level),
-        )
+        by_first_visit = [block for block in dict.fromkeys(children) if block in level]
+        by_last_visit = list(level)
         visited.update(level)
         parents |= level
     return []
 
 
-def _before_first_loop(road_map: RoadMap, route: list[int]) -> list[int]:
+def _cut_at_first_loop(road_map: RoadMap, route: list[int]) -> list[int]:
     places = [place for place, block in enumerate(route) if road_map.blocks[block].is_connector]
     polygons = np.array([road_map.blocks[route[place]].polygon for place in places], object)
     for later, earlier in sorted(shapely.STRtree(polygons).query(polygons).T.tolist()):
@@ -115,40 +177,39 @@ def _before_first_loop(road_map: RoadMap, route: list[int]) -> list[int]:
 
 
 def centreline_lanes(road_map: RoadMap, route: list[int], pose: Floats) -> list[int]:
-    """The shortest way along the route from the ego's lane, without lane changes."""
+    """Dijkstra's shortest path along the route from the ego's lane, without lane changes."""
     allowed = road_map.lanes_of(route)
     start = _start_lane(road_map, allowed, pose)
-    goal = route[route.index(road_map.lanes[start].block) :][:_BLOCKS_AHEAD][-1]
-    unsettled = set(allowed)
-    # By lane: the cost of reaching it, and the way there. Dicts keep the order of arrival, which breaks ties.
+    goal = route[route.index(road_map.lanes[start].block) :][:_CENTRELINE_BLOCKS][-1]
+    unvisited = set(allowed)
+    # By lane: the cost of reaching it, and the path there. The order of arrival breaks ties.
     queue: dict[int, tuple[float, list[int]]] = {start: (0.0, [start])}
-    settled = []
+    explored = []
     while queue:
         lane = min(queue, key=lambda queued: queue[queued][0])
-        cost, way = queue.pop(lane)
+        cost, path = queue.pop(lane)
         if road_map.lanes[lane].block == goal:
-            return way
-        unsettled.remove(lane)
-        settled.append(way)
+            return path
+        unvisited.remove(lane)
+        explored.append(path)
         for following in road_map.lanes[lane].successors:
-            if following in unsettled:
+            if following in unvisited:
                 total = cost + road_map.lanes[following].length
                 if total < queue.get(following, (math.inf,))[0]:
-                    queue[following] = total, [*way, following]
-    return max(settled, key=len)
+                    queue[following] = total, [*path, following]
+    return max(explored, key=len)
 
 
 def _start_lane(road_map: RoadMap, lanes: list[int], pose: Floats) -> int:
     polygons = np.array([road_map.lanes[lane].polygon for lane in lanes], object)
     if under_axle := np.compress(shapely.intersects(polygons, shapely.Point(pose[:2])), lanes).tolist():
-        return min(under_axle, key=lambda lane: misfit(road_map.lanes[lane], pose)[1])
+        return min(under_axle, key=lambda lane: _lane_errors(road_map.lanes[lane], pose)[1])
     ego = ego_box(pose[0], pose[1], math.cos(pose[2]), math.sin(pose[2]))
     under_centre = shapely.contains(polygons, shapely.Point(ego.x, ego.y))
     if under_centre.any():
         return lanes[under_centre.argmax()]
-    return lanes[
-        shapely.distance(polygons, shapely.Polygon([corner(ego, index) for index in range(4)])).argmin()
-    ]
+    footprint = shapely.Polygon([corner(ego, index) for index in range(4)])
+    return lanes[shapely.distance(polygons, footprint).argmin()]
 
 
 def join_baselines(road_map: RoadMap, lanes: list[int], origin: Floats) -> Path:

@@ -1,4 +1,4 @@
-"""The rules about other road users: at-fault collisions and time to collision."""
+"""The sub-scores about other road users: no at-fault collisions (NC) and time to collision (TTC)."""
 
 import math
 from typing import Any
@@ -15,7 +15,7 @@ from ..simulation.traffic import LOOKAHEAD_STEPS, Traffic, bins_of, box_of, near
 from ..vehicle import AXLE_TO_CENTRE, HALF_LENGTH, STEP_SECONDS, STEPS
 from .road import INTERSECTION, NEVER, Road, box_at, is_in, is_out_of_lane
 
-EXCUSED, STOPPED_OBJECT, FRONT_CONTACT, OUT_OF_LANE = range(4)
+NOT_AT_FAULT, STOPPED_OBJECT, FRONT_CONTACT, OUT_OF_LANE = range(4)
 _AHEAD = math.cos(math.radians(30))
 _BEHIND = -_AHEAD
 
@@ -28,12 +28,6 @@ def _trailing_zeros(context: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(boolean, False))
 
     return bits(bits), generate
-
-
-@inlined
-def _clear(excused: NDArray[np.int64]) -> None:
-    for word in range(len(excused)):
-        excused[word] = 0
 
 
 @inlined
@@ -52,47 +46,51 @@ def _bearing_cosine(ego: Box, other: Box) -> float:
 
 
 @inlined
-def _blame(ego: Box, speed: float, other: Box, is_stopped: bool, road: Road, cells: Cells) -> int:
+def _classify_collision(
+    ego: Box, speed: float, other: Box, is_stopped: bool, road: Road, cells: Cells
+) -> int:
     if speed <= 0.05:
-        return EXCUSED
+        return NOT_AT_FAULT
     if is_stopped:
         return STOPPED_OBJECT
     if _bearing_cosine(ego, other) < _BEHIND:
-        return EXCUSED
+        return NOT_AT_FAULT
     if boxes_touch(slid(ego, HALF_LENGTH, 0.0), other):
         return FRONT_CONTACT
-    return OUT_OF_LANE if is_out_of_lane(road, cells, ego) else EXCUSED
+    return OUT_OF_LANE if is_out_of_lane(road, cells, ego) else NOT_AT_FAULT
 
 
 @compiled
 def check_collisions(
-    verdict: Record, trail: Records, traffic: Traffic, road: Road, cells: Cells, excused: NDArray[np.int64]
+    result: Record, states: Records, traffic: Traffic, road: Road, cells: Cells, ignored: NDArray[np.int64]
 ) -> None:
-    """Record the first of the worst at-fault contacts. A blameless contact excuses that object for good."""
-    verdict.collision_score, verdict.collision_step, verdict.collision_object = 1.0, NEVER, NEVER
-    _clear(excused)
+    """Record the first of the worst at-fault contacts. After any contact, that object is ignored."""
+    result.collision_score, result.collision_step, result.collision_object = 1.0, NEVER, NEVER
+    ignored[:] = 0
     for step in range(STEPS):
-        ego = box_at(trail, step)
+        ego = box_at(states, step)
         bins = bins_of(ego)
-        for word in range(len(excused)):
-            candidates = nearby(traffic, word, step, bins) & ~excused[word]
+        for word in range(len(ignored)):
+            candidates = nearby(traffic, word, step, bins) & ~ignored[word]
             while candidates:
                 index, bit, candidates = _take_first(candidates, word)
                 other = box_of(traffic.boxes, index, step)
                 if not boxes_touch(ego, other):
                     continue
-                excused[word] |= bit  # Judged once: another contact with it could change nothing.
-                blame = _blame(ego, trail[step].speed, other, traffic.is_stopped[index], road, cells)
+                ignored[word] |= bit  # Only the first contact with an object counts.
+                kind = _classify_collision(
+                    ego, states[step].speed, other, traffic.is_stopped[index], road, cells
+                )
                 score = 0.0 if traffic.is_agent[index] else 0.5
-                if blame != EXCUSED and score < verdict.collision_score:
-                    verdict.collision_score, verdict.collision_blame = score, blame
-                    verdict.collision_step, verdict.collision_object = step, index
+                if kind != NOT_AT_FAULT and score < result.collision_score:
+                    result.collision_score, result.collision_blame = score, kind
+                    result.collision_step, result.collision_object = step, index
                     if score == 0:
                         return
 
 
 @inlined
-def _is_threat(ego: Box, other: Box, road: Road, cells: Cells) -> bool:
+def _counts_for_ttc(ego: Box, other: Box, road: Road, cells: Cells) -> bool:
     bearing = _bearing_cosine(ego, other)
     if bearing > _AHEAD or bearing < _BEHIND:
         return bearing > _AHEAD
@@ -102,26 +100,26 @@ def _is_threat(ego: Box, other: Box, road: Road, cells: Cells) -> bool:
 
 @compiled
 def check_time_to_collision(
-    verdict: Record, trail: Records, traffic: Traffic, road: Road, cells: Cells, excused: NDArray[np.int64]
+    result: Record, states: Records, traffic: Traffic, road: Road, cells: Cells, ignored: NDArray[np.int64]
 ) -> None:
     """Slide the ego ahead at its speed for 0, 0.3, 0.6 and 0.9 s. It slides forwards even when reversing."""
-    verdict.ttc_step = verdict.ttc_object = NEVER
-    _clear(excused)
+    result.ttc_step = result.ttc_object = NEVER
+    ignored[:] = 0
     for step in range(STEPS - LOOKAHEAD_STEPS):
-        if trail[step].speed < 0.005:
+        if states[step].speed < 0.005:
             continue
-        ego, stride = box_at(trail, step), trail[step].speed * STEP_SECONDS
+        ego, stride = box_at(states, step), states[step].speed * STEP_SECONDS
         half_sweep = stride * (LOOKAHEAD_STEPS / 2)
         bins = bins_of(slid(ego, half_sweep, HALF_LENGTH + half_sweep))
-        for word in range(len(excused)):
-            candidates = nearby(traffic, word, step, bins) & ~excused[word]
+        for word in range(len(ignored)):
+            candidates = nearby(traffic, word, step, bins) & ~ignored[word]
             while candidates:
                 index, bit, candidates = _take_first(candidates, word)
                 for ahead in range(0, LOOKAHEAD_STEPS + 1, 3):
                     other = box_of(traffic.boxes, index, step + ahead)
                     if boxes_touch(slid(ego, stride * ahead, HALF_LENGTH), other):
-                        if _is_threat(ego, other, road, cells):
-                            verdict.ttc_step, verdict.ttc_object, verdict.ttc_ahead = step, index, ahead
+                        if _counts_for_ttc(ego, other, road, cells):
+                            result.ttc_step, result.ttc_object, result.ttc_ahead = step, index, ahead
                             return
-                        excused[word] |= bit
+                        ignored[word] |= bit
                         break

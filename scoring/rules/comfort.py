@@ -41,7 +41,7 @@ YAW_RATE = savitzky_golay(5, 2, 1)
 
 
 @inlined
-def _placement(window: int, sample: int, samples: int) -> tuple[int, int]:
+def _locate_window(window: int, sample: int, samples: int) -> tuple[int, int]:
     """Where a sample's window starts, and which row of weights applies."""
     if sample < window // 2:
         return 0, sample
@@ -55,7 +55,7 @@ def filter_batch(weights: Floats, source: Floats, target: Floats, samples: int, 
     """Filter the first `count` columns of `source` over its first `samples` rows."""
     window = weights.shape[1]
     for sample in range(samples):
-        first, row = _placement(window, sample, samples)
+        first, row = _locate_window(window, sample, samples)
         totals = target[sample]
         for slot in range(count):
             totals[slot] = 0.0
@@ -70,7 +70,7 @@ def filter_batch(weights: Floats, source: Floats, target: Floats, samples: int, 
 def filter_series(weights: Floats, series: Floats) -> Floats:
     """Filter along the last axis."""
     window, samples = weights.shape[1], series.shape[-1]
-    first, rows = np.array([_placement(window, sample, samples) for sample in range(samples)]).T
+    first, rows = np.array([_locate_window(window, sample, samples) for sample in range(samples)]).T
     return (series[..., first[:, None] + np.arange(window)] * weights[rows]).sum(axis=-1).round(8)
 
 
@@ -123,9 +123,8 @@ def check_comfort(signals: Record, motion: Record, past: Floats, count: int) -> 
             yaw_rate, forward = motion.yaw_rate[step, slot], motion.acceleration[step, slot]
             yaw_acceleration = (yaw_rate - motion.yaw_rate[step - 1, slot]) * (1 / STEP_SECONDS)
             # NAVSIM's shift to the box centre. Unlike a rigid body's, it adds nothing sideways.
-            signals.forward[sample, slot] = forward + AXLE_TO_CENTRE * (
-                yaw_rate * yaw_rate + yaw_acceleration
-            )
+            shift = AXLE_TO_CENTRE * (yaw_rate * yaw_rate + yaw_acceleration)
+            signals.forward[sample, slot] = forward + shift
             signals.sideways[sample, slot] = 0.0
             signals.magnitude[sample, slot] = abs(forward)
             signals.heading[sample, slot] = motion.heading[step, slot]
@@ -154,18 +153,19 @@ _LONGEST_GAP_US = 550_000
 
 
 class Ride(NamedTuple):
-    """One simulated plan. Arrays have a row for each of the 41 steps, after an axis of plans if any."""
+    """One simulated plan. For several plans, each array has a leading axis of plans."""
 
     timestamp_us: int
     poses: Floats
-    """Rear axle in the ego frame, with unwrapped heading."""
+    """(41, 3) of the rear axle in the ego frame, with unwrapped heading."""
     speeds: Floats
+    """(41,) signed, in m/s."""
     accelerations: Floats
-    """Magnitudes."""
+    """(41,) magnitudes, in m/s²."""
 
 
 def differences(previous: Ride, current: Ride) -> dict[str, Floats] | None:
-    """Root-mean-square differences over the time that two rides share; None unless their frames adjoin."""
+    """Root-mean-square differences over the time that two plans share; None unless their frames adjoin."""
     gap = current.timestamp_us - previous.timestamp_us
     if not 0 < gap <= _LONGEST_GAP_US:
         return None

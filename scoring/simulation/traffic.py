@@ -1,4 +1,4 @@
-"""Other road users at each step, replayed from the log and indexed so that a box meets only its neighbours."""
+"""Log replay of other road users, with a bitmask index as the broad phase of collision checks."""
 
 import math
 from typing import NamedTuple
@@ -30,7 +30,7 @@ def make_traffic(objects: Objects, poses: Floats) -> Traffic:
     """`poses` is (M, 41, 3). Objects that touch the ego at the start are ignored throughout."""
     boxes = make_boxes(objects, poses)
     masks = np.zeros((math.ceil(len(boxes) / 64), STEPS, 4, _BINS), np.int64)
-    _index(boxes, masks)
+    _index_boxes(boxes, masks)
     is_stopped = np.hypot(*objects.velocities.T) <= _STOPPED_SPEED
     return Traffic(boxes, objects.categories < len(AGENTS), is_stopped, masks)
 
@@ -75,7 +75,7 @@ def nearby(traffic: Traffic, word: int, step: int, bins: tuple[int, int, int, in
 
 
 @entry_point
-def _index(boxes: Floats, masks: NDArray[np.int64]) -> None:
+def _index_boxes(boxes: Floats, masks: NDArray[np.int64]) -> None:
     ego = ego_box(0.0, 0.0, 1.0, 0.0)
     for index in range(len(boxes)):
         ignored = boxes_touch(ego, box_of(boxes, index, 0))
@@ -117,7 +117,7 @@ def replay(scene: Scene) -> tuple[Objects, Floats]:
 
     poses = np.full((len(rows), STEPS, 3), np.nan)
     poses[track_rows, frame_numbers * STEPS_PER_FRAME] = observed
-    _fill_in(poses)
+    _interpolate_tracks(poses)
 
     first = np.unique(track_rows, return_index=True)[1]
     categories = np.concatenate([each.categories for each in seen])[first]
@@ -127,7 +127,7 @@ def replay(scene: Scene) -> tuple[Objects, Floats]:
 
 
 @entry_point
-def _fill_in(poses: Floats) -> None:
+def _interpolate_tracks(poses: Floats) -> None:
     """Interpolate each track between its observations. A track seen only once stands there throughout."""
     for track in poses:
         first = before = -1
@@ -141,9 +141,8 @@ def _fill_in(poses: Floats) -> None:
                 for step in range(before + 1, after):
                     share = (step - before) / (after - before)
                     for axis in range(3):
-                        track[step, axis] = track[before, axis] + share * (
-                            track[after, axis] - track[before, axis]
-                        )
+                        change = track[after, axis] - track[before, axis]
+                        track[step, axis] = track[before, axis] + share * change
             before = after
         if first == before:
             for step in range(STEPS):

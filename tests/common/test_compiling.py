@@ -64,6 +64,12 @@ def test_the_cache_is_used_until_a_sub_folder_or_a_lower_layer_changes(toy, tmp_
     assert call(toy, tmp_path).stdout == "16.0 0\n"
 
 
+def test_starting_numba_spares_scipys_linear_algebra_and_leaves_it_importable():
+    script = "import sys; from drivemosaic.common.compiling import start_numba; start_numba()"
+    script += "; assert 'scipy.linalg' not in sys.modules; import scipy.linalg.cython_blas"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_an_unwritable_install_uses_the_users_cache_or_none(toy, tmp_path):
     blocked = toy / "scoring/__pycache__"
     blocked.touch()  # A file in the way stops even root, which permissions would not.

@@ -82,17 +82,17 @@ def test_reference_planner(cases):
 def test_simulation_and_first_faults(cases):
     for name, scorer, arrays, case in cases:
         for number, plan in enumerate(case["plans"]):
-            ride, (verdict,), _ = scorer.follow(plan)
+            ride, (result,), _ = scorer.follow(plan)
             where = f"{name}, plan {number}"
             assert_poses(scorer, ride.poses, arrays["states"][number], 1e-3, where)
-            assert verdict["progress_metres"] == pytest.approx(arrays["progress_m"][number], abs=1e-3), where
-            assert verdict["ttc_step"] == arrays["first_ttc_step"][number], where
+            assert result["progress_metres"] == pytest.approx(arrays["progress_m"][number], abs=1e-3), where
+            assert result["ttc_step"] == arrays["first_ttc_step"][number], where
             off_road = arrays["area_flags"][number, :, 1]
-            assert verdict["off_road_step"] == (off_road.argmax() if off_road.any() else -1), where
-            kept = [not verdict["broken_limits"] >> limit & 1 for limit in range(6)]
+            assert result["off_road_step"] == (off_road.argmax() if off_road.any() else -1), where
+            kept = [not result["broken_limits"] >> limit & 1 for limit in range(6)]
             assert kept == arrays["comfort_flags"][number].tolist(), where
-            if verdict["collision_score"] > 0:  # A zero is dated by the agent, which may follow a cone.
-                assert verdict["collision_step"] == arrays["first_fault_step"][number], where
+            if result["collision_score"] > 0:  # A zero is dated by the agent, which may follow a cone.
+                assert result["collision_step"] == arrays["first_fault_step"][number], where
 
 
 def test_extended_comfort(cases):

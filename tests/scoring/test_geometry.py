@@ -6,16 +6,14 @@ import pytest
 import shapely
 from scipy.signal import savgol_filter
 
-from drivemosaic.scoring.geometry import paths
-from drivemosaic.scoring.geometry import polygons as outlines
+from drivemosaic.scoring.geometry import polygons
 from drivemosaic.scoring.geometry.boxes import Box, boxes_touch, corner, cos_sin, distance_between
 from drivemosaic.scoring.geometry.grid import cell_at, empty_cells, flags_at, near_centreline
-from drivemosaic.scoring.geometry.paths import make_path
-from drivemosaic.scoring.geometry.polygons import pack_line, pack_polygons
+from drivemosaic.scoring.geometry.polygons import make_path, pack_line, pack_polygons
 from drivemosaic.scoring.rules.comfort import filter_series, savitzky_golay
 
 contains, distance_to_box, project = (
-    numba.njit(each) for each in (outlines.contains, outlines.distance_to_box, paths.project)
+    numba.njit(each) for each in (polygons.contains, polygons.distance_to_box, polygons.project)
 )
 
 
@@ -46,7 +44,7 @@ def look_up(cells, areas, line, points):
 
 def test_the_grid_agrees_with_shapely_on_edges_in_holes_and_after_wrapping_around():
     random = np.random.default_rng(0)
-    polygons = [
+    shapes = [
         star(random, 200, 900).difference(star(random, 20, 50)),
         shapely.box(-8, -8, 0, 8),
         shapely.box(0, -8, 8, 8),
@@ -55,16 +53,16 @@ def test_the_grid_agrees_with_shapely_on_edges_in_holes_and_after_wrapping_aroun
     flags = [1, 2, 2, 4]
     line = np.cumsum(random.normal(0, 2, (200, 2)), axis=0)
     points = np.vstack([random.uniform(-220, 220, (200_000, 2)), random.integers(-70, 70, (40_000, 2)) / 2])
-    areas, centreline = pack_polygons(polygons, np.zeros(3), flags), pack_line(line)
+    areas, centreline = pack_polygons(shapes, np.zeros(3), flags), pack_line(line)
 
     found = look_up(empty_cells(areas, centreline), areas, centreline, points)
 
-    inside = [flag * shapely.contains_xy(each, *points.T) for each, flag in zip(polygons, flags, strict=True)]
+    inside = [flag * shapely.contains_xy(each, *points.T) for each, flag in zip(shapes, flags, strict=True)]
     np.testing.assert_array_equal(found[:, 0], np.bitwise_or.reduce(inside))
     near = shapely.distance(shapely.LineString(line), shapely.points(points[-40_000:])) <= 0.5
     np.testing.assert_array_equal(found[-40_000:, 1], near)
     for x, y in points[-500:]:
-        assert contains(areas, 3, x, y) == shapely.contains_xy(polygons[3], x, y)
+        assert contains(areas, 3, x, y) == shapely.contains_xy(shapes[3], x, y)
 
 
 def test_distances_agree_with_shapely():

@@ -6,8 +6,7 @@ import shapely
 from openscene_roots import ROUTE, straight_road
 
 from drivemosaic.drives.road_map import Block, RoadMap
-from drivemosaic.scoring.pdm.route import _search
-from drivemosaic.scoring.pdm.surroundings import Surroundings
+from drivemosaic.scoring.pdm.route import LocalMap, _search
 
 
 def ids(items, indices):
@@ -24,7 +23,7 @@ def ids(items, indices):
     ],
 )
 def test_repair_restores_the_route(scene, logged):
-    around = Surroundings(scene(route=logged))
+    around = LocalMap(scene(route=logged))
     assert tuple(ids(around.road_map.blocks, around.route)) == ROUTE
     assert not around.route_has_gap
 
@@ -34,13 +33,13 @@ def test_a_route_is_cut_where_it_crosses_itself(root, scene):
     connectors = layers.rows["lane_group_connectors"]
     connectors[2] = (202, connectors[0][1], 102, 103)
     layers.write(root)
-    around = Surroundings(scene())
+    around = LocalMap(scene())
     assert ids(around.road_map.blocks, around.route) == [100, 200, 101, 201, 102]
 
 
 @pytest.mark.parametrize(("y", "first"), [(0, 1000), (-4, 1001), (-9, 1001), (4, 1000)])
 def test_the_centreline_follows_the_nearest_route_lane(scene, y, first):
-    around = Surroundings(scene(y=y, route=ROUTE[:3]))
+    around = LocalMap(scene(y=y, route=ROUTE[:3]))
     assert ids(around.road_map.lanes, around.centreline_lanes) == [first, first + 1000, first + 10]
 
 

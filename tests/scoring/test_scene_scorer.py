@@ -80,6 +80,11 @@ def test_a_wrong_shape_is_refused(scorer, plans):
         scorer.score(plans)
 
 
+def test_a_token_in_place_of_a_scene_is_refused():
+    with pytest.raises(InputError, match="The scene is a str"):
+        score_scene(token_of(3), PLANS)
+
+
 def test_no_plans_give_no_scores(scorer):
     assert scorer.score(PLANS[:0])["score"].shape == (0,)
 

@@ -16,7 +16,7 @@ from .backends.transformers_captioner import SMALL_MODEL
 from .config import CaptionConfig
 from .pipeline import ClipResult
 from .store import RESULT_COLUMNS, CaptionStore, stored_settings
-from .video.frames import DATASET_COLUMN
+from .video.frames import IMAGES_COLUMN
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class ResultCollector:
     """Gains the reason for each clip that fails."""
 
     def __post_init__(self) -> None:
-        self._clips = self.waiting.drop(columns=[DATASET_COLUMN, *RESULT_COLUMNS], errors="ignore")
+        self._clips = self.waiting.drop(columns=[IMAGES_COLUMN, *RESULT_COLUMNS], errors="ignore")
         self._rows: dict[int, tuple[str, int, int, str, str]] = {}  # RESULT_COLUMNS, by the clip's position
         self._done = self._still = self._shortened = self._tokens = 0
         self._started_at: float | None = None

@@ -102,5 +102,7 @@ class CaptionConfig(Config):
         return parts._replace(path=path or "/v1").geturl()
 
 
+OPTIONS = [name for name, field in CaptionConfig.model_fields.items() if field.init is not False]
+
 CaptionConfig.model_rebuild()  # `run` reads the options from its signature.
 choose_settings = CaptionConfig

@@ -7,7 +7,6 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..common.cores import usable_cores
@@ -19,22 +18,14 @@ from ..drives.dataset import FORMATS, Dataset
 from ..drives.links import drive_ids
 from ..tables.io import HasTable, TableSource, describe, read_table, table_format
 from ..tables.rows import among, one_row_each, require_filled
-from .backends.base import Captioner, require_extra
-from .backends.registry import captioner_for, resolve_backend, start_captioner
+from .backends.base import Captioner
+from .backends.registry import captioner_for, require_extra, resolve_backend, start_captioner
 from .collector import ResultCollector, Runner, record_failure
-from .config import CaptionConfig
+from .config import OPTIONS, CaptionConfig
 from .dry_run import estimate_cost
 from .pipeline import ClipResult, Pipeline, chunk_size, iter_clips, split_into_chunks
-from .store import (
-    RECORDED,
-    RESULT_COLUMNS,
-    CaptionStore,
-    captions_of_other_files,
-    refuse_other_settings,
-    reusable_captions,
-    with_resumed_options,
-)
-from .video.frames import DATASET_COLUMN, images_of, is_from_log
+from .store import RECORDED, RESULT_COLUMNS, CaptionStore, check_settings, resume_options, reusable_captions
+from .video.frames import IMAGES_COLUMN, images_of, is_from_log
 
 logger = logging.getLogger(__name__)
 
@@ -82,28 +73,27 @@ def caption(
     A dry run writes nothing and needs no model. It returns the clips still to caption, with their tokens.
     """
     arguments = dict(locals())
-    config = CaptionConfig(**{name: arguments.get(name) for name in CaptionConfig.model_fields})
+    config = resolve_backend(CaptionConfig(**{name: arguments[name] for name in OPTIONS}))
     listing = {name: arguments[name] for name in _LISTING_OPTIONS if arguments[name] is not None}
-    config = resolve_backend(config)
     captioner = captioner_for(config)
     runner = _ray_runner() if config.ray and not dry_run else _run_locally
     on_progress = on_progress or (lambda done, total: None)
     store = None if output is None else CaptionStore(Path(output))
     with locked_file(store.path) if store and not dry_run else nullcontext():
         earlier = store.load() if store else None
-        config = with_resumed_options(config, earlier)
-        refuse_other_settings(earlier, config, output)
+        config = resume_options(config, earlier)
+        check_settings(earlier, config, output)
         if earlier is None and not dry_run:
             # A first listing can take minutes, and a wrong URL should not wait for it.
             config = captioner.connect(config)
         kept, waiting, failed = _find_work(drives, listing, earlier, captioner.needs_frames)
         if dry_run:
             result = estimate_cost(waiting, config, failed, on_progress)
-            result = result.drop(columns=DATASET_COLUMN, errors="ignore").reset_index(drop=True)
+            result = result.drop(columns=IMAGES_COLUMN, errors="ignore").reset_index(drop=True)
         else:
             if earlier is not None and len(waiting):
                 config = captioner.connect(config)
-                refuse_other_settings(earlier, config, output)
+                check_settings(earlier, config, output)
             result = ResultCollector(kept, waiting, config, store, failed).collect(runner, on_progress)
     result.attrs = {"failed": failed}
     return result
@@ -113,29 +103,25 @@ def _find_work(
     drives: Any, listing: dict[str, Any], earlier: pd.DataFrame | None, needs_frames: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
     """The earlier captions that stay, the clips to caption, and the reasons why others cannot be read."""
-    table = _as_table(drives)
-    clips = list_clips(drives, earlier=earlier, **listing) if table is None else _read_clips(table, listing)
-    failed: dict[str, str] = clips.attrs.pop("failed")
-    if earlier is None:
-        kept = clips.iloc[:0]
-    elif table is None:
-        kept = reusable_captions(
-            earlier, clips, captions_of_other_files(earlier, clips, "group_by" not in listing)
-        )
+    if (table := _as_table(drives)) is None:
+        clips = list_clips(drives, earlier=earlier, **listing)
+        failed: dict[str, str] = clips.attrs.pop("failed")
     else:
-        # A table may leave out clips that their files still hold.
-        kept = reusable_captions(earlier, clips, earlier[~among(earlier["clip_id"], clips["clip_id"])])
+        clips, failed = _read_clips(table, listing)
+    kept = clips.iloc[:0]
+    if earlier is not None:
+        kept = reusable_captions(earlier, clips, whole_files=table is None, regroup="group_by" not in listing)
     is_done = among(clips["clip_id"], kept["clip_id"])
-    waiting = clips[~is_done]
-    if isinstance(drives, Dataset) and not isinstance(drives, FORMATS):
-        waiting = waiting.assign(**{DATASET_COLUMN: lambda rows: [drives] * len(rows)})
+    waiting = clips[~is_done].assign(drive_id=drive_ids)
     if needs_frames:
+        if isinstance(drives, Dataset) and not isinstance(drives, FORMATS):
+            waiting = _with_log_images(waiting, drives)
         waiting = _drop_clips_without_images(waiting, may_be_none=bool(is_done.any()) or clips.empty)
     logger.info(f"{counted(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
     return kept, waiting, failed
 
 
-def _as_table(drives: Any) -> TableSource | None:
+def _as_table(drives: Any) -> Any:
     """The table of clips that was given in place of drives, if one was."""
     if isinstance(drives, list | tuple) and len(drives) == 1:
         drives = drives[0]
@@ -145,8 +131,8 @@ def _as_table(drives: Any) -> TableSource | None:
     return drives if is_result or isinstance(drives, pd.DataFrame) else None
 
 
-def _read_clips(table: TableSource, listing: dict[str, Any]) -> pd.DataFrame:
-    """As `clips` returns them. Captions in the table are dropped, as they may be of other settings."""
+def _read_clips(table: TableSource, listing: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The clips without any captions of theirs, and the reasons why others cannot be read."""
     clips, where = read_table(table, "clips", without=[*RESULT_COLUMNS, *RECORDED]), describe(table, "clips")
     for name in listing:
         raise InputError(f"`{name}=` is for listing drives, and a table lists its own clips. Leave it out.")
@@ -155,28 +141,32 @@ def _read_clips(table: TableSource, listing: dict[str, Any]) -> pd.DataFrame:
             raise InputError(f"No column {name!r} in {where}. Give the drives, or rows that `clips` listed.")
         require_filled(clips, name, where)
     clips = one_row_each(clips, "clip_id", ["source", "start_s"], where).astype({"source": "str"})
-    clips = clips.assign(drive_id=drive_ids(clips)).sort_values(["source", "start_s"])
+    clips = clips.sort_values(["source", "start_s"])
     is_found, failed = clips["source"].map(os.path.exists), {}
     for clip_id, source in clips.loc[~is_found, ["clip_id", "source"]].to_numpy():
         record_failure(failed, clip_id, f"{source} does not exist")
-    clips = clips[is_found]
-    clips.attrs["failed"] = failed
-    return clips
+    return clips[is_found], failed
+
+
+def _with_log_images(clips: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+    images = {}
+    for log in dataset.logs(set(clips["log_name"]), metadata_only=True):
+        frames = zip(log.seconds, log.frames, strict=True)
+        images[log.name] = [(time, path) for time, frame in frames if (path := frame.image())]
+    return clips.assign(**{IMAGES_COLUMN: clips["log_name"].map(images.get)})
 
 
 def _drop_clips_without_images(clips: pd.DataFrame, may_be_none: bool) -> pd.DataFrame:
     """OpenScene downloads such as navtrain hold only some images, so a clip without any is no failure."""
-    has_images = np.array(
-        [not is_from_log(clip) or bool(images_of(clip)) for clip in iter_clips(clips)], bool
-    )
-    if not has_images.any() and not may_be_none:
+    has_images = [not is_from_log(clip) or bool(images_of(clip)) for clip in iter_clips(clips)]
+    if not any(has_images) and not may_be_none:
         raise InputError(
             "None of the clips has a front-camera image on disk. Put the images under sensor_blobs/, "
             "or list the clips with `clips` and partition them with `cluster` with `by='city'`."
         )
-    if skipped := np.count_nonzero(~has_images):
+    if skipped := has_images.count(False):
         logger.warning(f"Passed over {counted(skipped, 'clip')} with no front image on disk.")
-    return clips[has_images]
+    return clips.loc[has_images]
 
 
 def _run_locally(clips: pd.DataFrame, config: CaptionConfig) -> Generator[list[ClipResult]]:

@@ -17,13 +17,13 @@ from ..drives.footage.recordings import FootageError
 from .backends.base import Captioner, RefusalError, TooLongError
 from .backends.registry import captioner_for
 from .config import CaptionConfig
-from .video.frames import DATASET_COLUMN, read_chunk, sample_frames
+from .video.frames import IMAGES_COLUMN, read_chunk, sample_frames
 from .video.sampling import Clip, Frames
 
 # Five minutes. A longer chunk would keep one decoder at work after the others had finished.
 MOST_CHUNK_CLIPS = 30
 _ROWS_AT_ONCE = 1024
-_CLIP_COLUMNS = ("clip_id", "source", "start_s", "end_s", "fps", "log_name", DATASET_COLUMN)
+_CLIP_COLUMNS = ("clip_id", "source", "start_s", "end_s", "fps", "log_name", IMAGES_COLUMN)
 
 _ANSWERS_TRIED = 3
 _STILL_FRAMES = 2
@@ -46,10 +46,8 @@ def split_into_chunks(clips: Iterable[Clip], longest: int = MOST_CHUNK_CLIPS) ->
     """A chunk is consecutive clips of one recording, which are decoded in one pass."""
     chunk: list[Clip] = []
     for clip in clips:
-        if chunk and (
-            len(chunk) == longest
-            or (clip["source"], clip["start_s"]) != (chunk[-1]["source"], chunk[-1]["end_s"])
-        ):
+        follows = chunk and (clip["source"], clip["start_s"]) == (chunk[-1]["source"], chunk[-1]["end_s"])
+        if chunk and (len(chunk) == longest or not follows):
             yield chunk
             chunk = []
         chunk.append(clip)
@@ -84,9 +82,8 @@ class Pipeline:
         self._decoders = ThreadPoolExecutor(decoders, "decoder")
         self._model_slots = asyncio.Semaphore(config.batch_size)
         # As many wait as are with the model, since those may all finish at once. This bounds the memory.
-        self._queue_space = threading.Semaphore(
-            config.batch_size + max(config.batch_size, _LEAST_CLIPS_AHEAD)
-        )
+        ahead = max(config.batch_size, _LEAST_CLIPS_AHEAD)
+        self._queue_space = threading.Semaphore(config.batch_size + ahead)
         self._is_closed, self._closing_lock = False, threading.Lock()
         self._listeners: weakref.WeakSet[queue.Queue[ClipResult | BaseException]] = weakref.WeakSet()
         # A loop of its own, as the caller may be inside one: a notebook is.
@@ -175,7 +172,7 @@ class Pipeline:
             except RefusalError as error:
                 fewer = result.frames_sent // 2
                 if not isinstance(error, TooLongError) or not fewer:
-                    return result._replace(failure=str(error))
+                    return result._replace(failure=str(error) or "the back end refused it")
                 try:
                     request = await asyncio.to_thread(self._prepare_shorter, result.clip, fewer)
                 except FootageError as unreadable:

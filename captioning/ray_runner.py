@@ -8,6 +8,7 @@ import asyncio
 import logging
 import math
 import os
+import pickle
 import threading
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -18,7 +19,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 import ray
 import ray.data
-from ray import cloudpickle
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 
 _MOST_STARTS = 4
 _SHUTDOWN_S = 30
+_RAY_FAILED = "Ray has failed. The same command continues the job."
 
 
 class ResultQueue:
@@ -95,7 +96,7 @@ class Worker:
         queue.deliver.remote([])  # The driver's clock starts with the first model.
 
     def __call__(self, row: dict[str, Any]) -> dict[str, int]:
-        shard: list[Clip] = cloudpickle.loads(row["shard"])
+        shard: list[Clip] = pickle.loads(row["shard"])
         to_do = ray.get(self._queue.begin.remote(shard))
         chunks = split_into_chunks(clip for clip in shard if clip["position"] in to_do)
         if self._pipeline and to_do:
@@ -145,7 +146,7 @@ def run_on_ray(clips: pd.DataFrame, config: CaptionConfig) -> Generator[list[Cli
             try:
                 dataset.materialize()
             except Exception as error:
-                queue.stop.remote(OutageError(f"Ray has failed. The same command continues the job. {error}"))
+                queue.stop.remote(OutageError(f"{_RAY_FAILED} {error}"))
 
         execution = threading.Thread(target=execute, daemon=True)
         execution.start()
@@ -161,7 +162,7 @@ def _receive(queue: Any, total: int) -> Iterator[list[ClipResult]]:
         try:
             results, error = ray.get(queue.take.remote())
         except RayError as lost:
-            raise OutageError(f"Ray has failed. The same command continues the job. {lost}") from lost
+            raise OutageError(f"{_RAY_FAILED} {lost}") from lost
         total -= len(results)
         yield results
         if error:
@@ -174,7 +175,7 @@ def _build_dataset(
     # Enough shards at once to occupy a worker's decoders and its model while some of them finish.
     at_once = plan.cores + math.ceil(2 * config.batch_size / MOST_CHUNK_CLIPS) + 1
     rows, size = iter_clips(clips), chunk_size(len(clips), plan.workers * at_once)
-    items = [{"shard": cloudpickle.dumps(shard)} for shard in iter(lambda: list(islice(rows, size)), [])]
+    items = [{"shard": pickle.dumps(shard)} for shard in iter(lambda: list(islice(rows, size)), [])]
     dataset = ray.data.from_items(items, override_num_blocks=len(items))
     dataset.context.enable_progress_bars = dataset.context.print_on_execution_start = False
     # Captions go by the queue, so Ray sees no progress while a model loads or a server restarts.

@@ -135,7 +135,7 @@ def stored_settings(config: CaptionConfig) -> dict[str, str]:
     }
 
 
-def with_resumed_options(config: CaptionConfig, earlier: pd.DataFrame | None) -> CaptionConfig:
+def resume_options(config: CaptionConfig, earlier: pd.DataFrame | None) -> CaptionConfig:
     """Take from the earlier captions the options that the back end resumes."""
     names = captioner_for(config).resumed_options
     if earlier is None or not names <= set(earlier):
@@ -144,7 +144,7 @@ def with_resumed_options(config: CaptionConfig, earlier: pd.DataFrame | None) ->
 
 
 def has_other_settings(earlier: pd.DataFrame, config: CaptionConfig) -> bool:
-    wanted = stored_settings(with_resumed_options(resolve_backend(config), earlier))
+    wanted = stored_settings(resume_options(resolve_backend(config), earlier))
     return any(_differing_values(earlier, name, value) for name, value in wanted.items() if name in earlier)
 
 
@@ -152,7 +152,7 @@ def _differing_values(earlier: pd.DataFrame, name: str, value: str) -> list[obje
     return [other for other in earlier[name].unique() if str(other).split() != value.split()]
 
 
-def refuse_other_settings(earlier: pd.DataFrame | None, config: CaptionConfig, where: object) -> None:
+def check_settings(earlier: pd.DataFrame | None, config: CaptionConfig, where: object) -> None:
     if earlier is None:
         return
     for name, value in stored_settings(config).items():
@@ -173,8 +173,16 @@ def refuse_other_settings(earlier: pd.DataFrame | None, config: CaptionConfig, w
         )
 
 
-def reusable_captions(earlier: pd.DataFrame, clips: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
-    """The captions of `clips` whose footage is unchanged, with today's paths and metadata, and `others`."""
+def reusable_captions(
+    earlier: pd.DataFrame, clips: pd.DataFrame, whole_files: bool, regroup: bool
+) -> pd.DataFrame:
+    """Earlier captions whose footage is unchanged, with today's paths, drives and metadata.
+
+    With `whole_files`, `clips` has every clip of its files, so other captions of those files are outdated.
+    """
+    others = earlier[~among(earlier["clip_id"], clips["clip_id"])]
+    if whole_files and "root" in others and "root" in clips and clips["root"].notna().any():
+        others = _update_other_files(others, clips.dropna(subset="root"), regroup)
     earlier, listed = earlier.set_index("clip_id"), clips.set_index("clip_id")
     both = earlier.index.intersection(listed.index)
     compared = [name for name in _SAME_FOOTAGE if name in earlier and name in listed]
@@ -186,12 +194,8 @@ def reusable_captions(earlier: pd.DataFrame, clips: pd.DataFrame, others: pd.Dat
     return pd.concat([others.set_index("clip_id"), refreshed]).rename_axis("clip_id").reset_index()
 
 
-def captions_of_other_files(earlier: pd.DataFrame, clips: pd.DataFrame, regroup: bool) -> pd.DataFrame:
+def _update_other_files(others: pd.DataFrame, listed: pd.DataFrame, regroup: bool) -> pd.DataFrame:
     """The captions of files that this job was not given. New files may have joined their drives."""
-    others = earlier[~among(earlier["clip_id"], clips["clip_id"])]
-    if "root" not in others or "root" not in clips or clips["root"].isna().all():
-        return others
-    listed = clips.dropna(subset="root")
     footage = others.dropna(subset="root")
     footage = rerooted(footage[~among(recordings(footage), recordings(listed))], Path(listed["root"].iloc[0]))
     if regroup and len(footage):

@@ -3,9 +3,6 @@
 import asyncio
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from ...common.errors import InputError
@@ -44,6 +41,8 @@ class Captioner:
     """The options that other back ends refuse."""
     resumed_options: frozenset[str] = frozenset()
     """The options that default to those of the output's earlier captions."""
+    extra: str | None = None
+    """An optional package that `start` needs."""
     job_config: CaptionConfig
     """The job's options with all defaults filled in. Set before `start`."""
 
@@ -63,7 +62,7 @@ class Captioner:
 
     def is_default(self, config: CaptionConfig) -> bool:
         """Whether a built-in back end suits a job that names none."""
-        return False
+        return True
 
     def connect(self, config: CaptionConfig) -> CaptionConfig:
         """Complete the config from a remote service. Not called for a dry run or a finished job."""
@@ -138,24 +137,3 @@ class OutageError(ConnectionError):
 
 class NoVideoError(InputError):
     """The server takes no video for this model."""
-
-
-def require_extra(package: str, option: str) -> None:
-    if find_spec(package) is None:
-        raise InputError(
-            f'{option} needs {package}. Run `pip install ".[{package}]"` in drivemosaic\'s folder.'
-        )
-
-
-@contextmanager
-def explain_load_errors(model: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, ValueError) as error:
-        cause = " ".join(" ".join(str(error).strip().splitlines()[:2]).split())
-        raise InputError(
-            f"Cannot load the model {model}: {cause} "
-            "Give `model=` the name of a vision-language model on the Hugging Face Hub, or its folder."
-        ) from error

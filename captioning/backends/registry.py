@@ -1,5 +1,7 @@
 """The built-in back ends by name, and the choice of one for a job."""
 
+from importlib.util import find_spec
+
 from ...common.errors import InputError
 from ..config import LARGEST_FRAME_PX, CaptionConfig
 from .base import Captioner
@@ -47,6 +49,23 @@ def resolve_backend(config: CaptionConfig) -> CaptionConfig:
 
 def start_captioner(config: CaptionConfig) -> Captioner:
     captioner = captioner_for(config)
+    if captioner.extra:
+        require_extra(captioner.extra, "This back end")
     captioner.job_config = config
-    captioner.start()
+    try:
+        captioner.start()
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        cause = " ".join(" ".join(str(error).strip().splitlines()[:2]).split())
+        raise InputError(
+            f"Cannot load the model {config.model}: {cause} "
+            "Give `model=` the name of a vision-language model on the Hugging Face Hub, or its folder."
+        ) from error
     return captioner
+
+
+def require_extra(package: str, needed_by: str) -> None:
+    if find_spec(package) is None:
+        command = f'pip install ".[{package}]"'
+        raise InputError(f"{needed_by} needs {package}. Install it with `{command}` in drivemosaic's folder.")

@@ -17,9 +17,9 @@ from ...common.errors import InputError, some_of
 from ..config import KEY_VARIABLE, CaptionConfig
 from .base import Answer, NoVideoError, OutageError, RefusalError, TooLongError
 
-MOST_REPLY_BYTES = 8 << 20
-_BASE = next(base for base in openai.DefaultAsyncHttpxClient.__mro__ if base.__name__ == "AsyncClient")
+_MOST_REPLY_BYTES = 8 << 20
 # httpx or httpx2, by openai's version. It retries the errors of that library.
+_BASE = next(base for base in openai.DefaultAsyncHttpxClient.__mro__ if base.__name__ == "AsyncClient")
 _http = import_module(_BASE.__module__.partition(".")[0])
 
 _CONNECT_S = 5
@@ -71,9 +71,8 @@ class ChatClient:
 
     async def _ask(self, client: openai.AsyncOpenAI, request: dict[str, Any]) -> Answer:
         # `chat.completions.create` would walk and copy each request and reply, on the one event loop.
-        body = await client.post(
-            "/chat/completions", body=request | {"model": self._config.model}, cast_to=str
-        )
+        request = request | {"model": self._config.model}
+        body = await client.post("/chat/completions", body=request, cast_to=str)
         try:
             reply = parse_json(body)
             choice, usage = reply["choices"][0], reply.get("usage") or {}
@@ -194,8 +193,8 @@ async def _read_body(response: Any) -> None:
     reader = _http.Response(200, headers=response.headers, stream=response.stream, request=request)
     async for part in reader.aiter_bytes():
         body += part
-        if len(body) > MOST_REPLY_BYTES:
-            raise _http.ReadError(f"the reply is over the limit of {MOST_REPLY_BYTES >> 20} MiB")
+        if len(body) > _MOST_REPLY_BYTES:
+            raise _http.ReadError(f"the reply is over the limit of {_MOST_REPLY_BYTES >> 20} MiB")
     response.headers.pop("content-encoding", None)
     response.stream = _http.ByteStream(bytes(body))
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ..config import DRIVING_PROMPT, CaptionConfig
 from ..video.sampling import Frames
-from .base import RETRY_DECODING, Answer, Captioner, RefusalError, explain_load_errors
+from .base import RETRY_DECODING, Answer, Captioner, RefusalError
 
 Conversation = list[dict[str, Any]]
 
@@ -27,9 +27,6 @@ _BATCH_WAIT_S = 0.2
 
 
 class TransformersCaptioner(Captioner):
-    def is_default(self, config: CaptionConfig) -> bool:
-        return True
-
     def defaults(self, config: CaptionConfig) -> dict[str, Any]:
         prompt = SHORT_PROMPT if _is_smolvlm(config.model or SMALL_MODEL) else DRIVING_PROMPT
         sizes = {"frames": 1, "frame_size": _SMOLVLM_TILE_PX, "max_tokens": 56, "batch_size": 16}
@@ -54,9 +51,8 @@ class TransformersCaptioner(Captioner):
             else torch.cpu.get_capabilities().get("avx512_bf16", False)
         )
         name, dtype = self.job_config.model, torch.bfloat16 if native else torch.float32
-        with explain_load_errors(name):
-            self._processor: Any = AutoProcessor.from_pretrained(name)
-            self._model: Any = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype)
+        self._processor: Any = AutoProcessor.from_pretrained(name)
+        self._model: Any = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype)
         self._model.to(device)
         self._processor.tokenizer.padding_side = "left"
         if self._model.config.model_type in ("idefics3", "smolvlm"):

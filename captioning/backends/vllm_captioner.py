@@ -18,17 +18,7 @@ from PIL import Image
 from ...common.errors import InputError
 from ..config import CaptionConfig
 from ..video.sampling import Frames
-from .base import (
-    QWEN_PATCH_PX,
-    RETRY_DECODING,
-    Answer,
-    Captioner,
-    OutageError,
-    RefusalError,
-    TooLongError,
-    explain_load_errors,
-    require_extra,
-)
+from .base import QWEN_PATCH_PX, RETRY_DECODING, Answer, Captioner, OutageError, RefusalError, TooLongError
 
 LARGE_MODEL = "Qwen/Qwen2.5-VL-32B-Instruct"
 # 64 GiB of bfloat16 weights and room for the cache: an 80 GB card.
@@ -51,6 +41,7 @@ _FEWEST_TOKENS_A_PAIR = 192
 
 class VllmCaptioner(Captioner):
     takes_video = True
+    extra = "vllm"
     own_options = frozenset({"engine", "tensor_parallel_size"})
 
     def is_default(self, config: CaptionConfig) -> bool:
@@ -72,19 +63,17 @@ class VllmCaptioner(Captioner):
         return math.prod(options.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline", "data"))
 
     def start(self) -> None:
-        require_extra("vllm", "`backend='vllm'`")
         # vLLM reports usage and logs to standard output, unless told otherwise before it is imported.
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
         others = set(psutil.Process().children(recursive=True))
-        with explain_load_errors(self.job_config.model):
-            self._engine = _start_engine(self._engine_defaults() | _engine_options(self.job_config))
-            pids = [str(child.pid) for child in set(psutil.Process().children(recursive=True)) - others]
-            command = [sys.executable, "-I", "-c", _WATCHDOG, *pids]
-            self._watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-            # Some models keep their chat template with the processor, not with the tokenizer.
-            processors = import_module("vllm.transformers_utils.processor")
-            self._processor = processors.cached_processor_from_config(self._engine.model_config)
+        self._engine = _start_engine(self._engine_defaults() | _engine_options(self.job_config))
+        pids = [str(child.pid) for child in set(psutil.Process().children(recursive=True)) - others]
+        command = [sys.executable, "-I", "-c", _WATCHDOG, *pids]
+        self._watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        # Some models keep their chat template with the processor, not with the tokenizer.
+        processors = import_module("vllm.transformers_utils.processor")
+        self._processor = processors.cached_processor_from_config(self._engine.model_config)
         self._as_video, self._request_ids = self.job_config.as_video, count()
 
     def _engine_defaults(self) -> dict[str, Any]:

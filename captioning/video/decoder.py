@@ -1,4 +1,4 @@
-"""Read a video's consecutive clips in one pass, decoding only what their frames need."""
+"""Decode video: a chunk in one pass and only as far as its frames need, or as a fallback frame by frame."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -8,10 +8,11 @@ from itertools import chain
 import av
 import numpy as np
 from av.container import InputContainer
+from av.error import InvalidDataError
 from av.video.reformatter import VideoReformatter
 
 from ...drives.footage.recordings import FootageError
-from .sampling import Pixels, Sampling, choose_frames
+from .sampling import LONGEST_GAP_S, Pixels, Sampling, choose_frames
 
 Span = tuple[float, float]
 
@@ -22,7 +23,7 @@ _SHRINK_THAT_DEBLOCKS = 3
 
 
 @dataclass
-class TimedPacket:
+class _TimedPacket:
     """A packet with its presentation and decoding times, in seconds from the start of the stream."""
 
     packet: av.Packet
@@ -41,7 +42,7 @@ class _Plan:
     """Those decoded by now that belong to a later clip, which may show them."""
 
 
-class Scaler:
+class _Scaler:
     """Decoded frames as upright RGB, all of the size of the first."""
 
     def __init__(self, stream: av.VideoStream, sampling: Sampling) -> None:
@@ -55,18 +56,18 @@ class Scaler:
         return np.rot90(scaled.to_ndarray().astype(np.uint8, copy=False), round(frame.rotation / 90))
 
 
-def read_packets(container: InputContainer, seconds: float) -> Iterator[TimedPacket]:
+def _read_packets(container: InputContainer, seconds: float) -> Iterator[_TimedPacket]:
     """A newly opened video's packets in decoding order, from a keyframe at or before `seconds`."""
     stream = container.streams.video[0]
     tick, origin = float(stream.time_base or 1), stream.start_time or 0
 
-    def timed() -> Iterator[TimedPacket]:
+    def timed() -> Iterator[_TimedPacket]:
         decoded = origin
         for packet in container.demux(stream):
             if packet.size:
                 decoded = decoded if packet.dts is None else packet.dts
                 shown = decoded if packet.pts is None else packet.pts
-                yield TimedPacket(packet, (shown - origin) * tick, (decoded - origin) * tick)
+                yield _TimedPacket(packet, (shown - origin) * tick, (decoded - origin) * tick)
 
     margin = 0.0
     while True:
@@ -85,7 +86,7 @@ def decode_needed_frames(
 ) -> Iterator[list[Pixels]]:
     """Each span's frames. Ends early, or raises, at the first sign of damage or of a gap."""
     stream = container.streams.video[0]
-    decoder, scale = stream.codec_context, Scaler(stream, sampling)
+    decoder, scale = stream.codec_context, _Scaler(stream, sampling)
     # Clips are read side by side, and skipping by packet needs a decoder that takes them one at a time.
     decoder.thread_count = 1
     if (
@@ -113,7 +114,7 @@ def decode_needed_frames(
             yield frames
 
     last_decoded = -1
-    for plan in _plan_clips(read_packets(container, spans[0][0]), spans, sampling):
+    for plan in _plan_clips(_read_packets(container, spans[0][0]), spans, sampling):
         if len(unfinished) > _MOST_CLIPS_HELD_BACK:
             break
         unfinished.append(plan)
@@ -128,8 +129,10 @@ def decode_needed_frames(
     yield from decode(None)
 
 
-def _plan_clips(packets: Iterator[TimedPacket], spans: Sequence[Span], sampling: Sampling) -> Iterator[_Plan]:
-    held: list[TimedPacket] = []
+def _plan_clips(
+    packets: Iterator[_TimedPacket], spans: Sequence[Span], sampling: Sampling
+) -> Iterator[_Plan]:
+    held: list[_TimedPacket] = []
     first_number = undecoded = 0
     for start_s, end_s in spans:
         size = sum(each.packet.size for each in held)
@@ -150,3 +153,65 @@ def _plan_clips(packets: Iterator[TimedPacket], spans: Sequence[Span], sampling:
         )
         dropped = choice.last_keyframe
         held, first_number, undecoded = held[dropped:], first_number + dropped, undecoded - dropped
+
+
+def decode_every_frame(container: InputContainer, span: Span, sampling: Sampling) -> list[Pixels]:
+    """The fallback for damage and gaps: the intact frames on screen at the sample times, each once."""
+    times, scale = sampling.times(*span), _Scaler(container.streams.video[0], sampling)
+    waiting, pixels = list(times), []
+    shown: av.VideoFrame | None = None
+    shown_until, covered, is_damaged = 0.0, 0, False
+
+    def show_until(seconds: float) -> None:
+        nonlocal covered
+        due = [time for time in waiting if time < seconds]
+        del waiting[: len(due)]
+        if shown is not None and (seen := sum(time <= shown_until + LONGEST_GAP_S for time in due)):
+            pixels.append(scale(shown))
+            covered += seen
+
+    for time, frame in _decode_from(container, span[0]):
+        show_until(time)
+        if not waiting:
+            break
+        is_damaged |= frame is None and time >= span[0]
+        seconds = float((frame.duration or 0) * (frame.time_base or 0)) if frame is not None else 0
+        # A frame that ends before the clip begins belongs to the clip before.
+        shown, shown_until = frame if time + seconds >= span[0] else None, time + seconds
+    if waiting and waiting[-1] > shown_until + LONGEST_GAP_S:
+        ending = f"at {shown_until:.1f} s" if shown_until else "before it"
+        raise FootageError(f"is cut short: its video ends {ending}")
+    show_until(span[1])
+    if not pixels:
+        raise FootageError("has no frame that can be decoded")
+    # Some containers pass over damage in silence, so a gap that leaves little of a clip counts as damage too.
+    if covered < len(times) / (2 if is_damaged else 4):
+        raise FootageError(f"is damaged: only {covered} of its {len(times)} frames can be decoded")
+    return pixels
+
+
+def _decode_from(container: InputContainer, seconds: float) -> Iterator[tuple[float, av.VideoFrame | None]]:
+    """(seconds, frame), with None for damage, and for the corrupt frames after it until the next keyframe."""
+    stream = container.streams.video[0]
+    tick = float(stream.time_base or 1)
+    is_intact = True
+
+    def decode(packet: av.Packet | None, time: float) -> Iterator[tuple[float, av.VideoFrame | None]]:
+        nonlocal is_intact
+        try:
+            frames = stream.codec_context.decode(packet)
+        except InvalidDataError:
+            frames = None
+        if frames is None or (packet is not None and packet.is_corrupt):
+            is_intact = False
+            yield time, None
+            return
+        for frame in frames:
+            is_intact = (is_intact or bool(frame.key_frame)) and not frame.is_corrupt
+            yield (frame.pts or 0) * tick, frame if is_intact else None
+
+    time = 0.0
+    for timed in _read_packets(container, seconds):
+        timed.packet.pts, time = round(timed.pts_s / tick), timed.dts_s
+        yield from decode(timed.packet, time)
+    yield from decode(None, time)

@@ -13,14 +13,13 @@ import numpy as np
 from av.container import InputContainer
 from PIL import Image, ImageOps
 
-from ...drives.dataset import Dataset, front_images, is_log
+from ...drives.dataset import front_images, is_log
 from ...drives.footage.recordings import FootageError, timed_frames
-from .decoder import decode_needed_frames
-from .fallback_decoder import decode_every_frame
+from .decoder import decode_every_frame, decode_needed_frames
 from .sampling import Clip, Frames, Pixels, Sampling
 
-DATASET_COLUMN = "_dataset"
-"""Holds the clips' `Dataset`, where it is not of a format that their `source` can open."""
+IMAGES_COLUMN = "_images"
+"""The (seconds, image) of a clip's whole log, for a `Dataset` that cannot be opened from `source`."""
 
 
 def read_chunk(clips: Sequence[Clip], sampling: Sampling) -> Iterator[Frames | FootageError]:
@@ -72,18 +71,16 @@ def _open_video(video: Path) -> InputContainer:
 
 
 def is_from_log(clip: Clip) -> bool:
-    return DATASET_COLUMN in clip or is_log(clip["source"])
+    return IMAGES_COLUMN in clip or is_log(clip["source"])
 
 
 def images_of(clip: Clip) -> list[tuple[float, Path]]:
     """(seconds, image) within a clip of a frame folder or of a dataset's log."""
-    # Images may arrive while a program runs, so a listing is trusted only for a moment.
-    moment = int(monotonic() / 5)
-    if DATASET_COLUMN in clip:
-        images = _list_log_images(clip[DATASET_COLUMN], clip["log_name"], moment)
-    else:
+    if (images := clip.get(IMAGES_COLUMN)) is None:
         source, fps = Path(clip["source"]), clip.get("fps", math.nan)
-        images = _list_images(source, None if math.isnan(fps) else fps, source.stat().st_mtime_ns, moment)
+        # Images may arrive while a program runs, so a listing is trusted only for a moment.
+        freshness = source.stat().st_mtime_ns, int(monotonic() / 5)
+        images = _list_images(source, None if math.isnan(fps) else fps, *freshness)
     return images[bisect_left(images, (clip["start_s"],)) : bisect_left(images, (clip["end_s"],))]
 
 
@@ -92,29 +89,17 @@ def _list_images(source: Path, fps: float | None, *_freshness: int) -> list[tupl
     return front_images(source) if is_log(source) else timed_frames(source, fps)
 
 
-@lru_cache(maxsize=32)
-def _list_log_images(dataset: Dataset, name: str, *_freshness: int) -> list[tuple[float, Path]]:
-    log = dataset.read_metadata(name)
-    return [
-        (time, image) for time, frame in zip(log.seconds, log.frames, strict=True) if (image := frame.image())
-    ]
-
-
-def _load_images(
-    images: Sequence[tuple[float, Path]], times: list[float], sampling: Sampling
-) -> list[Pixels]:
+def _load_images(images: list[tuple[float, Path]], times: list[float], sampling: Sampling) -> list[Pixels]:
     if not images:
         raise FootageError("has no front-camera image on disk")
     shown = np.array([time for time, _ in images])
     # At equal rates every sample time lies midway between two frames, and jitter would pick some twice.
-    few = len(images) <= len(times)
-    nearest = (
-        range(len(images)) if few else np.unique(np.abs(shown - np.array(times)[:, None]).argmin(axis=1))
-    )
+    if len(images) > len(times):
+        images = [images[at] for at in np.unique(np.abs(shown - np.array(times)[:, None]).argmin(axis=1))]
     pixels: list[Pixels] = []
     size = None
-    for index in nearest:
-        with Image.open(images[index][1]) as stored:
+    for _, path in images:
+        with Image.open(path) as stored:
             stored.draft("RGB", sampling.scaled_size(*stored.size))
             image = ImageOps.exif_transpose(stored)
         image = (image.point(lambda level: level / 257) if image.mode == "I;16" else image).convert("RGB")

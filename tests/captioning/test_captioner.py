@@ -57,6 +57,7 @@ def test_a_refusal_fails_one_clip_and_a_bug_stops_the_job(fleet):
 
     captions = dm.caption(fleet, backend=Failing(error=RefusalError("too dark")))
     assert (len(captions), captions.attrs["failed"]) == (2, {"week1/a.mp4@0010s": "too dark"})
+    assert len(dm.caption(fleet, backend=Failing(error=RefusalError()))) == 2
     with pytest.raises(ZeroDivisionError):
         dm.caption(fleet, backend=Failing(error=ZeroDivisionError()))
 
@@ -86,6 +87,4 @@ def test_one_that_needs_no_frames_gets_clips_without_images(tmp_path):
         dm.caption(tmp_path, backend=Clock())
     captions = dm.caption(tmp_path, backend=FromRow())
     assert captions["caption"].tolist() == [f"Log {name}." for name in dm.clips(tmp_path)["log_name"]]
-    assert dm.caption(tmp_path, backend=FromRow(), dry_run=True)["frames_sent"].tolist() == [0] * len(
-        captions
-    )
+    assert set(dm.caption(tmp_path, backend=FromRow(), dry_run=True)["frames_sent"]) == {0}

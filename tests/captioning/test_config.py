@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import drivemosaic as dm
-from drivemosaic.captioning.backends import base, vllm_captioner
+from drivemosaic.captioning.backends import base, registry, vllm_captioner
 from drivemosaic.captioning.backends.registry import resolve_backend
 from drivemosaic.captioning.config import CaptionConfig
 
@@ -25,7 +25,7 @@ def test_vllm_is_the_default_where_it_and_a_large_gpu_are(monkeypatch, installed
 
 
 def test_a_missing_extra_or_model_is_named(fleet, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(base, "find_spec", lambda name: None)
+    monkeypatch.setattr(registry, "find_spec", lambda name: None)
     assert (
         "pip install" in run("caption", fleet, "-o", tmp_path / "c.csv", "--backend", "vllm", code=2).stderr
     )

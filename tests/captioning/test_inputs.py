@@ -1,5 +1,7 @@
 """Besides paths, `caption` takes a dataset, a table of clips, or a result that holds one."""
 
+from dataclasses import dataclass
+
 import pandas as pd
 import pytest
 from made_up import clock_video
@@ -35,6 +37,8 @@ def test_a_table_file_resumes_and_costs_the_output_no_other_caption(server, flee
         run("caption", tmp_path / "some.csv", "-o", output, "--url", server.url)
     assert pd.read_csv(output)["caption"].str[:6].tolist() == ["Clip 0", "Clip 1", "Clip 2"]
     dm.caption(fleet, output, url=server.url)
+    bare = dm.caption(clips[["clip_id", "source", "start_s", "end_s"]], output, url=server.url)
+    assert bare["drive_id"].tolist() == clips["drive_id"].tolist()
     assert server.clips_asked() == [0, 1, 2]
 
 
@@ -60,11 +64,11 @@ def test_a_table_that_cannot_locate_its_clips_is_refused(server, fleet):
             dm.caption(table, url=server.url, **options)
 
 
+@dataclass
 class Wrapped(Dataset):
     """A format that the package does not know, whose logs are no files."""
 
-    def __init__(self, inner):
-        self.inner = inner
+    inner: Dataset
 
     def log_names(self):
         return self.inner.log_names()

@@ -1,4 +1,4 @@
-"""How every vehicle drives, the logged one included: along its lane, slowing for bends, cars and halts."""
+"""How every vehicle drives, the logged one included: along its lane, slowing for bends, cars and stops."""
 
 import math
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _LOOK_AHEAD_SECONDS = 1.2
 
 
 @dataclass(frozen=True)
-class Habits:
+class DrivingStyle:
     cruise: float
     """m/s on a free, straight road."""
     cornering: float
@@ -36,7 +36,7 @@ class Habits:
 
 
 @dataclass(frozen=True)
-class Halt:
+class Stop:
     """A station that must not be passed between two times: a red light, or people crossing."""
 
     station: float
@@ -49,15 +49,15 @@ class Halt:
         return np.array([GREEN, AMBER, RED, GREEN])[changes]
 
 
-class Course:
-    """A line to follow, as (n, 3) poses beside each station of a spine, and the speed to do so at."""
+class DrivingPath:
+    """A line to follow, as (n, 3) poses beside each station of a road, with a speed profile."""
 
-    def __init__(self, poses: Floats, habits: Habits) -> None:
-        self.poses, self.habits = poses, habits
+    def __init__(self, poses: Floats, style: DrivingStyle) -> None:
+        self.poses, self.style = poses, style
         steps = np.hypot(*np.diff(poses[:, :2], axis=0).T)
         self.metres = np.append(0, np.cumsum(steps))
         radii = 1 / np.maximum(abs(np.gradient(poses[:, 2], self.metres)), 1e-6)
-        squared = np.minimum(np.minimum(habits.cornering * radii, (_YAW_RATE * radii) ** 2), habits.cruise**2)
+        squared = np.minimum(np.minimum(style.cornering * radii, (_YAW_RATE * radii) ** 2), style.cruise**2)
         braking = 2 * _GENTLE_BRAKING * self.metres
         speeds = np.sqrt(np.minimum.accumulate((squared + braking)[::-1])[::-1] - braking)
         self.free_seconds = np.append(0, np.cumsum(steps / speeds[1:]))
@@ -67,40 +67,40 @@ class Course:
         return np.asarray(np.interp(stations, np.arange(len(self.metres)), self.metres))
 
     def stations_at(self, metres: Floats) -> Floats:
-        """NaN beyond the course's ends."""
+        """NaN beyond the path's ends."""
         return np.interp(metres, self.metres, np.arange(len(self.metres)), np.nan, np.nan)
 
     def drive(
-        self, station: float, nose: float, ahead: Floats | None, halts: Sequence[Halt], pace: Floats
+        self, station: float, nose: float, ahead: Floats | None, stops: Sequence[Stop], speed_share: Floats
     ) -> Floats:
-        """Metres along the course at `TIMES`, by the intelligent driver model with limited jerk.
+        """Metres along the path at `TIMES`, by the intelligent driver model with limited jerk.
 
         `nose` is how far the vehicle reaches beyond its position, `ahead` where the tail of the one in front
-        is at each time, and `pace` the share of the course's speed that the driver wants at each time.
+        is at each time, and `speed_share` the share of the path's speed that the driver wants at each time.
         """
-        habits, speeds = self.habits, self._speeds
-        lines = [(float(self.metres_at(halt.station)) - nose, halt.start, halt.end) for halt in halts]
+        style, speeds = self.style, self._speeds
+        lines = [(float(self.metres_at(stop.station)) - nose, stop.start, stop.end) for stop in stops]
         tails = np.full(len(TIMES), 1e6) if ahead is None else ahead - nose
         position, acceleration, positions = float(self.metres_at(station)), 0.0, []
         tail_speeds = np.gradient(tails, STEP_SECONDS).tolist()
-        speed = min(speeds[int(position)] * pace[0], max(tails[0] - position, 0) / habits.headway)
-        softness = 2 * math.sqrt(habits.acceleration * _USUAL_BRAKING)
+        speed = min(speeds[int(position)] * speed_share[0], max(tails[0] - position, 0) / style.headway)
+        idm_scale = 2 * math.sqrt(style.acceleration * _USUAL_BRAKING)
 
-        def keeping_clear(gap: float, other_speed: float) -> float:
-            wanted = _STANDING_GAP + speed * max(0, habits.headway + (speed - other_speed) / softness)
-            return habits.acceleration * (1 - (wanted / max(gap, 0.1)) ** 2)
+        def idm(gap: float, other_speed: float) -> float:
+            wanted = _STANDING_GAP + speed * max(0, style.headway + (speed - other_speed) / idm_scale)
+            return style.acceleration * (1 - (wanted / max(gap, 0.1)) ** 2)
 
         for time, tail, tail_speed, share in zip(
-            TIMES.tolist(), tails.tolist(), tail_speeds, pace.tolist(), strict=True
+            TIMES.tolist(), tails.tolist(), tail_speeds, speed_share.tolist(), strict=True
         ):
             positions.append(position)
             target = share * speeds[min(int(position + speed * _LOOK_AHEAD_SECONDS), len(speeds) - 1)]
-            wish = max((target - speed) / _LOOK_AHEAD_SECONDS, -_USUAL_BRAKING)
-            wish = min(wish, keeping_clear(tail - position, tail_speed))
+            desired = max((target - speed) / _LOOK_AHEAD_SECONDS, -_USUAL_BRAKING)
+            desired = min(desired, idm(tail - position, tail_speed))
             for line, start, end in lines:
                 if start <= time < end and line - position > speed**2 / (2.5 * _HARDEST_BRAKING):
-                    wish = min(wish, keeping_clear(line - position, 0))
-            change = max(wish, -_HARDEST_BRAKING) - acceleration
+                    desired = min(desired, idm(line - position, 0))
+            change = max(desired, -_HARDEST_BRAKING) - acceleration
             acceleration += min(max(change, -_JERK * STEP_SECONDS), _JERK * STEP_SECONDS)
             acceleration = max(acceleration, -speed / STEP_SECONDS)
             position += (speed + acceleration * STEP_SECONDS / 2) * STEP_SECONDS

@@ -13,12 +13,10 @@ from ..drives.openscene.logs import read_log
 from ..drives.openscene.root import sensor_folder
 from ..tables.io import write_table
 from .camera import CAMERA, Camera
-from .cities import CITIES, ROAD_KINDS
-from .fleet import Drive, plan_drives
-from .lane_graph import city_layers
+from .fleet import CITIES, ROAD_KINDS, ROADS_PER_KIND, Drive, plan_drives
 from .log_records import FRAMES_PER_CLIP, log_records, step_of
-from .map_file import map_path, write_map_index
-from .roads import ROADS_PER_KIND, lay_road
+from .map_file import city_layers, map_path, write_map_index
+from .roads import build_road
 from .traffic import Traffic
 
 MANIFEST = "sandbox.json"
@@ -83,14 +81,14 @@ def _claim(root: Path, seed: int) -> None:
 def _write_maps(root: Path, seed: int) -> None:
     for city in CITIES:
         if not (path := map_path(root, city.name)).exists():
-            roads = [lay_road(seed, city, number) for number in range(len(ROAD_KINDS) * ROADS_PER_KIND)]
+            roads = [build_road(seed, city, number) for number in range(len(ROAD_KINDS) * ROADS_PER_KIND)]
             city_layers(roads).write(path)
             write_map_index(root, [city.name for city in CITIES])
 
 
 def _write_drive(root: Path, drive: Drive, frames_written: int) -> None:
     """The log comes last, so a drive that has one is complete."""
-    traffic = Traffic(drive, lay_road(drive.seed, drive.city, drive.road_number))
+    traffic = Traffic(drive, build_road(drive.seed, drive.city, drive.road_number))
     records, camera = log_records(traffic), Camera(traffic)
     log_path = root / _LOGS / f"{drive.name}.pkl"
     for frame in range(frames_written, len(records)):
@@ -98,7 +96,7 @@ def _write_drive(root: Path, drive: Drive, frames_written: int) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         # `replacing` would wait for the disk, which takes longer than drawing the picture.
         draft = path.with_suffix(".part")
-        camera.picture(step_of(frame)).save(draft, "JPEG", quality=85)
+        camera.render(step_of(frame)).save(draft, "JPEG", quality=85)
         draft.replace(path)
     with replacing(log_path) as draft:
         draft.write_bytes(pickle.dumps(records, protocol=4))

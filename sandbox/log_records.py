@@ -1,4 +1,4 @@
-"""A played-out drive as the frames of an OpenScene log."""
+"""A simulated drive as the frames of an OpenScene log."""
 
 import hashlib
 from typing import Any
@@ -7,12 +7,11 @@ import numpy as np
 
 from ..drives.links import CLIP_SECONDS
 from ..drives.scene import FRAME_SECONDS, Floats, into_frame, rotated
-from .actors import SIZES
 from .camera import CAMERA, CAMERA_POSITION, CAMERA_ROTATION, INTRINSICS
 from .driver import RED, STEP_SECONDS, TIMES
-from .lane_graph import connectors_under_light, route_of
+from .map_file import connectors_under_light, route_of
 from .roads import poses_at
-from .traffic import Traffic
+from .traffic import SIZES, Traffic
 
 FRAMES_PER_CLIP = round(CLIP_SECONDS / FRAME_SECONDS)
 _ANNOTATED_METRES = 80
@@ -34,7 +33,7 @@ def log_records(traffic: Traffic) -> list[dict[str, Any]]:
     count = drive.clips * FRAMES_PER_CLIP
     tokens = [token(name, frame) for frame in range(count)]
     route, annotator = [str(block) for block in route_of(road)], _Annotator(traffic)
-    speeds = np.gradient(traffic.course.metres_at(traffic.stations), STEP_SECONDS)
+    speeds = np.gradient(traffic.path.metres_at(traffic.stations), STEP_SECONDS)
     accelerations, yaw_rates = (np.gradient(each, STEP_SECONDS) for each in (speeds, traffic.ego[:, 2]))
     commands = _commands(traffic)
     records = []
@@ -107,10 +106,10 @@ def _commands(traffic: Traffic) -> list[int]:
 
 def _lights(traffic: Traffic, step: int) -> list[tuple[int, bool]]:
     lights = []
-    for link in traffic.road.links:
-        if link.kind == "junction" and -60 < link.first - traffic.stations[step] < 120:
-            halt = traffic.halts.get(link)
-            is_red = halt is not None and bool(halt.lights()[step] == RED)
+    for link in traffic.road.junctions:
+        if -60 < link.first - traffic.stations[step] < 120:
+            stop = traffic.stops.get(link)
+            is_red = stop is not None and bool(stop.lights()[step] == RED)
             lights += [(connector, is_red) for connector in connectors_under_light(traffic.road, link)]
     return lights
 

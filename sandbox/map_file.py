@@ -1,9 +1,14 @@
-"""Writes nuPlan's `map.gpkg`: the layers that the scorer reads."""
+"""Writes roads as nuPlan's `map.gpkg`: the roadblocks, lanes and connectors that the scorer reads.
+
+A road's stretches and links alternate, and are numbered as its sections. Each section owns a hundred ids: ten
+for each of its blocks, of which the first is the block's own and the next are its lanes'.
+"""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyogrio.raw
@@ -13,6 +18,8 @@ from numpy.typing import ArrayLike
 from shapely import Geometry
 
 from ..common.files import replacing
+from ..drives.scene import Floats
+from .roads import SIDE_STREET, Link, Road, reverse, shift_left
 
 _VERSION = "1.0"
 _COLUMNS = {
@@ -25,6 +32,10 @@ _COLUMNS = {
     "intersections": [],
     "carpark_areas": [],
 }
+
+_ONCOMING = 10
+# Polygons that only met would leave a seam, on which a wheel counts as off the road.
+_OVERLAP = 0.05
 
 
 def map_path(root: Path, city: str) -> Path:
@@ -89,3 +100,76 @@ class MapLayers:
                 )
             meta = [np.array(["projectedCoordSystem"], object), np.array([self.crs], object)]
             pyogrio.raw.write(str(draft), None, meta, ["key", "value"], layer="meta")
+
+
+def route_of(road: Road) -> list[int]:
+    return [_block(road, section) for section in range(2 * len(road.links) + 1)]
+
+
+def connectors_under_light(road: Road, link: Link) -> list[int]:
+    """The lane connectors that leave the road's own lanes at a junction, whichever way they go."""
+    block = _block(road, 2 * road.links.index(link) + 1)
+    return [block + branch + 1 + lane for branch in (0, 20, 60) for lane in range(road.lanes)]
+
+
+def city_layers(roads: Sequence[Road]) -> MapLayers:
+    layers = MapLayers(roads[0].city.origin, roads[0].city.crs)
+    for road in roads:
+        cuts = [0, *(end for link in road.links for end in (link.first, link.last)), len(road.ref_line) - 1]
+        for section, (first, last) in enumerate(pairwise(cuts)):
+            block, ref_line = _block(road, section), road.ref_line[first : last + 1]
+            _add_both_ways(layers, road, block, ref_line, (block - 100, block + 100) if section % 2 else None)
+            if section % 2:
+                _add_intersection(layers, road, block, road.links[section // 2])
+        if road.kind == "car_park":
+            layers.add("carpark_areas", _block(road, 0), shapely.buffer(_line(road.ref_line), road.verge))
+    return layers
+
+
+def _block(road: Road, section: int) -> int:
+    return 10_000 * (road.number + 1) + 100 * section
+
+
+def _add_intersection(layers: MapLayers, road: Road, block: int, link: Link) -> None:
+    ref_lines = [road.ref_line[link.first : link.last + 1]]
+    if link.kind == "junction":
+        ref_lines.append(road.cross_street(link)[SIDE_STREET:-SIDE_STREET])
+        other_turns = [turn for turn in (-1, 0, 1) if turn != link.turn]
+        for connector, turn in zip((block + 20, block + 60), other_turns, strict=True):
+            branch = road.branch(link, turn)
+            ref_lines.append(branch[:-SIDE_STREET])
+            _add_both_ways(layers, road, connector, ref_lines[-1], (block - 100, connector + 20))
+            _add_both_ways(layers, road, connector + 20, branch[-SIDE_STREET - 1 :], None)
+    area = shapely.union_all([_strip(ref_line, -road.kerb, road.kerb) for ref_line in ref_lines])
+    layers.add("intersections", block, area.buffer(_OVERLAP, join_style="mitre"))
+
+
+def _add_both_ways(
+    layers: MapLayers, road: Road, block: int, ref_line: Floats, joins: tuple[int, int] | None
+) -> None:
+    _add_block(layers, road, block, ref_line, joins)
+    returns = (joins[1] + _ONCOMING, joins[0] + _ONCOMING) if joins else None
+    _add_block(layers, road, block + _ONCOMING, reverse(ref_line), returns)
+
+
+def _add_block(
+    layers: MapLayers, road: Road, block: int, ref_line: Floats, joins: tuple[int, int] | None
+) -> None:
+    side = road.city.side
+    outline = _strip(ref_line, side * (road.edge(0) - _OVERLAP), side * road.kerb)
+    layers.add("lane_group_connectors" if joins else "lane_groups_polygons", block, outline, *joins or ())
+    for lane in range(road.lanes):
+        baseline = _line(road.lane_centre(ref_line, lane))
+        polygon = _strip(ref_line, side * road.edge(lane), side * road.edge(lane + 1))
+        ends = (joins[0] + 1 + lane, joins[1] + 1 + lane) if joins else None
+        layers.add_lane(block + 1 + lane, block, baseline, polygon, road.speed_limit, ends)
+
+
+def _line(poses: Floats) -> Geometry:
+    """A vertex every 2 m: NAVSIM finds the ego's lane by its nearest vertex."""
+    return shapely.LineString(np.concatenate([poses[:-1:2], poses[-1:]])[:, :2])
+
+
+def _strip(ref_line: Floats, one_offset: float, other_offset: float) -> Geometry:
+    outline = np.concatenate([shift_left(ref_line, one_offset), shift_left(ref_line, other_offset)[::-1]])
+    return shapely.simplify(cast(Geometry, shapely.polygons(outline[:, :2])), 0.02, preserve_topology=False)

@@ -1,7 +1,7 @@
 """Lays out a city's roads. Each is a two-way road of its own, far from the others.
 
-A spine is an (n, 3) array of poses, one a metre, along the middle of a road. A station is a distance along
-it, and an offset a distance to its left. Positions are metres from the city's origin.
+A reference line (`ref_line`) is (n, 3) poses, one a metre, along the middle of a road. A station is a
+distance along it, and an offset a distance to its left. Positions are metres from the city's origin.
 """
 
 from collections.abc import Iterator
@@ -11,11 +11,11 @@ import numpy as np
 from numpy.random import Generator
 
 from ..drives.scene import Floats, out_of_frame
-from .cities import CITIES, ROAD_KINDS, City
+from .fleet import CITIES, ROAD_KINDS, ROADS_PER_KIND, City
 
-ROADS_PER_KIND = 8
 SHOULDER = 1.0
 SIDE_STREET = 40
+_CAR_PARK_BAY = 6.0
 _ROAD_SPACING = 5000
 _KERB_RADIUS = 10
 
@@ -39,7 +39,7 @@ class Road:
     city: City
     kind: str
     number: int
-    spine: Floats
+    ref_line: Floats
     links: list[Link]
 
     @property
@@ -51,47 +51,57 @@ class Road:
         return self.city.lanes(self.kind)
 
     def edge(self, lane: float) -> float:
-        """Distance from the spine to a lane's inner edge. Lane 0 is the innermost."""
+        """Distance from the reference line to a lane's inner edge. Lane 0 is the innermost."""
         return (1.0 if self.kind == "highway" else 0.0) + lane * self.city.lane_width
 
     @property
     def kerb(self) -> float:
         return self.edge(self.lanes) + SHOULDER
 
-    def lane_centre(self, spine: Floats, lane: int) -> Floats:
-        """Of the traffic that follows `spine`, which may be a side street's or a reversed one."""
-        return beside(spine, self.city.side * self.edge(lane + 0.5))
+    @property
+    def verge(self) -> float:
+        """Distance from the reference line to the end of the asphalt, parking bays included."""
+        return self.kerb + (_CAR_PARK_BAY if self.kind == "car_park" else 0)
+
+    @property
+    def junctions(self) -> list[Link]:
+        return [link for link in self.links if link.kind == "junction"]
+
+    def lane_centre(self, ref_line: Floats, lane: int) -> Floats:
+        """Of the traffic that follows `ref_line`, which may be a side street's or a reversed one."""
+        return shift_left(ref_line, self.city.side * self.edge(lane + 0.5))
 
     def branch(self, link: Link, turn: int) -> Floats:
-        """The spine through a junction by `turn`, and on along `SIDE_STREET` metres."""
-        return _traced(self.spine[link.first], np.append(_through(self.city, turn), np.zeros(SIDE_STREET)))
+        """The reference line through a junction by `turn`, and on along `SIDE_STREET` metres."""
+        curvature = np.append(_junction_curvature(self.city, turn), np.zeros(SIDE_STREET))
+        return _integrate(self.ref_line[link.first], curvature)
 
     def cross_street(self, link: Link) -> Floats:
-        """The spine across a junction, from the end of its right side street to the end of its left one."""
+        """The reference line across a junction, from the end of its right side street to that of its left."""
         half = _junction_size(self.city) / 2
-        start = out_of_frame(self.spine[link.first], np.array([half, -half - SIDE_STREET, np.pi / 2]))
-        return _traced(start, np.zeros(round(2 * (half + SIDE_STREET))))
+        start = out_of_frame(self.ref_line[link.first], np.array([half, -half - SIDE_STREET, np.pi / 2]))
+        return _integrate(start, np.zeros(round(2 * (half + SIDE_STREET))))
 
 
-def beside(spine: Floats, offset: float | Floats) -> Floats:
-    """The spine's poses, moved to their left."""
-    shifted = spine.copy()
-    shifted[..., 0] -= offset * np.sin(spine[..., 2])
-    shifted[..., 1] += offset * np.cos(spine[..., 2])
-    return shifted
+def shift_left(ref_line: Floats, offset: float | Floats) -> Floats:
+    """The line's poses, moved to their left."""
+    translate = ref_line.copy()
+    translate[..., 0] -= offset * np.sin(ref_line[..., 2])
+    translate[..., 1] += offset * np.cos(ref_line[..., 2])
+    return translate
 
 
-def backwards(spine: Floats) -> Floats:
-    return spine[::-1] + np.array([0, 0, np.pi])
+def reverse(ref_line: Floats) -> Floats:
+    return ref_line[::-1] + np.array([0, 0, np.pi])
 
 
-def poses_at(spine: Floats, stations: Floats) -> Floats:
-    """NaN beyond the spine's ends."""
-    along = np.arange(len(spine))
-    return np.stack([np.interp(stations, along, column, np.nan, np.nan) for column in spine.T], axis=-1)
+def poses_at(ref_line: Floats, stations: Floats) -> Floats:
+    """NaN beyond the line's ends."""
+    along = np.arange(len(ref_line))
+    return np.stack([np.interp(stations, along, column, np.nan, np.nan) for column in ref_line.T], axis=-1)
 
 
-def lay_road(seed: int, city: City, number: int) -> Road:
+def build_road(seed: int, city: City, number: int) -> Road:
     """Road `number` of the city's `ROADS_PER_KIND` × 5."""
     kind_index, column = divmod(number, ROADS_PER_KIND)
     kind = ROAD_KINDS[kind_index]
@@ -101,37 +111,37 @@ def lay_road(seed: int, city: City, number: int) -> Road:
         # Turning back towards the first heading keeps a road from meeting itself.
         turned = curvature.sum()
         way = -int(np.sign(turned)) if abs(turned) > 0.3 else int(random.choice([-1, 1]))
-        curvature = np.concatenate([curvature, *_stretch(random, city, kind, way)])
+        curvature = np.concatenate([curvature, *_stretch_curvature(random, city, kind, way)])
         link = {"junctions": "junction", "crossings": "crossing"}.get(kind, "joint")
         turn = way if link == "junction" and random.random() < 0.4 else 0
-        across = _through(city, turn) if link == "junction" else np.zeros(4)
+        across = _junction_curvature(city, turn) if link == "junction" else np.zeros(4)
         links.append(Link(link, len(curvature), len(curvature) + len(across), turn))
         curvature = np.append(curvature, across)
     start = np.array([column * _ROAD_SPACING, kind_index * _ROAD_SPACING, random.uniform(-np.pi, np.pi)])
-    return Road(city, kind, number, _traced(start, np.append(curvature, np.zeros(60))), links)
+    return Road(city, kind, number, _integrate(start, np.append(curvature, np.zeros(60))), links)
 
 
-def _stretch(random: Generator, city: City, kind: str, way: int) -> Iterator[Floats]:
+def _stretch_curvature(random: Generator, city: City, kind: str, way: int) -> Iterator[Floats]:
     """The curvature of each metre between two links."""
     if kind == "highway":
         yield np.zeros(random.integers(100, 300))
-        yield _bend(way * random.uniform(0.05, 0.3), random.uniform(400, 900))
+        yield _bend_curvature(way * random.uniform(0.05, 0.3), random.uniform(400, 900))
     elif kind == "bends":
         yield np.zeros(random.integers(5, 40))
-        yield _bend(way * random.uniform(0.5, 1.2), city.tightest_bend * random.uniform(1, 2))
+        yield _bend_curvature(way * random.uniform(0.5, 1.2), city.tightest_bend * random.uniform(1, 2))
     elif kind == "car_park":
         yield np.zeros(random.integers(15, 50))
-        yield _bend(way * np.pi / 2, random.uniform(14, 19))
+        yield _bend_curvature(way * np.pi / 2, random.uniform(14, 19))
         yield np.zeros(20)
     elif kind == "crossings":
         yield np.zeros(random.integers(20, 50))
-        yield _bend(way * random.uniform(0.05, 0.3), 2.5 * city.tightest_bend)
+        yield _bend_curvature(way * random.uniform(0.05, 0.3), 2.5 * city.tightest_bend)
         yield np.zeros(20)
     else:
         yield np.zeros(random.integers(100, 170))
 
 
-def _bend(angle: float, radius: float) -> Floats:
+def _bend_curvature(angle: float, radius: float) -> Floats:
     """Eases in and out, and is no tighter than `radius`."""
     shape = np.sqrt(np.sin(np.linspace(0, np.pi, round(1.35 * abs(angle) * radius) + 2)[1:-1]))
     return angle * shape / shape.sum()
@@ -141,12 +151,13 @@ def _junction_size(city: City) -> int:
     return round(2 * (city.street_lanes * city.lane_width + SHOULDER + _KERB_RADIUS))
 
 
-def _through(city: City, turn: int) -> Floats:
+def _junction_curvature(city: City, turn: int) -> Floats:
     metres = round(_junction_size(city) * (np.pi / 4 if turn else 1))
     return np.full(metres, turn * np.pi / 2 / metres)
 
 
-def _traced(start: Floats, curvature: Floats) -> Floats:
+def _integrate(start: Floats, curvature: Floats) -> Floats:
+    """(n + 1, 3) poses, from a pose and the curvature of each of n metres."""
     headings = np.append(0, np.cumsum(curvature))
     points = np.append(0, np.cumsum(np.exp(1j * (headings[:-1] + curvature / 2))))
     return out_of_frame(start, np.column_stack([np.real(points), np.imag(points), headings]))

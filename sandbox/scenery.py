@@ -7,10 +7,8 @@ import numpy as np
 import shapely
 
 from ..drives.scene import Floats
-from .lane_graph import CAR_PARK_BAY
-from .models import building, plant, street_lamp
-from .roads import SIDE_STREET, Road, beside
-from .shapes import Colour, Shapes, copies, joined, strip
+from .models import Colour, Shapes, building, combine, instance, plant, street_lamp, strip
+from .roads import SIDE_STREET, Road, shift_left
 
 _WHITE, _YELLOW, _PAVEMENT = (240, 240, 235), (240, 200, 50), (175, 172, 165)
 
@@ -44,80 +42,80 @@ LANDSCAPES = {
 
 
 def scenery(road: Road, night: bool, rain: bool) -> Shapes:
-    return joined([*_surface(road, rain), *_markings(road), *_roadside(road, night)])
+    return combine([*_surface(road, rain), *_markings(road), *_roadside(road, night)])
 
 
-def _coarse(spine: Floats) -> Floats:
+def _thin_out(ref_line: Floats) -> Floats:
     """Every twelfth pose on a straight, and more in bends."""
-    effort = np.arange(len(spine)) / 12 + np.cumsum(abs(np.gradient(spine[:, 2]))) / 0.12
+    effort = np.arange(len(ref_line)) / 12 + np.cumsum(abs(np.gradient(ref_line[:, 2]))) / 0.12
     keep = np.diff(np.floor(effort), prepend=-1) > 0
     keep[-1] = True
-    return spine[keep]
+    return ref_line[keep]
 
 
-def _side_streets(road: Road) -> list[Floats]:
-    junctions = [link for link in road.links if link.kind == "junction"]
-    branches = [road.branch(link, turn) for link in junctions for turn in (-1, 0, 1) if turn != link.turn]
-    return branches + [road.cross_street(link)[SIDE_STREET:-SIDE_STREET] for link in junctions]
+def _streets(road: Road) -> list[Floats]:
+    """The thinned reference lines of the road and its side streets."""
+    branches = [
+        road.branch(link, turn) for link in road.junctions for turn in (-1, 0, 1) if turn != link.turn
+    ]
+    across = [road.cross_street(link)[SIDE_STREET:-SIDE_STREET] for link in road.junctions]
+    return [_thin_out(line) for line in (road.ref_line, *branches, *across)]
 
 
 def _surface(road: Road, rain: bool) -> Iterator[Shapes]:
-    spines = [_coarse(spine) for spine in (road.spine, *_side_streets(road))]
+    ref_lines = _streets(road)
     if road.kind in ("junctions", "crossings"):
-        yield from (strip(spine, (-road.kerb - 4, road.kerb + 4), _PAVEMENT) for spine in spines)
-    half = road.kerb + (CAR_PARK_BAY if road.kind == "car_park" else 0)
-    yield from (strip(spine, (-half, half), (62, 68, 78) if rain else (88, 88, 92)) for spine in spines)
+        yield from (strip(ref_line, (-road.kerb - 4, road.kerb + 4), _PAVEMENT) for ref_line in ref_lines)
+    asphalt = (62, 68, 78) if rain else (88, 88, 92)
+    yield from (strip(ref_line, (-road.verge, road.verge), asphalt) for ref_line in ref_lines)
     if road.kind == "highway":
         for way in (-1, 1):
-            yield strip(spines[0], (way * 0.1, way * 0.5), _PAVEMENT, z=(0.7, 0))
+            yield strip(ref_lines[0], (way * 0.1, way * 0.5), _PAVEMENT, z=(0.7, 0))
 
 
 def _markings(road: Road) -> Iterator[Shapes]:
-    spine, outer = road.spine, road.edge(road.lanes)
+    ref_line, outer = road.ref_line, road.edge(road.lanes)
     if road.kind == "car_park":
         for way in (-1, 1):
-            yield _bars(spine[::3], way * (road.kerb + 2.5), 0.15, 5)
-            yield strip(_coarse(spine), (way * road.kerb - 0.1, way * road.kerb + 0.1), _WHITE)
+            yield _bars(ref_line[::3], way * (road.kerb + 2.5), 0.15, 5)
+            yield strip(_thin_out(ref_line), (way * road.kerb - 0.1, way * road.kerb + 0.1), _WHITE)
         return
     breaks = [link for link in road.links if link.kind != "joint"]
-    starts, ends = [0, *(link.last for link in breaks)], [*(link.first for link in breaks), len(spine)]
+    starts, ends = [0, *(link.last for link in breaks)], [*(link.first for link in breaks), len(ref_line)]
     centre = _YELLOW if road.city.side < 0 else _WHITE
-    for stretch in (spine[start : end + 1] for start, end in zip(starts, ends, strict=True)):
+    for stretch in (ref_line[start : end + 1] for start, end in zip(starts, ends, strict=True)):
         for offset in {-outer, outer, -road.edge(0), road.edge(0)}:
-            yield strip(
-                _coarse(stretch), (offset - 0.1, offset + 0.1), _WHITE if abs(offset) == outer else centre
-            )
+            colour = _WHITE if abs(offset) == outer else centre
+            yield strip(_thin_out(stretch), (offset - 0.1, offset + 0.1), colour)
         for lane in range(1, road.lanes):
             yield from (_bars(stretch[2:-2:9], way * road.edge(lane), 3, 0.18) for way in (-1, 1))
     for link in breaks:
         if link.kind == "junction":
-            yield _bars(spine[[link.first]], road.city.side * outer / 2, 0.6, outer)
+            yield _bars(ref_line[[link.first]], road.city.side * outer / 2, 0.6, outer)
         else:
-            yield from (
-                _bars(spine[[link.first + 2]], at, 4, 0.55) for at in np.arange(0.4 - outer, outer, 1.1)
-            )
+            for offset in np.arange(0.4 - outer, outer, 1.1):
+                yield _bars(ref_line[[link.first + 2]], float(offset), 4, 0.55)
 
 
 def _bars(poses: Floats, offset: float, length: float, width: float) -> Shapes:
     bar = strip(np.array([[-length / 2, 0, 0], [length / 2, 0, 0]]), (-width / 2, width / 2), _WHITE)
-    return copies(bar, beside(poses, offset))
+    return instance(bar, shift_left(poses, offset))
 
 
 def _roadside(road: Road, night: bool) -> Iterator[Shapes]:
     landscape = LANDSCAPES[road.city.landscape]
     random = np.random.default_rng(road.number)
-    streets = shapely.MultiLineString([_coarse(spine)[:, :2] for spine in (road.spine, *_side_streets(road))])
-    verge = road.kerb + (CAR_PARK_BAY if road.kind == "car_park" else 0)
+    streets, verge = shapely.MultiLineString([line[:, :2] for line in _streets(road)]), road.verge
 
     def row(models: list[Shapes], spacing: int, setback: float, scatter: float = 0.0) -> Iterator[Shapes]:
         """Models on both sides, each with the road on its left, except where they would stand in a street."""
         for way in (-1, 1):
-            poses = road.spine[random.integers(spacing) :: spacing]
-            poses = beside(poses, way * (verge + setback + scatter * random.random(len(poses))))
+            poses = road.ref_line[random.integers(spacing) :: spacing]
+            poses = shift_left(poses, way * (verge + setback + scatter * random.random(len(poses))))
             poses = poses[shapely.distance(streets, shapely.points(poses[:, :2])) > verge + 0.9 * setback]
             poses[:, 2] += np.pi * (way > 0)
             picks = random.integers(len(models), size=len(poses))
-            yield from (copies(model, poses[picks == index]) for index, model in enumerate(models))
+            yield from (instance(model, poses[picks == index]) for index, model in enumerate(models))
 
     plants = [plant(species, variant) for species in landscape.plants for variant in range(3)]
     yield from row([street_lamp(night)], 32, 0.6)

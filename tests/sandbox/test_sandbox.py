@@ -16,11 +16,10 @@ from drivemosaic.drives.openscene.dataset import OpenScene
 from drivemosaic.drives.openscene.logs import make_log, read_log
 from drivemosaic.drives.scene import into_frame, out_of_frame
 from drivemosaic.sandbox.camera import Camera
-from drivemosaic.sandbox.cities import CITIES, ROAD_KINDS
-from drivemosaic.sandbox.fleet import Drive, events_on, plan_drives
+from drivemosaic.sandbox.fleet import CITIES, ROAD_KINDS, ROADS_PER_KIND, Drive, events_on, plan_drives
 from drivemosaic.sandbox.generate import write_sandbox
 from drivemosaic.sandbox.log_records import log_records, step_of
-from drivemosaic.sandbox.roads import ROADS_PER_KIND, lay_road
+from drivemosaic.sandbox.roads import build_road
 from drivemosaic.sandbox.traffic import Traffic
 
 LOG_KEYS = """token timestamp log_name log_token vehicle_name scene_token scene_name frame_idx sample_prev
@@ -30,7 +29,7 @@ lidar_path cams anns"""
 
 
 def play(drive):
-    return Traffic(drive, lay_road(drive.seed, drive.city, drive.road_number))
+    return Traffic(drive, build_road(drive.seed, drive.city, drive.road_number))
 
 
 def contents(root):
@@ -90,15 +89,15 @@ def test_a_killed_or_grown_sandbox_equals_one_written_at_once(root, tmp_path, ru
     before = {
         path: path.stat().st_mtime_ns for path in tmp_path.rglob("*") if path.suffix in (".jpg", ".gpkg")
     }
-    picture = Camera.picture
+    render = Camera.render
 
     def dying(camera, step):
         if step == step_of(30):
             raise KeyboardInterrupt
-        return picture(camera, step)
+        return render(camera, step)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Camera, "picture", dying)
+        patch.setattr(Camera, "render", dying)
         write_sandbox(tmp_path, clips=6)
     assert len(clips(tmp_path)) == 4
 
@@ -150,7 +149,7 @@ def test_night_and_rain_change_the_picture_and_the_driving():
     fine = Drive(0, 0, 3, 7, CITIES[0], 0, False, False, "none")
     day, night, rain = (play(each) for each in (fine, replace(fine, night=True), replace(fine, rain=True)))
     assert np.ptp(day.stations) > np.ptp(night.stations) + 30 > np.ptp(rain.stations) + 60
-    day, night, rain = (Camera(each).picture(step_of(0)).convert("HSV") for each in (day, night, rain))
+    day, night, rain = (Camera(each).render(step_of(0)).convert("HSV") for each in (day, night, rain))
     assert np.mean(night.getchannel("V")) < 0.5 * np.mean(day.getchannel("V"))
     assert np.mean(rain.getchannel("S")) < 0.7 * np.mean(day.getchannel("S"))
 
@@ -164,7 +163,7 @@ def test_annotations_project_onto_what_is_drawn():
             if 9 < x < 15:
                 seen = ([x, y, 0.15] - lens["sensor2lidar_translation"]) @ lens["sensor2lidar_rotation"]
                 column, row, _ = lens["cam_intrinsic"] @ seen / seen[2]
-                red, green, blue = camera.picture(step_of(frame)).getpixel((column, row))
+                red, green, blue = camera.render(step_of(frame)).getpixel((column, row))
                 assert red > 1.8 * green > 4 * blue
                 checked += 1
     assert checked > 10

@@ -18,6 +18,15 @@ from .vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 MANIFEST = "planner.json"
+# What the weights file of this format version calls some of the model's attributes.
+_STORED_NAMES = {
+    "spatial": "glances",
+    "log_bandwidth": "log_reach",
+    "embed_candidates": "embed_entries",
+    "candidate_layer": "entry_layer",
+    "self_attention": "among_entries",
+    "cross_attention": "to_scene",
+}
 
 
 @dataclass(frozen=True)
@@ -43,9 +52,9 @@ class Planner:
         fields = read_manifest(path, FORMAT_VERSION)
         del fields["format_version"]
         try:
-            shape = fields.pop("architecture")
-            shape |= {name: tuple(shape[name]) for name in ("inputs", "image_size")}
-            return cls(Path(folder), architecture=Architecture(**shape), **fields)
+            sizes = fields.pop("architecture")
+            sizes |= {name: tuple(sizes[name]) for name in ("inputs", "image_size")}
+            return cls(Path(folder), architecture=Architecture(**sizes), **fields)
         except (KeyError, TypeError) as error:
             raise InputError(
                 f"{path} is damaged ({error}). Restore it, or delete it and train again."
@@ -63,16 +72,17 @@ class Planner:
     def load(self) -> HydraMDP:
         try:
             tensors = load_file(self.weights)
-            model = HydraMDP.seeded(self.architecture, tensors["vocabulary"], seed=0)
-            model.load_state_dict(tensors)
+            model = HydraMDP.from_seed(self.architecture, tensors["vocabulary"], seed=0)
+            own_names = {_stored_name(name): name for name in model.state_dict()}
+            model.load_state_dict({own_names[name]: value for name, value in tensors.items()})
         except (OSError, SafetensorError, KeyError, RuntimeError) as error:
             raise InputError(f"{self.weights} is missing or damaged. Delete it, and train again.") from error
         return model
 
-    def has_vocabulary(self, entries: int | Vocabulary) -> bool:
-        """Whether it has these entries or, given a size, no more than that many."""
+    def has_vocabulary(self, wanted: int | Vocabulary) -> bool:
+        """Whether it has this vocabulary or, given a size, one that is no larger."""
         own = self.load().vocabulary.numpy()
-        return len(own) <= entries if isinstance(entries, int) else np.array_equal(own, entries)
+        return len(own) <= wanted if isinstance(wanted, int) else np.array_equal(own, wanted)
 
     @property
     def weights_digest(self) -> str:
@@ -84,24 +94,25 @@ class Planner:
     def write(self, model: HydraMDP) -> None:
         fields = {name: value for name, value in asdict(self).items() if name != "folder"}
         fields["details"]["code"] = code_digest(PLANNER_CODE)
-        names = (
-            f"{kind}-{'[0-9a-f]' * len(self.fingerprint)}.safetensors" for kind in ("weights", "checkpoint")
-        )
+        any_digest = "[0-9a-f]" * len(self.fingerprint)
+        names = (f"{kind}-{any_digest}.safetensors" for kind in ("weights", "checkpoint"))
         earlier = [path for name in names for path in self.folder.glob(name) if path != self.weights]
+        tensors = {_stored_name(name): value for name, value in model.state_dict().items()}
         with changing(self.folder, stale=earlier) as draft:
-            save_file(model.state_dict(), draft / self.weights.name)
+            save_file(tensors, draft / self.weights.name)
             write_manifest(draft / MANIFEST, FORMAT_VERSION, fields)
+
+
+def _stored_name(name: str) -> str:
+    return ".".join(_STORED_NAMES.get(part, part) for part in name.split("."))
 
 
 def is_finished(folder: Path, fingerprint: str) -> bool:
     if not (folder / MANIFEST).exists():
         return False
     planner = Planner.read(folder)
-    is_current = (planner.fingerprint, planner.details.get("code")) == (
-        fingerprint,
-        code_digest(PLANNER_CODE),
-    )
-    return is_current and planner.weights.exists()
+    has_same_code = planner.details.get("code") == code_digest(PLANNER_CODE)
+    return planner.fingerprint == fingerprint and has_same_code and planner.weights.exists()
 
 
 def checkpoint_path(folder: Path, fingerprint: str) -> Path:

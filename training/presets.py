@@ -13,6 +13,8 @@ _NAVTRAIN_BASE_CLIPS = 460
 
 @dataclass(frozen=True)
 class Architecture:
+    """The network's sizes. `planner.json` stores these fields by name."""
+
     inputs: tuple[str, ...]
     """Of `INPUTS`: three stitched cameras through VoVNet, a small front image, boxes, the lane ahead."""
     image_size: tuple[int, int]
@@ -24,11 +26,13 @@ class Architecture:
     """Of the feed-forward layers and the trajectory embedding."""
     head_width: int
     compact: bool
-    """Entries do not attend to each other, see the ego's status before the scene, and are standardised."""
+    """Candidates do not attend to each other, see the ego's status before the scene, and are standardised."""
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """How to optimise, with AdamW."""
+
     batch_size: int
     """Scenes in an optimiser step, over all processes."""
     learning_rate: float
@@ -40,8 +44,8 @@ class Recipe:
     anneals: bool = False
     """The rate warms up, then falls to zero."""
     weight_decay: float = 0.0
-    draws_entries: bool = False
-    """Each scene trains on a few entries only. That needs entries that do not attend to each other."""
+    samples_candidates: bool = False
+    """Sampled softmax: each scene trains on a few candidates only. That needs a compact architecture."""
 
     def count_steps(self, clips: int, scenes: int, base_steps: int | None) -> int:
         """A fine-tuning's length never depends on its clips, so that pilots and their control are alike."""
@@ -66,7 +70,13 @@ class Preset:
 
 RECIPES = {
     "small": Recipe(
-        32, 4e-3, imitation_only=False, steps=(900, 300), anneals=True, weight_decay=0.3, draws_entries=True
+        32,
+        4e-3,
+        imitation_only=False,
+        steps=(900, 300),
+        anneals=True,
+        weight_decay=0.3,
+        samples_candidates=True,
     ),
     "openscene": Recipe(16 * 20, 2e-4, imitation_only=True, epochs=((math.inf, 40),)),
     "navtrain": Recipe(

@@ -19,7 +19,7 @@ from ..common.files import StrPath, check_writable
 from ..common.keys import bytes_digest, digest, file_digest
 from ..common.store import locked_folder
 from ..drives.dataset import DatasetSource
-from .config import Settings, Start, choose_settings, choose_start
+from .config import TrainingConfig
 from .data.cache import Cache
 from .data.clips import Clip, ClipFinder, ClipTables
 from .data.samples import Preparer, Sample
@@ -30,8 +30,6 @@ from .planner import MANIFEST, Planner, checkpoint_path, is_finished
 from .vocabulary import Vocabulary, cluster_futures
 
 logger = logging.getLogger(__name__)
-
-_PRECISIONS = ("no", "bf16", "fp16")
 
 
 def train(
@@ -69,128 +67,131 @@ def train(
 
     The same call again returns at once, or resumes if the first was interrupted.
     """
-    start = choose_start(preset, base, inputs, image_size, vocabulary, backbone_weights)
-    settings = choose_settings(
-        start,
-        recipe,
+    config = TrainingConfig(
+        preset=preset,
+        base=base,
+        inputs=inputs,
+        image_size=image_size,
+        vocabulary=vocabulary,
+        backbone_weights=backbone_weights,
+        recipe=recipe,
         seed=seed,
         steps=steps,
         epochs=epochs,
         batch_size=batch_size,
         learning_rate=learning_rate,
         imitation_only=imitation_only,
+        mixed_precision=mixed_precision,
         scenes_at_once=scenes_at_once,
+        checkpoint_seconds=checkpoint_seconds,
     )
-    folder = Path(output)
+    folder, parent, resolved = Path(output), config.base_planner, config.resolved_recipe
     check_writable(folder / MANIFEST)
-    if start.base and start.base.folder.resolve() == folder.resolve():
+    if parent and parent.folder.resolve() == folder.resolve():
         raise InputError(f"The fine-tuned planner would replace its base in {folder}. Choose another output.")
-    accelerator = _accelerator(mixed_precision, settings)
+    accelerator = _start_accelerator(config)
     finder = ClipFinder(drives, data_split, scene_filter)
-    found = finder.find(clips, split, start.architecture.inputs, for_training=True)
-    fingerprint = _fingerprint(found, settings, accelerator.mixed_precision)
+    found = finder.find(clips, split, config.architecture.inputs, for_training=True)
+    fingerprint = _fingerprint(found, config, accelerator.mixed_precision)
     if is_finished(folder, fingerprint):
         logger.info(f"{folder} is already trained on these clips with these settings.")
         return folder
 
     report = on_progress if on_progress and accelerator.is_main_process else lambda done, total: None
-    planned = settings.count_steps(len(found), sum(len(clip.tokens) for clip in found))
+    planned = config.count_steps(len(found), sum(len(clip.tokens) for clip in found))
     # A new vocabulary needs every scene's future before any label, and so a pass of its own.
-    passes = 2 if not start.base and isinstance(start.vocabulary, int) else 1
+    passes = 2 if not parent and isinstance(config.candidates, int) else 1
     preparing, ticks = passes * len(found), count(1)
     store = Cache(cache)
-    preparer = Preparer(finder.source, store, start.architecture)
+    preparer = Preparer(finder.source, store, config.architecture)
 
-    def prepare(entries: Vocabulary | None) -> list[Sample]:
+    def prepare(candidates: Vocabulary | None) -> list[Sample]:
         share = accelerator.process_index / accelerator.num_processes
-        return preparer.samples(found, entries, lambda: report(next(ticks), preparing + planned), share)
+        return preparer.samples(found, candidates, lambda: report(next(ticks), preparing + planned), share)
 
     with (
         locked_folder(folder) if accelerator.is_main_process else nullcontext(),
-        threads_for(start.architecture),
+        threads_for(config.architecture),
     ):
-        model = _first_model(start, seed, lambda: _usable(prepare(None)), store)
-        samples = prepare(None if settings.recipe.imitation_only else model.vocabulary.numpy())
-        usable = _usable(samples)
+        model = _initial_model(config, lambda: _drop_unusable(prepare(None)), store)
+        samples = prepare(None if resolved.imitation_only else model.vocabulary.numpy())
+        usable = _drop_unusable(samples)
         for problem, scenes in Counter(each.problem for each in samples if each.problem).most_common(1):
             left_out = counted(len(samples) - len(usable), "scene")
             logger.warning(f"Left out {left_out} of {len(samples):,}. For {scenes:,} of them: {problem}")
-        steps = settings.count_steps(len(found), len(usable))
+        steps = config.count_steps(len(found), len(usable))
         checkpoint = checkpoint_path(folder, fingerprint)
-        loss = fit(
-            accelerator,
-            model,
-            usable,
-            settings,
-            steps,
-            checkpoint,
-            checkpoint_seconds,
-            lambda done: report(preparing + done, preparing + steps),
-        )
+
+        def on_step(done: int) -> None:
+            report(preparing + done, preparing + steps)
+
+        loss = fit(accelerator, model, usable, config, steps, checkpoint, on_step)
         if accelerator.is_main_process:
             details = {
-                "base": start.base and start.base.fingerprint,
+                "base": parent and parent.fingerprint,
                 "clips": len(found),
                 "scenes": len(usable),
-                "seed": seed,
-                "batch_size": settings.recipe.batch_size,
-                "learning_rate": settings.recipe.learning_rate,
+                "seed": config.seed,
+                "batch_size": resolved.batch_size,
+                "learning_rate": resolved.learning_rate,
                 "mixed_precision": accelerator.mixed_precision,
                 "last_loss": loss,
-                "clip_ids": sorted({*(start.base.clip_ids if start.base else ()), *(c.id for c in found)}),
+                "clip_ids": sorted({*(parent.clip_ids if parent else ()), *(c.id for c in found)}),
             }
-            how = settings.recipe_name, settings.recipe.imitation_only, steps
-            Planner(folder, fingerprint, start.preset, start.architecture, *how, details).write(model)
+            how = config.recipe_name, resolved.imitation_only, steps
+            Planner(folder, fingerprint, config.preset_name, config.architecture, *how, details).write(model)
     accelerator.wait_for_everyone()
     return folder
 
 
-def _accelerator(mixed_precision: str | None, settings: Settings) -> Accelerator:
-    if mixed_precision not in (None, *_PRECISIONS):
-        raise InputError(f"There is no precision {mixed_precision!r}. Choose from {', '.join(_PRECISIONS)}.")
+def _start_accelerator(config: TrainingConfig) -> Accelerator:
     # Processes first meet once each has its labels, which can take hours.
-    patience = InitProcessGroupKwargs(timeout=timedelta(days=1))
+    long_timeout = InitProcessGroupKwargs(timeout=timedelta(days=1))
     try:
-        accelerator = Accelerator(mixed_precision=mixed_precision, kwargs_handlers=[patience])
+        accelerator = Accelerator(mixed_precision=config.mixed_precision, kwargs_handlers=[long_timeout])
     except ValueError as error:
         raise InputError(f"{error} Try a new process, or another `mixed_precision=`.") from error
-    if settings.pieces_per_step(accelerator.num_processes) > settings.recipe.batch_size:
+    if config.micro_batches_per_step(accelerator.num_processes) > config.resolved_recipe.batch_size:
         raise InputError(
             f"{accelerator.num_processes} processes cannot share the batch. Raise `batch_size=`."
         )
     return accelerator
 
 
-def _fingerprint(clips: Sequence[Clip], settings: Settings, precision: str) -> str:
-    start = settings.start
+def _fingerprint(clips: Sequence[Clip], config: TrainingConfig, precision: str) -> str:
+    """Of what the weights depend on. A default that is written out gives the same one."""
+    if config.base_planner:
+        start = [config.base_planner.weights_digest]
+    else:
+        candidates, backbone = config.candidates, config.backbone_weights
+        vocabulary = candidates if isinstance(candidates, int) else bytes_digest(candidates.tobytes())
+        start = [vocabulary, backbone and file_digest(backbone)]
     return digest(
         [(clip.digest, clip.image_digest) for clip in clips],
-        asdict(start.architecture),
-        start.base and start.base.weights_digest,
-        start.vocabulary if isinstance(start.vocabulary, int) else bytes_digest(start.vocabulary.tobytes()),
-        start.backbone_weights and file_digest(start.backbone_weights),
-        asdict(settings.recipe),
-        (settings.seed, settings.steps, settings.epochs, precision),
+        asdict(config.architecture),
+        start,
+        asdict(config.resolved_recipe),
+        (config.seed, config.fixed_steps, config.epochs, precision),
     )[:16]
 
 
-def _usable(samples: Sequence[Sample]) -> list[Sample]:
+def _drop_unusable(samples: Sequence[Sample]) -> list[Sample]:
     if usable := [sample for sample in samples if not sample.problem]:
         return usable
     raise InputError(f"No scene of the clips can be trained on. In {samples[0].token}: {samples[0].problem}")
 
 
-def _first_model(start: Start, seed: int, samples: Callable[[], list[Sample]], cache: Cache) -> HydraMDP:
-    if start.base:
-        return start.base.load()
-    entries = start.vocabulary
-    if isinstance(size := entries, int):
+def _initial_model(config: TrainingConfig, samples: Callable[[], list[Sample]], cache: Cache) -> HydraMDP:
+    if config.base_planner:
+        return config.base_planner.load()
+    candidates = config.candidates
+    if isinstance(size := candidates, int):
         futures = np.concatenate([sample.inputs.read(sample.row, 1)["human"] for sample in samples()])
         sources = bytes_digest(futures.tobytes()), size
-        entries = cache.get("vocabularies", sources, lambda: cluster_futures(futures, size)).read()
-    model = HydraMDP.seeded(start.architecture, torch.tensor(entries), seed)
-    if start.backbone_weights:
-        cast(VoVNet, model.encoders["cameras"].backbone).load_dd3d(start.backbone_weights)
+        candidates = cache.get("vocabularies", sources, lambda: cluster_futures(futures, size)).read()
+    model = HydraMDP.from_seed(config.architecture, torch.tensor(candidates), config.seed)
+    if config.backbone_weights:
+        cast(VoVNet, model.encoders["cameras"].backbone).load_dd3d(config.backbone_weights)
     elif "cameras" in model.encoders:
         logger.warning(
             "The backbone starts untrained. The paper starts from DD3D's: see `backbone_weights=`."

@@ -15,7 +15,7 @@ from drivemosaic.drives.clips import clips as list_clips
 from drivemosaic.training.data import inputs
 from drivemosaic.training.data.labels import RULES
 from drivemosaic.training.evaluate import score_planner
-from drivemosaic.training.model.hydra import HydraMDP, Judgement, choose, entropy, training_loss
+from drivemosaic.training.model.hydra import HydraMDP, PlannerOutput, choose, entropy, training_loss
 from drivemosaic.training.model.vovnet import VoVNet
 from drivemosaic.training.planner import Planner
 from drivemosaic.training.presets import PRESETS
@@ -40,8 +40,8 @@ def test_the_paper_preset_has_consistent_shapes_at_full_size():
     paper = PRESETS["paper"]
     with torch.device("meta"):
         model = HydraMDP(paper.architecture, torch.empty(paper.vocabulary_size, 40, 3))
-        judgement = model({"cameras": torch.empty(2, 512, 2048, 3), "status": torch.empty(2, 8)})
-    assert [tuple(each.shape) for each in judgement] == [(2, 16_384), (2, 7, 16_384), (2, 256)]
+        output = model({"cameras": torch.empty(2, 512, 2048, 3), "status": torch.empty(2, 8)})
+    assert [tuple(each.shape) for each in output] == [(2, 16_384), (2, 7, 16_384), (2, 256)]
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -73,9 +73,7 @@ def test_an_untrained_backbone_is_warned_of(quick, root, caplog, monkeypatch):
     frames = log_frames(24, log_name="a")
     frames[3]["cams"] |= dict.fromkeys(("CAM_L0", "CAM_R0"), frames[3]["cams"]["CAM_F0"])
     write_log(root, frames, "trainval")
-    monkeypatch.setattr(
-        "drivemosaic.training.model.encoders.VoVNet", lambda: torch.nn.Conv2d(3, 1024, 32, 32)
-    )
+    monkeypatch.setattr("drivemosaic.training.model.layers.VoVNet", lambda: torch.nn.Conv2d(3, 1024, 32, 32))
     quick("planner", inputs="cameras", image_size=(64, 32), steps=1, batch_size=1)
     assert "backbone starts untrained" in caplog.text and "Left out 38 scenes of 39" in caplog.text
 
@@ -97,13 +95,13 @@ def test_backbone_files_run_no_code_and_must_match(tmp_path):
 
 
 @pytest.mark.parametrize("seen", [("boxes", "lanes"), ()])
-def test_a_compact_model_judges_drawn_entries_as_it_does_all(seen):
+def test_a_compact_model_scores_sampled_candidates_as_it_does_all(seen):
     torch.manual_seed(0)
     model = HydraMDP(replace(PRESETS["small"].architecture, inputs=seen), torch.randn(20, 40, 3))
     scenes = {"boxes": torch.rand(2, *inputs.BOXES_SHAPE), "lanes": torch.rand(2, *inputs.LANES_SHAPE)}
-    scenes["status"], drawn = torch.randn(2, 8), torch.tensor([[3, 7], [19, 0]])
-    whole, part = model(scenes), model(scenes | {"entries": drawn})
-    torch.testing.assert_close(part.imitation, whole.imitation.gather(1, drawn))
+    scenes["status"], sampled = torch.randn(2, 8), torch.tensor([[3, 7], [19, 0]])
+    whole, part = model(scenes), model(scenes | {"candidates": sampled})
+    torch.testing.assert_close(part.imitation, whole.imitation.gather(1, sampled))
 
 
 def test_the_loss_is_imitation_plus_weighted_rules():
@@ -111,7 +109,7 @@ def test_the_loss_is_imitation_plus_weighted_rules():
     near = 1 / (1 + math.exp(-1))
     imitation = -near * math.log(0.75) - (1 - near) * math.log(0.25)
     sure = torch.full((1, len(RULES), 2), 50.0)
-    assert training_loss(Judgement(logits, sure, None), batch) == pytest.approx(imitation)
+    assert training_loss(PlannerOutput(logits, sure, None), batch) == pytest.approx(imitation)
     weights = {
         "no_at": 3,
         "drivable": 3,
@@ -124,25 +122,25 @@ def test_the_loss_is_imitation_plus_weighted_rules():
     batch["labels"] = torch.full((1, 2, 2), 255, dtype=torch.uint8)
     for start, weight in weights.items():
         unsure = sure * torch.tensor([not rule.startswith(start) for rule in RULES])[:, None]
-        loss = training_loss(Judgement(logits, unsure, None), batch)
+        loss = training_loss(PlannerOutput(logits, unsure, None), batch)
         assert loss == pytest.approx(imitation + weight * math.log(2))
 
 
 def test_the_choice_follows_the_published_formula():
     torch.manual_seed(0)
-    judgement = Judgement(5 * torch.randn(200, 50), 3 * torch.randn(200, len(RULES), 50), None)
-    rule = dict(zip(RULES, judgement.rules.sigmoid().unbind(1), strict=True))
+    output = PlannerOutput(5 * torch.randn(200, 50), 3 * torch.randn(200, len(RULES), 50), None)
+    rule = dict(zip(RULES, output.rules.sigmoid().unbind(1), strict=True))
     mixed = 7 * rule["time_to_collision_within_bound"] + 7 * rule["ego_progress"] + 3 * rule["lane_keeping"]
-    merit = (
-        judgement.imitation.softmax(1) ** 0.03
+    score = (
+        output.imitation.softmax(1) ** 0.03
         * (rule["traffic_light_compliance"] * rule["no_at_fault_collisions"]) ** 0.1
         * rule["drivable_area_compliance"] ** 0.9
         * rule["driving_direction_compliance"] ** 0.2
         * mixed**6
     )
-    assert torch.equal(choose(judgement, imitation_only=False), merit.argmax(1))
-    assert torch.equal(choose(judgement, imitation_only=True), judgement.imitation.argmax(1))
-    assert entropy(Judgement(torch.zeros(1, 50), None, None)) == pytest.approx(math.log(50))
+    assert torch.equal(choose(output, imitation_only=False), score.argmax(1))
+    assert torch.equal(choose(output, imitation_only=True), output.imitation.argmax(1))
+    assert entropy(PlannerOutput(torch.zeros(1, 50), None, None)) == pytest.approx(math.log(50))
 
 
 def test_a_vocabulary_turns_both_ways_and_points_where_it_goes():

@@ -10,7 +10,7 @@ from shapely import box
 
 from drivemosaic.common.errors import InputError
 from drivemosaic.drives.openscene.dataset import OpenScene
-from drivemosaic.training.config import choose_start
+from drivemosaic.training.config import TrainingConfig
 from drivemosaic.training.data import inputs, samples
 from drivemosaic.training.data.cache import Cache
 from drivemosaic.training.data.clips import ClipFinder
@@ -26,7 +26,7 @@ def chosen(root, tables, split=None, for_training=True, scene_filter=None):
 
 
 def prepared(root, cache, vocabulary=PLANS):
-    shape = choose_start(None, None, "image,boxes,lanes", None, None, None).architecture
+    shape = TrainingConfig(inputs="image,boxes,lanes").architecture
     finder = ClipFinder(root, None, None)
     found = finder.find(None, None, shape.inputs, for_training=True)
     return samples.read_batch(

@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,18 +13,20 @@ import torch
 from made_up import held_by_another_job
 from openscene_roots import log_frames, write_log
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from drivemosaic.common.errors import InputError, TrainingError
+from drivemosaic.drives.dataset import open_dataset
 from drivemosaic.drives.openscene import dataset as scenes
-from drivemosaic.training.config import Settings, Start
+from drivemosaic.training.config import TrainingConfig
 from drivemosaic.training.data.cache import Cache
 from drivemosaic.training.data.clips import ClipFinder
 from drivemosaic.training.data.samples import Preparer
 from drivemosaic.training.evaluate import score_planner
-from drivemosaic.training.loop import Pieces
+from drivemosaic.training.loop import MicroBatches
 from drivemosaic.training.planner import Planner
 from drivemosaic.training.presets import RECIPES
+from drivemosaic.training.train import train
 
 KILLED_AFTER_TWO_STEPS = """
 import os, signal, sys
@@ -57,22 +58,18 @@ def test_the_seed_alone_decides_the_weights(quick, clips):
     assert weights(quick("other", seed=1)) != weights(first)
 
 
-def test_drawn_entries_hold_the_nearest_and_keep_their_labels(quick, root, tmp_path):
+def test_sampled_candidates_hold_the_nearest_and_keep_their_labels(quick, root, tmp_path):
     planner, finder = quick("planner"), ClipFinder(root, None, None)
     vocabulary = planner.load().vocabulary
     preparer = Preparer(finder.source, Cache(tmp_path / "cache"), planner.architecture)
     samples = preparer.samples(finder.find(None, None, (), for_training=True), vocabulary.numpy())
-    drawn, whole = (
-        Pieces(
-            samples, vocabulary, Settings(Start("small", planner.architecture), "", recipe, 0, 1, None), 1
-        )[0]
-        for recipe in (RECIPES["small"], replace(RECIPES["small"], draws_entries=False))
-    )
-    assert drawn["entries"].shape == (32, 48) and drawn["log_counts"].exp().sum() == pytest.approx(60)
-    for row, entries in enumerate(drawn["entries"]):
-        assert whole["distances"][row].argmin() in entries[drawn["log_counts"] == 0]
-        assert torch.equal(drawn["distances"][row], whole["distances"][row, entries])
-        assert torch.equal(drawn["labels"][row], whole["labels"][row][:, entries])
+    configs = TrainingConfig(), TrainingConfig(recipe="navtrain", batch_size=32)
+    sampled, whole = (MicroBatches(samples, vocabulary, config, 1)[0] for config in configs)
+    assert sampled["candidates"].shape == (32, 48) and sampled["log_counts"].exp().sum() == pytest.approx(60)
+    for row, candidates in enumerate(sampled["candidates"]):
+        assert whole["distances"][row].argmin() in candidates[sampled["log_counts"] == 0]
+        assert torch.equal(sampled["distances"][row], whole["distances"][row, candidates])
+        assert torch.equal(sampled["labels"][row], whole["labels"][row][:, candidates])
 
 
 def test_a_finished_planner_is_not_trained_again(quick, tmp_path):
@@ -126,6 +123,30 @@ def test_mistyped_settings_are_refused(quick, option):
         quick("planner", **option)
 
 
+def test_numpy_values_and_an_open_dataset_give_the_same_planner(quick, root, clips, tmp_path):
+    options = {"seed": 1, "steps": 4, "batch_size": 8, "vocabulary": 60, "image_size": (64, 32)}
+    plain = quick("plain", **options)
+    from_numpy = {name: np.array(value)[()] for name, value in options.items()}
+    other = Planner.read(train(open_dataset(root), clips, tmp_path / "numpy", **from_numpy))
+    assert (other.fingerprint, weights(other)) == (plain.fingerprint, weights(plain))
+
+
+@pytest.mark.parametrize("option", [{"base": object()}, {"inputs": 3}, {"seed": -1}, {"image_size": 64}])
+def test_an_option_of_the_wrong_kind_is_named(quick, option):
+    with pytest.raises(InputError, match=f"`{next(iter(option))}=`"):
+        quick("planner", **option)
+
+
+def test_a_damaged_checkpoint_is_named(quick, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        quick("planner", checkpoint_seconds=0, on_progress=interrupt)
+    (checkpoint,) = (tmp_path / "planner").glob("checkpoint-*")
+    tensors = {name: value.clone() for name, value in load_file(checkpoint).items()}
+    save_file(tensors, checkpoint, {"step": "two"})
+    with pytest.raises(InputError, match="is damaged"):
+        quick("planner")
+
+
 def test_one_job_at_a_time_writes_a_planner(quick, tmp_path):
     (tmp_path / "planner").mkdir()
     with held_by_another_job(tmp_path / "planner"), pytest.raises(InputError, match="Another job"):
@@ -155,7 +176,7 @@ def test_the_papers_recipes_count_its_epochs(quick):
 
 
 def test_two_processes_learn_what_one_does(quick, root, clips, tmp_path):
-    """An odd batch of two pieces a process, and a cache that both fill at once."""
+    """An odd batch of two micro-batches a process, and a cache that both fill at once."""
     clips.to_parquet(tmp_path / "clips.parquet")
     # Left to itself, the first process would listen on every interface.
     listener = socket.create_server(("127.0.0.1", 0))

@@ -1,4 +1,4 @@
-"""VoVNetV2-99 with a gate on every block. Entries are named as in DD3D's checkpoints."""
+"""VoVNetV2-99 with a gate on every block. Weights are named as in DD3D's checkpoints."""
 
 from collections import OrderedDict
 from pathlib import Path
@@ -94,12 +94,12 @@ class VoVNet(nn.Sequential):
         try:
             is_safetensors = path.suffix == ".safetensors"
             stored: Any = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
-            entries: dict[str, Tensor] = dict(stored.get("state_dict", stored))
+            tensors: dict[str, Tensor] = dict(stored.get("state_dict", stored))
         except Exception as error:  # A damaged pickle can raise nearly anything.
             raise InputError(
                 f"{path} is damaged, or holds more than tensors and plain data. {fix}"
             ) from error
-        found = {name.removeprefix(_DD3D_PREFIX): value for name, value in entries.items()}
+        found = {name.removeprefix(_DD3D_PREFIX): value for name, value in tensors.items()}
         own = {name: value for name, value in self.state_dict().items() if "num_batches_tracked" not in name}
         if unmatched := [name for name in own if getattr(found.get(name), "shape", None) != own[name].shape]:
             raise InputError(f"{path} is not a VoVNetV2-99: {some_of(unmatched)} do not match. {fix}")

@@ -5,12 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..common.errors import InputError
+from ..common.errors import InputError, some_of
 from ..common.store import read_manifest
 
 DOMAINS_TABLE = "domains.parquet"
 DOMAINS_MANIFEST = "domains.json"
 DOMAINS_FORMAT = 1
+_FIELDS = ("domains", "names", "model", "settings", "stability")
 _PILOTS_LIST = ".pilots"
 
 
@@ -20,7 +21,12 @@ def domains_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(f"The domains {folder} do not exist. Check the path, or run `cluster` first.")
     if not (folder / DOMAINS_MANIFEST).is_file():
         raise InputError(f"{folder} is not a folder with a {DOMAINS_MANIFEST}. Give what `cluster -o` wrote.")
-    return read_manifest(folder / DOMAINS_MANIFEST, DOMAINS_FORMAT)
+    manifest = read_manifest(folder / DOMAINS_MANIFEST, DOMAINS_FORMAT)
+    if missing := [name for name in _FIELDS if name not in manifest]:
+        raise InputError(
+            f"{folder / DOMAINS_MANIFEST} is damaged: it has no {some_of(missing)}. Make it again."
+        )
+    return manifest
 
 
 def note_pilots(folder: Path, pilots: Path) -> None:

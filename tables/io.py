@@ -39,7 +39,7 @@ TableSource: TypeAlias = StrPath | pd.DataFrame | pd.Series | pa.Table | HasTabl
 
 _EXTENSIONS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 _READ_EXTENSIONS = (*_EXTENSIONS, ".json", ".xlsx")
-_COLUMN_FLAGS = {"clip_id": "`id_column=`", "caption": "`caption_column=`", "score": "`score_column=`"}
+_COLUMN_OPTIONS = {"clip_id": "`id_column=`", "caption": "`caption_column=`", "score": "`score_column=`"}
 
 
 def table_format(path: Path) -> str | None:
@@ -129,17 +129,18 @@ def read_arrow(
         table = _from_memory(source, layout, where)
     for need, own in zip(needs, layout.needs, strict=True):
         if unmet(table.column_names, [own]):
-            flag = _COLUMN_FLAGS.get(choices(need)[0]) if what in ("captions", "scores", "clips") else None
+            option = (
+                _COLUMN_OPTIONS.get(choices(need)[0]) if what in ("captions", "scores", "clips") else None
+            )
             raise InputError(
                 f"No column {' or '.join(map(repr, choices(own)))} in {where}. "
                 f"Its columns are {some_of(filter(None, table.column_names), 20) or 'none'}. "
-                f"Add or rename that column{f', or name yours with {flag}' if flag else ''}."
+                f"Add or rename that column{f', or name yours with {option}' if option else ''}."
             )
-    table = with_standard_columns(table, aliases, where)
-    return _without_empty_rows(table)
+    return _drop_empty_rows(with_standard_columns(table, aliases, where))
 
 
-def _without_empty_rows(table: pa.Table) -> pa.Table:
+def _drop_empty_rows(table: pa.Table) -> pa.Table:
     empty = None
     for column in sorted(table.columns, key=lambda column: column.null_count):
         blank = column.is_null()
@@ -218,8 +219,8 @@ def write_table(table: TableSource, path: StrPath) -> None:
     else:
         arrow = _from_memory(table, Layout.of("given"), "the given table")
     extension = table_format(Path(path))
-    packing: Any = "gzip" if Path(path).suffix.lower() == ".gz" else None
-    with replacing(Path(path)) as draft, pa.output_stream(str(draft), packing) as stream:
+    compression: Any = "gzip" if Path(path).suffix.lower() == ".gz" else None
+    with replacing(Path(path)) as draft, pa.output_stream(str(draft), compression) as stream:
         if extension == ".parquet":
             pq.write_table(arrow, stream)
         elif extension in (".csv", ".tsv"):

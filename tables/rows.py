@@ -1,4 +1,4 @@
-"""Checks on the rows of a table that has been read."""
+"""Typed columns, look-ups by id and checks on the rows of a table that has been read."""
 
 import logging
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from .cells import as_flags, as_labels, as_numbers, column_of, is_text, list_dep
 
 logger = logging.getLogger(__name__)
 
-_VECTORS_AT_A_TIME = 16_384
+_VECTORS_PER_BATCH = 16_384
 
 
 def numbers(table: pd.DataFrame, column: str, where: str) -> NDArray[np.float64]:
@@ -40,8 +40,8 @@ def vectors(table: pd.DataFrame, column: str, where: str) -> NDArray[np.float32]
     The width is 0 if every cell is empty.
     """
     matrix = np.empty((len(table), 0), np.float32)
-    for start in range(0, len(table), _VECTORS_AT_A_TIME):
-        lists = _vector_lists(table[column].iloc[start : start + _VECTORS_AT_A_TIME], column, where)
+    for start in range(0, len(table), _VECTORS_PER_BATCH):
+        lists = _vector_lists(table[column].iloc[start : start + _VECTORS_PER_BATCH], column, where)
         widths = np.asarray(pc.list_value_length(lists).fill_null(0))
         filled = np.flatnonzero(widths)
         if len(filled) and not matrix.shape[1]:
@@ -49,9 +49,11 @@ def vectors(table: pd.DataFrame, column: str, where: str) -> NDArray[np.float32]
             matrix[:start] = np.nan
         width = matrix.shape[1]
         if len(ragged := filled[widths[filled] != width]):
+            row = table.iloc[start + ragged[0]]
+            which = next((f" ({key} {row[key]!r})" for key in ("token", "clip_id") if key in table), "")
             raise InputError(
                 f"Column {column!r} of {where} has vectors of {width:,} and of {widths[ragged[0]]:,} "
-                f"numbers{_naming(table, start + ragged[0])}. Make them all with one model."
+                f"numbers{which}. Make them all with one model."
             )
         part = matrix[start : start + len(lists)]
         part[widths == 0] = np.nan
@@ -77,16 +79,10 @@ def _vector_lists(cells: pd.Series, column: str, where: str) -> Any:
     return lists
 
 
-def _naming(table: pd.DataFrame, row: int) -> str:
-    return next((f" ({key} {table[key].iloc[row]!r})" for key in ("token", "clip_id") if key in table), "")
-
-
 def among(ids: pd.Series, others: pd.Series) -> pd.Series:
     """`ids.isin(others)` for text. Pandas would convert `others` one by one, at 5 s a million."""
-    found = pc.is_in(
-        pa.array(ids, pa.large_string()), pa.array(others.dropna().astype("str"), pa.large_string())
-    )
-    return pd.Series(np.asarray(found), ids.index)
+    known = pa.array(others.dropna().astype("str"), pa.large_string())
+    return pd.Series(np.asarray(pc.is_in(pa.array(ids, pa.large_string()), known)), ids.index)
 
 
 def looked_up(clips: pd.DataFrame, table: pd.DataFrame, column: str) -> pd.Series:

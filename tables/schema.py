@@ -16,18 +16,8 @@ Need = str | tuple[str, ...]
 """A column that a table must have, or several of which it must have one."""
 
 _NAME_COLUMNS = frozenset({"domain", "city"})
-TEXT_COLUMNS = _NAME_COLUMNS | {
-    "clip_id",
-    "drive_id",
-    "token",
-    "run",
-    "source",
-    "log_name",
-    "split",
-    "data_split",
-    "duplicate_of",
-    "file_created",
-}
+_ID_LIKE_COLUMNS = {"clip_id", "drive_id", "token", "run", "source", "log_name", "duplicate_of"}
+TEXT_COLUMNS = _NAME_COLUMNS | _ID_LIKE_COLUMNS | {"split", "data_split", "file_created"}
 _NUMBER_COLUMNS = frozenset({"start_s", "end_s", "fps", "novelty"})
 _LIST_DEPTHS = {"features": 1, "embedding": 1, "poses": 2}
 _OTHER_KNOWN = {"caption", "clips", "score", "seed", "rank", "valid", "plan", "tokens", "entropy"}
@@ -81,7 +71,7 @@ def with_standard_columns(table: pa.Table, aliases: Mapping[str, str], where: st
             )
         return next(iter(alike), None)
 
-    columns = _by_unique_name(names, table.columns)
+    columns = _name_uniquely(names, table.columns)
     renames = {found: name for name in _KNOWN if (found := only_column(name))}
     for standard, own in aliases.items():
         if (found := only_column(own)) and renames.get(found) != standard:
@@ -91,10 +81,10 @@ def with_standard_columns(table: pa.Table, aliases: Mapping[str, str], where: st
                 found = f"{standard}\0"
             renames[found] = standard
     named = {renames.get(name) or name: column for name, column in columns.items()}
-    return pa.table([_typed(column, name, where) for name, column in named.items()], list(named))
+    return pa.table([_convert_column(column, name, where) for name, column in named.items()], list(named))
 
 
-def _by_unique_name(names: list[str], columns: list[pa.ChunkedArray]) -> dict[str, pa.ChunkedArray]:
+def _name_uniquely(names: list[str], columns: list[pa.ChunkedArray]) -> dict[str, pa.ChunkedArray]:
     """A column with no name, or with another's, is called after its position, such as `notes_5`."""
     unique: dict[str, pa.ChunkedArray] = {}
     for position, (name, column) in enumerate(zip(names, columns, strict=True), 1):
@@ -104,7 +94,7 @@ def _by_unique_name(names: list[str], columns: list[pa.ChunkedArray]) -> dict[st
     return unique
 
 
-def _typed(column: pa.ChunkedArray, name: str, where: str) -> Column:
+def _convert_column(column: pa.ChunkedArray, name: str, where: str) -> Column:
     if name in TEXT_COLUMNS:
         return (as_names if name in _NAME_COLUMNS else as_labels)(column, name, where)
     if name in _NUMBER_COLUMNS:
@@ -120,9 +110,10 @@ def _typed(column: pa.ChunkedArray, name: str, where: str) -> Column:
 
 @dataclass(frozen=True)
 class Layout:
-    """Every name is the user's own, where they gave one."""
+    """What a caller needs of a table. Column names are the user's own, where they gave one."""
 
     what: str
+    """The kind of table, such as `captions`."""
     needs: Sequence[Need]
     ids: tuple[str, ...]
     """The columns that may identify a row, the usual one first. Empty if the caller needs none."""
@@ -136,8 +127,8 @@ class Layout:
         value = _VALUE_COLUMNS.get(what)
         return cls(
             what,
-            [_under_alias(need, aliases) for need in needs],
-            choices(_under_alias(ids, aliases)),
+            [_apply_alias(need, aliases) for need in needs],
+            choices(_apply_alias(ids, aliases)),
             value and aliases.get(value, value),
         )
 
@@ -154,7 +145,7 @@ class Layout:
         return not {fold(name) for name in wanted if name}.isdisjoint(fold(str(name)) for name in names)
 
 
-def _under_alias(need: Need, aliases: Mapping[str, str]) -> Need:
+def _apply_alias(need: Need, aliases: Mapping[str, str]) -> Need:
     """The user's name for a column replaces the standard one, unless it is listed as a further choice."""
     own = [aliases[name] for name in choices(need) if name in aliases]
     return own[0] if own and own[0] not in choices(need) else need

@@ -1,1 +1,1 @@
-"""Turns each file format, and Python's own values, into an Arrow table. Only `tables.io` chooses among them."""
+"""A reader for each file format and for Python's own values, and the CSV and JSON Lines writers."""

@@ -19,81 +19,125 @@ from ...common.errors import InputError, counted
 from .. import limits
 from ..cells import as_numbers
 from ..schema import Need, unmet
-from .csv_writer import unguarded
+from .csv_writer import unescape_formulas
 from .unpacking import BLOCK_BYTES, lines_of, open_bytes
 
 logger = logging.getLogger(__name__)
 
 _TOTAL = re.compile(r"\s*(grand )?(totals?|totale|sum|summe|gesamt|mean|avg|average|overall):?\s*", re.I)
 _ROUNDING = 0.01
-
-_ROWS_AT_A_TIME = 65_536
+_ROWS_PER_BATCH = 65_536
 _COMMENT_STARTS = ("# ", "```")
-
 _DELIMITERS = ",;\t|"
-MOST_LINES_ABOVE_HEADER = 100
+MAX_LINES_ABOVE_HEADER = 100
 
 
-def without_stray_rows(table: pa.Table, header: list[str], where: str) -> pa.Table:
-    """`table` holds text, with a column for each name of `header`."""
-    table = _without_headers(table, header, where)
-    if len(table) > 2 and _ends_in_total(table):
-        logger.info(f"Left out the last row of {where}, which sums up the others.")
-        return table.slice(0, len(table) - 1)
-    return table
-
-
-def _without_headers(table: pa.Table, header: list[str], where: str) -> pa.Table:
-    """Files joined with `cat` repeat their header, perhaps behind a byte-order mark."""
-    named = [(column, name) for column, name in zip(table.columns, header, strict=True) if name]
-    matches = (
-        pc.is_in(column, pa.array([name, f"\ufeff{name}", f'\ufeff"{name}"'])) for column, name in named
-    )
-    first = next(matches, None)
-    if first is None or not pc.any(first).as_py():
-        return table
-    kept = table.filter(pc.invert(reduce(pc.and_, matches, first)))
-    if repeats := len(table) - len(kept):
-        logger.info(f"Left out {counted(repeats, 'repeated header')} of {where}.")
-    return kept
-
-
-def _ends_in_total(table: pa.Table) -> bool:
-    """A clip or a domain may be called `total`, so the row must also hold some column's sum or mean."""
-    filled = [(column, cell) for column in table.columns if (cell := column[-1].as_py())]
-    if not filled or not _TOTAL.fullmatch(filled[0][1]):
-        return False
-    label_column, label = filled[0]
-    if pc.any(pc.equal(label_column[:-1], pa.scalar(label))).as_py():
-        return False
-    for column, _ in filled[1:]:
-        with suppress(InputError):
-            numbers = as_numbers(column, "", "")
-            last, summaries = numbers[-1].as_py(), [how(numbers[:-1]).as_py() for how in (pc.sum, pc.mean)]
-            if last and any(
-                summary and math.isclose(last, summary, rel_tol=_ROUNDING) for summary in summaries
-            ):
-                return True
-    return False
-
-
-class Header(NamedTuple):
+class _Header(NamedTuple):
     lines_above: int
     delimiter: str
     names: list[str]
 
 
-def read_by_row(path: Path, header: Header) -> Iterator[pa.RecordBatch]:
-    rows, positions = _rows(path, header), [str(position) for position in range(len(header.names))]
+def read_delimited(path: Path, needs: Sequence[Need]) -> pa.Table:
+    """Read every cell as text. The header is the first line that has the needed columns."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_BYTES))
+    header = _find_header(path, needs)
+    limits.check_size(path, columns=len(header.names))
+    names = [str(name) for name in unescape_formulas(pa.chunked_array([header.names], pa.string()))]
+    if unmet(header.names, needs):
+        return pa.Table.from_arrays([pa.array([], pa.string())] * len(names), names)
+    table = _read_with_arrow(path, header)
+    if table is None:
+        table = pa.Table.from_batches(_read_with_python(path, header))
+    _refuse_cut_in_quotes(path, header, table)
+    table = drop_stray_rows(table, header.names, str(path))
+    return pa.Table.from_arrays([unescape_formulas(column) for column in table.columns], names)
+
+
+def _find_header(path: Path, needs: Sequence[Need]) -> _Header:
+    lines, best = list(islice(lines_of(path), MAX_LINES_ABOVE_HEADER)), None
+    for number, line in enumerate(lines):
+        if not line.strip(f" \r\n{_DELIMITERS}") or line.lower().startswith(("sep=", '"sep=', "```")):
+            continue
+        for delimiter in _DELIMITERS:
+            # A name may be wrapped over lines, as in a spreadsheet's narrow column.
+            rows = csv.reader(lines[number : number + 5], delimiter=delimiter, skipinitialspace=True)
+            try:
+                names = next(rows)
+            except csv.Error:
+                continue
+            rank = (len(unmet(names, needs)), number, -len(names))
+            if best is None or rank < best[0]:
+                best = rank, _Header(number, delimiter, names)
+        if best and not best[0][0]:
+            break
+    if best is None:
+        raise InputError(f"{path} is empty. It needs a header line and at least one row.")
+    return best[1]
+
+
+def _read_with_arrow(path: Path, header: _Header) -> pa.Table | None:
+    """Arrow is several times faster than `_read_with_python`. None where the two might differ."""
+    positions = [str(position) for position in range(len(header.names))]
+    above = header.lines_above
+    read = pyarrow.csv.ReadOptions(skip_rows=above, column_names=positions, block_size=BLOCK_BYTES)
+    parse = pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True)
+    as_text = dict.fromkeys(positions, pa.string())
+    convert = pyarrow.csv.ConvertOptions(column_types=as_text, null_values=[""], strings_can_be_null=True)
+    try:
+        with open_bytes(path) as stream:
+            table = pyarrow.csv.read_csv(stream, read, parse, convert)
+    except pa.ArrowInvalid:
+        return None
+    # Arrow would keep the spaces that follow a delimiter. The header, in the first row, shows them.
+    is_spaced = any((column[0].as_py() or "").startswith(" ") for column in table.columns[1:])
+    if is_spaced or not _quotes_pair_up(path, header, table):
+        return None
+    return table.slice(1)
+
+
+def _quotes_pair_up(path: Path, header: _Header, table: pa.Table) -> bool:
+    """Arrow lets an unclosed quote swallow the rows up to the next quote, as one cell of many lines."""
+    if not any(_has_line_break(chunk) for column in table.columns for chunk in column.chunks):
+        return True
+    with open_bytes(path) as stream:
+        content = stream.read_buffer()
+    offsets = pa.array([0, content.size], pa.int64()).buffers()[1]
+    text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, content])  # pyright: ignore
+    ends = rf"\r\n{header.delimiter}"
+    cell = rf'("([^"]|"")*"|[^"{ends}][^{ends}]*)?'
+    return pc.match_substring_regex(text, rf"^(\xef\xbb\xbf)?({cell}[{ends}])*{cell}$")[0].as_py()
+
+
+def _has_line_break(cells: pa.Array) -> bool:
+    # Searching all cells' bytes at once is many times faster than Arrow's search of each cell.
+    content = bytes(cells.buffers()[2] or b"")
+    return b"\n" in content or b"\r" in content
+
+
+def _refuse_cut_in_quotes(path: Path, header: _Header, table: pa.Table) -> None:
+    """A copy that was interrupted within a row's last cell parses without a rank."""
+    if len(table) and (cell := table.columns[-1][-1].as_py()):
+        ending = (header.delimiter + '"' + cell.replace('"', '""')).encode()
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - len(ending), 0))
+            if file.read() == ending:
+                raise InputError(
+                    f"{path} ends within the quoted {cell[:60]!r}. It may be cut short: copy it again."
+                )
+
+
+def _read_with_python(path: Path, header: _Header) -> Iterator[pa.RecordBatch]:
+    rows, positions = _pad_rows(path, header), [str(position) for position in range(len(header.names))]
     yield pa.record_batch([pa.array([], pa.string())] * len(positions), positions)
-    while batch := list(islice(rows, _ROWS_AT_A_TIME)):
+    while batch := list(islice(rows, _ROWS_PER_BATCH)):
         columns = [[cell or None for cell in cells] for cells in zip(*batch, strict=True)]
         yield pa.record_batch([pa.array(cells, pa.string()) for cells in columns], positions)
 
 
-def _rows(path: Path, header: Header) -> Iterator[list[str]]:
+def _pad_rows(path: Path, header: _Header) -> Iterator[list[str]]:
     """Rows as wide as the header. Empty cells at a row's end may be left out, or added."""
-    width, records, short = len(header.names), _records(path, header), list[int]()
+    width, records, short = len(header.names), _parse_records(path, header), list[int]()
     named = max((position for position, name in enumerate(header.names, 1) if name), default=0)
     next(records)
     for number, lines, cells in records:
@@ -121,11 +165,11 @@ def _rows(path: Path, header: Header) -> Iterator[list[str]]:
         )
 
 
-def _records(path: Path, header: Header) -> Iterator[tuple[int, list[str], list[str]]]:
+def _parse_records(path: Path, header: _Header) -> Iterator[tuple[int, list[str], list[str]]]:
     """Each record's line number, lines and cells, from the header on."""
     number, lines = header.lines_above + 1, list[str]()
 
-    def remembered() -> Iterator[str]:
+    def remember_lines() -> Iterator[str]:
         for line in islice(lines_of(path), header.lines_above, None):
             lines.append(line)
             yield line
@@ -134,7 +178,7 @@ def _records(path: Path, header: Header) -> Iterator[tuple[int, list[str], list[
         return csv.reader(source, delimiter=header.delimiter, skipinitialspace=True, strict=strict)
 
     try:
-        for cells in parse(remembered(), strict=False):
+        for cells in parse(remember_lines(), strict=False):
             if len(lines) > 1:
                 next(parse(lines, strict=True))
             yield number, lines, cells
@@ -147,99 +191,40 @@ def _records(path: Path, header: Header) -> Iterator[tuple[int, list[str], list[
         ) from error
 
 
-def read_delimited(path: Path, needs: Sequence[Need]) -> pa.Table:
-    """Read every cell as text. The header is the first line that has the needed columns."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MOST_CELL_BYTES))
-    header = _find_header(path, needs)
-    limits.check_size(path, columns=len(header.names))
-    names = [str(name) for name in unguarded(pa.chunked_array([header.names], pa.string()))]
-    if unmet(header.names, needs):
-        return pa.Table.from_arrays([pa.array([], pa.string())] * len(names), names)
-    table = _read_regular(path, header)
-    if table is None:
-        table = pa.Table.from_batches(read_by_row(path, header))
-    _refuse_cut_in_quotes(path, header, table)
-    table = without_stray_rows(table, header.names, str(path))
-    return pa.Table.from_arrays([unguarded(column) for column in table.columns], names)
+def drop_stray_rows(table: pa.Table, header: list[str], where: str) -> pa.Table:
+    """Drop repeated headers and a last row of totals. `table` has a text column for each name of `header`."""
+    table = _drop_repeated_headers(table, header, where)
+    if len(table) > 2 and _ends_in_total(table):
+        logger.info(f"Left out the last row of {where}, which sums up the others.")
+        return table.slice(0, len(table) - 1)
+    return table
 
 
-def _find_header(path: Path, needs: Sequence[Need]) -> Header:
-    lines, best = list(islice(lines_of(path), MOST_LINES_ABOVE_HEADER)), None
-    for number, line in enumerate(lines):
-        if not line.strip(f" \r\n{_DELIMITERS}") or line.lower().startswith(("sep=", '"sep=', "```")):
-            continue
-        for delimiter in _DELIMITERS:
-            # A name may be wrapped over lines, as in a spreadsheet's narrow column.
-            rows = csv.reader(lines[number : number + 5], delimiter=delimiter, skipinitialspace=True)
-            try:
-                names = next(rows)
-            except csv.Error:
-                continue
-            fault = (len(unmet(names, needs)), number, -len(names))
-            if best is None or fault < best[0]:
-                best = fault, Header(number, delimiter, names)
-        if best and not best[0][0]:
-            break
-    if best is None:
-        raise InputError(f"{path} is empty. It needs a header line and at least one row.")
-    return best[1]
+def _drop_repeated_headers(table: pa.Table, header: list[str], where: str) -> pa.Table:
+    """Files joined with `cat` repeat their header, perhaps behind a byte-order mark."""
+    named = [(column, name) for column, name in zip(table.columns, header, strict=True) if name]
+    matches = (pc.is_in(cells, pa.array([name, f"\ufeff{name}", f'\ufeff"{name}"'])) for cells, name in named)
+    first = next(matches, None)
+    if first is None or not pc.any(first).as_py():
+        return table
+    kept = table.filter(pc.invert(reduce(pc.and_, matches, first)))
+    if repeats := len(table) - len(kept):
+        logger.info(f"Left out {counted(repeats, 'repeated header')} of {where}.")
+    return kept
 
 
-def _read_regular(path: Path, header: Header) -> pa.Table | None:
-    """Arrow is several times faster than `read_by_row`. None where the two might differ."""
-    positions = [str(position) for position in range(len(header.names))]
-    try:
-        with open_bytes(path) as stream:
-            table = pyarrow.csv.read_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    skip_rows=header.lines_above, column_names=positions, block_size=BLOCK_BYTES
-                ),
-                pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(positions, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-    except pa.ArrowInvalid:
-        return None
-    if _is_spaced(table) or not _quotes_pair_up(path, header, table):
-        return None
-    return table.slice(1)
-
-
-def _is_spaced(table: pa.Table) -> bool:
-    """Whether the header, which is the first row, has a space after a delimiter."""
-    return any((column[0].as_py() or "").startswith(" ") for column in table.columns[1:])
-
-
-def _quotes_pair_up(path: Path, header: Header, table: pa.Table) -> bool:
-    """Arrow lets an unclosed quote swallow the rows up to the next quote, as one cell of many lines."""
-    if not any(_has_line_break(chunk) for column in table.columns for chunk in column.chunks):
-        return True
-    with open_bytes(path) as stream:
-        content = stream.read_buffer()
-    offsets = pa.array([0, content.size], pa.int64()).buffers()[1]
-    text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, content])  # pyright: ignore
-    ends = rf"\r\n{header.delimiter}"
-    cell = rf'("([^"]|"")*"|[^"{ends}][^{ends}]*)?'
-    return pc.match_substring_regex(text, rf"^(\xef\xbb\xbf)?({cell}[{ends}])*{cell}$")[0].as_py()
-
-
-def _has_line_break(cells: pa.Array) -> bool:
-    # Searching all cells' bytes at once is many times faster than Arrow's search of each cell.
-    content = bytes(cells.buffers()[2] or b"")
-    return b"\n" in content or b"\r" in content
-
-
-def _refuse_cut_in_quotes(path: Path, header: Header, table: pa.Table) -> None:
-    """A copy that was interrupted within a row's last cell parses without a fault."""
-    if len(table) and (cell := table.columns[-1][-1].as_py()):
-        ending = (header.delimiter + '"' + cell.replace('"', '""')).encode()
-        with path.open("rb") as file:
-            file.seek(max(path.stat().st_size - len(ending), 0))
-            if file.read() == ending:
-                raise InputError(
-                    f"{path} ends within the quoted {cell[:60]!r}. It may be cut short: copy it again."
-                )
+def _ends_in_total(table: pa.Table) -> bool:
+    """A clip or a domain may be called `total`, so the row must also hold some column's sum or mean."""
+    filled = [(column, cell) for column in table.columns if (cell := column[-1].as_py())]
+    if not filled or not _TOTAL.fullmatch(filled[0][1]):
+        return False
+    label_column, label = filled[0]
+    if pc.any(pc.equal(label_column[:-1], pa.scalar(label))).as_py():
+        return False
+    for column, _ in filled[1:]:
+        with suppress(InputError):
+            numbers = as_numbers(column, "", "")
+            last, summaries = numbers[-1].as_py(), [how(numbers[:-1]).as_py() for how in (pc.sum, pc.mean)]
+            if last and any(x and math.isclose(last, x, rel_tol=_ROUNDING) for x in summaries):
+                return True
+    return False

@@ -17,10 +17,11 @@ _NUMBER = r"^[+\-]\d*[.,]?\d+([eE][+\-]?\d+)?$"
 _HARMLESS_ID = r"^[+\-@][\w.,/@\-]*$"
 _EXCEL_TEXT = r'^="([^"]*)"$'
 
-_LISTS_AT_A_TIME = 8192
+_LISTS_PER_BATCH = 8192
 
 
-def guarded(text: pa.ChunkedArray, *, holds_ids: bool = False) -> pa.ChunkedArray:
+def _escape_formulas(text: pa.ChunkedArray, *, holds_ids: bool = False) -> pa.ChunkedArray:
+    """Against CSV injection."""
     risky = pc.match_substring_regex(text, f"^{_FORMULA_START}")
     if not pc.any(risky).as_py():
         return text
@@ -28,7 +29,7 @@ def guarded(text: pa.ChunkedArray, *, holds_ids: bool = False) -> pa.ChunkedArra
     return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)
 
 
-def unguarded(text: pa.ChunkedArray) -> pa.ChunkedArray:
+def unescape_formulas(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Also reads `="007"`, with which exports keep Excel from making a number of an id."""
     for start, pattern in (('="', _EXCEL_TEXT), ("'", f"^'({_FORMULA_START})")):
         if pc.any(pc.starts_with(text, start)).as_py():
@@ -37,7 +38,7 @@ def unguarded(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def write_delimited(table: pa.Table, stream: pa.NativeFile, delimiter: str) -> None:
-    header = guarded(pa.chunked_array([table.column_names], pa.string()))
+    header = _escape_formulas(pa.chunked_array([table.column_names], pa.string()))
     cells = [_as_cells(*named) for named in zip(table.columns, table.column_names, strict=True)]
 
     def quoting(columns: list[pa.ChunkedArray]) -> str:
@@ -56,7 +57,7 @@ def _as_cells(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_nested(column.type):
-        batches = pa.table([column], [name]).to_batches(_LISTS_AT_A_TIME)
+        batches = pa.table([column], [name]).to_batches(_LISTS_PER_BATCH)
         return pa.chunked_array([_as_json(batch[0]) for batch in batches], pa.string())
     if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
         return column
@@ -64,7 +65,7 @@ def _as_cells(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         text = column.cast(pa.large_string())
     except pa.ArrowInvalid:  # Bytes that are not text, such as a hash.
         text = pa.chunked_array([[None if x is None else x.hex() for x in column.to_pylist()]], pa.string())
-    return guarded(text, holds_ids=name in TEXT_COLUMNS)
+    return _escape_formulas(text, holds_ids=name in TEXT_COLUMNS)
 
 
 def _as_json(cells: Any) -> Any:

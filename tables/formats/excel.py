@@ -14,12 +14,12 @@ import pyarrow as pa
 from ...common.errors import InputError, some_of
 from .. import limits
 from ..schema import Layout, unmet
-from .csv_reader import MOST_LINES_ABOVE_HEADER, without_stray_rows
+from .csv_reader import MAX_LINES_ABOVE_HEADER, drop_stray_rows
 from .shards import SPLIT_OF_WORD, union, with_default
 
 logger = logging.getLogger(__name__)
 
-_MOST_ROWS_OF_A_SHEET = 1 << 20
+_MAX_ROWS_OF_A_SHEET = 1 << 20
 
 Row = dict[int, str]
 """Filled cells by their column's number."""
@@ -27,7 +27,7 @@ Row = dict[int, str]
 
 def read_excel(path: Path, layout: Layout) -> pa.Table:
     """The first sheet that has the needed columns, or all such sheets if some are named after splits."""
-    sheets = {name: _table_of(rows, path, layout) for name, rows in _sheets(path).items() if rows}
+    sheets = {name: _to_table(rows, path, layout) for name, rows in _read_sheets(path).items() if rows}
     if not sheets:
         raise InputError(f"{path} is empty. It needs a header row and at least one row.")
     fitting = [name for name, table in sheets.items() if not unmet(table.column_names, layout.needs)]
@@ -39,37 +39,36 @@ def read_excel(path: Path, layout: Layout) -> pa.Table:
     return parts[0] if len(parts) == 1 else union(parts, str(path))
 
 
-def _sheets(path: Path) -> dict[str, list[Row]]:
+def _read_sheets(path: Path) -> dict[str, list[Row]]:
     import openpyxl
 
     try:
         with zipfile.ZipFile(path) as archive:
             # A member is never unpacked beyond the size that it states.
-            limits.check_workbook_size(
-                path, path.stat().st_size, sum(x.file_size for x in archive.infolist())
-            )
+            unpacked = sum(member.file_size for member in archive.infolist())
+        limits.check_expansion(path, path.stat().st_size, unpacked, is_workbook=True)
         # Its warnings are about styles and extensions, which a table does not need.
         with (
             warnings.catch_warnings(action="ignore"),
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book,
         ):
-            return {x.title: list(_rows(x, path)) for x in book.worksheets if x.sheet_state == "visible"}
+            return {x.title: list(_read_rows(x, path)) for x in book.worksheets if x.sheet_state == "visible"}
     except InputError:
         raise
     except Exception as error:  # openpyxl has no error of its own for a damaged file.
         raise InputError(f"Cannot read {path}: {error}. Save it as .xlsx again, with no password.") from error
 
 
-def _rows(sheet: Any, path: Path) -> Iterator[Row]:
+def _read_rows(sheet: Any, path: Path) -> Iterator[Row]:
     # The size that a sheet states may be wrong either way, and every row would be padded to it.
     sheet.reset_dimensions()
     packed = path.stat().st_size
     cells = filled = size = 0
     for number, row in enumerate(sheet.iter_rows(), 1):
-        if number > _MOST_ROWS_OF_A_SHEET:
-            raise InputError(f"{path} is over the limit of {_MOST_ROWS_OF_A_SHEET:,} rows a sheet. Use CSV.")
+        if number > _MAX_ROWS_OF_A_SHEET:
+            raise InputError(f"{path} is over the limit of {_MAX_ROWS_OF_A_SHEET:,} rows a sheet. Use CSV.")
         if row:
-            texts = {at: _text(cell) for at, cell in enumerate(row) if cell.value not in (None, "")}
+            texts = {at: _cell_text(cell) for at, cell in enumerate(row) if cell.value not in (None, "")}
             cells, filled, size = cells + len(row), filled + len(texts), size + sum(map(len, texts.values()))
             limits.check_filled(path, cells, filled)
             # A workbook stores a repeated text only once.
@@ -78,7 +77,7 @@ def _rows(sheet: Any, path: Path) -> Iterator[Row]:
                 yield texts
 
 
-def _text(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     value = cell.value
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
@@ -88,12 +87,12 @@ def _text(cell: Any) -> str:
     return str(value).replace("_x000D_", "")
 
 
-def _table_of(rows: list[Row], path: Path, layout: Layout) -> pa.Table:
+def _to_table(rows: list[Row], path: Path, layout: Layout) -> pa.Table:
     """The header is the first row that has the needed columns."""
-    faults = [len(unmet(list(row.values()), layout.needs)) for row in rows[:MOST_LINES_ABOVE_HEADER]]
+    faults = [len(unmet(list(row.values()), layout.needs)) for row in rows[:MAX_LINES_ABOVE_HEADER]]
     header, *body = rows[faults.index(min(faults)) :]
     numbers = sorted(set(header).union(*body))
     limits.check_filled(path, len(body) * len(numbers), sum(map(len, body)))
     names = [header.get(number, "") for number in numbers]
     columns = [pa.array([row.get(number) for row in body], pa.string()) for number in numbers]
-    return without_stray_rows(pa.Table.from_arrays(columns, names), names, str(path))
+    return drop_stray_rows(pa.Table.from_arrays(columns, names), names, str(path))

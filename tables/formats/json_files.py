@@ -14,7 +14,6 @@ import pyarrow.json
 from ...common.errors import InputError
 from ...common.files import open_text
 from .. import limits
-from ..limits import MOST_CELLS_PER_VALUE, too_deep
 from ..schema import Layout
 from .python_values import RecordCount, from_python, from_records, storable
 from .shards import split_of_folder, with_default
@@ -26,28 +25,28 @@ _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
 def read_json_lines(path: Path) -> pa.Table:
-    first_row = next(_rows(path), None)
+    first_row = next(_parse_lines(path), None)
     if first_row is None:
         raise InputError(f"{path} is empty. It needs one JSON object a line.")
     table = _read_if_regular(path)
     try:
         if table is None:
-            RecordCount(path, _rows(path))
+            RecordCount(path, _parse_lines(path))
             table = _read_with_arrow(path, {})
         # Left to itself, Arrow reads an id such as "2024-05-01" as a time, and a long one as a float.
         if kinds := {name: kind for name in table.column_names if (kind := _type_as_written(table[name]))}:
             table = _read_with_arrow(path, kinds)
     except pa.ArrowInvalid:
         # Arrow refuses a key whose type varies, as with the ids 17 and "17b", and names no line.
-        table = from_records(_rows(path), path)
+        table = from_records(_parse_lines(path), path)
     names = list(dict.fromkeys([*first_row, *table.column_names]))
     return pa.table([storable(table[name]) for name in names], names)
 
 
 def _read_if_regular(path: Path) -> pa.Table | None:
     """None unless the first rows have all the keys. Only then can Arrow start before keys are counted."""
-    sample = list(islice(_rows(path), _ROWS_OF_SAMPLE))
-    if RecordCount(path, sample).columns > MOST_CELLS_PER_VALUE:
+    sample = list(islice(_parse_lines(path), _ROWS_OF_SAMPLE))
+    if RecordCount(path, sample).columns > limits.MAX_CELLS_PER_VALUE:
         return None
     try:
         return _read_with_arrow(path, {field.name: field.type for field in pa.array(sample).type}, "error")
@@ -77,7 +76,7 @@ def _type_as_written(column: pa.ChunkedArray) -> pa.DataType | None:
     return None
 
 
-def json_values(text: str, decoder: json.JSONDecoder) -> list[Any]:
+def _decode_values(text: str, decoder: json.JSONDecoder) -> list[Any]:
     """The values that follow each other in a text, as in files joined with `cat`."""
     values, end = [], 0
     while start := _VALUE_START.search(text, end):
@@ -86,13 +85,13 @@ def json_values(text: str, decoder: json.JSONDecoder) -> list[Any]:
     return values
 
 
-def _rows(path: Path) -> Iterator[dict[str, Any]]:
+def _parse_lines(path: Path) -> Iterator[dict[str, Any]]:
     decoder = json.JSONDecoder()
     for number, line in enumerate(lines_of(path), 1):
         try:
-            rows: list[Any] = json_values(line, decoder)
+            rows: list[Any] = _decode_values(line, decoder)
         except RecursionError as error:
-            raise too_deep(f"Line {number:,} of {path}") from error
+            raise limits.too_deep(f"Line {number:,} of {path}") from error
         except ValueError:
             rows = [None]
         if not all(isinstance(row, dict) for row in rows):
@@ -110,13 +109,13 @@ def write_json_lines(table: pa.Table, stream: pa.NativeFile) -> None:
 
 
 def read_json(path: Path, layout: Layout) -> pa.Table:
-    value = _parsed(path)
+    value = _parse_file(path)
     if isinstance(value, dict) and value.keys() - {"index"} == {"columns", "data"}:
-        value = _of_pandas_split(value, path)
+        value = _from_pandas_split(value, path)
     return from_python(value, layout, str(path))
 
 
-def _of_pandas_split(value: dict[str, Any], path: Path) -> Any:
+def _from_pandas_split(value: dict[str, Any], path: Path) -> Any:
     """What `to_json(orient="split")` writes."""
     try:
         records = [dict(zip(value["columns"], row, strict=True)) for row in value["data"]]
@@ -125,10 +124,10 @@ def _of_pandas_split(value: dict[str, Any], path: Path) -> Any:
         raise InputError(f"The data of {path} does not fit its columns. Export it again.") from error
 
 
-def _parsed(path: Path) -> Any:
+def _parse_file(path: Path) -> Any:
     """The file's value, or a list of them if it has several, as JSON Lines has."""
 
-    def without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def refuse_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         record = dict(pairs)
         for key, value in pairs if len(record) < len(pairs) else ():
             if record[key] is not value and record[key] != value:
@@ -138,7 +137,7 @@ def _parsed(path: Path) -> Any:
     with open_text(path) as file:
         text = file.read()
     try:
-        values = json_values(text, json.JSONDecoder(object_pairs_hook=without_conflicts))
+        values = _decode_values(text, json.JSONDecoder(object_pairs_hook=refuse_conflicts))
     except RecursionError as error:
         raise limits.too_deep(path) from error
     except InputError:
@@ -156,7 +155,7 @@ def read_clip_files(folder: Path, files: Sequence[Path], layout: Layout) -> pa.T
     records: dict[str, dict[str, Any]] = {}
     for file in files:
         with reading(file):
-            record = _record_of(file, layout.value or "caption")
+            record = _read_record(file, layout.value or "caption")
         records.setdefault(file.relative_to(folder).with_suffix("").as_posix(), {}).update(record)
     table = from_records(records.values(), folder)
     if not table.num_columns:
@@ -166,9 +165,9 @@ def read_clip_files(folder: Path, files: Sequence[Path], layout: Layout) -> pa.T
     return with_default(table, "split", splits if splits.null_count < len(splits) else None, str(folder))
 
 
-def _record_of(file: Path, text_column: str) -> dict[str, Any]:
+def _read_record(file: Path, text_column: str) -> dict[str, Any]:
     limits.check_length(str(file), file.stat().st_size)
-    value = _parsed(file) if file.suffix.lower() == ".json" else file.read_text("utf-8-sig").strip()
+    value = _parse_file(file) if file.suffix.lower() == ".json" else file.read_text("utf-8-sig").strip()
     if isinstance(value, str):
         return {text_column: value or None}
     if isinstance(value, list) and len(value) == 1:

@@ -25,7 +25,7 @@ _TABLES_OF_VECTORS = ("embeddings", "plans")
 
 
 class RecordCount:
-    """Holds records to the limits before they become columns, where each key takes room in every row."""
+    """Checks records against the limits before they become columns, where a key takes room in every row."""
 
     def __init__(self, where: object, records: Iterable[Any] = ()) -> None:
         self.columns = 0
@@ -38,7 +38,7 @@ class RecordCount:
         limits.check_filled(where, self._rows * self.columns, max(self._filled, self._rows))
 
     def _visit(self, value: Any, keys: dict[Any, Any], depth: int) -> None:
-        if depth > limits.MOST_DEPTH:
+        if depth > limits.MAX_DEPTH:
             raise limits.too_deep(self._where)
         if type(value) is dict:
             self._filled += len(value)
@@ -161,12 +161,8 @@ def _from_list(source: Any, layout: Layout, where: str) -> pa.Table:
         return _with_values(pa.table({layout.id: pa.array(range(len(items)))}), items, name, layout, where)
     if layout.value:
         raise _refusal("a list without ids", layout, where)
-    return pa.table({_other_id(name) or layout.id: column_of(items)})
-
-
-def _other_id(name: object) -> str | None:
-    """Drives and tokens must not pass for clips."""
-    return find_column(ID_COLUMNS[1:], str(name))
+    # Drives and tokens must not pass for clips.
+    return pa.table({find_column(ID_COLUMNS[1:], str(name)) or layout.id: column_of(items)})
 
 
 def _empty(layout: Layout) -> pa.Table:
@@ -178,18 +174,30 @@ def _are_records(items: object) -> bool:
 
 
 def _from_mapping(mapping: Mapping[Any, Any], layout: Layout, where: str) -> pa.Table:
+    """Parts by split, a wrapper around a table, records by id, columns by name, or values by id."""
     values = [value for value in mapping.values() if value is not None]
     if not mapping:
         return _empty(layout)
-    if all(str(key).lower() in SPLIT_OF_WORD for key in mapping) and all(map(_is_container, values)):
+    are_tables = all(isinstance(value, _COLUMNS | Mapping | pd.DataFrame) for value in values)
+    if are_tables and all(str(key).lower() in SPLIT_OF_WORD for key in mapping):
         return _from_splits(mapping, layout, where)
     wrapped = [key for key, value in mapping.items() if _are_records(value)]
+    wrapped = wrapped or [key for key in mapping if _is_named_table(mapping, key, layout)]
     if wrapped and not layout.wants_any(mapping.keys() - {*wrapped, "split"}):
-        return _from_wrapper(mapping, wrapped, where)
+        return _from_wrapper(mapping, wrapped, layout, where)
     if values and all(isinstance(value, Mapping) for value in values):
         return _from_mappings(mapping, layout, where)
-    has_lists = any(isinstance(value, _COLUMNS) for value in values)
-    if layout.wants_any(mapping) or (has_lists and layout.what not in _TABLES_OF_VECTORS):
+    are_lists = [isinstance(value, _COLUMNS) for value in values]
+    if layout.wants_any(mapping):
+        return _from_columns(mapping, layout, where)
+    if layout.what == "captions" and layout.needs and all(are_lists):
+        if several := [key for key, value in mapping.items() if value is not None and len(value) > 1]:
+            raise InputError(
+                f"{where} has several values under {some_of(several)}. Give each clip one caption, or, if "
+                f"these are columns, name them {layout.id!r} and {layout.value!r}."
+            )
+        mapping = {key: None if value is None else next(iter(value), None) for key, value in mapping.items()}
+    elif any(are_lists) and layout.what not in _TABLES_OF_VECTORS:
         return _from_columns(mapping, layout, where)
     if any(isinstance(value, Mapping) for value in values):
         raise _refusal("a mapping that holds both records and plain values", layout, where)
@@ -197,8 +205,12 @@ def _from_mapping(mapping: Mapping[Any, Any], layout: Layout, where: str) -> pa.
     return _with_values(ids, list(mapping.values()), None, layout, where)
 
 
-def _is_container(value: object) -> bool:
-    return isinstance(value, _COLUMNS | Mapping | pd.DataFrame)
+def _is_named_table(wrapper: Mapping[Any, Any], key: Any, layout: Layout) -> bool:
+    """A mapping under a key such as `captions`. Beside another with the same keys, it is a column instead."""
+    value = wrapper[key]
+    if not isinstance(value, Mapping) or str(key).lower() != layout.what or layout.wants_any([key]):
+        return False
+    return sum(isinstance(other, Mapping) and other.keys() == value.keys() for other in wrapper.values()) == 1
 
 
 def _from_splits(parts: Mapping[Any, Any], layout: Layout, where: str) -> pa.Table:
@@ -212,14 +224,14 @@ def _from_splits(parts: Mapping[Any, Any], layout: Layout, where: str) -> pa.Tab
     return union(tables, where)
 
 
-def _from_wrapper(wrapper: Mapping[Any, Any], wrapped: list[Any], where: str) -> pa.Table:
-    """`{"version": 1, "annotations": [...]}`."""
+def _from_wrapper(wrapper: Mapping[Any, Any], wrapped: list[Any], layout: Layout, where: str) -> pa.Table:
+    """`{"version": 1, "annotations": [...]}` or `{"version": 1, "captions": {...}}`."""
     if len(wrapped) > 1:
         raise InputError(
             f"{where} holds several lists of records: {some_of(wrapped)}. Join them, or keep one."
         )
     split = wrapper.get("split")
-    table = from_records(wrapper[wrapped[0]], where)
+    table = from_python(wrapper[wrapped[0]], layout, where)
     return with_default(table, "split", split if isinstance(split, str) else None, where)
 
 

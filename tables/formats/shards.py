@@ -61,8 +61,8 @@ def split_named(names: Iterable[str]) -> str | None:
 
     A name with several, such as `train_test_split`, gives none.
     """
-    said = ({SPLIT_OF_WORD.get(word) for word in re.findall("[a-z]+", name.lower())} for name in names)
-    alone = [splits - {None} for splits in said]
+    named = ({SPLIT_OF_WORD.get(word) for word in re.findall("[a-z]+", name.lower())} for name in names)
+    alone = [splits - {None} for splits in named]
     return next((split for split in ("test", "validation", "train") if {split} in alone), None)
 
 
@@ -105,14 +105,14 @@ def union(parts: Sequence[pa.Table], where: str) -> pa.Table:
     limits.check_filled(where, rows * len(columns), sum(len(part) * part.num_columns for part in parts))
     joined = []
     for name, pieces in columns.items():
-        pieces = _of_one_type(pieces, name, where)
+        pieces = _unify_types(pieces, name, where)
         kind = next(iter(pieces.values())).type
         filled = (pieces[at] if at in pieces else pa.nulls(len(part), kind) for at, part in enumerate(parts))
         joined.append(pa.concat_tables(pa.table([piece], [name]) for piece in filled)[0])
     return pa.table(joined, list(columns))
 
 
-def _of_one_type(pieces: dict[int, Column], name: str, where: str) -> dict[int, Column]:
+def _unify_types(pieces: dict[int, Column], name: str, where: str) -> dict[int, Column]:
     """The widest of the types, or text where they differ in kind, as with the ids 17 and "17b"."""
     kinds: set[Any] = {piece.type for piece in pieces.values()}
     if len(kinds) == 1:

@@ -12,7 +12,7 @@ from ...common.errors import InputError
 from ...common.files import is_gzipped, open_text
 from .. import limits
 
-BLOCK_BYTES = 2 * limits.MOST_CELL_BYTES
+BLOCK_BYTES = 2 * limits.MAX_CELL_BYTES
 """Arrow parses text in blocks, each of which must hold a whole row."""
 
 
@@ -46,7 +46,7 @@ def check_unpacked_size(path: Path) -> None:
 def lines_of(path: Path) -> Iterator[str]:
     """With their line ends as written."""
     with open_text(path, newline="") as text:
-        for number, line in enumerate(iter(lambda: text.readline(limits.MOST_CELL_BYTES + 1), ""), 1):
-            if len(line) > limits.MOST_CELL_BYTES:
+        for number, line in enumerate(iter(lambda: text.readline(limits.MAX_CELL_BYTES + 1), ""), 1):
+            if len(line) > limits.MAX_CELL_BYTES:
                 limits.check_length(f"Line {number:,} of {path}", len(line))
             yield line

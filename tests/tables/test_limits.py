@@ -12,8 +12,7 @@ import pytest
 from drivemosaic import InputError, read_table, write_table
 from drivemosaic.scoring.plans.table import PlanTable
 from drivemosaic.tables import limits
-from drivemosaic.tables.formats import json_files as json_lines
-from drivemosaic.tables.formats import parquet
+from drivemosaic.tables.formats import json_files, parquet
 
 
 @pytest.mark.parametrize("extension", ["csv", "jsonl", "parquet"])
@@ -46,7 +45,7 @@ def test_a_long_cell_is_read_and_a_giant_one_refused(tmp_path, extension, rows_b
 @pytest.mark.parametrize("extension", ["csv", "csv.gz", "jsonl", "parquet"])
 @pytest.mark.parametrize(
     ("limit", "cause"),
-    [("MOST_BYTES", "when unpacked"), ("MOST_ROWS", "3 rows"), ("MOST_COLUMNS", "3 columns")],
+    [("MAX_BYTES", "when unpacked"), ("MAX_ROWS", "3 rows"), ("MAX_COLUMNS", "3 columns")],
 )
 def test_each_limit_holds_in_each_format(tmp_path, monkeypatch, extension, limit, cause):
     write_table(pd.DataFrame(np.ones((4, 4))), tmp_path / f"t.{extension}")
@@ -57,7 +56,7 @@ def test_each_limit_holds_in_each_format(tmp_path, monkeypatch, extension, limit
 
 def test_repeated_text_in_parquet_counts_each_time(tmp_path, monkeypatch):
     write_table(pd.DataFrame({"caption": ["a" * 1000] * 1000}), tmp_path / "c.parquet")
-    monkeypatch.setattr(limits, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
     with pytest.raises(InputError, match="when unpacked"):
         read_table(tmp_path / "c.parquet", "captions")
 
@@ -65,7 +64,7 @@ def test_repeated_text_in_parquet_counts_each_time(tmp_path, monkeypatch):
 def test_streamed_poses_do_not_count(tmp_path, monkeypatch):
     plans = pa.table({"token": ["a"] * 1024, "plan": range(1024), "poses": [[[0.0] * 3] * 8] * 1024})
     write_table(plans, tmp_path / "plans.parquet")
-    monkeypatch.setattr(limits, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
     assert len(PlanTable(tmp_path / "plans.parquet")) == 1024
     with pytest.raises(InputError, match="when unpacked"):
         read_table(tmp_path / "plans.parquet", "plans")
@@ -79,9 +78,9 @@ def nothing_is_unpacked(monkeypatch):
     def only_with_known_keys(path, kinds, other_keys="infer"):
         return read(path, kinds, other_keys) if other_keys == "error" else fail()
 
-    read = json_lines._read_with_arrow
+    read = json_files._read_with_arrow
     monkeypatch.setattr(parquet, "_read_file", fail)
-    monkeypatch.setattr(json_lines, "_read_with_arrow", only_with_known_keys)
+    monkeypatch.setattr(json_files, "_read_with_arrow", only_with_known_keys)
 
 
 def repeated(value, times, nulls=0):
@@ -117,7 +116,7 @@ def test_repeats_in_parquet_are_refused_unread(tmp_path, nothing_is_unpacked, na
 def test_shared_prefixes_in_parquet_count_each_time(tmp_path, monkeypatch, nothing_is_unpacked):
     table = pa.table({"caption": ["a" * 1000] * 1000})
     pq.write_table(table, tmp_path / "c.parquet", use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY")
-    monkeypatch.setattr(limits, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
     with pytest.raises(InputError, match="when unpacked"):
         read_table(tmp_path / "c.parquet", "captions")
 

@@ -42,6 +42,9 @@ def by_clip(table, column):
         lambda f: f.set_index(f.columns[0]).iloc[:, 0].to_json(),
         lambda f: json.dumps(f.to_dict("list")),
         lambda f: "\ufeff" + json.dumps({"info": {"v": 1}, "clips": f.to_dict("records")}, indent=2),
+        lambda f: json.dumps({"version": 2, "captions": dict(f.to_numpy())}),
+        lambda f: json.dumps({"info": {"v": 1}, "captions": f.set_index(f.columns[0]).to_dict("index")}),
+        lambda f: json.dumps({clip: [caption] for clip, caption in f.to_numpy()}),
     ],
 )
 def test_json_reads_the_same_in_any_shape(tmp_path, dump, aliases):
@@ -63,6 +66,20 @@ def test_json_reads_the_same_in_any_shape(tmp_path, dump, aliases):
 def test_json_keeps_the_split_that_it_states(tmp_path, value, splits):
     save(tmp_path, {"c.json": json.dumps(value)})
     assert by_clip(read_table(tmp_path / "c.json", "captions", NEEDS), "split") == splits
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ({"a": ["x"], "b": ["y", "z"]}, "several values under 'b'. Give each clip one caption"),
+        ({"version": 1, "texts": {"a": "x"}}, "both records and plain values"),
+        ({"video": {"0": "a"}, "captions": {"0": "x"}}, "No column 'caption'"),
+    ],
+)
+def test_json_that_could_mean_two_things_is_refused(tmp_path, value, cause):
+    save(tmp_path, {"c.json": json.dumps(value)})
+    with pytest.raises(InputError, match=cause):
+        read_table(tmp_path / "c.json", "captions", NEEDS)
 
 
 def workbook(path, sheets):

@@ -145,7 +145,7 @@ def test_a_json_id_that_first_appears_late_stays_as_written(tmp_path, late):
     ("name", "content", "cause"),
     [
         ("c.csv", b"", "is empty"),
-        ("c.csv", b"id,text\n1,a\n", "No column 'clip_id'.*'id', 'text'.*--id-column"),
+        ("c.csv", b"id,text\n1,a\n", "No column 'clip_id'.*'id', 'text'.*`id_column=`"),
         ("c.csv", "clip_id,caption\n1,café\n".encode("cp1252"), "not UTF-8"),
         ("c.csv", "clip_id,caption\n1,a\n".encode("utf-16"), "not UTF-8"),
         ("c.csv", b'clip_id,caption\n1,"open\n2,b\n3,c\n', "never closed"),

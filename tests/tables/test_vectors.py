@@ -13,7 +13,7 @@ CELLS = [None, EXPECTED[1], None, EXPECTED[3]]
 
 @pytest.fixture(autouse=True, params=[1, 100])
 def _batch_size(request, monkeypatch):
-    monkeypatch.setattr(rows, "_VECTORS_AT_A_TIME", request.param)
+    monkeypatch.setattr(rows, "_VECTORS_PER_BATCH", request.param)
 
 
 def check(source):

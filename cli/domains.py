@@ -57,7 +57,9 @@ def cluster(
         from ..common.files import check_writable
 
     check_writable(output / "domains.json")
-    with progress("Embedding") as on_progress:
+    # `cluster` imports scikit-learn as it goes. Only a long embedding job needs garbage collection.
+    imports = nullcontext() if features == "mpnet" or model else lean_imports()
+    with imports, progress("Embedding") as on_progress:
         domains = find_domains(
             captions,
             k=k,
@@ -98,7 +100,8 @@ def keywords(
     as_json: options.AsJson = False,
 ) -> None:
     """Show each domain's size, keywords and typical captions."""
-    from ..clustering.keywords.summary import commonest_values, keyword_rows, typical_caption
+    from ..clustering.keywords.profile import format_breakdown, format_example
+    from ..clustering.keywords.summary import keyword_rows
 
     with lean_imports():
         summary = keyword_rows(domains, by, metadata)
@@ -109,8 +112,8 @@ def keywords(
     for row in summary:
         facts = [row["domain"], f"{row['size']:,} clips ({row['size'] / total:.0%})"]
         facts += [f"{row['drives']:,} drives"] if row["drives"] else []
-        shares = ["\n".join(commonest_values(row))] if by else []
-        rows.append(["\n".join(facts), *shares, ", ".join(row["keywords"]), typical_caption(row)])
+        shares = ["\n".join(format_breakdown(row))] if by else []
+        rows.append(["\n".join(facts), *shares, ", ".join(row["keywords"]), format_example(row)])
     print_table(["Domain", *([by] if by else []), "Keywords", "Typical caption"], rows, ruled=True)
 
 

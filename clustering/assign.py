@@ -1,7 +1,9 @@
 """Put new clips into existing domains, and sum up what is new about them."""
 
+from __future__ import annotations
+
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -15,43 +17,50 @@ from ..common.files import StrPath
 from ..drives.footage.trips import continuing
 from ..drives.held_out import HELD_OUT, split_of_drives, stated_splits
 from ..drives.links import differs, refuse_reused_ids
+from ..drives.metadata import with_metadata
+from ..tables.formats.python_values import LISTS
 from ..tables.io import TableSource
 from ..tables.rows import among, looked_up
-from .captions import read_captions
-from .cluster import labelled
-from .domains import Domains, as_domains, profiles_of
-from .edits import addition
+from .captions import label_clips, read_captions
+from .domains import Domains, as_domains, describe_addition
 from .geography import ColumnModel, LocationModel
-from .keywords.choice import describe_groups
+from .keywords.choice import profile_domains, profile_groups
+from .keywords.profile import HasDomains
 from .model.caption_model import CaptionModel
-from .model.fit import embeddings_of
-from .text.embeddings import EmbeddingSource
+from .text.embeddings import EmbeddingSource, load_embeddings
 
 logger = logging.getLogger(__name__)
 
-NOVEL = 1.0
-"""A clip whose `novelty` is at least this fits no domain."""
 _MODELS = {model.__name__: model for model in (CaptionModel, ColumnModel, LocationModel)}
-_TYPICAL, _MOST_NOVEL = 0.5, 0.15
-_STANDARD_ERRORS, _LEAST_EXCESS = 2.0, 0.25
+_TYPICAL, _NOVEL = 0.5, 1.0
+"""A clip is typical below the first `novelty`, and fits no domain from the second on."""
+_MAX_NOVEL_SHARE = 0.15
+_STANDARD_ERRORS, _MIN_RELATIVE_EXCESS = 2.0, 0.25
 
 
 @dataclass(frozen=True, repr=False)
 class Assignment:
+    """Clips placed in existing domains, and what is new about those that the pool lacks. Made by `assign`.
+
+    Attributes:
+        table: A row a clip: `clip_id`, `domain`, `novelty`, and the clip's own columns.
+        summary: A row a domain, over the new clips: `clips`, `share`, `pool_share`, `novel`.
+        more_of: The domains that the new clips clearly hold more of than the pool.
+        novel_keywords: What sets the novel clips, which fit no domain, apart from the pool.
+        novel_examples: Typical captions of the novel clips.
+        domains: The domains that the clips were assigned to, without those clips. `updated` adds them.
+    """
+
     table: pd.DataFrame
-    """A row a clip: `clip_id`, `domain`, `novelty`, and the clip's own columns."""
     summary: pd.DataFrame
-    """A row a domain, over the clips that were not in the pool: `clips`, `share`, `pool_share`, `novel`."""
     more_of: list[str]
-    """The domains that the unseen clips clearly hold more of than the pool."""
     novel_keywords: list[str]
-    """What sets the novel clips apart from the pool."""
     novel_examples: list[str]
-    _before: Domains
+    domains: Domains
 
     def updated(self) -> Domains:
         """The domains with the unseen clips added to the pool. Nothing is refitted or renamed."""
-        pool, edits = self._before.table, self._before.edits
+        pool, edits = self.domains.table, self.domains.edits
         refuse_reused_ids(self.table, pool, "The pool has")
         _warn_of_changed_clips(self.table, pool)
         stated, now = stated_splits(pool), split_of_drives(pool, [self.table])
@@ -60,15 +69,14 @@ class Assignment:
             edits += (f"held out {counted(int(is_withdrawn.sum()), 'clip')}",)
         unseen = self.table[_is_unseen(self.table, pool)]
         if unseen.empty:
-            return replace(self._before, table=pool, edits=edits)
+            return replace(self.domains, table=pool, edits=edits)
         table = pd.concat([pool[~among(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
-        return replace(
-            self._before, table=table, profiles=profiles_of(table), edits=(*edits, addition(unseen))
-        )
+        edits += (describe_addition(unseen),)
+        return replace(self.domains, table=table, profiles=profile_domains(table), edits=edits)
 
     def as_pool(self) -> Domains:
         """The same domains, holding exactly the assigned clips."""
-        return replace(self._before, table=self.table, profiles=profiles_of(self.table))
+        return replace(self.domains, table=self.table, profiles=profile_domains(self.table))
 
     def to_dict(self) -> dict[str, Any]:
         """What `assign --json` prints."""
@@ -115,7 +123,7 @@ class Assignment:
 
 
 def assign(
-    domains: Domains | StrPath,
+    domains: Domains | HasDomains | StrPath,
     captions: TableSource,
     *,
     metadata: TableSource | None = None,
@@ -124,39 +132,52 @@ def assign(
     caption_column: str = "caption",
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Assignment:
-    """Give each clip the nearest saved domain. `novelty` is 0 for a typical clip, 1 or more for a misfit."""
+    """Give each clip the nearest domain, with no refit. `novelty` is 0 if typical, 1 or more if it fits none.
+
+    `domains` is `cluster`'s result or folder, a run, or an earlier assignment. A plain list of captions is
+    numbered on from the pool's highest number. The other options are those of `cluster`.
+    """
     domains = as_domains(domains)
     fields = dict(domains.model)
     model = _MODELS[fields.pop("kind")](**fields)
-    clips, source_rows = read_captions(
-        captions, isinstance(model, CaptionModel), metadata, id_column, caption_column
-    )
-    embedded = isinstance(model, CaptionModel) and model.features == "embeddings"
-    if embeddings is not None and not embedded:
+    is_embedded = isinstance(model, CaptionModel) and model.features == "embeddings"
+    if embeddings is not None and not is_embedded:
         raise InputError("These domains were not found from embeddings. Leave out `embeddings=`.")
+    aliases = {"clip_id": id_column, "caption": caption_column}
+    clips, source_rows = read_captions(captions, aliases, needs_text=isinstance(model, CaptionModel))
+    clips = with_metadata(clips, metadata)
+
     if isinstance(model, CaptionModel):
         _warn_of_other_captioner(clips, domains.table)
-        vectors = embeddings_of(clips, source_rows, embeddings, model.embedding_model, on_progress)
+        vectors = load_embeddings(clips, source_rows, embeddings, model.embedding_model, on_progress)
         width = model.directions.shape[1]
-        if embedded and (vectors is None or vectors.shape[1] != width):
+        if is_embedded and (vectors is None or vectors.shape[1] != width):
             raise InputError(
                 f"These domains were found from embeddings of {width} numbers. "
                 "Give `embeddings=` from the same model for the new clips."
             )
-        placed = model.place(clips, vectors)
+        predicted = model.predict(clips, vectors)
     elif isinstance(model, ColumnModel):
-        known, model = len(model.values), model.including(clips)
+        known, model = len(model.values), model.extend(clips)
         fields = {"kind": domains.model["kind"], **asdict(model)}
         domains = replace(domains, model=fields, names=[*domains.names, *model.values[known:]])
-        placed = model.place(clips)
-        placed["novelty"] = (placed["cluster"] >= known).astype(float)
+        predicted = model.predict(clips)
+        predicted["novelty"] = (predicted["cluster"] >= known).astype(float)
     else:
-        placed = model.place(clips)
-    table = continuing(labelled(clips, placed, domains.names), domains.table)
-    return _summed_up(_with_splits(table, domains.table), domains)
+        predicted = model.predict(clips)
+
+    if isinstance(captions, LISTS) and not isinstance(captions[0], Mapping):
+        clips = clips.assign(clip_id=_number_after(domains.table["clip_id"], len(clips)))
+    table = continuing(label_clips(clips, predicted, domains.names), domains.table)
+    return _summarise(_inherit_splits(table, domains.table), domains)
 
 
-def _with_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:
+def _number_after(ids: pd.Series, count: int) -> list[str]:
+    first = max(map(int, ids[ids.str.fullmatch("[0-9]+")]), default=-1) + 1
+    return [str(number) for number in range(first, first + count)]
+
+
+def _inherit_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:
     """Clips that state no split follow their drive in the pool."""
     if "split" not in pool:
         return table
@@ -182,40 +203,40 @@ def _warn_of_changed_clips(table: pd.DataFrame, pool: pd.DataFrame) -> None:
         )
 
 
-def _summed_up(table: pd.DataFrame, domains: Domains) -> Assignment:
+def _summarise(table: pd.DataFrame, domains: Domains) -> Assignment:
     unseen = table[_is_unseen(table, domains.table)].dropna(subset="domain")
-    novel = unseen[unseen["novelty"] >= NOVEL]
-    pool = pd.Series({profile.domain: profile.size for profile in domains.profiles})
-    counts = {"pool": pool, "clips": unseen["domain"].value_counts(), "novel": novel["domain"].value_counts()}
-    summary = pd.concat(counts, axis=1).fillna(0).astype(int).rename_axis("domain").reset_index()
-    share, pool_share = summary["clips"] / max(len(unseen), 1), summary["pool"] / summary["pool"].sum()
-    summary = summary.assign(share=share, pool_share=pool_share)[
-        ["domain", "clips", "share", "pool_share", "novel"]
-    ]
-    error = np.sqrt(pool_share * (1 - pool_share) / max(len(unseen), 1))
+    novel, total = unseen[unseen["novelty"] >= _NOVEL], max(len(unseen), 1)
+    counts = {
+        "pool": pd.Series({profile.domain: profile.size for profile in domains.profiles}),
+        "clips": unseen["domain"].value_counts(),
+        "novel": novel["domain"].value_counts(),
+        "typical": unseen["domain"][unseen["novelty"] < _TYPICAL].value_counts(),
+    }
+    counts = pd.concat(counts, axis=1).fillna(0).astype(int).rename_axis("domain").reset_index()
+    share, pool_share = counts["clips"] / total, counts["pool"] / counts["pool"].sum()
+    summary = counts[["domain", "clips"]].assign(share=share, pool_share=pool_share, novel=counts["novel"])
+
     # Clips of a new kind must land in some domain, so where they do, only the typical ones count.
-    typical = summary["domain"].map(unseen["domain"][unseen["novelty"] < _TYPICAL].value_counts()).fillna(0)
-    is_invaded = (summary["novel"] > _MOST_NOVEL * summary["clips"]) & (pool_share > 0)
-    excess = share.mask(is_invaded, typical / max(len(unseen), 1)) - pool_share
-    more = (excess > _STANDARD_ERRORS * error) & (excess > _LEAST_EXCESS * pool_share)
-    more_of = summary["domain"][excess[more].sort_values(ascending=False).index].tolist()
+    has_new_kind = (counts["novel"] > _MAX_NOVEL_SHARE * counts["clips"]) & (pool_share > 0)
+    excess = share.mask(has_new_kind, counts["typical"] / total) - pool_share
+    standard_error = np.sqrt(pool_share * (1 - pool_share) / total)
+    is_more = (excess > _STANDARD_ERRORS * standard_error) & (excess > _MIN_RELATIVE_EXCESS * pool_share)
+    more_of = counts["domain"][excess[is_more].sort_values(ascending=False).index].tolist()
 
     keywords, examples = [], []
     if len(novel) and "caption" in novel and "caption" in domains.table:
         both = pd.concat([novel, domains.table], ignore_index=True)
         groups = (np.arange(len(both)) >= len(novel)).astype(np.intp)
-        (keywords, _), (typical, _) = describe_groups(both, groups, 2)
-        examples = both["caption"].iloc[typical].tolist()
+        profile, _ = profile_groups(both, groups, ["novel", "pool"])
+        keywords, examples = profile.keywords, profile.examples
     return Assignment(table, summary, more_of, keywords, examples, domains)
 
 
 def _warn_of_other_captioner(clips: pd.DataFrame, pool: pd.DataFrame) -> None:
     for column in ("model", "prompt"):
-        if (
-            column in clips
-            and column in pool
-            and (others := set(clips[column].dropna().unique()) - set(pool[column].unique()))
-        ):
+        if column not in clips or column not in pool:
+            continue
+        if others := set(clips[column].dropna().unique()) - set(pool[column].unique()):
             logger.warning(
                 f"These captions come from another {column} than the pool's ({some_of(others)}). "
                 "Their wording alone may make them novel, or move them to another domain."

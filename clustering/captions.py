@@ -1,32 +1,78 @@
-"""The captions table as clustering reads it."""
+"""The table of clips as `cluster` and `assign` read it, and as they return it with a domain for each clip."""
 
+import logging
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from ..drives.metadata import with_metadata
+from ..common.errors import counted, some_of
+from ..drives.domain_table import LOOKALIKE
 from ..drives.sampling import Rows
 from ..tables.cells import as_text, column_of
 from ..tables.io import TableSource, describe, read_table
 from ..tables.rows import one_row_each
-from ..tables.schema import Need
+
+logger = logging.getLogger(__name__)
+
+NO_WORDS = (
+    "The captions have no usable words: they are empty, or hold only numbers, common words and words "
+    "that hardly recur. Check `caption_column=`, or caption the clips again."
+)
 
 
 def read_captions(
-    source: TableSource, needs_text: bool, metadata: TableSource | None, id_column: str, caption_column: str
+    source: TableSource, aliases: dict[str, str], *, needs_text: bool
 ) -> tuple[pd.DataFrame, int]:
     """One row a clip, indexed by its row in the source, and the number of rows there."""
     where = describe(source, "captions")
-    needs: Sequence[Need] = ["clip_id", "caption"] if needs_text else ["clip_id"]
-    table = read_table(source, "captions", needs, {"clip_id": id_column, "caption": caption_column})
+    table = read_table(source, "captions", ["clip_id", "caption"] if needs_text else ["clip_id"], aliases)
     if "caption" in table:
         text = as_text(column_of(table["caption"]), "caption", where)
         table["caption"] = pa.table([text], ["caption"]).to_pandas()["caption"]
-    clips = one_row_each(table, "clip_id", ["caption"] if "caption" in table else [], where)
-    return with_metadata(clips, metadata), len(table)
+    return one_row_each(table, "clip_id", ["caption"] if "caption" in table else [], where), len(table)
 
 
-def caption_text(clips: pd.DataFrame, rows: Rows | slice) -> pa.Array:
-    text = pa.table([pa.array(clips["caption"].iloc[rows], pa.large_string())], ["caption"])["caption"]
-    return text.combine_chunks()
+def caption_text(clips: pd.DataFrame, rows: Rows | slice = slice(None)) -> pa.Array:
+    """The captions at these positions, as one contiguous array."""
+    text, order = _filter_captions(clips, rows)
+    return text.combine_chunks() if order is None else text.combine_chunks().take(order)
+
+
+def group_equal_captions(clips: pd.DataFrame, rows: Rows) -> NDArray[np.int64]:
+    """For these positions, a number that equal captions share, or 0 where a caption has no letters."""
+    text, order = _filter_captions(clips, rows)
+    return (np.asarray(pc.rank(text, tiebreaker="dense"), np.int64) * has_letters(text))[order]
+
+
+def _filter_captions(clips: pd.DataFrame, rows: Rows | slice) -> tuple[pa.ChunkedArray, Rows | None]:
+    """These captions in table order, and each row's place among them. `take` would copy the column."""
+    text = pa.table([pa.array(clips["caption"], pa.large_string())], ["caption"])["caption"]
+    if isinstance(rows, slice):
+        return text[rows], None
+    is_wanted = np.bincount(rows, minlength=len(clips)) > 0
+    return text.filter(pa.array(is_wanted)), is_wanted.cumsum()[rows] - 1
+
+
+def has_letters(captions: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+    return np.asarray(pc.fill_null(pc.match_substring_regex(captions, r"\pL"), pa.scalar(False)))
+
+
+def label_clips(clips: pd.DataFrame, predicted: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """`clip_id`, `domain` and the rest of what a model's `predict` gave, then the clips' own columns."""
+    domain = pd.array(list(names), "str").take(predicted["cluster"].to_numpy(), allow_fill=True)
+    if "domain" in clips and not {"novelty", LOOKALIKE, "original_domain"} & set(clips):
+        logger.info("The clips' own domain column is kept as original_domain.")
+        clips = clips.rename(columns={"domain": "original_domain"})
+    own = clips.drop(columns=["clip_id", "domain", "novelty", LOOKALIKE], errors="ignore")
+    columns = [clips[["clip_id"]].assign(domain=domain), predicted.drop(columns="cluster"), own]
+    table = pd.concat(columns, axis=1).reset_index(drop=True)
+    if len(unplaced := np.flatnonzero(domain.isna())):
+        logger.warning(
+            f"No domain for {counted(len(unplaced), 'clip')} whose caption is empty or has no usable word: "
+            f"{some_of(table['clip_id'].iloc[unplaced])}. They stay in the table, and are never picked."
+        )
+    return table

@@ -1,26 +1,67 @@
-"""Discover domains in captions, or partition clips by place."""
+"""Discover domains in captions, or partition clips by a column or by place."""
 
 import logging
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
+from importlib import import_module
+from typing import Any, Literal, Self
 
-import numpy as np
-import pandas as pd
+from pydantic import field_validator, model_validator
 
+from ..common.config import Config, Seed
 from ..common.errors import InputError, counted, some_of
-from ..drives.domain_table import LOOKALIKE, PILOT_SIZES
+from ..drives.domain_table import PILOT_SIZES
+from ..drives.metadata import with_metadata
 from ..tables.io import TableSource
-from .captions import read_captions
-from .domains import Domains, Profile, largest_first, profile_groups
-from .edits import name_from
-from .geography import MOST_DOMAINS, UNKNOWN, ColumnModel, LocationModel, has_column, has_positions
-from .model.fit import embeddings_of, fit_paper, fit_stable
-from .model.kmeans import STEADY
-from .text.embeddings import MPNET, EmbeddingSource
+from .captions import label_clips, read_captions
+from .domains import Domains
+from .geography import DEFAULT_K, MAX_DOMAINS, UNKNOWN, check_column_name, fit_partition
+from .keywords.choice import profile_groups
+from .keywords.profile import largest_first, name_from_keywords
+from .model.fit import fit_paper, fit_stable
+from .model.kmeans import STABLE_JACCARD
+from .text.embeddings import MPNET, EmbeddingSource, load_embeddings
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_K = 6
+
+class ClusterConfig(Config):
+    """The options of `cluster`, which explains them."""
+
+    k: int | Literal["auto"] | None
+    features: Literal["tfidf", "mpnet"]
+    recipe: Literal["stable", "paper"]
+    by: str | None
+    seed: Seed
+    model: str | None
+    has_embeddings: bool
+    pilot_size: int
+
+    @field_validator("k", mode="before")
+    @classmethod
+    def _check_k(cls, k: object) -> int | str | None:
+        if k is None or str(k) == "auto":
+            return None if k is None else "auto"
+        if not str(k).isdecimal() or not 1 <= int(str(k)) <= MAX_DOMAINS:
+            raise InputError(f"`k=` is {k!r}. Give a whole number from 1 to {MAX_DOMAINS}, or auto.")
+        return int(str(k))
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.recipe == "paper" and self.k == "auto" and self.by is None:
+            raise InputError(
+                "The published recipe has no `k='auto'`. Give a number, or leave out `recipe='paper'`."
+            )
+        if self.by is not None and (self.embedding_model or self.has_embeddings):
+            raise InputError(
+                "`by=` does not cluster captions, so it takes no features. Give one or the other."
+            )
+        return self
+
+    @property
+    def embedding_model(self) -> str | None:
+        return self.model or (MPNET if self.features == "mpnet" else None)
 
 
 def cluster(
@@ -43,121 +84,80 @@ def cluster(
 
     `features` is "tfidf" or "mpnet"; `model` names another sentence-transformers model, and `embeddings`
     brings your own. `recipe="paper"` is MOSAIC as published. `by` partitions by a column such as "city"
-    instead, or by latitude and longitude with "location"; captions are then optional. Domains with
-    fewer clips than `pilot_size` are warned of.
+    instead, or by latitude and longitude with "location"; captions are then optional. `metadata` adds a side
+    table's columns. Domains with fewer clips than `pilot_size` are warned of.
     """
-    count = _checked_k(k)
-    _check_choices(
-        features, recipe, k, by, uses_embeddings=features == "mpnet" or bool(model) or embeddings is not None
+    config = ClusterConfig(
+        k=k,
+        features=features,
+        recipe=recipe,
+        by=check_column_name(by),
+        seed=seed,
+        model=model,
+        has_embeddings=embeddings is not None,
+        pilot_size=pilot_size,
     )
-    clips, source_rows = read_captions(captions, by is None, metadata, id_column, caption_column)
-    evidence, values, known = None, None, None
+    with ThreadPoolExecutor(1) as background:
+        if by is None:
+            # This import takes half a second, and Arrow reads without the GIL.
+            background.submit(import_module, "sklearn.cluster")
+        aliases = {"clip_id": id_column, "caption": caption_column}
+        clips, source_rows = read_captions(captions, aliases, needs_text=by is None)
+        clips = with_metadata(clips, metadata)
+
+    count = config.k if isinstance(config.k, int) else None
+    stability, settings = None, dict[str, Any]()
     if by is None:
-        embedder = model or (MPNET if features == "mpnet" else None)
-        vectors = embeddings_of(clips, source_rows, embeddings, embedder, on_progress)
-        if recipe == "paper":
-            fitted, known = fit_paper(clips, vectors, count or DEFAULT_K, seed)
+        vectors = load_embeddings(clips, source_rows, embeddings, config.embedding_model, on_progress)
+        if config.recipe == "paper":
+            fitted, predicted = fit_paper(clips, vectors, count or DEFAULT_K, config.seed)
         else:
-            fitted, evidence = fit_stable(clips, vectors, None if k == "auto" else count or DEFAULT_K, seed)
-        fitted = replace(fitted, embedding_model=embedder)
-        placed, count = fitted.place(clips, vectors, known), len(fitted.centres)
-        settings = {
-            "recipe": recipe,
-            "features": embedder or ("tfidf" if vectors is None else "given embeddings"),
-        }
+            wanted = None if config.k == "auto" else count or DEFAULT_K
+            fitted, stability = fit_stable(clips, vectors, wanted, config.seed)
+            predicted = fitted.predict(clips, vectors)
+        fitted, names = replace(fitted, embedding_model=config.embedding_model), [""] * len(fitted.centres)
+        settings["recipe"] = config.recipe
+        settings["features"] = config.embedding_model or ("tfidf" if vectors is None else "given embeddings")
     else:
-        fitted = _fit_partition(clips, by, count, seed)
-        placed, values, count = fitted.place(clips), fitted.values, len(fitted.values)
-        settings = {"by": by}
+        fitted = fit_partition(clips, by, count, config.seed)
+        predicted, names, settings["by"] = fitted.predict(clips), fitted.values, by
 
-    profiles = profile_groups(clips, placed["cluster"].to_numpy(), [""] * count)
-    names = _distinct(values or [name_from(profile.keywords) for profile in profiles])
+    profiles = profile_groups(clips, predicted["cluster"].to_numpy(), names)
+    names = _make_unique([profile.domain or name_from_keywords(profile.keywords) for profile in profiles])
     profiles = largest_first([replace(p, domain=name) for p, name in zip(profiles, names, strict=True)])
-    _warn_about(profiles, evidence, by, pilot_size)
-    return Domains(
-        labelled(clips, placed, names),
-        profiles,
-        names,
-        {"kind": type(fitted).__name__, **asdict(fitted)},
-        settings | {"k": len(profiles), "seed": seed},
-        None
-        if evidence is None
-        else [{str(n): v for n, v in row.items()} for row in evidence.to_dict("records")],
+    domains = Domains(
+        table=label_clips(clips, predicted, names),
+        profiles=profiles,
+        names=names,
+        model={"kind": type(fitted).__name__, **asdict(fitted)},
+        settings=settings | {"k": len(profiles), "seed": config.seed},
+        stability=stability,
     )
+    _warn_of_weak_domains(domains, config)
+    return domains
 
 
-def _checked_k(k: int | str | None) -> int | None:
-    if k is None or k == "auto":
-        return None
-    if not str(k).isdecimal() or not 1 <= int(k) <= MOST_DOMAINS:
-        raise InputError(f"`k=` is {k!r}. Give a whole number from 1 to {MOST_DOMAINS}, or auto.")
-    return int(k)
-
-
-def _check_choices(
-    features: str, recipe: str, k: int | str | None, by: str | None, uses_embeddings: bool
-) -> None:
-    if features not in ("tfidf", "mpnet"):
-        raise InputError(f"There are no features {features!r}. Choose tfidf or mpnet.")
-    if recipe not in ("stable", "paper"):
-        raise InputError(f"There is no recipe {recipe!r}. Choose stable or paper.")
-    if recipe == "paper" and k == "auto" and by is None:
-        raise InputError(
-            "The published recipe has no `k='auto'`. Give a number, or leave out `recipe='paper'`."
-        )
-    if by is not None and uses_embeddings:
-        raise InputError("`by=` does not cluster captions, so it takes no features. Give one or the other.")
-
-
-def _fit_partition(clips: pd.DataFrame, by: str, k: int | None, seed: int) -> ColumnModel | LocationModel:
-    if by.lower() == "location" and (has_positions(clips) or not has_column(clips, by)):
-        return LocationModel.fit(clips, k, DEFAULT_K, seed)
-    model = ColumnModel(by, []).including(clips)
-    if model.values == [UNKNOWN]:
-        raise InputError(f"The column {by!r} is empty. Fill it in, or add it with `metadata=`.")
-    if k is not None:
-        logger.warning(f"`k=` has no effect with `by={by!r}`: each value is a domain.")
-    return model
-
-
-def _distinct(names: Sequence[str]) -> list[str]:
+def _make_unique(names: Sequence[str]) -> list[str]:
     unique: list[str] = []
     for number, name in enumerate(names, 1):
         unique.append(name if name and name not in unique else f"{name or 'domain'}-{number}")
     return unique
 
 
-def labelled(clips: pd.DataFrame, placed: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """`clip_id`, `domain` and what else the model found, then the clips' own columns."""
-    domain = pd.array(list(names), "str").take(placed["cluster"].to_numpy(), allow_fill=True)
-    found = placed.drop(columns="cluster")
-    if "domain" in clips and not {"novelty", LOOKALIKE} & set(clips) and "original_domain" not in clips:
-        logger.info("The clips' own domain column is kept as original_domain.")
-        clips = clips.rename(columns={"domain": "original_domain"})
-    own = clips.drop(columns=["clip_id", "domain", "novelty", LOOKALIKE], errors="ignore")
-    table = pd.concat([clips[["clip_id"]].assign(domain=domain), found, own], axis=1).reset_index(drop=True)
-    if len(unplaced := np.flatnonzero(domain.isna())):
+def _warn_of_weak_domains(domains: Domains, config: ClusterConfig) -> None:
+    sizes = {profile.domain: profile.size for profile in domains.profiles}
+    if small := [name for name, size in sizes.items() if size < config.pilot_size]:
         logger.warning(
-            f"No domain for {counted(len(unplaced), 'clip')} whose caption is empty or has no usable word: "
-            f"{some_of(table['clip_id'].iloc[unplaced])}. They stay in the table, and are never picked."
-        )
-    return table
-
-
-def _warn_about(
-    profiles: Sequence[Profile], evidence: pd.DataFrame | None, by: str | None, pilot_size: int
-) -> None:
-    if small := [profile.domain for profile in profiles if profile.size < pilot_size]:
-        logger.warning(
-            f"Too small for a pilot of {pilot_size} clips: {some_of(small, 8)}. "
+            f"Too small for a pilot of {config.pilot_size} clips: {some_of(small, 8)}. "
             "Merge domains, ask for fewer, or use smaller pilots."
         )
-    if narrow := [profile.domain for profile in profiles if profile.drives == 1]:
+    if narrow := [profile.domain for profile in domains.profiles if profile.drives == 1]:
         logger.warning(
             f"Drawn from one drive, so a pilot would say little about other drives: {some_of(narrow, 8)}."
         )
-    if evidence is not None and evidence["weakest_domain"].max() < STEADY:
+    if domains.stability and max(row["weakest_domain"] for row in domains.stability) < STABLE_JACCARD:
         logger.warning("No number of domains is stable on these captions. The least unstable was chosen.")
-    for profile in profiles:
-        if by is not None and profile.domain == UNKNOWN:
-            logger.warning(f"No {by} for {counted(profile.size, 'clip')}. They form the domain {UNKNOWN!r}.")
+    if config.by is not None and UNKNOWN in sizes:
+        logger.warning(
+            f"No {config.by} for {counted(sizes[UNKNOWN], 'clip')}. They form the domain {UNKNOWN!r}."
+        )

@@ -1,5 +1,8 @@
 """A set of domains: the clips in each, what each is about, and the folder that stores them."""
 
+from __future__ import annotations
+
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -8,57 +11,54 @@ from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ..common.errors import InputError, counted, some_of
 from ..common.files import StrPath
 from ..common.store import changing, locked_folder, write_manifest
-from ..drives.links import drive_ids
-from ..tables.domain_folder import DOMAINS_FORMAT, DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
+from ..drives.links import renames_between
+from ..tables.domain_folder import (
+    DOMAINS_FORMAT,
+    DOMAINS_MANIFEST,
+    DOMAINS_TABLE,
+    domains_manifest,
+    pilot_folders,
+)
 from ..tables.io import read_table, write_table
-from .edits import MODEL_FILE, edits_in, refuse_to_lose
-from .keywords.summary import keyword_rows
-from .keywords.table import domains_card
+from ..tables.rows import among
+from .keywords.profile import HasDomains, Profile, domains_card, name_from_keywords
 
-_LONGEST_EXAMPLE = 2000
-
-
-@dataclass(frozen=True)
-class Profile:
-    domain: str
-    size: int
-    drives: int | None
-    """None where the clips have no `drive_id`."""
-    keywords: list[str]
-    examples: list[str]
-    example_clips: list[str]
+_MODEL_FILE = "model.npz"
+_ADDED = "added"
 
 
 @dataclass(frozen=True, repr=False)
 class Domains:
+    """Clips grouped into domains, with the model that places new clips. Made by `cluster` or `Domains.load`.
+
+    Attributes:
+        table: A row a clip: `clip_id`, `domain`, `novelty`, and the clip's own columns.
+        profiles: Each domain's size, keywords and typical captions, largest first.
+        names: The domain of each of the model's clusters. Merged clusters share a name.
+        model: The fitted model's fields, as plain values and arrays.
+        settings: The recipe, features, `k` and seed that the domains were found with, or `by`.
+        stability: With `k="auto"`, the evidence for each number of domains.
+        edits: The renames, merges and added clips since the fit, in order.
+    """
+
     table: pd.DataFrame
-    """A row a clip: `clip_id`, `domain`, and the clip's own columns."""
     profiles: list[Profile]
-    """Largest first."""
     names: list[str]
-    """The domain of each of the model's clusters. Merged clusters share a name."""
     model: Mapping[str, Any]
-    """The fitted model's fields, as plain values and arrays."""
     settings: Mapping[str, Any]
     stability: list[dict[str, float]] | None = None
-    """The evidence for `k="auto"`."""
     edits: tuple[str, ...] = ()
-    """The renames, merges and added clips since the fit, in order. `cluster` could not make them again."""
 
     def __repr__(self) -> str:
-        lines = [
-            f"{profile.size:>9,}  {profile.domain}: {', '.join(profile.keywords)}"
-            for profile in self.profiles
-        ]
+        lines = [f"{p.size:>9,}  {p.domain}: {', '.join(p.keywords)}" for p in self.profiles]
         return "\n".join([self._title, *lines])
 
     def _repr_html_(self) -> str:
-        return domains_card(self._title, keyword_rows(self))
+        return domains_card(self._title, [asdict(profile) for profile in self.profiles])
 
     @property
     def _title(self) -> str:
@@ -67,9 +67,7 @@ class Domains:
     def save(self, folder: StrPath, *, overwrite: bool = False) -> None:
         """Write the folder whole. Without `overwrite`, nothing in it that cannot be made again is lost."""
         folder = Path(folder)
-        arrays: dict[str, Any] = {
-            name: value for name, value in self.model.items() if isinstance(value, np.ndarray)
-        }
+        arrays: dict[str, Any] = {name: x for name, x in self.model.items() if isinstance(x, np.ndarray)}
         manifest = {
             "settings": self.settings,
             "domains": [asdict(profile) for profile in self.profiles],
@@ -80,35 +78,30 @@ class Domains:
         }
         with locked_folder(folder):
             if not overwrite:
-                refuse_to_lose(folder, self.table, self.edits)
+                _check_nothing_lost(folder, self.table, self.edits)
             with changing(folder) as draft:
                 write_manifest(draft / DOMAINS_MANIFEST, DOMAINS_FORMAT, manifest)
-                np.savez(draft / MODEL_FILE, **arrays)
+                np.savez(draft / _MODEL_FILE, **arrays)
                 write_table(self.table, draft / DOMAINS_TABLE)
 
     @classmethod
     def load(cls, folder: StrPath) -> Self:
+        """Open a folder that `save` or the `cluster` command wrote."""
         folder = Path(folder)
         manifest = domains_manifest(folder)
         table = read_table(folder / DOMAINS_TABLE, "domains", ["clip_id", "domain"])
         try:
-            with np.load(folder / MODEL_FILE) as arrays:
+            with np.load(folder / _MODEL_FILE) as arrays:
                 model = manifest["model"] | dict(arrays)
         except (OSError, ValueError, EOFError, BadZipFile) as error:
-            raise InputError(f"Cannot read {folder / MODEL_FILE}: {error}. Run `cluster` again.") from error
-        return cls(
-            table,
-            [Profile(**profile) for profile in manifest["domains"]],
-            manifest["names"],
-            model,
-            manifest["settings"],
-            manifest["stability"],
-            edits_in(manifest),
-        )
+            raise InputError(f"Cannot read {folder / _MODEL_FILE}: {error}. Run `cluster` again.") from error
+        profiles = [Profile(**profile) for profile in manifest["domains"]]
+        names, settings, stability = manifest["names"], manifest["settings"], manifest["stability"]
+        return cls(table, profiles, names, model, settings, stability, _read_edits(manifest))
 
     def rename(self, domain: str, name: str) -> Self:
         """A copy in which `domain` is called `name`. Pilots follow the new name."""
-        renamed = self._relabelled([domain], name)
+        renamed = self._relabel([domain], name)
         profiles = [replace(p, domain=name.strip()) if p.domain == domain else p for p in self.profiles]
         return replace(renamed, profiles=profiles)
 
@@ -116,10 +109,12 @@ class Domains:
         """A copy in which `domains` are one, called `name` or as the first of them. It needs new pilots."""
         if len(set(domains)) < 2:
             raise InputError("Name at least two different domains to merge.")
-        merged = self._relabelled(domains, domains[0] if name is None else name)
-        return replace(merged, profiles=profiles_of(merged.table))
+        from .keywords.choice import profile_domains  # Imports Numba, which loading and renaming do without.
 
-    def _relabelled(self, domains: Sequence[str], name: str) -> Self:
+        merged = self._relabel(domains, domains[0] if name is None else name)
+        return replace(merged, profiles=profile_domains(merged.table))
+
+    def _relabel(self, domains: Sequence[str], name: str) -> Self:
         present = [profile.domain for profile in self.profiles]
         if unknown := [domain for domain in domains if domain not in present]:
             raise InputError(
@@ -134,33 +129,59 @@ class Domains:
         return replace(self, table=table, names=names, edits=(*self.edits, edit))
 
 
-def as_domains(domains: Domains | StrPath) -> Domains:
-    return domains if isinstance(domains, Domains) else Domains.load(domains)
-
-
-def profiles_of(table: pd.DataFrame) -> list[Profile]:
-    groups, names = pd.factorize(table["domain"], sort=True)
-    return largest_first(profile_groups(table, groups, names.tolist()))
-
-
-def profile_groups(clips: pd.DataFrame, groups: NDArray[np.integer], names: Sequence[str]) -> list[Profile]:
-    from .keywords.choice import describe_groups
-
-    sizes = np.bincount(groups[groups >= 0], minlength=len(names))
-    drives = drive_ids(clips).groupby(groups).nunique().to_dict() if "drive_id" in clips else {}
-    keywords, typical = describe_groups(clips, groups, len(names))
-    return [
-        Profile(
-            name,
-            int(sizes[group]),
-            drives.get(group),
-            keywords[group],
-            [clips["caption"].iloc[row][:_LONGEST_EXAMPLE] for row in typical[group]],
-            [clips["clip_id"].iloc[row] for row in typical[group]],
+def as_domains(source: Domains | HasDomains | StrPath) -> Domains:
+    if isinstance(source, str | os.PathLike):
+        return Domains.load(source)
+    domains = getattr(source, "domains", source)
+    if not isinstance(domains, Domains):
+        raise InputError(
+            f"A {type(source).__name__} holds no fitted domains. Give `cluster`'s result or its folder, or a "
+            "run. To fit them to a table, call `cluster` on it."
         )
-        for group, name in enumerate(names)
-    ]
+    return domains
 
 
-def largest_first(profiles: Sequence[Profile]) -> list[Profile]:
-    return sorted((p for p in profiles if p.size), key=lambda profile: (-profile.size, profile.domain))
+def describe_addition(clips: pd.DataFrame) -> str:
+    """The edit that adds these clips."""
+    return f"{_ADDED} {counted(len(clips), 'clip')} from {clips['clip_id'].min()!r}"
+
+
+def _read_edits(manifest: Mapping[str, Any]) -> tuple[str, ...]:
+    """A manifest of version 0.1.0 lists no edits. There, a name that the fit did not give shows one."""
+    if "edits" in manifest:
+        return tuple(manifest["edits"])
+    names, model = manifest["names"], manifest["model"]
+    own = model.get("values") or [name_from_keywords(domain["keywords"]) for domain in manifest["domains"]]
+    if model["kind"] == "LocationModel":
+        own = [name for name in names if name == "unknown" or (name[0].isdigit() and name[-1] in "EW")]
+    named = [domain["domain"] for domain in manifest["domains"]]
+    return tuple(f"named {name!r}" for name in named if name not in own or names.count(name) > 1)
+
+
+def _check_nothing_lost(folder: Path, table: pd.DataFrame, edits: Sequence[str]) -> None:
+    """`table` and `edits` are those of the domains that would take the folder."""
+    fix = "Choose another output, or give `overwrite=True`."
+    if not (folder / DOMAINS_MANIFEST).exists():
+        if taken := [name for name in (DOMAINS_TABLE, _MODEL_FILE) if (folder / name).exists()]:
+            raise InputError(f"{folder} already holds {', '.join(taken)}, from something else. {fix}")
+        return
+    stored_edits = _read_edits(domains_manifest(folder))
+    lost = [edit for turn, edit in enumerate(stored_edits) if edit not in edits[turn : turn + 1]]
+    is_edit_of_stored = not lost and len(edits) > 0
+    pilots = [path for each in pilot_folders(folder) for path in each.glob("made_for.parquet")]
+    if is_edit_of_stored or not (lost or pilots) or not (folder / DOMAINS_TABLE).exists():
+        return
+
+    stored = read_table(folder / DOMAINS_TABLE, "domains", ["clip_id", "domain"], without=["tokens"])
+    if among(stored["clip_id"], table["clip_id"]).all():
+        lost = [edit for edit in lost if not edit.startswith(_ADDED)]
+    if lost:
+        shown = "; ".join(lost[:3]) + (f"; and {len(lost) - 3} more" if len(lost) > 3 else "")
+        raise InputError(
+            f"{folder} has changes that these domains lack, and that would be lost: {shown}. "
+            f"To build on them, load the folder again. {fix}"
+        )
+    for path in pilots:
+        piloted = read_table(path, "pilots' domains", ["clip_id", "domain"])
+        if renames_between(piloted, stored) is not None and renames_between(piloted, table) is None:
+            raise InputError(f"The pilots in {path.parent} need the domains that {folder} holds now. {fix}")

@@ -1,23 +1,38 @@
 """Partitions that need no captions: by a column such as `city`, or by latitude and longitude."""
 
+import logging
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from ..common.errors import InputError, counted, some_of
 from ..drives.sampling import shuffled
 from ..tables.rows import labels, numbers
 from ..tables.schema import find_column
-from .vectors import Floats
+
+logger = logging.getLogger(__name__)
+
+Floats = NDArray[np.floating]
 
 UNKNOWN = "unknown"
-MOST_DOMAINS = 200
+DEFAULT_K, MAX_DOMAINS = 6, 200
 _LATITUDES, _LONGITUDES = ("latitude", "lat", "gps_lat"), ("longitude", "lon", "lng", "long", "gps_lon")
 _EARTH_RADIUS_KM = 6371.0
 _CELL_KM, _GAP_KM = 5.0, 30.0
-_MOST_AREAS, _MOST_FITTED = 20, 50_000
+_MAX_AREAS, _MAX_FITTED = 20, 50_000
+
+
+def check_column_name(by: object) -> str | None:
+    if by is None or isinstance(by, str):
+        return by
+    raise InputError(
+        f"`by=` takes the name of one column, such as 'city', and not a {type(by).__name__}. "
+        "To use other values, add them to the table as a column, or give them as `metadata=`."
+    )
 
 
 def has_column(clips: pd.DataFrame, *names: str) -> str | None:
@@ -37,51 +52,56 @@ def column_values(clips: pd.DataFrame, column: str) -> pd.Series:
 
 @dataclass(frozen=True)
 class ColumnModel:
+    """A domains folder stores the names of this class and of its fields."""
+
     column: str
     values: list[str]
     """The value of each cluster."""
 
-    def including(self, clips: pd.DataFrame) -> Self:
-        """With a new cluster for each value that is new."""
+    def extend(self, clips: pd.DataFrame) -> Self:
+        """A copy with a new cluster for each value that is new."""
         new = set(column_values(clips, self.column).unique()) - set(self.values)
-        if (count := len(self.values) + len(new)) > MOST_DOMAINS and new:
+        if (count := len(self.values) + len(new)) > MAX_DOMAINS and new:
             raise InputError(
-                f"The column {self.column!r} has {count:,} values, and the limit is {MOST_DOMAINS} domains. "
+                f"The column {self.column!r} has {count:,} values, and the limit is {MAX_DOMAINS} domains. "
                 "Choose a coarser column."
             )
         return type(self)(self.column, [*self.values, *sorted(new)])
 
-    def place(self, clips: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         clusters = pd.Index(self.values).get_indexer(pd.Index(column_values(clips, self.column)))
         return pd.DataFrame({"cluster": clusters, "novelty": 0.0}, clips.index)
 
 
 @dataclass(frozen=True)
 class LocationModel:
+    """A domains folder stores the names of this class and of its fields."""
+
     centres: Floats
     """(clusters, 3) in km from the centre of the Earth. One more cluster holds clips without a position."""
     reach_km: float
     """A clip farther than this from every centre is novel."""
 
     @classmethod
-    def fit(cls, clips: pd.DataFrame, k: int | None, default_k: int, seed: int) -> Self:
+    def fit(cls, clips: pd.DataFrame, k: int | None, seed: int) -> Self:
         """Without `k`, each area that lies apart from the others is a cluster, if there are a few such."""
         from sklearn.cluster import DBSCAN, KMeans
 
         points = _positions(clips)[shuffled(clips)]
-        points = points[~np.isnan(points[:, 0])][:_MOST_FITTED]
+        points = points[~np.isnan(points[:, 0])][:_MAX_FITTED]
         if not len(points):
             raise InputError("No clip has a latitude and a longitude. Fill them in, or use `by='city'`.")
         cells, cell_of = np.unique((points / _CELL_KM).round() * _CELL_KM, axis=0, return_inverse=True)
         areas = DBSCAN(_GAP_KM, min_samples=1).fit(cells).labels_[cell_of]
         distinct = len(np.unique(points, axis=0))
-        if k is None and 1 < areas.max() + 1 <= _MOST_AREAS:
+        if k is None and 1 < areas.max() + 1 <= _MAX_AREAS:
             centres = pd.DataFrame(points).groupby(areas).mean().to_numpy()
         elif k is not None and k > distinct:
             raise InputError(f"The clips are at only {counted(distinct, 'position')}. Lower `k=`.")
         else:
-            k_means = KMeans(k or min(default_k, distinct), random_state=seed).set_params(n_init=10)
-            centres = k_means.fit(points).cluster_centers_
+            k_means = KMeans(k or min(DEFAULT_K, distinct), random_state=seed).set_params(n_init=10)
+            with threadpool_limits(1):
+                centres = k_means.fit(points).cluster_centers_
         return cls(centres, float(_distances(points, centres).min(axis=1).max()) + _GAP_KM)
 
     @property
@@ -94,7 +114,7 @@ class LocationModel:
         ]
         return [*names, UNKNOWN]
 
-    def place(self, clips: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         distances = _distances(_positions(clips), self.centres)
         clusters = np.where(np.isnan(distances[:, 0]), len(self.centres), distances.argmin(axis=1))
         return pd.DataFrame(
@@ -102,8 +122,16 @@ class LocationModel:
         )
 
 
-def has_positions(clips: pd.DataFrame) -> bool:
-    return bool(has_column(clips, *_LATITUDES) and has_column(clips, *_LONGITUDES))
+def fit_partition(clips: pd.DataFrame, by: str, k: int | None, seed: int) -> ColumnModel | LocationModel:
+    has_positions = has_column(clips, *_LATITUDES) and has_column(clips, *_LONGITUDES)
+    if by.lower() == "location" and (has_positions or not has_column(clips, by)):
+        return LocationModel.fit(clips, k, seed)
+    model = ColumnModel(by, []).extend(clips)
+    if model.values == [UNKNOWN]:
+        raise InputError(f"The column {by!r} is empty. Fill it in, or add it with `metadata=`.")
+    if k is not None:
+        logger.warning(f"`k=` has no effect with `by={by!r}`: each value is a domain.")
+    return model
 
 
 def _distances(points: Floats, centres: Floats) -> Floats:

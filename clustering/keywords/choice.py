@@ -1,8 +1,8 @@
-"""The keywords and typical captions that set each group of clips apart from the others."""
+"""Choose the keywords and typical captions that set each group of clips apart from the others."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import product
 
@@ -16,83 +16,136 @@ from ...drives.sampling import sample_of_each, shuffled
 from ..captions import caption_text
 from ..text.lexicon import VAGUE_WORDS
 from ..text.terms import find_terms
-from ..vectors import Floats, unit_rows
+from ..text.tfidf import Floats, inverse_document_frequency, normalise, tf_idf
+from .profile import Profile, largest_first
 
-KEYWORDS, _LEAST_KEYWORDS = 10, 8
+_SAMPLE_SIZE, _MIN_SAMPLE_PER_GROUP = 18_000, 300
+_EXAMPLES, _LONGEST_EXAMPLE = 3, 2000
+
+_MAX_KEYWORDS, _MIN_KEYWORDS = 10, 8
 _CANDIDATES = 400
-_DENIALS = ("no", "not")
-_MOST_SHARED_WORDS = 2
+_MAX_SHARED_WORDS = 2
 _STANDARD_ERRORS = 2.5
 _RARE_SHARE = 0.005
-# A word that is mostly part of one phrase is shown as that phrase: "traffic lights", not "lights".
+# A word that is mostly part of one bigram is shown as that bigram: "traffic lights", not "lights".
 _HEAD_SHARE, _MODIFIER_SHARE = 0.6, 0.85
 
-_SAMPLED, _LEAST_SAMPLED_EACH = 18_000, 300
-_EXAMPLES = 3
+
+def profile_domains(table: pd.DataFrame) -> list[Profile]:
+    """A profile for each value of the table's `domain`, largest first."""
+    groups, names = pd.factorize(table["domain"], sort=True)
+    return largest_first(profile_groups(table, groups, names.tolist()))
 
 
-def choose_keywords(terms: Sequence[str], shares: Floats, sizes: Floats, sampled: Floats) -> list[list[str]]:
-    """`shares` is (groups, terms), measured on `sampled` of each group's `sizes` captions.
-
-    Groups take turns to pick the best term that they clearly have more of. A word goes to one group only,
-    unless one denies it. A group left with too few keywords fills up with its commonest words, shared last.
-    """
-    elsewhere = (sizes @ shares - sizes[:, None] * shares) / np.maximum(sizes.sum() - sizes, 1)[:, None]
-    # A share counts for less the fewer captions it was seen in.
-    floor = 0.01 + 1 / sampled[:, None]
-    scores = shares * np.log((shares + floor) / (elsewhere + floor))
-    chance = _STANDARD_ERRORS * np.sqrt(elsewhere * (1 - elsewhere) / sampled[:, None])
-    leads = (scores >= scores.max(axis=0)) & (shares > elsewhere + chance) & (shares > _RARE_SHARE)
-    strongest_first: list[int] = np.argsort(-scores.max(axis=1), kind="stable").tolist()
-    ranked = [_ranked(terms, *group) for group in zip(scores, shares, strict=True)]
-    telling = [[term for term in order if lead[term]] for order, lead in zip(ranked, leads, strict=True)]
-    common = [_ranked(terms, share, share) for share in shares]
-    # One odd caption's words are its group's alone, and still say nothing of the group.
-    usual = [
-        [t for t in order if share[t] > _RARE_SHARE] for order, share in zip(common, shares, strict=True)
+def profile_groups(clips: pd.DataFrame, groups: NDArray[np.integer], names: Sequence[str]) -> list[Profile]:
+    """A profile for each name. `groups` gives each clip's position in `names`, or -1."""
+    sizes = np.bincount(groups[groups >= 0], minlength=len(names))
+    drives = drive_ids(clips).groupby(groups).nunique().to_dict() if "drive_id" in clips else {}
+    keywords, typical = _describe_sample(clips, groups, sizes)
+    return [
+        Profile(
+            name,
+            int(sizes[group]),
+            drives.get(group),
+            keywords[group],
+            [clips["caption"].iloc[row][:_LONGEST_EXAMPLE] for row in typical[group]],
+            [clips["clip_id"].iloc[row] for row in typical[group]],
+        )
+        for group, name in enumerate(names)
     ]
 
-    def picked(allowed: Callable[[str], bool]) -> list[list[str]]:
-        picker = _Picker(len(shares))
-        stages = [
-            (KEYWORDS, telling, True),
-            (_LEAST_KEYWORDS, usual, True),
-            (_LEAST_KEYWORDS, common, False),
-        ]
-        for wanted, orders, exclusive in stages:
-            queues = [filter(allowed, [terms[term] for term in order]) for order in orders]
+
+def _describe_sample(
+    clips: pd.DataFrame, groups: NDArray[np.integer], sizes: NDArray[np.integer]
+) -> tuple[list[list[str]], list[list[int]]]:
+    """Each group's keywords, and the positions of the clips nearest to its mean TF-IDF vector."""
+    count = len(sizes)
+    nothing = [[] for _ in sizes], [[] for _ in sizes]
+    if "caption" not in clips or not count:
+        return nothing
+    rows = sample_of_each(groups, shuffled(clips), max(_SAMPLE_SIZE // count, _MIN_SAMPLE_PER_GROUP))
+    text, groups = caption_text(clips, rows), groups[rows]
+    terms, presence = find_terms(text, bigrams=True)
+    if not terms:
+        return nothing
+
+    members = csr_array((np.ones(len(rows)), (groups, np.arange(len(rows)))), (count, len(rows)))
+    sampled = np.maximum(members.sum(axis=1), 1)
+    shares = csr_array(members @ presence).toarray() / sampled[:, None]
+    keywords = _choose_keywords(terms, shares, sizes.astype(float), sampled)
+
+    idf = inverse_document_frequency(presence.sum(axis=0), len(rows))
+    similarity = (tf_idf(presence, idf)[0] @ normalise(shares * idf).T)[np.arange(len(rows)), groups]
+    captions, drives = pd.arrays.ArrowExtensionArray(text), drive_ids(clips).array[rows]
+    candidates = pd.DataFrame({"row": rows, "group": groups, "drive": drives, "caption": captions})
+    candidates = candidates.iloc[np.argsort(-similarity, kind="stable")[: np.count_nonzero(similarity)]]
+    candidates = candidates.drop_duplicates(["group", "caption"]).drop(columns="caption")
+    # Other drives first, so that the examples are not three moments of one scene.
+    turn = candidates.groupby(["group", "drive"]).cumcount().to_numpy()
+    typical = candidates.iloc[np.argsort(turn, kind="stable")].groupby("group").head(_EXAMPLES)
+    return keywords, [typical["row"][typical["group"] == group].tolist() for group in range(count)]
+
+
+def _choose_keywords(terms: Sequence[str], shares: Floats, sizes: Floats, sampled: Floats) -> list[list[str]]:
+    """`shares` (groups, terms) are document frequencies, in `sampled` of each group's `sizes` captions.
+
+    A term's score is its part of the KL divergence between the group and the rest. Groups take turns to pick
+    the best term that they clearly have more of. A word goes to one group only, unless one negates it.
+    A group left with too few keywords fills up with its commonest words, shared ones last.
+    """
+    elsewhere = (sizes @ shares - sizes[:, None] * shares) / np.maximum(sizes.sum() - sizes, 1)[:, None]
+    smoothing = 0.01 + 1 / sampled[:, None]
+    scores = shares * np.log((shares + smoothing) / (elsewhere + smoothing))
+    margin = _STANDARD_ERRORS * np.sqrt(elsewhere * (1 - elsewhere) / sampled[:, None])
+    # One odd caption's words are its group's alone, and still say nothing of the group.
+    is_frequent = shares > _RARE_SHARE
+    is_distinctive = is_frequent & (scores >= scores.max(axis=0)) & (shares > elsewhere + margin)
+    distinctive, frequent, common = [], [], []
+    for group, share in enumerate(shares):
+        by_score, by_share = _rank_terms(terms, scores[group], share), _rank_terms(terms, share, share)
+        distinctive.append([terms[term] for term in by_score if is_distinctive[group, term]])
+        frequent.append([terms[term] for term in by_share if is_frequent[group, term]])
+        common.append([terms[term] for term in by_share])
+    stages = [
+        (_MAX_KEYWORDS, distinctive, True),
+        (_MIN_KEYWORDS, frequent, True),
+        (_MIN_KEYWORDS, common, False),
+    ]
+    strongest_first: list[int] = np.argsort(-scores.max(axis=1), kind="stable").tolist()
+
+    def take_turns(with_bigrams: bool) -> list[list[str]]:
+        picker = _KeywordPicker(len(shares))
+        for wanted, rankings, exclusive in stages:
+            queues = [iter(ranking) for ranking in rankings]
             for turn, group in product(range(wanted), strongest_first):
                 if len(picker.keywords[group]) <= turn:
-                    any(picker.take(group, term, exclusive) for term in queues[group])
+                    allowed = (t for t in queues[group] if with_bigrams or " " not in t or _parse(t)[0])
+                    any(picker.take(group, term, exclusive) for term in allowed)
         return picker.keywords
 
-    with_phrases = picked(lambda term: True)
-    if (
-        min(len(keywords) for keywords, size in zip(with_phrases, sizes, strict=True) if size)
-        >= _LEAST_KEYWORDS
-    ):
-        return with_phrases
-    # Phrases use words up, and these captions have too few.
-    return picked(lambda term: " " not in term or bool(_parsed(term)[0]))
+    keywords = take_turns(with_bigrams=True)
+    if all(len(own) >= _MIN_KEYWORDS for own, size in zip(keywords, sizes, strict=True) if size):
+        return keywords
+    # Bigrams use words up, and these captions have too few.
+    return take_turns(with_bigrams=False)
 
 
-def _ranked(terms: Sequence[str], scores: Floats, shares: Floats) -> list[int]:
+def _rank_terms(terms: Sequence[str], scores: Floats, shares: Floats) -> list[int]:
+    """One group's best terms, vague ones last. A bigram takes the score of a word that it mostly holds."""
     present = np.flatnonzero(shares > 0)
     best: list[int] = present[np.argsort(-scores[present], kind="stable")[:_CANDIDATES]].tolist()
-    worth = {term: float(scores[term]) for term in best}
+    score = {term: float(scores[term]) for term in best}
     index = {terms[term]: term for term in best}
     for phrase in best:
-        denial, words = _parsed(terms[phrase])
-        for word, enough in [(words[-1], _HEAD_SHARE), *([] if denial else [(words[0], _MODIFIER_SHARE)])]:
-            part = index.get(f"{denial} {word}".strip(), phrase)
+        negation, words = _parse(terms[phrase])
+        for word, enough in [(words[-1], _HEAD_SHARE), *([] if negation else [(words[0], _MODIFIER_SHARE)])]:
+            part = index.get(f"{negation} {word}".strip(), phrase)
             if part != phrase and shares[phrase] >= enough * shares[part]:
-                worth[phrase] = max(worth[phrase], float(scores[part]))
+                score[phrase] = max(score[phrase], float(scores[part]))
                 # "no lights" would misreport "no traffic lights".
-                if denial:
-                    worth.pop(part, None)
-    return sorted(
-        worth, key=lambda term: (_is_vague(terms[term]), -worth[term], -terms[term].count(" "), terms[term])
-    )
+                if negation:
+                    score.pop(part, None)
+    return sorted(score, key=lambda t: (_is_vague(terms[t]), -score[t], -terms[t].count(" "), terms[t]))
 
 
 def _is_vague(term: str) -> bool:
@@ -101,7 +154,9 @@ def _is_vague(term: str) -> bool:
     return last in VAGUE_WORDS or last.endswith("ly")
 
 
-class _Picker:
+class _KeywordPicker:
+    """Keeps a group from repeating a word, and groups from sharing more than a few."""
+
     def __init__(self, groups: int) -> None:
         self.keywords: list[list[str]] = [[] for _ in range(groups)]
         self._stems: list[set[str]] = [set() for _ in range(groups)]
@@ -109,26 +164,28 @@ class _Picker:
         self._shared: set[str] = set()
 
     def take(self, group: int, term: str, exclusive: bool) -> bool:
-        denial, words = _parsed(term)
+        """Add the term to the group's keywords if it may be, and say whether it was."""
+        negation, words = _parse(term)
         stems = {_stem(word) for word in words}
-        if any(_related(stem, own) for stem in stems for own in self._stems[group]):
+        if any(_are_related(stem, own) for stem in stems for own in self._stems[group]):
             return False
-        marks = stems | ({denial} if denial else set())
+        marks = stems | ({negation} if negation else set())
         shared = {mark for mark in marks if self._owners[mark].keys() - {group}}
-        same_sense = any(denial in self._owners[stem].values() for stem in stems)
-        if exclusive and shared and (same_sense or len(self._shared | shared) > _MOST_SHARED_WORDS):
+        same_sense = any(negation in self._owners[stem].values() for stem in stems)
+        if exclusive and shared and (same_sense or len(self._shared | shared) > _MAX_SHARED_WORDS):
             return False
         self.keywords[group].append(term)
         self._stems[group] |= stems
         self._shared |= shared
         for mark in marks:
-            self._owners[mark][group] = denial
+            self._owners[mark][group] = negation
         return True
 
 
-def _parsed(term: str) -> tuple[str, list[str]]:
+def _parse(term: str) -> tuple[str, list[str]]:
+    """The term's negation, if any, and its words."""
     first, *rest = term.split()
-    return (first, rest) if first in _DENIALS and rest else ("", [first, *rest])
+    return (first, rest) if first in ("no", "not") and rest else ("", [first, *rest])
 
 
 @cache
@@ -137,40 +194,6 @@ def _stem(word: str) -> str:
     return re.sub(r"(?<=\w{3})(ies|ing|ed|es|time|ness|[sye])$", "", word.partition("-")[2] or word)
 
 
-def _related(first: str, second: str) -> bool:
+def _are_related(first: str, second: str) -> bool:
     short, long = sorted((first, second), key=len)
     return short == long or (len(short) >= 4 and (long.startswith(short) or long.endswith(short)))
-
-
-def describe_groups(
-    clips: pd.DataFrame, groups: NDArray[np.integer], count: int
-) -> tuple[list[list[str]], list[list[int]]]:
-    """For each of `count` groups, its keywords and the positions of its typical clips, from a sample."""
-    rows = sample_of_each(groups, shuffled(clips), max(_SAMPLED // count, _LEAST_SAMPLED_EACH))
-    terms, has = find_terms(caption_text(clips, rows), pairs=True) if "caption" in clips else ([], None)
-    if has is None or not terms:
-        return [[] for _ in range(count)], [[] for _ in range(count)]
-
-    members = csr_array((np.ones(len(rows)), (groups[rows], np.arange(len(rows)))), (count, len(rows)))
-    sampled = np.maximum(members.sum(axis=1), 1)
-    shares = csr_array(members @ has).toarray() / sampled[:, None]
-    sizes = np.bincount(groups[groups >= 0], minlength=count).astype(float)
-    keywords = choose_keywords(terms, shares, sizes, sampled)
-
-    idf = 1 + np.log(len(rows) / has.sum(axis=0))
-    lengths = np.sqrt(np.maximum(has @ idf**2, 1e-9))
-    similarity = (has @ (unit_rows(shares * idf) * idf).T)[np.arange(len(rows)), groups[rows]] / lengths
-    sample = clips.iloc[rows]
-    candidates = pd.DataFrame(
-        {
-            "row": rows,
-            "group": groups[rows],
-            "drive": drive_ids(sample).array,
-            "caption": sample["caption"].array,
-        }
-    ).iloc[np.argsort(-similarity, kind="stable")[: np.count_nonzero(similarity)]]
-    candidates = candidates.drop_duplicates(["group", "caption"])
-    # Other drives first, so that the examples are not three moments of one scene.
-    turn = candidates.groupby(["group", "drive"]).cumcount().to_numpy()
-    typical = candidates.iloc[np.argsort(turn, kind="stable")].groupby("group").head(_EXAMPLES)
-    return keywords, [typical["row"][typical["group"] == group].tolist() for group in range(count)]

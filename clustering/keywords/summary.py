@@ -1,6 +1,6 @@
-"""Look at domains: sizes, keywords, typical captions, and how they divide by any column.
+"""`keywords`: each domain's size, keywords and typical captions, and how it divides by any column.
 
-The folder's manifest answers most of it, so the command starts without pandas.
+A folder's manifest answers most of it, so the rest is imported late and the command starts without pandas.
 """
 
 from __future__ import annotations
@@ -8,55 +8,48 @@ from __future__ import annotations
 import os
 from dataclasses import asdict
 from pathlib import Path
-from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
-from ...common.files import StrPath
 from ...tables.domain_folder import domains_manifest
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ...tables.io import TableSource
-    from ..domains import Domains
-
-_MOST_VALUES, _EXAMPLE_CHARACTERS = 5, 260
+    from .profile import HasDomains
 
 
 def keywords(
-    domains: Domains | StrPath, *, by: str | None = None, metadata: TableSource | None = None
+    domains: TableSource | HasDomains, *, by: str | None = None, metadata: TableSource | None = None
 ) -> pd.DataFrame:
     """A row a domain, largest first: `domain`, `size`, `drives`, `keywords`, `examples`, `example_clips`.
 
-    With `by`, the column `breakdown` holds each domain's clips counted by that column's values.
+    `domains` is `cluster`'s result or folder, or a run. For an assignment, a selection or any table with
+    `clip_id` and `domain`, the rows describe just those clips. With `by`, the column `breakdown` holds each
+    domain's clips counted by that column's values.
     """
     from .table import KeywordTable
 
     return KeywordTable(keyword_rows(domains, by, metadata))
 
 
-def keyword_rows(
-    domains: Domains | StrPath, by: str | None = None, metadata: TableSource | None = None
-) -> list[dict[str, Any]]:
+def keyword_rows(source: Any, by: str | None, metadata: TableSource | None) -> list[dict[str, Any]]:
     """`keywords` as plain values."""
-    if isinstance(domains, str | os.PathLike):
-        rows = domains_manifest(Path(domains))["domains"]
+    if not hasattr(source, "table") and hasattr(getattr(source, "domains", None), "profiles"):
+        source = source.domains
+    if isinstance(source, str | os.PathLike) and not Path(source).is_file():
+        rows = domains_manifest(Path(source))["domains"]
+    elif isinstance(getattr(source, "profiles", None), list):
+        rows = [asdict(profile) for profile in source.profiles]
     else:
-        rows = [asdict(profile) for profile in domains.profiles]
+        from ...drives.domain_table import read_domain_table
+        from .choice import profile_domains
+
+        source = read_domain_table(source)
+        rows = [asdict(profile) for profile in profile_domains(source)]
     if by is None:
         return rows
-    from .table import breakdown, table_with
+    from .table import breakdown, read_column
 
-    counts = breakdown(table_with(domains, by, metadata), by)
+    counts = breakdown(read_column(source, by, metadata), by)
     return [row | {"breakdown": counts[row["domain"]]} for row in rows]
-
-
-def commonest_values(row: dict[str, Any]) -> list[str]:
-    """A row's `breakdown` in words: `75% boston`."""
-    shares = [f"{count / row['size']:.0%} {value}" for value, count in row.get("breakdown", {}).items()]
-    more = len(shares) - _MOST_VALUES
-    return shares[:_MOST_VALUES] + ([f"and {more:,} more"] if more > 0 else [])
-
-
-def typical_caption(row: dict[str, Any]) -> str:
-    return shorten(row["examples"][0], _EXAMPLE_CHARACTERS, placeholder=" ...") if row["examples"] else ""

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +19,43 @@ from ...common.files import cache_folder
 from ...common.keys import result_key
 from ...tables.io import TableSource, describe, read_arrow, write_table
 from ...tables.rows import vectors as read_vectors
-from ..vectors import Floats, unit_rows
+from ...tables.schema import ID_COLUMNS, find_column
+from ..captions import NO_WORDS, caption_text, has_letters
+from .tfidf import Floats, normalise
 
 logger = logging.getLogger(__name__)
 
 EmbeddingSource = Floats | TableSource
+"""A matrix in the captions' order, or vectors by clip id."""
+Progress = Callable[[int, int], None] | None
 
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 _CAPTIONS_PER_FILE = 512
 _LOOP = re.compile(r"(.{8,300}?)\1{2,}")
 
 
-def embed(
-    captions: Sequence[str], model: str, on_progress: Callable[[int, int], None] | None = None
-) -> Floats:
+def load_embeddings(
+    clips: pd.DataFrame,
+    source_rows: int,
+    given: EmbeddingSource | None,
+    model: str | None,
+    on_progress: Progress,
+) -> Floats | None:
+    """(clips, dimensions): those given, else the model's with zeros for captions without words, else None."""
+    if given is not None:
+        return _read_embeddings(given, clips["clip_id"], source_rows)
+    if model is None:
+        return None
+    usable = has_letters(caption_text(clips))
+    if not usable.any():
+        raise InputError(NO_WORDS)
+    vectors = embed(clips["caption"][usable].tolist(), model, on_progress)
+    embeddings = np.zeros((len(clips), vectors.shape[1]), np.float32)
+    embeddings[usable] = vectors
+    return embeddings
+
+
+def embed(captions: Sequence[str], model: str, on_progress: Progress = None) -> Floats:
     """(captions, dimensions). Each distinct caption is embedded once, and an interrupted run resumes."""
     keys = pd.Index([_digest(caption) for caption in captions])
     cache = cache_folder()
@@ -56,7 +79,7 @@ def embed(
                 on_progress(start + len(some), len(waiting))
     table = pa.concat_tables(parts, promote_options="permissive")
     rows = pc.index_in(pa.array(keys), table["key"].cast(wanted.type).combine_chunks())
-    return _matrix(table, "embedding", "the cache")[np.asarray(rows)]
+    return _as_matrix(table, "embedding", "the cache")[np.asarray(rows)]
 
 
 def _digest(text: str) -> str:
@@ -85,15 +108,15 @@ def _load(model: str) -> Any:
 
 def _encode(encoder: Any, captions: list[str]) -> Floats:
     """A caption that is longer than the model reads is the length-weighted mean of its parts."""
-    parts = [(row, part) for row, caption in enumerate(captions) for part in _parts(encoder, caption)]
+    parts = [(row, part) for row, caption in enumerate(captions) for part in _split_to_fit(encoder, caption)]
     vectors = encoder.encode([part for _, part in parts], normalize_embeddings=True, show_progress_bar=False)
     weights = np.array([[len(part)] for _, part in parts], np.float32)
     sums = np.zeros((len(captions), vectors.shape[1]), np.float32)
     np.add.at(sums, [row for row, _ in parts], vectors * weights)
-    return unit_rows(sums)
+    return normalise(sums)
 
 
-def _parts(encoder: Any, caption: str) -> Iterator[str]:
+def _split_to_fit(encoder: Any, caption: str) -> Iterator[str]:
     text = _LOOP.sub(r"\1", " ".join(caption.split()) + " ").strip()
     spans = encoder.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
     starts = [start for start, _ in spans["offset_mapping"]]
@@ -103,14 +126,24 @@ def _parts(encoder: Any, caption: str) -> Iterator[str]:
     yield from (text[cuts[part] : cuts[part + 1]] for part in range(len(cuts) - 1))
 
 
-def given_embeddings(source: EmbeddingSource, clip_ids: pd.Series, table_rows: int) -> Floats:
+def _read_embeddings(source: EmbeddingSource, clip_ids: pd.Series, table_rows: int) -> Floats:
     """Unit vectors for `clip_ids`, whose index holds each clip's row in a captions table of `table_rows`."""
-    where = "the embeddings" if isinstance(source, np.ndarray) else describe(source, "embeddings")
+    where = describe(source, "embeddings")
     if isinstance(source, str | os.PathLike) and Path(source).suffix == ".npy":
         try:
             source = np.load(source)
         except (OSError, ValueError, EOFError) as error:
             raise InputError(f"Cannot read {where}: {error}. Give a .npy file of numbers.") from error
+    elif isinstance(source, pd.DataFrame) and _is_matrix(source):
+        # With pandas' default index it is in the captions' order. Any other index holds clip ids.
+        is_in_order = source.index.name is None and source.index.equals(pd.RangeIndex(len(source)))
+        matrix = source.to_numpy(np.float32, na_value=np.nan)
+        source = matrix if is_in_order else pd.Series(list(matrix), source.index)
+    elif isinstance(source, list | tuple) and not any(isinstance(row, Mapping | str) for row in source):
+        try:
+            source = np.array(source, np.float32)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"The rows of {where} must be equally long lists of numbers.") from error
     if isinstance(source, np.ndarray):
         if source.ndim != 2 or len(source) != table_rows or source.dtype.kind not in "fiu":
             raise InputError(
@@ -125,11 +158,17 @@ def given_embeddings(source: EmbeddingSource, clip_ids: pd.Series, table_rows: i
             absent = clip_ids[np.asarray(rows.is_null())]
             raise InputError(f"{where} has no row for the clips {some_of(absent)}. Embed every clip.")
         column = "embedding" if "embedding" in table.column_names else "features"
-        vectors = _matrix(table.select(["clip_id", column]).take(rows), column, where)
+        vectors = _as_matrix(table.select(["clip_id", column]).take(rows), column, where)
     if not vectors.size or not np.isfinite(vectors).all():
         raise InputError(f"{where} has empty, NaN or infinite values. Embed those clips again.")
-    return unit_rows(vectors)
+    return normalise(vectors)
 
 
-def _matrix(table: pa.Table, column: str, where: str) -> Floats:
+def _is_matrix(frame: pd.DataFrame) -> bool:
+    """Whether every column is one dimension of the vectors."""
+    has_ids = any(find_column(map(str, frame), name) for name in ID_COLUMNS)
+    return not has_ids and all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+
+
+def _as_matrix(table: pa.Table, column: str, where: str) -> Floats:
     return read_vectors(table.to_pandas(types_mapper=pd.ArrowDtype), column, where)

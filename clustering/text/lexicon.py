@@ -47,15 +47,15 @@ _WORDS = {
     negation.NO: "no neither nor zero",
     negation.NOT: "not never nowhere hardly barely",
     negation.WITHOUT: "without lacks lacking lack",
-    # Deny what follows their "of": *devoid* of cars.
+    # Negate what follows their "of": *devoid* of cars.
     negation.EMPTY: "devoid free clear empty void absence absent lack none bereft",
     negation.ABSENT: "absent missing nonexistent lacking",
-    # Deny what precedes their colon: pedestrians: *none*.
+    # Negate what precedes their colon: pedestrians: *none*.
     negation.NONE: "none no false null nil 0 zero absent",
     # Stand for what follows their "of": no *sign* of cars.
     negation.TRACE: "sign signs evidence indication indications trace traces presence",
     negation.EXAMPLE: "such like including",
-    # "no pedestrian traffic" denies pedestrians, not traffic.
+    # "no pedestrian traffic" negates pedestrians, not traffic.
     negation.ACTOR: "pedestrian foot human vehicle vehicular cyclist bicycle construction",
     negation.ACTIVITY: "activity traffic movement movements count",
     negation.PREPOSITION: (

@@ -1,4 +1,4 @@
-"""Find the things that a caption denies: "no cars or cyclists", "pedestrians are not visible".
+"""Rule-based negation detection, by cue and scope: "no cars or cyclists", "pedestrians are not visible".
 
 The rules see only each word's roles. Many captions have no punctuation, so a noun phrase also ends at a
 plural, and at any word that is not content. Every caption lies between full stops, which end every scan.
@@ -13,7 +13,7 @@ from ...common.compiling import entry_point
 Roles = NDArray[np.int32]
 Marks = NDArray[np.int8]
 
-# Roles are defined here because Numba's cache notices changes to this file only.
+# A word's roles are bit flags. `lexicon` lists the words that have each.
 CONTENT, PLURAL, FILLER, FULL_STOP, COMMA, COLON, AND, OR, OF = (1 << bit for bit in range(9))
 ARTICLE, ANY, AUXILIARY, HEDGE, SEEN, SHOWS, TRACE, PREPOSITION, NEW_CLAUSE = (
     1 << bit for bit in range(9, 18)
@@ -21,7 +21,7 @@ ARTICLE, ANY, AUXILIARY, HEDGE, SEEN, SHOWS, TRACE, PREPOSITION, NEW_CLAUSE = (
 APPEAR, NO, NOT, WITHOUT, EMPTY, ABSENT, NONE = (1 << bit for bit in range(18, 25))
 LINE_BREAK, EXAMPLE, ACTOR, ACTIVITY = (1 << bit for bit in range(25, 29))
 
-PRESENT, IN_DENIAL, DENIED_NOUN, DENIED_QUALITY = range(4)
+PRESENT, IN_SCOPE, NEGATED_NOUN, NEGATED_ADJECTIVE = range(4)
 """Marks. In "no traffic lights and not raining", `traffic`, `lights` and `raining` get the last three."""
 
 _CUE = NO | NOT | WITHOUT | EMPTY | ABSENT | NONE
@@ -38,8 +38,8 @@ def _skip(roles: Roles, at: int, these: int, step: int) -> int:
 
 
 @njit
-def _deny_following(roles: Roles, marks: Marks, start: int, takes_and: bool) -> None:
-    """Deny a phrase, and the list that it opens once that proves to be one: "cars, vans *or* buses"."""
+def _negate_following(roles: Roles, marks: Marks, start: int, takes_and: bool) -> None:
+    """Negate a phrase, and the list that it opens once that proves to be one: "cars, vans *or* buses"."""
     heads = np.zeros(_LONGEST_LIST, np.int64)
     at, certain, certain_to, joins, after_and = start, 0, start, 0, False
     for item in range(_LONGEST_LIST):
@@ -77,19 +77,19 @@ def _deny_following(roles: Roles, marks: Marks, start: int, takes_and: bool) -> 
             joins |= OR if roles[at] & EXAMPLE else roles[at] & _JOIN
             at += 1
     if certain:
-        marks[start:certain_to] = IN_DENIAL
+        marks[start:certain_to] = IN_SCOPE
         for item in range(certain):
-            marks[heads[item]] = DENIED_NOUN
+            marks[heads[item]] = NEGATED_NOUN
 
 
 @njit
-def _deny_preceding(roles: Roles, marks: Marks, end: int) -> None:
-    """Deny the subject before `end`, and the list that it closes if that opens the clause."""
+def _negate_preceding(roles: Roles, marks: Marks, end: int) -> None:
+    """Negate the subject before `end`, and the list that it closes if that opens the clause."""
     last = _skip(roles, end - 1, AUXILIARY | HEDGE | SEEN, -1)
     if (roles[last] & ACTIVITY and roles[last - 1] & ACTOR) or (
         roles[last] & ARTICLE and roles[last - 1] & PREPOSITION
     ):
-        marks[last] = IN_DENIAL
+        marks[last] = IN_SCOPE
         last -= 2 if roles[last] & ARTICLE else 1
     if roles[last] & (CONTENT | FILLER) and not roles[last] & PLURAL:
         place = _skip(roles, last - 1, ARTICLE | HEDGE, -1)
@@ -117,14 +117,14 @@ def _deny_preceding(roles: Roles, marks: Marks, end: int) -> None:
     if not is_clause_pair and (roles[at] & (FULL_STOP | COLON | NEW_CLAUSE) or (plurals and not is_object)):
         certain, certain_from = items, first
     if certain:
-        marks[certain_from:last] = IN_DENIAL
+        marks[certain_from:last] = IN_SCOPE
         for item in range(certain):
-            marks[heads[item]] = DENIED_NOUN
+            marks[heads[item]] = NEGATED_NOUN
 
 
 @njit
 def _read_not(roles: Roles, marks: Marks, cue: int, after: int) -> tuple[int, bool]:
-    """Where the object of "not" starts (or 0), and whether it denies its subject. Marks a quality."""
+    """Where the object of "not" starts (or 0), and whether it negates its subject. Marks an adjective."""
     verb = _skip(roles, cue + 1, AUXILIARY | SHOWS, 1)
     state = after
     while roles[state] & (AUXILIARY | HEDGE | PREPOSITION | ARTICLE) and not roles[state] & SEEN:
@@ -141,7 +141,7 @@ def _read_not(roles: Roles, marks: Marks, cue: int, after: int) -> tuple[int, bo
     if roles[verb - 1] & SHOWS and not seen:
         return verb, False
     if not seen and roles[state] & CONTENT and not roles[state - 1] & (PREPOSITION | ARTICLE):
-        marks[state] = DENIED_QUALITY
+        marks[state] = NEGATED_ADJECTIVE
     return 0, seen != 0
 
 
@@ -156,7 +156,8 @@ def _colon_before(roles: Roles, cue: int) -> int:
 
 
 @entry_point
-def mark_denials(roles: Roles) -> Marks:
+def mark_negations(roles: Roles) -> Marks:
+    """A mark for each word, from the roles of all words in a row."""
     marks = np.zeros(len(roles), np.int8)
     for cue in range(len(roles)):
         role = roles[cue]
@@ -172,7 +173,7 @@ def mark_denials(roles: Roles) -> Marks:
         is_absence = role & ABSENT and (not has_object or (roles[cue - 1] & AUXILIARY and not role & WITHOUT))
         start, takes_and, looks_back = 0, True, False
         if takes_of:
-            marks[cue], start = IN_DENIAL, cue + 2
+            marks[cue], start = IN_SCOPE, cue + 2
         elif is_answer or is_absence:
             looks_back = True
         elif role & (NO | WITHOUT):
@@ -180,12 +181,12 @@ def mark_denials(roles: Roles) -> Marks:
             start, takes_and = any_at if role & OR and roles[any_at] & ANY else cue + 1, not role & NO
             # In "Pedestrians: no pedestrians", the heading does not claim any.
             if colon and marks[colon - 1] == PRESENT:
-                marks[colon - 1] = IN_DENIAL
+                marks[colon - 1] = IN_SCOPE
         elif role & NOT:
             start, looks_back = _read_not(roles, marks, cue, after)
             takes_and = False
         if start:
-            _deny_following(roles, marks, start, takes_and)
+            _negate_following(roles, marks, start, takes_and)
         elif looks_back:
-            _deny_preceding(roles, marks, colon or cue)
+            _negate_preceding(roles, marks, colon or cue)
     return marks

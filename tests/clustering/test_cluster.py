@@ -1,8 +1,10 @@
+import os
 import re
 import subprocess
 import sys
 from collections import Counter
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -33,7 +35,7 @@ def test_topics_become_domains_with_their_own_keywords():
     assert [clip[:5] for clip in night["example_clips"]] == ["night"] * 3
 
 
-def test_denial_alone_separates_domains_and_is_shown():
+def test_negation_alone_separates_domains_and_is_shown():
     forms = ["no pedestrians", "pedestrians", "pedestrians are not visible", "pedestrians are visible"]
     text = [f"a street {forms[index % 4]}" for index in range(40)]
     domains = dm.cluster(pd.DataFrame({"clip_id": range(40), "caption": text, "topic": [0, 1] * 20}), k=2)
@@ -227,3 +229,74 @@ def test_assign_holds_a_partition_by_a_column_to_the_limit_on_domains():
     assert dm.assign(pool, week[:198]).table["domain"].nunique() == 198
     with pytest.raises(dm.InputError, match="201 values, and the limit is 200"):
         dm.assign(pool, week)
+
+
+def test_listed_captions_are_numbered_on_from_the_pool():
+    pool = dm.cluster(captions()["caption"].tolist(), k=4)
+    for first in (240, 245):
+        assignment = dm.assign(pool, captions(["rain"], 5, seed=first)["caption"].tolist())
+        assert assignment.table["clip_id"].tolist() == [str(first + number) for number in range(5)]
+        pool = assignment.updated()
+    assert len(pool.table) == 250
+
+
+def test_keywords_describe_the_clips_of_any_result_or_table(tmp_path):
+    domains = dm.cluster(captions(), k=4)
+    assignment = dm.assign(domains, captions(["rain"], 30, 1, "new-"))
+    dm.write_table(assignment, tmp_path / "a.csv")
+    for source in (assignment, assignment.table, tmp_path / "a.csv"):
+        (row,) = dm.keywords(source, by="topic").to_dict("records")
+        assert (row["domain"], row["size"], row["breakdown"]) == (
+            domain_of(domains, "rain"),
+            30,
+            {"rain": 30},
+        )
+        assert len(row["keywords"]) >= 8 and set(row["keywords"]) <= {"road", *TOPICS["rain"].split()}
+    selection = dm.select(domains, 20)
+    assert dm.keywords(selection).set_index("domain")["size"].to_dict() == selection.allocation
+    with pytest.raises(dm.InputError, match="No column 'domain'"):
+        dm.keywords(captions())
+
+
+def test_a_run_and_an_assignment_stand_for_their_domains(tmp_path):
+    dm.cluster(captions(), k=4).save(tmp_path)
+    domains, week = dm.Domains.load(tmp_path), captions(["rain"], 5, 1, "new-")
+    run, assignment = SimpleNamespace(domains=domains), dm.assign(domains, week)
+    assert dm.keywords(run).equals(dm.keywords(domains))
+    for source in (run, assignment):
+        assert dm.assign(source, week).to_dict() == assignment.to_dict()
+    for source in (domains.table, dm.select(domains, 5)):
+        with pytest.raises(dm.InputError, match=r"holds no fitted domains\. Give `cluster`'s result"):
+            dm.assign(source, week)
+
+
+@pytest.mark.parametrize("by", [["city", "topic"], captions()["city"]])
+def test_by_is_one_columns_name(by):
+    for call in (dm.cluster, dm.keywords):
+        with pytest.raises(dm.InputError, match="`by=` takes the name of one column"):
+            call(dm.cluster(captions(), by="city"), by=by)
+
+
+@pytest.mark.parametrize("field", ["domains", "names", "model"])
+def test_a_manifest_that_lacks_a_field_is_called_damaged(tmp_path, field):
+    dm.cluster(captions(), by="city").save(tmp_path)
+    manifest = tmp_path / "domains.json"
+    manifest.write_text(manifest.read_text().replace(f'"{field}":', '"other":'))
+    for call in (dm.keywords, dm.Domains.load):
+        with pytest.raises(dm.InputError, match=f"is damaged: it has no '{field}'"):
+            call(tmp_path)
+
+
+def test_numpy_options_survive_saving(tmp_path):
+    dm.cluster(captions(), k=np.int64(4), seed=np.int64(3)).save(tmp_path)
+    assert dm.Domains.load(tmp_path).settings == {"recipe": "stable", "features": "tfidf", "k": 4, "seed": 3}
+
+
+def test_the_number_of_threads_changes_nothing(tmp_path):
+    captions(each=500).to_csv(tmp_path / "c.csv")
+    for threads in "14":
+        command = [sys.executable, "-m", "drivemosaic", "cluster", "c.csv", "-o", threads]
+        limits = {"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads}
+        subprocess.run(command, cwd=tmp_path, env=os.environ | limits, check=True, capture_output=True)
+    one, four = (dm.Domains.load(tmp_path / threads) for threads in "14")
+    assert np.array_equal(one.model["centres"], four.model["centres"]) and one.table.equals(four.table)

@@ -49,11 +49,14 @@ def test_precomputed_embeddings_come_as_an_array_or_a_table(tmp_path):
     vectors = np.random.default_rng(0).normal(0, 0.05, (81, 8)) + np.eye(8)[table["side"].astype(int)]
     np.save(tmp_path / "e.npy", vectors)
     by_id = pd.DataFrame({"clip_id": table["clip_id"], "embedding": list(vectors)})[::-1]
-    for given in (tmp_path / "e.npy", by_id):
+    frame = pd.DataFrame(vectors)
+    for given in (tmp_path / "e.npy", by_id, vectors.tolist(), frame, frame.set_axis(table["clip_id"])[::-1]):
         domains = dm.cluster(table, k=2, embeddings=given)
         assert adjusted_rand_score(domains.table["side"], domains.table["domain"]) == 1
     assert dm.assign(domains, table, embeddings=vectors).table["domain"].equals(domains.table["domain"])
-    with pytest.raises(dm.InputError, match="Give --embeddings"):
+    with pytest.raises(dm.InputError, match="Give `embeddings=`"):
         dm.assign(domains, table)
     with pytest.raises(dm.InputError, match="each of the 81 captions"):
         dm.cluster(table, embeddings=vectors[1:])
+    with pytest.raises(dm.InputError, match="equally long lists"):
+        dm.cluster(table, embeddings=[[1.0], *vectors[1:].tolist()])

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from drivemosaic.clustering.text.terms import find_terms
 
 
-def terms_of(*captions, pairs=False):
-    terms, has = find_terms(pa.array(captions, pa.large_string()), pairs)
+def terms_of(*captions, bigrams=False):
+    terms, has = find_terms(pa.array(captions, pa.large_string()), bigrams)
     return [{terms[column] for column in has[[row]].indices} for row in range(len(captions))]
 
 
@@ -53,7 +53,7 @@ def terms_of(*captions, pairs=False):
         '{"pedestrians": false, "rain": true}',
     ],
 )
-def test_a_denied_thing_is_not_a_present_one(caption):
+def test_a_negated_thing_is_not_a_present_one(caption):
     (terms,) = terms_of(caption)
     assert "no pedestrians" in terms and "pedestrians" not in terms
 
@@ -80,7 +80,7 @@ def test_a_denied_thing_is_not_a_present_one(caption):
         "A clear sky above pedestrians.",
     ],
 )
-def test_a_denial_ends_where_its_phrase_does(caption):
+def test_a_negation_ends_where_its_phrase_does(caption):
     (terms,) = terms_of(caption)
     assert "pedestrians" in terms and "no pedestrians" not in terms
 
@@ -88,12 +88,12 @@ def test_a_denial_ends_where_its_phrase_does(caption):
 @pytest.mark.parametrize(
     "caption", ["No pedestrian traffic.", "Not one pedestrian.", "Pedestrian activity is absent."]
 )
-def test_the_actor_is_denied_and_not_its_activity(caption):
+def test_the_actor_is_negated_and_not_its_activity(caption):
     assert terms_of(caption) == [{"no pedestrian"}]
 
 
-def test_phrases_and_qualities_keep_their_denial():
-    (terms,) = terms_of("The image shows no traffic lights, and it isn't raining.", pairs=True)
+def test_phrases_and_qualities_keep_their_negation():
+    (terms,) = terms_of("The image shows no traffic lights, and it isn't raining.", bigrams=True)
     assert terms == {"no lights", "no traffic lights", "not raining"}
 
 
@@ -103,4 +103,4 @@ CAPTIONS = st.lists(st.sampled_from(WORDS.split()))
 
 @given(st.lists(CAPTIONS.map(" ".join) | st.text() | st.none(), min_size=1, max_size=5))
 def test_a_caption_is_read_the_same_whatever_its_neighbours(captions):
-    assert terms_of(*captions, pairs=True) == [terms_of(caption, pairs=True)[0] for caption in captions]
+    assert terms_of(*captions, bigrams=True) == [terms_of(caption, bigrams=True)[0] for caption in captions]

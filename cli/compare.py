@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 from . import options
 from .outputs import check_output
+from .pilot import Command, Resubmit
+from .run import exit_if_pending
 from .terminal import print_json, print_table, progress, say
 from .values import whole_numbers
 
@@ -14,14 +16,16 @@ from .values import whole_numbers
 def compare(
     output: options.OutputFolder,
     drives: Annotated[
-        Path | None, Argument(metavar="[DRIVES]", help="An OpenScene root to train on.")
+        Path | None, Argument(metavar="[DRIVES]", help="A dataset. With --command, also videos or a table.")
     ] = None,
     results: Annotated[
         Path | None, Option(help="Runs made elsewhere: method, budget, seed and score. Budget 0 is the base.")
     ] = None,
     domains: Annotated[
         list[str] | None,
-        Option(help="A domains folder or table, or a column of the clips. Repeatable. Default: city."),
+        Option(
+            help="A domains folder or table, or a column of the clips. Repeatable. Default: domain or city."
+        ),
     ] = None,
     methods: Annotated[
         list[str] | None,
@@ -41,6 +45,8 @@ def compare(
     ] = None,
     steps: Annotated[int | None, Option(help="The optimiser steps of every fine-tuning.")] = None,
     cache: Annotated[Path | None, Option(help="For labels and finished runs. Default: DIR/cache.")] = None,
+    command: Command = None,
+    resubmit: Resubmit = False,
     jobs: Annotated[int, Option(help="Trainings to run at a time. The small planner needs a core each.")] = 1,
     data_split: options.DataSplit = None,
     scene_filter: options.SceneFilter = None,
@@ -48,30 +54,33 @@ def compare(
     lower_is_better: options.LowerIsBetter = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run every method at every budget, and report EPDMS and BRMR. A rerun trains only what is new."""
+    """Run every method at every budget, and report scores and BRMR. A rerun trains only what is new."""
     from ..selection.evaluation.comparison import findings, shown_tables
     from ..workflow.compare.compare import compare as compare_methods
 
     if results:
         check_output(output / "comparison.csv", results)
     training = {"steps": steps, "cache": cache, "data_split": data_split, "scene_filter": scene_filter}
-    comparison = compare_methods(
-        drives,
-        output,
-        results=results,
-        domains=domains or None,
-        methods=[name for listed in methods or () for name in listed.replace(",", " ").split()] or None,
-        budgets=whole_numbers(budgets, "--budgets"),
-        seeds=whole_numbers(seeds, "--seeds"),
-        sizes=whole_numbers(sizes, "--sizes"),
-        splits=splits,
-        planner=planner,
-        training={name: value for name, value in training.items() if value is not None},
-        jobs=jobs,
-        score_column=score_column,
-        lower_is_better=lower_is_better,
-        progress=progress,
-    )
+    with exit_if_pending():
+        comparison = compare_methods(
+            drives,
+            output,
+            results=results,
+            domains=domains or None,
+            methods=[name for listed in methods or () for name in listed.replace(",", " ").split()] or None,
+            budgets=whole_numbers(budgets, "--budgets"),
+            seeds=whole_numbers(seeds, "--seeds"),
+            sizes=whole_numbers(sizes, "--sizes"),
+            splits=splits,
+            planner=planner,
+            training={name: value for name, value in training.items() if value is not None},
+            command=command,
+            resubmit=resubmit,
+            jobs=jobs,
+            score_column=score_column,
+            lower_is_better=lower_is_better,
+            progress=progress,
+        )
     if as_json:
         print_json(comparison.to_dict())
     else:

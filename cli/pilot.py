@@ -9,6 +9,14 @@ from . import options
 from .terminal import print_table, progress, say
 from .values import whole_numbers
 
+Command = Annotated[
+    str | None,
+    Option(
+        help="Your trainer, with {clips}, {seed} and {out} filled in. Also {base_clips} and {eval_clips}."
+    ),
+]
+Resubmit = Annotated[bool, Option("--resubmit", help="Run pending commands again: their jobs died.")]
+
 
 def pilot(
     domains: options.DomainsOrTable,
@@ -28,14 +36,12 @@ def pilot(
     id_column: options.IdColumn = "clip_id",
     score_column: options.ScoreColumn = "score",
     lower_is_better: options.LowerIsBetter = False,
-    command: Annotated[
-        str | None, Option(help="Your trainer, run once a pilot with {clips}, {seed} and {out} filled in.")
-    ] = None,
+    command: Command = None,
     jobs: Annotated[int, Option(help="Pilots to train at a time.")] = 1,
-    resubmit: Annotated[
-        bool, Option("--resubmit", help="Run pending commands again: their jobs died.")
-    ] = False,
-    drives: Annotated[Path | None, Option(help="An OpenScene root: train and score the pilots here.")] = None,
+    resubmit: Resubmit = False,
+    drives: Annotated[
+        Path | None, Option(help="A dataset's folder: train and score the pilots here.")
+    ] = None,
     planner: Annotated[
         Path | None,
         Option(help="With --drives, the base planner. Default: train a small one on the base set."),

@@ -1,36 +1,70 @@
-"""The commands that run the whole loop, and that generate drives to try it on: `run`, `demo` and `sandbox`."""
+"""`run` and `demo`, which run the whole loop, and `sandbox`, which generates drives to try it on."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from ..common.errors import counted
 from . import options
 from .domains import print_domains
 from .footage import exit_if_failed
+from .pilot import Command, Resubmit
 from .selection import print_selection
-from .terminal import progress
+from .terminal import progress, say
 
 if TYPE_CHECKING:
     from ..workflow.run.run import Run
 
 
+@contextmanager
+def exit_if_pending() -> Iterator[None]:
+    """Waiting for a scheduler is neither success nor failure, so it has an exit status of its own."""
+    from ..workflow.trainers.trials import PendingError
+
+    try:
+        yield
+    except PendingError as pending:
+        say(pending)
+        raise Exit(3) from None
+
+
 def run(
     drives: Annotated[
-        Path, Argument(metavar="DRIVES", help="An OpenScene root. Plain videos get no planner.")
+        Path, Argument(metavar="DRIVES", help="A dataset, videos, or a table of captions or domains.")
     ],
     output: options.OutputFolder,
     budget: options.Budget,
     config: Annotated[Path | None, Option(help="A TOML or YAML file with a section for each stage.")] = None,
     splits: Annotated[Path | None, Option(help="Your own base, pool, validation and test sets.")] = None,
+    command: Command = None,
+    jobs: Annotated[int, Option(help="Trainings to run at a time.")] = 1,
+    resubmit: Resubmit = False,
+    score_column: options.ScoreColumn = "score",
+    lower_is_better: options.LowerIsBetter = False,
 ) -> None:
     """Go from drives to a trained planner. A rerun does only what changed."""
     from ..workflow.run.run import run as run_loop
 
-    _print_run(run_loop(drives, budget, output, config=config, splits=splits, progress=progress))
+    with exit_if_pending():
+        result = run_loop(
+            drives,
+            budget,
+            output,
+            config=config,
+            splits=splits,
+            command=command,
+            jobs=jobs,
+            resubmit=resubmit,
+            score_column=score_column,
+            lower_is_better=lower_is_better,
+            progress=progress,
+        )
+    _print_run(result)
 
 
 def demo(output: options.OutputFolder = Path("demo-run")) -> None:

@@ -1,1 +1,1 @@
-"""Steps that span the other folders: the demo and the report."""
+"""What spans the stages: pilots, the whole loop, comparisons, the report and export."""

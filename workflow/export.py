@@ -19,7 +19,7 @@ from ..drives.splits import read_splits, splits_of
 from ..selection.pilots.folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
 from ..tables.io import TableSource, describe, read_table, table_list
 from ..tables.rows import among, one_row_each
-from .stages import RUN_MANIFEST, SPLITS_TABLE
+from .folders import RUN_MANIFEST, SPLITS_TABLE
 
 logger = logging.getLogger(__name__)
 

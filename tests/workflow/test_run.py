@@ -16,16 +16,16 @@ import drivemosaic as dm
 from drivemosaic.captioning import job
 from drivemosaic.captioning.backends.base import Answer
 from drivemosaic.common import keys
+from drivemosaic.selection.methods.method import METHODS
 from drivemosaic.selection.pilots import folder as pilot_folder
-from drivemosaic.selection.select import METHODS
 from drivemosaic.training import loop
 from drivemosaic.training.data import samples
-from drivemosaic.workflow import stages
-from drivemosaic.workflow.outcome import compare_on_test
-from drivemosaic.workflow.run import steps as run_steps
-from drivemosaic.workflow.splits import run_splits
-from drivemosaic.workflow.trainers import hydra as fine_tuning
-from drivemosaic.workflow.trainers import trials
+from drivemosaic.training.planner import Planner
+from drivemosaic.workflow.run import stages, steps
+from drivemosaic.workflow.run.config import RunConfig, read_config
+from drivemosaic.workflow.run.data import DataSteps
+from drivemosaic.workflow.run.steps import compare_on_test
+from drivemosaic.workflow.trainers import base, hydra
 
 CONFIG = {
     "cluster": {"k": 2},
@@ -62,26 +62,18 @@ def finished(tmp_path_factory):
     return folder, dm.run(folder / "drives", 5, folder / "run", config=CONFIG)
 
 
-def weights_in(folder):
-    """Changes whenever a planner is written, even with the same name and bytes."""
-    return [(path.name, path.stat().st_mtime_ns) for path in folder.glob("weights-*")]
-
-
 @pytest.fixture
 def again(finished, tmp_path, monkeypatch):
     """Work in a copy of the finished run, and list the trainings that follow."""
     monkeypatch.chdir(shutil.copytree(finished[0], tmp_path / "copy"))
     trained = []
 
-    def train(drives, clips, output, **options):
-        before = weights_in(output)
-        dm.train(drives, clips, output, **options)
-        if weights_in(output) != before:
-            trained.append("pilot" if output.parent.name == "pilots" else output.name)
-        return output
+    # Every training ends by writing its planner, whichever way the workflow reached it.
+    def write(planner, *arguments, real=Planner.write):
+        trained.append("trial" if planner.folder.name.startswith("trial-") else planner.folder.name)
+        return real(planner, *arguments)
 
-    for module in (fine_tuning, run_steps):
-        monkeypatch.setattr(module, "train", train)
+    monkeypatch.setattr(Planner, "write", write)
     return trained
 
 
@@ -144,7 +136,7 @@ def test_other_domains_get_new_pilots_and_the_earlier_ones_are_kept(again):
     result = dm.run("drives", 5, "run", config=CONFIG | {"cluster": {"by": "city"}})
     assert set(result.selection.allocation) <= set(dm.clips("drives")["city"]) and len(again) > 1
     planned = pd.read_csv("run/pilots/pilots.csv")["run"].nunique()
-    assert again.count("pilot") < planned, "the control does not depend on the domains"
+    assert again.count("trial") < planned, "the control does not depend on the domains"
     assert Path("run/earlier/pilot-outdated/pilots/pilots.csv").read_text() == before
 
 
@@ -178,7 +170,7 @@ def test_renamed_domains_and_their_pilots_come_back_with_their_settings(finished
     shutil.rmtree("run/cache/trials")
     again.clear()
     assert "mine" in dm.run("drives", 5, "run", config=CONFIG).selection.allocation
-    assert "pilot" not in again
+    assert "trial" not in again
 
 
 def test_captions_come_back_with_their_settings(tmp_path, monkeypatch):
@@ -219,7 +211,7 @@ def test_other_weights_under_one_name_are_another_base(again):
     with pytest.raises(dm.InputError, match="base weights changed"):
         dm.pilot("run/domains", "run/pilots", **options)
     dm.pilot("run/domains", "pilots", sizes=[1, 2], **options)
-    assert again == ["pilot"] * 6
+    assert again == ["trial"] * 6
 
 
 def test_a_pilot_whose_loss_is_not_a_number_fails_alone(again, monkeypatch):
@@ -253,7 +245,9 @@ def test_splits_outlast_a_forgotten_config_and_a_narrower_listing(tmp_path):
     clips = pd.DataFrame({"clip_id": [f"c{n}" for n in range(60)], "drive_id": [f"d{n}" for n in range(60)]})
 
     def splits(table, settings, data_split=None):
-        found = run_splits(stages.Stages(tmp_path), table, None, settings, {"data_split": data_split})
+        sections = read_config({"split": settings, "drives": {"data_split": data_split}})
+        config = RunConfig(budget=1, method="default", splits=None, **sections)
+        found = DataSteps(config, stages.Stages(tmp_path), table, {}, base.Trainer(), None).split(table)
         return found.set_index("clip_id")["split"]
 
     first = splits(clips, {"test": 0.4, "seed": 5})
@@ -324,12 +318,10 @@ def test_a_run_stopped_at_every_stage_ends_with_the_same_selection(finished, tmp
         return call
 
     monkeypatch.setattr(stages.Stages, "finish", dying(stages.Stages.finish, lambda _, stage: stage))
-    monkeypatch.setattr(
-        fine_tuning, "score_planner", dying(dm.score_planner, lambda _, planner, clips: planner)
-    )
-    monkeypatch.setattr(trials, "write_table", dying(dm.write_table, lambda _, path: path.suffixes[0]))
-    monkeypatch.setattr(run_steps, "write_table", dying(dm.write_table, lambda _, path: path))
-    monkeypatch.setattr(pilot_folder, "write_table", dying(dm.write_table, lambda _, path: path))
+    monkeypatch.setattr(hydra, "score_planner", dying(dm.score_planner, lambda _, planner, clips: planner))
+    monkeypatch.setattr(hydra, "write_table", dying(dm.write_table, lambda _, path: path.suffixes[0]))
+    for module in (base, steps, pilot_folder):
+        monkeypatch.setattr(module, "write_table", dying(dm.write_table, lambda _, path: path))
     shutil.copytree(finished[0] / "run/cache", tmp_path / "cache", ignore=shutil.ignore_patterns("trials"))
     stages.Stages(tmp_path).begin("select", {})
     result = None
@@ -404,9 +396,9 @@ def test_users_splits_are_followed_and_exported(again, run):
     selection = dm.run("drives", 5, "run", config=CONFIG, splits=own).selection.table
     assert not selection["drive_id"].isin(drives[:3]).any()
     run("export", "run/selection.csv", "--format", "navsim", "-o", "navsim")
-    base = dm.clips("drives").query("drive_id == @drives[0]")
+    base_set = dm.clips("drives").query("drive_id == @drives[0]")
     exported = yaml.safe_load(Path("navsim/train_test_split/scene_filter/selection.yaml").read_text())
-    assert set(exported["tokens"]) == set(pd.concat([base, selection])["tokens"].explode())
+    assert set(exported["tokens"]) == set(pd.concat([base_set, selection])["tokens"].explode())
 
 
 def test_plain_videos_get_domains_and_an_even_selection(tmp_path, caplog):
@@ -426,7 +418,8 @@ def test_plain_videos_get_domains_and_an_even_selection(tmp_path, caplog):
     [
         ("[clustering]\nk = 2", 5, "'clustering'.*Use the sections"),
         ("[finetune]\nepochs = 2", 5, "no setting 'epochs'"),
-        ("[pilot]\nsizes = 100", 5, "wrong type"),
+        ("[pilot]\nsizes = 'many'", 5, "wrong type"),
+        ("[pilot]\nsizes = 100", 5, "one size"),
         ("[train]\nsteps = 'many'", 5, "wrong type"),
         ("[train", 5, "Cannot read"),
         ("", 31, "above the pool"),

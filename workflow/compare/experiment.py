@@ -1,159 +1,191 @@
-"""A comparison that is trained here: its splits, partitions and base planners, and a contest a seed."""
+"""The design of a comparison: its options, its arms, and the run of one seed."""
 
 import logging
-import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from pydantic import ValidationInfo, field_validator
 
-from ...common.errors import InputError, counted, some_of
-from ...common.files import StrPath
-from ...common.keys import PLANNER_CODE, result_key
-from ...drives.clips import clips as list_clips
-from ...drives.domain_table import DomainsSource, read_domain_table
-from ...drives.openscene.root import is_openscene_root
-from ...sandbox.generate import MANIFEST as SANDBOX_MANIFEST
-from ...selection.evaluation.results import RANDOM, WHOLE_POOL
-from ...selection.select import METHODS, check_request
-from ...tables.io import TableSource, write_table
-from ...tables.rows import among
-from ...training.data.cache import Cache
-from ...training.train import train
-from ..splits import comparison_splits
-from ..stages import Progress
-from ..trainers.hydra import FineTuner, whereabouts
-from ..trainers.trials import worker_processes
-from .seed_run import ABLATIONS, Contest, Entrant, entrants_of
+from ...common.config import Counts, Seeds
+from ...common.errors import InputError
+from ...selection.evaluation.results import DEFAULT, RANDOM, RUN, WHOLE_POOL
+from ...selection.methods.method import METHODS, Method, find_method
+from ...selection.pilots.folder import Pilots
+from ...selection.pilots.plan import plan_pilots
+from ...selection.pilots.results import on_shared_scenes, scene_results
+from ...selection.result import Selection
+from ...selection.select import select
+from ...tables.io import write_table
+from ..clips import splits_table
+from ..trainers.base import Trainer
+from ..trainers.config import TrainerConfig
+from ..trainers.trials import Progress, Setup, Trial, require_scores, with_drives
 
 logger = logging.getLogger(__name__)
 
-CONTESTANTS = (*METHODS, *ABLATIONS, WHOLE_POOL)
-_BUDGET_SHARES, _SEEDS, _PILOT_SHARES = (1 / 64, 1 / 32, 1 / 16), (0, 1, 2), (0.4, 1)
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """One way to choose clips, on one partition."""
+
+    name: str
+    method: Method | None
+    """None takes all clips that the budget allows: the whole pool, or none."""
+    ablated: str = ""
+    """What the method goes without: "domains" or "scores". Ablations run at the middle budget only."""
+    partition: str = ""
+    """Empty for an arm that uses no domains."""
+
+    @property
+    def uses_domains(self) -> bool:
+        return bool(self.method and self.method.uses_domains) and self.ablated != "domains"
+
+    @property
+    def uses_pilots(self) -> bool:
+        return bool(self.method and self.method.uses_pilots) and self.uses_domains
 
 
-class Tournament:
-    def __init__(
-        self,
-        drives: Path,
-        folder: Path,
-        domains: Sequence[DomainsSource] | Mapping[str, DomainsSource] | None,
-        splits: TableSource | None,
-        planner: StrPath | None,
-        options: Mapping[str, Any],
-    ) -> None:
-        if not is_openscene_root(drives):
-            raise InputError(f"{drives} is not an OpenScene root, which training needs. See `results=`.")
-        self._drives, self._folder, self._planner = drives, folder, planner
-        self._options = {"cache": folder / "cache", **options}
-        clips = list_clips(drives, **{name: options.get(name) for name in ("data_split", "scene_filter")})
-        self._splits = comparison_splits(clips, splits, folder)
-        clips = clips.drop(columns="split", errors="ignore")
-        pool = clips[among(clips["clip_id"], self._splits["clip_id"][self._splits["split"] == "pool"])]
-        own = [folder / "domains"] if (folder / "domains").is_dir() else []
-        self._partitions = _partitions(pool, [*own, "city"] if domains is None else domains)
-
-    def play(
-        self,
-        methods: Sequence[str] | None,
-        budgets: Sequence[int] | None,
-        seeds: Sequence[int] | None,
-        sizes: Sequence[int] | None,
-        jobs: int,
-        progress: Progress,
-    ) -> tuple[pd.DataFrame, dict[str, Any]]:
-        """The results table, and what the report shows beside it."""
-        pool = next(iter(self._partitions.values())).drop(columns="domain")
-        budgets = sorted({*(budgets or (max(2, round(share * len(pool))) for share in _BUDGET_SHARES))})
-        seeds = list(dict.fromkeys(seeds or _SEEDS))
-        sizes = sizes or [max(least, round(s * budgets[0])) for least, s in enumerate(_PILOT_SHARES, 1)]
-        _check_design(methods or (), budgets, seeds, sizes, len(pool), jobs)
-        entrants = entrants_of(
-            list(dict.fromkeys([*(methods or CONTESTANTS), RANDOM])), list(self._partitions)
-        )
-        details: dict[str, Any] = {"simulated": (self._drives / SANDBOX_MANIFEST).exists()}
-        parts = []
-        with worker_processes(jobs) as workers:
-            logger.info("Training the base planners, and scoring the pool with them.")
-            bases = list((workers.map if workers else map)(self._base, seeds[:1] if self._planner else seeds))
-            for seed, (tuner, scores) in zip(seeds, bases * len(seeds), strict=False):
-                contest = Contest(
-                    tuner, scores, self._partitions, seed, self._seed_folder(seed), workers, progress
-                )
-                pilots, added = contest.pilots(entrants, sizes), {(Entrant("base", ""), 0): pool[:0]}
-                for entrant in entrants:
-                    if entrant.method == WHOLE_POOL:
-                        added[entrant, len(pool)] = pool
-                        continue
-                    own = [budgets[len(budgets) // 2]] if entrant.method in ABLATIONS else budgets
-                    selection = contest.selection(entrant, own[-1], pilots.get(entrant))
-                    added |= {(entrant, budget): selection.table[:budget] for budget in own}
-                    if entrant.method == "default" and "selection" not in details:
-                        details["selection"] = selection.to_dict()
-                table = contest.results(added)
-                costs = {entrant: own.table["clips"].sum() for entrant, own in pilots.items()}
-                names = zip(table["method"], table["domains"], strict=True)
-                parts.append(table.assign(pilot_clips=[costs.get(Entrant(*name), 0) for name in names]))
-        return pd.concat(parts, ignore_index=True), details
-
-    def _seed_folder(self, seed: int) -> Path:
-        return self._folder / f"seed-{seed}"
-
-    def _base(self, seed: int) -> tuple[FineTuner, Path]:
-        """This seed's base planner, and its scores on the base set and the pool."""
-        where, folder = whereabouts(self._options), self._seed_folder(seed) / "base-planner"
-        base = self._planner or train(self._drives, self._splits, folder, seed=seed, **where)
-        tuner = FineTuner(self._drives, self._splits, Path(base), self._options)
-        clips = tuner.clips_of("base", "pool")
-        name = result_key(PLANNER_CODE, tuner.base.weights_digest, tuner.contents(clips))
-        scores = Cache(where["cache"]).folder / "scores" / f"{name}.parquet"
-        if not scores.exists():
-            write_table(tuner.score(tuner.base.folder, clips), scores)
-        return tuner, scores
+def known_arms() -> dict[str, Arm]:
+    arms = [Arm(name, method) for name, method in METHODS.items()]
+    arms += [Arm("no-domains", METHODS[DEFAULT], "domains"), Arm("no-ranking", METHODS[DEFAULT], "scores")]
+    return {arm.name: arm for arm in (*arms, Arm(WHOLE_POOL, None))}
 
 
-def _check_design(
-    methods: Sequence[str], budgets: list[int], seeds: list[int], sizes: Sequence[int], pool: int, jobs: int
-) -> None:
-    if unknown := [method for method in methods if method not in CONTESTANTS]:
-        raise InputError(f"There is no method {some_of(unknown)}. Choose from {', '.join(CONTESTANTS)}.")
-    for budget in budgets:
-        check_request(budget)
-    if budgets[-1] > pool:
-        raise InputError(
-            f"The budget of {budgets[-1]:,} is above the pool's {counted(pool, 'clip')}. Lower it."
-        )
-    if min(seeds) < 0 or min(*sizes, jobs) < 1 or len(set(sizes)) < 2:
-        raise InputError("Give seeds of 0 or more, at least one job, and two pilot sizes of 1 or more.")
+class CompareConfig(TrainerConfig):
+    """The options of `compare` for trainings that run here."""
+
+    drives: Any
+    domains: Any
+    methods: tuple[Any, ...] | None
+    """As arms that have no partition yet."""
+    budgets: Counts | None
+    seeds: Seeds | None
+    sizes: Counts | None
+    splits: Any
+    planner: Path | None
+    training: dict[str, Any] | None
+
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _find_arms(cls, given: Any, info: ValidationInfo) -> tuple[Arm, ...] | None:
+        if given is None:
+            return None
+        known, arms = known_arms(), {}
+        for method in [given] if isinstance(given, str | Method) else given:
+            arm = Arm(method.name, find_method(method)) if isinstance(method, Method) else known.get(method)
+            if arm is None:
+                # On a command line, the drives may follow the list of methods.
+                what = "method or folder" if info.data.get("drives") is None else "method"
+                raise InputError(f"There is no {what} {method!r}. The methods are {', '.join(known)}.")
+            arms[arm.name] = arm
+        return tuple((arms | {RANDOM: known[RANDOM]}).values()) if arms else None
+
+    def arms(self, partitions: list[str]) -> list[Arm]:
+        """Each method on each partition, and an ablation on the first."""
+        return [
+            replace(arm, partition=name)
+            for arm in self.methods or known_arms().values()
+            for name in (partitions[: 1 if arm.ablated else None] if arm.uses_domains else [""])
+        ]
 
 
-def _partitions(
-    pool: pd.DataFrame, given: Sequence[DomainsSource] | Mapping[str, DomainsSource]
-) -> dict[str, pd.DataFrame]:
-    """The pool under each partition. A clip that one lacks is left out of all, so that they compare."""
-    tables = {
-        name: pool.assign(domain=pool[source].astype("str"))
-        if isinstance(source, str) and source in pool and not Path(source).exists()
-        else pool.merge(read_domain_table(source).filter(["clip_id", "domain"]), "left")
-        for name, source in _named(given).items()
-    }
-    placed = np.all([table["domain"].notna() for table in tables.values()], axis=0)
-    if not placed.any():
-        raise InputError("No pool clip has a domain in every partition. Cluster the clips of these drives.")
-    if not placed.all():
-        logger.warning(f"Left out {counted(int((~placed).sum()), 'pool clip')} without a domain.")
-    return {name: table[placed] for name, table in tables.items()}
+@dataclass(frozen=True)
+class SeedRun:
+    """The pilots, selections and test scores of every arm, with one seed."""
 
+    config: CompareConfig
+    trainer: Trainer
+    setup: Setup
+    scores: Path | None
+    """The base planner's, on the base set and the pool."""
+    partitions: Mapping[str, pd.DataFrame]
+    """Each has the same pool clips."""
+    seed: int
+    workers: Executor | None
+    progress: Progress
 
-def _named(given: Sequence[DomainsSource] | Mapping[str, DomainsSource]) -> Mapping[str, DomainsSource]:
-    if isinstance(given, Mapping):
-        return given
-    listed: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
-    names = [os.fspath(each) if isinstance(each, str | os.PathLike) else "domains" for each in listed]
-    short = [Path(name).name for name in names]
-    named = dict(zip(short if len(set(short)) == len(short) else names, listed, strict=True))
-    if not 0 < len(named) == len(listed):
-        raise InputError("Give at least one partition, and each once. A dict can name them.")
-    return named
+    def run(self, budgets: list[int], sizes: list[int]) -> tuple[pd.DataFrame, Selection | None]:
+        """The results table's rows, and the first selection that used pilots, for the report."""
+        arms, pool = self.config.arms(list(self.partitions)), self._pool()
+        budgets_of = {arm: [budgets[len(budgets) // 2]] if arm.ablated else budgets for arm in arms}
+        # These come before the pilots, so that a method that cannot run costs no training.
+        selections = {
+            arm: self._select(arm, budgets_of[arm][-1]) for arm in arms if arm.method and not arm.uses_pilots
+        }
+        pilots = self._run_pilots([arm for arm in arms if arm.uses_pilots], sizes)
+        selections |= {arm: self._select(arm, budgets_of[arm][-1], own) for arm, own in pilots.items()}
+        added = {(Arm("base", None), 0): pool[:0]}
+        for arm in arms:
+            if not arm.method:
+                added[arm, len(pool)] = pool
+            elif selection := selections[arm]:
+                added |= {(arm, budget): selection.table[:budget] for budget in budgets_of[arm]}
+        scored, parts = self._run_trials(added, "test", "selections"), []
+        for arm, budget in added:
+            by_drive = with_drives(scored[arm, budget], self.setup.clips).groupby("drive_id")["score"]
+            rows = by_drive.agg(score="mean", scenes="count").query("scenes > 0").reset_index()
+            run = dict(zip(RUN, (arm.name, arm.partition, budget, self.seed), strict=True))
+            cost = pilots[arm].table["clips"].sum() if arm in pilots else 0
+            parts.append(rows.assign(**run, pilot_clips=cost)[[*RUN, *rows, "pilot_clips"]])
+        return pd.concat(parts), next((selections[arm] for arm in pilots if not arm.ablated), None)
+
+    def _run_pilots(self, arms: list[Arm], sizes: list[int]) -> dict[Arm, Pilots]:
+        planned = {arm: plan_pilots(**self._inputs(arm), sizes=sizes, seeds=[self.seed]) for arm in arms}
+        lists = {(arm, run): clips for arm in arms for run, clips in planned[arm].clip_lists.items()}
+        scored = {
+            key: scene_results(rows, "token" if "token" in rows else "clip_id") if "clip_id" in rows else rows
+            for key, rows in self._run_trials(lists, "validation", "pilots").items()
+        }
+        for arm, pilots in planned.items():
+            means = on_shared_scenes({run: scored[arm, run] for run in pilots.clip_lists})
+            for name, values in pd.DataFrame(means).T.items():
+                pilots.table[name] = pilots.table["run"].map(values)
+            write_table(pilots.table, self._path(arm, "pilots"))
+        return planned
+
+    def _select(self, arm: Arm, budget: int, pilots: Pilots | None = None) -> Selection | None:
+        try:
+            selection = select(**self._inputs(arm), budget=budget, pilots=pilots, seed=self.seed)
+        except InputError as error:
+            # A user's trainer may give no entropy or features, which some of the baselines need.
+            if self.config.methods or not (arm.method and arm.method.needs) or arm.uses_pilots or arm.ablated:
+                raise
+            logger.warning(f"Left out the method {arm.name}: {error}")
+            return None
+        write_table(selection.table.drop(columns="tokens", errors="ignore"), self._path(arm, "selection"))
+        return selection
+
+    def _run_trials(
+        self, added: Mapping[Any, pd.DataFrame], split: str, what: str
+    ) -> dict[Any, pd.DataFrame]:
+        eval_clips = self.setup.clips_of(split)
+        # Without the columns that an arm gave its clips, so that only the choice of clips differs.
+        trials = {
+            key: Trial(clips[["clip_id"]].merge(self.setup.clips), eval_clips, self.seed)
+            for key, clips in added.items()
+        }
+        with self.progress(f"Seed {self.seed}, training on the {what}") as on_progress:
+            return require_scores(self.trainer.run_trials(self.setup, trials, self.workers, on_progress))
+
+    def _pool(self, partition: str = "") -> pd.DataFrame:
+        return self.partitions.get(partition, next(iter(self.partitions.values())).assign(domain="all"))
+
+    def _inputs(self, arm: Arm) -> dict[str, Any]:
+        """What `select` and `plan_pilots` share. The base set is among the clips, as coreset starts there."""
+        base = self.setup.clips_of("base").drop(columns=["split", "domain"], errors="ignore")
+        return self.config.scoring | {
+            "domains": pd.concat([self._pool(arm.partition), base], ignore_index=True),
+            "splits": splits_table(self.setup.clips),
+            "scores": None if arm.ablated == "scores" else self.scores,
+            "method": arm.method,
+        }
+
+    def _path(self, arm: Arm, what: str) -> Path:
+        number = f"-{list(self.partitions).index(arm.partition) + 1}" if arm.partition else ""
+        name = re.sub(r"\W", "-", arm.name)
+        return self.setup.folder / f"seed-{self.seed}" / f"{name}{number}-{what}.csv"

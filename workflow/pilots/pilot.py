@@ -1,5 +1,6 @@
 """Plan pilots, run them when there is a trainer, and collect their results."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -10,14 +11,29 @@ import pandas as pd
 
 from ...common.errors import InputError
 from ...common.files import StrPath
-from ...common.store import locked_folder
-from ...drives.domain_table import DomainsSource
+from ...common.keys import code_digest, without_defaults
+from ...common.store import locked_folder, write_manifest
+from ...drives.dataset import Dataset, open_dataset
+from ...drives.domain_table import DomainsSource, read_domain_table
+from ...drives.footage.ids import with_ids_of
+from ...drives.held_out import stated_splits
+from ...drives.splits import read_splits, splits_of
+from ...selection.methods.method import Method
 from ...selection.pilots.folder import PILOTS_TABLE, Pilots
 from ...selection.pilots.plan import plan_pilots
+from ...selection.pilots.results import RESULT
 from ...selection.pool import Exclusions
-from ...tables.io import TableSource
-from ...tables.rows import numbers
-from ..trainers.command import parse_command, run_commands
+from ...tables.io import TableSource, describe, write_table
+from ...tables.rows import among, numbers
+from ..clips import DATASET_OPTIONS, draw_splits
+from ..folders import FORMAT, SPLITS_TABLE, read_record
+from ..trainers.base import Trainer, start_workers
+from ..trainers.config import TrainerConfig
+from ..trainers.trials import OnProgress, Setup, Trial
+
+logger = logging.getLogger(__name__)
+
+_TRAINER_MANIFEST = "trainer.json"
 
 
 def pilot(
@@ -25,90 +41,150 @@ def pilot(
     output: StrPath | None = None,
     *,
     scores: TableSource | None = None,
-    method: str | None = None,
-    sizes: Sequence[int] | None = None,
-    seeds: Sequence[int] | None = None,
+    method: str | Method | None = None,
+    sizes: Sequence[int] | int | None = None,
+    seeds: Sequence[int] | int | None = None,
     splits: TableSource | None = None,
     exclude: Exclusions = (),
     id_column: str = "clip_id",
     score_column: str = "score",
     lower_is_better: bool = False,
     command: str | None = None,
+    trainer: Trainer | Callable[..., Any] | None = None,
     jobs: int = 1,
     resubmit: bool = False,
-    drives: StrPath | None = None,
+    drives: Dataset | StrPath | None = None,
     planner: StrPath | None = None,
     training: Mapping[str, Any] | None = None,
-    on_progress: Callable[[int, int], None] | None = None,
+    on_progress: OnProgress = None,
 ) -> Pilots:
     """Plan a training for each domain, size and seed, and for each seed one of no domain and one of all.
 
     A pilot takes its domain's hardest clips by `scores`, or varied clips without them. The `method` "paper"
-    plans no mixed pilot, and takes near-duplicates too. Where `output`
-    already holds pilots, they are kept, results that have arrived are collected, and new sizes or seeds
-    are added.
+    plans no mixed pilot, and takes near-duplicates too. Where `output` already holds pilots, they are kept,
+    results that have arrived are collected, and new sizes or seeds are added.
 
-    Pilots without a score are then run, if there is a trainer. `command` is your own, `jobs` at a time, with
+    Pilots without a score are then run, `jobs` at a time, if there is a trainer. `command` is your own, with
     `{clips}`, `{seed}` and `{out}` filled in. One that exits with 0 and leaves no result is pending, and runs
-    again only with `resubmit`. `drives` instead fine-tunes the base `planner` with `train`'s `training`
-    options, and scores it on the validation split. The result's `failed` gives the reason for each failure.
+    again only with `resubmit`. `trainer` is a function such as `f(clips, seed)`, or a `Trainer`. `drives`
+    instead fine-tunes the Hydra-MDP `planner` with `train`'s `training` options, and scores it on the
+    validation split. The result's `failed` gives the reason for each failure.
     """
-    if command is not None and drives is not None:
-        raise InputError("Both `command=` and `drives=` are given. Keep the one trainer that you want.")
-    if output is None and (command is not None or drives is not None):
-        raise InputError("Running pilots needs a folder for their results. Give `output`.")
-    if drives is None and (planner or training):
+    config = TrainerConfig(
+        command=command,
+        trainer=trainer,
+        jobs=jobs,
+        resubmit=resubmit,
+        score_column=score_column,
+        lower_is_better=lower_is_better,
+    )
+    if config.has_own_trainer and drives is not None:
+        raise InputError("`drives=` trains Hydra-MDP, and you gave a trainer of your own too. Keep one.")
+    if drives is None and (training or (planner and not config.has_own_trainer)):
         raise InputError("`planner=`, `steps=`, `data_split=` and `scene_filter=` need `drives=`. Add it.")
-    if drives is not None and (lower_is_better or score_column != "score"):
-        raise InputError("`drives=` judges by EPDMS. Leave out `score_column=` and `lower_is_better=True`.")
-    if jobs < 1:
-        raise InputError(f"`jobs=` is {jobs}. Give 1 or more.")
-    words = None if command is None else parse_command(command)
-    with nullcontext() if output is None else locked_folder(Path(output)):
-        if drives is not None and splits is None and output is not None:
-            from .planner import splits_for
-
-            splits = splits_for(domains, Path(output), id_column)
+    config.check_planner(planner)
+    options = dict(training or {})
+    narrowing = [options.pop(name, None) for name in DATASET_OPTIONS]
+    chosen = config.choose_trainer(None if drives is None else open_dataset(drives, *narrowing), options)
+    if chosen and output is None:
+        raise InputError("Running pilots needs a folder for their results. Give `output`.")
+    folder = Path(output or "")
+    with nullcontext() if output is None else locked_folder(folder):
+        if chosen and chosen.splits_used and splits is None:
+            splits = _default_splits(read_domain_table(domains, id_column), chosen, folder / SPLITS_TABLE)
+        design = {"scores": scores, "method": method, "sizes": sizes, "seeds": seeds, "splits": splits}
         pilots = plan_pilots(
-            domains,
-            output,
-            scores=scores,
-            method=method,
-            sizes=sizes,
-            seeds=seeds,
-            splits=splits,
-            exclude=exclude,
-            id_column=id_column,
-            score_column=score_column,
-            lower_is_better=lower_is_better,
+            domains, output, exclude=exclude, id_column=id_column, **design, **config.scoring
         )
-        if output is None or (words is None and drives is None):
+        if not chosen:
             return pilots
-        folder, waiting = Path(output), _waiting(pilots)
-        if words is not None:
-            column = pilots.rule.score_column
-            failed = run_commands(
-                words,
-                folder,
-                waiting,
-                score_column=column,
-                jobs=jobs,
-                resubmit=resubmit,
-                on_progress=on_progress,
-            )
-        else:
-            assert drives is not None and splits is not None
-            from .planner import train_pilots
-
-            failed = train_pilots(
-                pilots, folder, waiting, drives, splits, planner, training or {}, jobs, on_progress
-            )
-        collected = Pilots.load(folder)
-        collected.write(folder)
-        return replace(collected, failed={**collected.failed, **failed})
+        clips = pd.DataFrame(columns=["clip_id", "split"], dtype="str")
+        if splits is not None and chosen.splits_used:
+            clips = read_splits(splits, id_column)
+            if config.has_own_trainer:
+                clips = _join_splits(read_domain_table(domains, id_column), clips)
+            if lacking := set(chosen.splits_used) - {"test", *clips["split"]}:
+                raise InputError(
+                    f"{describe(splits, 'splits')} has no {' or '.join(sorted(lacking))} clips. "
+                    "Run `split` with larger shares or another `seed=`."
+                )
+        setup = Setup(clips, folder, pilots.rule.score_column)
+        # Finished pilots were measured against this very planner, so it is never trained again under them.
+        keep = bool(pilots.table["score"].notna().any())
+        base = Path(planner) if planner else chosen.train_base(setup, 0, folder / "base-planner", keep=keep)
+        setup = replace(setup, base=base)
+        return run_pilots(pilots, folder, chosen, setup, config.jobs, on_progress, in_place=bool(command))
 
 
-def _waiting(pilots: Pilots) -> dict[str, int]:
+def run_pilots(
+    pilots: Pilots,
+    folder: Path,
+    trainer: Trainer,
+    setup: Setup,
+    jobs: int,
+    on_progress: OnProgress,
+    in_place: bool = False,
+) -> Pilots:
+    """Run the pilots in `folder` that have no score. `in_place` runs a command beside each clip list."""
+    identity, has_results = trainer.identity(setup, "validation"), pilots.table["score"].notna().any()
+    if has_results and (changed := trainer_changes(folder, identity, trainer.defaults(setup))):
+        raise InputError(
+            f"The {' and '.join(changed)} changed since the pilots in {folder} were trained, "
+            "so new ones would not compare with them. Choose a new folder."
+        )
+    code = (
+        read_record(folder, _TRAINER_MANIFEST).get("code")
+        if has_results
+        else code_digest(trainer.source_code)
+    )
+    write_manifest(folder / _TRAINER_MANIFEST, FORMAT, identity | {"code": code})
+
+    validation = setup.clips_of("validation")
+    trials = {
+        run: Trial(pilots.clip_lists[run], validation, seed, folder / run if in_place else None)
+        for run, seed in _unfinished(pilots).items()
+    }
+    failed: dict[str, str] = {}
+    with start_workers(trainer, jobs) as workers:
+        for run, result in trainer.run_trials(setup, trials, workers, on_progress):
+            if isinstance(result, Exception):
+                failed[run] = str(result)
+            elif result is not None and not in_place:
+                scores = result.drop(columns="features", errors="ignore")
+                write_table(scores.rename(columns={"score": setup.score_column}), folder / run / RESULT)
+    collected = Pilots.load(folder)
+    collected.write(folder)
+    return replace(collected, failed={**collected.failed, **failed})
+
+
+def trainer_changes(folder: Path, identity: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
+    """The parts of a `Trainer.identity` that differ from what trained the folder's pilots."""
+    before = without_defaults(read_record(folder, _TRAINER_MANIFEST), defaults)
+    return [name for name, value in identity.items() if before.get(name, value) != value]
+
+
+def is_from_other_code(folder: Path, trainer: Trainer) -> bool:
+    return read_record(folder, _TRAINER_MANIFEST).get("code") != code_digest(trainer.source_code)
+
+
+def _default_splits(clips: pd.DataFrame, trainer: Trainer, path: Path) -> TableSource:
+    """The clips' own, else those of the folder, drawn now if need be."""
+    if (stated_splits(clips) == "base").any():
+        return draw_splits(clips, trainer.splits_used, {})
+    if not path.exists():
+        logger.warning(f"No `splits=`, so the drives are split now. Train your base planner by {path}.")
+        write_table(draw_splits(clips, trainer.splits_used, {}), path)
+    return path
+
+
+def _join_splits(clips: pd.DataFrame, splits: pd.DataFrame) -> pd.DataFrame:
+    """The clips with their split, and the clips that only the splits list, as a base set may be."""
+    listed = with_ids_of(clips, splits)
+    others = listed[~among(listed["clip_id"], clips["clip_id"])] if "clip_id" in listed else clips[:0]
+    return pd.concat([clips.assign(split=splits_of(clips, splits)), others], ignore_index=True)
+
+
+def _unfinished(pilots: Pilots) -> dict[str, int]:
     """The seed of each run that has a clip list and no score."""
     table = pilots.table.reindex(columns=["run", "seed", "score"])
     table["seed"] = pd.Series(numbers(table, "seed", PILOTS_TABLE), table.index).fillna(0)

@@ -14,9 +14,7 @@ from ...common.files import StrPath, open_text, replacing
 from ...selection.evaluation.comparison import Comparison
 from ...selection.result import Selection
 from ...selection.scaling.fit import Forecast
-from ..comparison_folder import comparison_of
-from ..outcome import Outcome
-from ..stages import result_of
+from ..folders import Outcome, read_comparison, read_run_result
 from .charts import comparison_section, selection_charts
 
 
@@ -40,7 +38,7 @@ def report(
     path = Path(output) if output else Path(folder or "", "report.html")
     _check_output(path)
 
-    ran, compared = (result_of(folder) or {}, comparison_of(folder) or {}) if folder else ({}, {})
+    ran, compared = (read_run_result(folder), read_comparison(folder)) if folder else ({}, {})
     page: dict[str, Any] = {}
     if folder and (folder / "domains").is_dir():
         page = _domain_sections(folder / "domains")

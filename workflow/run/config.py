@@ -10,16 +10,19 @@ from typing import Any, Literal, Union, get_args, get_origin
 from ...captioning.config import choose_settings
 from ...captioning.job import caption
 from ...clustering.cluster import cluster
+from ...common.config import Count
 from ...common.documents import parse_toml, parse_yaml, shortened
 from ...common.errors import InputError, some_of
 from ...common.files import StrPath, open_text
 from ...drives.domain_table import PILOT_SIZES
 from ...drives.splits import split
+from ...selection.methods.method import Method
 from ...selection.select import select
 from ...training.train import train
 from ..pilots.pilot import pilot
+from ..trainers.config import TrainerConfig
 
-Config = dict[str, dict[str, Any]]
+Section = dict[str, Any]
 
 _TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precision"
 _TRAINING += " scenes_at_once checkpoint_seconds"
@@ -36,7 +39,23 @@ _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
 _FILES = ("scene_filter", "metadata", "vocabulary", "backbone_weights")
 
 
-def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> Config:
+class RunConfig(TrainerConfig):
+    """The options of `run`. Each section has keyword arguments for its stage's function."""
+
+    budget: Count
+    method: Method
+    splits: Any
+    drives: Section
+    caption: Section
+    cluster: Section
+    split: Section
+    train: Section
+    finetune: Section
+    pilot: Section
+    select: Section
+
+
+def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> dict[str, Section]:
     """Every section, with its function's keyword arguments. Files are relative to the config's folder."""
     where, folder, given = "the config", Path(), source or {}
     if not isinstance(given, Mapping):
@@ -45,7 +64,7 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> Con
         raise InputError(
             f"{where} has {some_of(unknown)} at its top. Use the sections {', '.join(_SECTIONS)}."
         )
-    config = {section: dict(given.get(section, {})) for section in _SECTIONS}
+    config = {section: _as_python(given.get(section, {})) for section in _SECTIONS}
     for section, settings in config.items():
         function, names = _SECTIONS[section]
         for name, value in settings.items():
@@ -54,7 +73,7 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> Con
                     f"[{section}] of {where} has no setting {some_of([name])}. "
                     f"It has {names.replace(' ', ', ')}."
                 )
-            if not _fits(value, inspect.signature(function).parameters[name].annotation):
+            if not _has_type(value, inspect.signature(function).parameters[name].annotation):
                 raise InputError(
                     f"{name} = {shortened(repr(value), 80)} in [{section}] of {where} is of the wrong type. "
                     "See docs/run.md."
@@ -65,9 +84,21 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> Con
                     raise InputError(
                         f"The {name} of {where}, {shortened(settings[name])}, does not exist. Check the path."
                     )
+    config["pilot"] = {
+        name: [value] if isinstance(value, int) else value for name, value in config["pilot"].items()
+    }
     if len(set(config["pilot"].get("sizes", PILOT_SIZES))) < 2:
         raise InputError(f"[pilot] of {where} has one size, and a curve needs two. Add another.")
     return config
+
+
+def _as_python(value: Any) -> Any:
+    """A copy without NumPy's numbers and arrays."""
+    if hasattr(value, "items"):
+        return {name: _as_python(each) for name, each in value.items()}
+    if isinstance(value, list | range):
+        return [_as_python(each) for each in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _parse(path: Path) -> Mapping[str, Any]:
@@ -83,16 +114,16 @@ def _parse(path: Path) -> Mapping[str, Any]:
     return parsed
 
 
-def _fits(value: object, annotation: Any) -> bool:
+def _has_type(value: object, annotation: Any) -> bool:
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
     if kind in (Union, UnionType):
-        return any(_fits(value, part) for part in parts)
+        return any(_has_type(value, part) for part in parts)
     if kind is Literal:
         return value in parts
     if isinstance(value, list | tuple):
-        return kind is Sequence and bool(value) and all(_fits(item, parts[0]) for item in value)
+        return kind is Sequence and bool(value) and all(_has_type(item, parts[0]) for item in value)
     if isinstance(value, Mapping):
-        return kind is Mapping and all(_fits(item, parts[1]) for item in value.values())
+        return kind is Mapping and all(_has_type(item, parts[1]) for item in value.values())
     if isinstance(value, Path):
         return kind is PathLike
     return type(value) is kind or (type(value) is int and kind is float)

@@ -1,37 +1,35 @@
 """The whole loop in one folder: from drives to domains, pilots, a selection, a planner and a report."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ...captioning.video.frames import images_of
 from ...clustering.domains import Domains
 from ...common import display
-from ...common.errors import InputError, counted
+from ...common.errors import InputError
 from ...common.files import StrPath
 from ...common.store import locked_folder
-from ...drives.clips import clips as list_clips
-from ...drives.openscene.root import is_openscene_root
-from ...drives.splits import read_splits
-from ...sandbox.generate import MANIFEST as SANDBOX_MANIFEST
 from ...sandbox.generate import write_sandbox
+from ...selection.methods.method import Method, find_method
 from ...selection.result import Selection
-from ...selection.select import check_request
 from ...tables.io import TableSource
-from ..outcome import Outcome
+from ..clips import DrivesSource, is_simulated, open_drives
+from ..folders import Outcome, check_run_folder
 from ..report.page import report
-from ..splits import footage_splits, run_splits
-from ..stages import Progress, Stages, check_run_folder
-from .config import read_config
-from .steps import Steps
+from ..trainers.base import Trainer
+from ..trainers.trials import Progress
+from .config import RunConfig, read_config
+from .data import DataSteps
+from .stages import Stages
+from .steps import TrainingSteps, select_clips
 
 logger = logging.getLogger(__name__)
 
-CLIPS, BUDGET = 150, 40
-CONFIG = {
+_DEMO_CLIPS, _DEMO_BUDGET = 150, 40
+_DEMO_CONFIG = {
     "caption": {"backend": "transformers", "frame_size": 384},
     "cluster": {"k": 4},
     "split": {"base": 0.1, "validation": 0.15, "test": 0.15},
@@ -41,14 +39,23 @@ CONFIG = {
 
 @dataclass(frozen=True, repr=False)
 class Run:
+    """What `run` found. All of it is also in the output folder.
+
+    Attributes:
+        domains: The clips and their domains, as `cluster` returns them.
+        selection: The clips to train on, with their allocation and forecast, as `select` returns them.
+        outcome: The test score `before` and `after` adding the selection. None if there was no trainer.
+        simulated: Whether the drives are the sandbox's.
+        report: The path of `report.html`.
+        failed: The drives and clips that could not be read or captioned, each with the reason.
+    """
+
     domains: Domains
     selection: Selection
     outcome: Outcome | None
-    """None for plain videos, on which no planner can be trained."""
     simulated: bool
     report: Path
     failed: dict[str, str]
-    """Drives and clips that could not be captioned, with the reasons."""
 
     def __repr__(self) -> str:
         return "\n\n".join(
@@ -67,68 +74,64 @@ class Run:
 
 
 def run(
-    drives: StrPath,
+    drives: DrivesSource,
     budget: int,
     output: StrPath,
     *,
     config: Mapping[str, Mapping[str, Any]] | StrPath | None = None,
     splits: TableSource | None = None,
+    method: str | Method | None = None,
+    command: str | None = None,
+    trainer: Trainer | Callable[..., Any] | None = None,
+    jobs: int = 1,
+    resubmit: bool = False,
+    score_column: str = "score",
+    lower_is_better: bool = False,
     progress: Progress = lambda stage: nullcontext(),
 ) -> Run:
     """Caption, cluster, train the base planner, score the pool, pilot, select, train and report.
 
-    Calling it again does only what changed, and resumes what was interrupted. `config` has a section of
-    settings for each stage, and `splits` replaces the run's own.
+    `drives` is a dataset, plain footage, or a table with captions or domains. `config` has a section of
+    settings for each stage. `splits` replaces the run's own, and `method` the config's.
+
+    The trainer is your `command` or `trainer`, as for `pilot`, or else Hydra-MDP, which needs a dataset.
+    Calling it again does only what changed, and resumes what was interrupted. It raises `PendingError` while
+    a scheduler has trainings, and `TrainingError` if any failed.
     """
-    settings, folder = read_config(config), Path(output)
-    check_request(budget, settings["select"].get("method", "default"))
-    if splits is not None and settings["split"]:
+    sections, folder = read_config(config), Path(output)
+    configured = sections["select"].pop("method", "default")
+    options = RunConfig(
+        budget=budget,
+        method=find_method(method or configured),
+        splits=splits,
+        command=command,
+        trainer=trainer,
+        jobs=jobs,
+        resubmit=resubmit,
+        score_column=score_column,
+        lower_is_better=lower_is_better,
+        **sections,
+    )
+    if splits is not None and options.split:
         raise InputError("Both `splits=` and the config's [split] are given. Keep one.")
     check_run_folder(folder)
+    source, listing = open_drives(drives, options.drives)
+    cache = {} if options.has_own_trainer else {"cache": folder / "cache"}
+    base_training = {name: value for name, value in options.train.items() if name != "seed"}
+    chosen = options.choose_trainer(source, cache | options.finetune, base_training)
     with locked_folder(folder):
-        steps = Steps(Path(drives), Stages(folder), settings, progress)
-        if is_openscene_root(Path(drives)):
-            domains, selection, outcome, failed = _with_planner(steps, budget, splits)
+        stages = Stages(folder)
+        clips, domains, failed = DataSteps(options, stages, source, listing, chosen, progress).prepare()
+        if chosen and clips is not None:
+            selection, outcome = TrainingSteps(options, stages, chosen, progress).run(clips, domains)
         else:
-            if splits is not None:
-                read_splits(splits)  # A mistake in them should not wait for the captions.
-            captions = steps.captions()
-            failed, domains = captions.attrs.pop("failed"), steps.domains(captions)
-            logger.warning("These drives have no OpenScene logs, so no planner is trained and no pilots run.")
-            splits = footage_splits(steps.stages, captions, splits)
-            selection, outcome = steps.selection(domains, budget, splits=splits), None
-        simulated = Path(drives, SANDBOX_MANIFEST).exists()
-        steps.stages.conclude(
+            logger.warning("These drives have no logs, so no planner is trained. `command=` brings your own.")
+            selection, outcome = select_clips(options, stages, domains, clips), None
+        simulated = is_simulated(drives)
+        stages.conclude(
             {**selection.to_dict(), "outcome": outcome and asdict(outcome), "simulated": simulated}
         )
         return Run(domains, selection, outcome, simulated, report(folder), failed)
-
-
-def _with_planner(
-    steps: Steps, budget: int, own_splits: TableSource | None
-) -> tuple[Domains, Selection, Outcome, dict[str, str]]:
-    settings = steps.settings
-    clips = list_clips(steps.drives, **settings["drives"])
-    narrowing = {name: settings["drives"].get(name) for name in ("data_split", "scene_filter")}
-    splits = run_splits(steps.stages, clips, own_splits, settings["split"], narrowing)
-    if budget > (pool := int((splits["split"] == "pool").sum())):
-        raise InputError(
-            f"The budget of {budget:,} is above the pool's {counted(pool, 'clip')}. Lower `budget=`."
-        )
-    if not settings["cluster"].get("by") and not any(map(images_of, clips.to_dict("records"))):
-        logger.warning("These drives have no front images to caption, so the domains are their cities.")
-        settings["cluster"] = {"by": "city"}
-    described = clips if settings["cluster"].get("by") else steps.captions()
-    failed = described.attrs.pop("failed")
-    # With its split in the table, `select` and `pilot` on this folder's domains keep held-out clips out too.
-    domains = steps.domains(
-        described.drop(columns="split", errors="ignore").merge(splits[["clip_id", "split"]])
-    )
-    tuner = steps.base_planner()
-    scores = steps.pool_scores(tuner)
-    pilots = steps.pilots(tuner, domains, scores)
-    selection = steps.selection(domains, budget, splits=splits, scores=scores, pilots=pilots)
-    return domains, selection, steps.outcome(tuner, selection), failed
 
 
 def demo(output: StrPath = "demo-run", progress: Progress = lambda stage: nullcontext()) -> Run:
@@ -136,5 +139,5 @@ def demo(output: StrPath = "demo-run", progress: Progress = lambda stage: nullco
     drives = Path(output, "drives")
     check_run_folder(Path(output))
     with progress("Generating drives") as on_progress:
-        write_sandbox(drives, CLIPS, on_progress=on_progress)
-    return run(drives, BUDGET, output, config=CONFIG, progress=progress)
+        write_sandbox(drives, _DEMO_CLIPS, on_progress=on_progress)
+    return run(drives, _DEMO_BUDGET, output, config=_DEMO_CONFIG, progress=progress)

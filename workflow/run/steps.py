@@ -1,224 +1,179 @@
-"""The stages of a run. Each reuses what the run folder already holds for the same inputs."""
+"""The stages of a run that need a trainer: base planner, pool scores, pilots, selection and test."""
 
 import logging
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ...captioning.config import HOW_IT_RUNS, choose_settings
-from ...captioning.job import caption
-from ...captioning.store import RECORDED, CaptionStore, has_other_settings
-from ...clustering.assign import assign
-from ...clustering.cluster import DEFAULT_K, cluster
 from ...clustering.domains import Domains
 from ...common.errors import InputError, TrainingError
-from ...common.keys import PLANNER_CODE, code_digest
-from ...common.store import locked_folder
-from ...drives.domain_table import PILOT_SIZES, read_domain_table
-from ...selection.methods.baselines import BASELINES
+from ...drives.domain_table import PILOT_SIZES
+from ...selection.evaluation.paired import paired_difference
+from ...selection.methods.method import Method
 from ...selection.pilots.folder import PILOTS_MANIFEST, Pilots
+from ...selection.pilots.plan import plan_pilots
 from ...selection.result import Selection
 from ...selection.select import select
-from ...tables.domain_folder import DOMAINS_TABLE
-from ...tables.io import read_table, write_table
-from ...training.planner import Planner
-from ...training.train import train
-from ..outcome import Outcome, compare_on_test
-from ..pilots.pilot import pilot
-from ..pilots.planner import is_from_other_code, trainer_changes
-from ..stages import SPLITS_TABLE, Progress, Stages, label_of
-from ..trainers.hydra import FineTuner, whereabouts
-from .config import Config
+from ...tables.io import write_table
+from ..clips import splits_table
+from ..folders import Outcome
+from ..pilots.pilot import is_from_other_code, run_pilots, trainer_changes
+from ..trainers.base import Trainer, start_workers
+from ..trainers.trials import PendingError, Progress, Setup, Trial, require_scores, with_drives
+from .config import RunConfig
+from .stages import Stages
 
 logger = logging.getLogger(__name__)
 
-_CONTENT = "clip_digest"
-_CLUSTER_DEFAULTS = {"k": DEFAULT_K, "features": "tfidf", "recipe": "stable", "seed": 0}
 _PILOT_DEFAULTS = {"sizes": list(PILOT_SIZES), "seeds": [0]}
 
 
 @dataclass(frozen=True)
-class Steps:
-    drives: Path
+class TrainingSteps:
+    config: RunConfig
     stages: Stages
-    settings: Config
+    trainer: Trainer
     progress: Progress
 
-    def captions(self) -> pd.DataFrame:
-        path, settings = self.stages.folder / "captions.parquet", self.settings["caption"]
-        asked = choose_settings(**settings)  # A mistake in them must not move the captions aside.
-        wording = {name: value for name, value in settings.items() if name not in HOW_IT_RUNS}
-
-        def fits(table: Path) -> bool:
-            earlier = CaptionStore(table).load()
-            return earlier is None or not has_other_settings(earlier, asked)
-
-        # Under the same config, captions of other settings are refused: this machine may lack the GPU.
-        if self.stages.changes("caption", wording):
-            label = label_of("caption", self.stages.record_of("caption")["inputs"])
-            self.stages.keep_fitting(fits, path, path.with_name(f"{path.name}.journal"), label=label)
-        self.stages.begin("caption", wording)
-        with self.progress("Captioning") as on_progress:
-            captions = caption(
-                self.drives, path, **settings, **self.settings["drives"], on_progress=on_progress
-            )
-        if captions.empty:
-            raise InputError("No clip could be captioned, for the reasons above. Mend those, and run again.")
-        self.stages.finish("caption")
-        return captions
-
-    def domains(self, clips: pd.DataFrame) -> Domains:
-        """Found once. From then on today's clips are assigned to them, and renames and merges stay."""
-        path, settings = self.stages.folder / "domains", self.settings["cluster"]
-        label = label_of("cluster", settings, _CLUSTER_DEFAULTS)
-        before = label_of("cluster", self.stages.record_of("cluster").get("inputs", {}), _CLUSTER_DEFAULTS)
-
-        def fits(folder: Path) -> bool:
-            made_by = before if folder == path else folder.parent.name
-            if not (made_by.startswith(label) and (folder / DOMAINS_TABLE).exists()):
-                return False
-            return bool(settings.get("by")) or _captioned_alike(read_domain_table(folder), clips)
-
-        self.stages.keep_fitting(fits, path, label=before)
-        self.stages.begin("cluster", settings, _CLUSTER_DEFAULTS)
-        with locked_folder(path):
-            if (path / DOMAINS_TABLE).exists():
-                assignment = assign(path, clips)
-                if assignment.summary["clips"].any():
-                    logger.info(" ".join(assignment.findings()))
-                domains = assignment.as_pool()
-            else:
-                largest = max(self.settings["pilot"].get("sizes", PILOT_SIZES))
-                domains = cluster(clips, **settings, pilot_size=largest)
-            domains.save(path, overwrite=True)
-        self.stages.finish("cluster")
-        return domains
-
-    def base_planner(self) -> FineTuner:
-        folder = self.stages.folder
-        where = whereabouts({**self.settings["drives"], "cache": folder / "cache"})
-        self.stages.begin("train the base", self.settings["train"])
+    def run(self, clips: pd.DataFrame, domains: Domains) -> tuple[Selection, Outcome]:
+        folder, method, seed = self.stages.folder, self.config.method, self.config.train.get("seed", 0)
+        setup = Setup(clips, folder, self.config.score_column)
+        self.stages.begin("train the base", self.config.train)
         with self.progress("Training the base planner") as on_progress:
-            options = {**where, **self.settings["train"], "on_progress": on_progress}
-            base = train(self.drives, folder / SPLITS_TABLE, folder / "base-planner", **options)
-        self.stages.finish("train the base", planner=Planner.read(base).fingerprint)
-        return FineTuner(self.drives, folder / SPLITS_TABLE, base, where | self.settings["finetune"])
+            setup = replace(
+                setup, base=self.trainer.train_base(setup, seed, folder / "base-planner", on_progress)
+            )
+        self.stages.finish("train the base")
 
-    def pool_scores(self, tuner: FineTuner) -> Path:
-        """Only clips that are new, or whose data has changed, are scored. Coreset needs the base set too."""
-        splits = ("base", "pool") if self.settings["select"].get("method") == "coreset" else ("pool",)
-        path, pool = self.stages.folder / "scores.parquet", tuner.clips_of(*splits)
-        contents = tuner.contents(pool)
-        parts: list[pd.DataFrame] = []
-        inputs = {"base weights": tuner.base.weights_digest, "code": code_digest(PLANNER_CODE)}
-        if self.stages.begin("score the pool", inputs) and path.exists():
-            earlier = read_table(path, "scores", ["clip_id", _CONTENT])
-            parts.append(earlier[earlier["clip_id"].map(contents) == earlier[_CONTENT]])
-        unscored = contents.keys() - {clip for part in parts for clip in part["clip_id"]}
-        if unscored:
-            with self.progress("Scoring the pool") as on_progress:
-                new = tuner.score(tuner.base.folder, pool[pool["clip_id"].isin(unscored)], on_progress)
-            parts.append(new.assign(**{_CONTENT: new["clip_id"].map(contents)}))
-        write_table(pd.concat(parts, ignore_index=True), path)
+        pool = setup.clips_of("base", "pool") if "base" in method.needs else setup.clips_of("pool")
+        self.stages.begin("score the pool", {"base planner": self.trainer.base_key(setup)})
+        with self.progress("Scoring the pool") as on_progress:
+            scores = self.trainer.score_pool(setup, pool, seed, folder / "scores.parquet", on_progress)
         self.stages.finish("score the pool")
-        return path
 
-    def pilots(self, tuner: FineTuner, domains: Domains, scores: Path) -> Pilots | None:
-        path, settings = self.stages.folder / "pilots", self.settings["pilot"]
-        method = self.settings["select"].get("method", "default")
-        if method in BASELINES:
-            return None
-        design = {"method": method, **_PILOT_DEFAULTS, **settings}
-        identity = tuner.identity("validation")
+        pilots = self._pilot(setup, domains, scores) if method.uses_pilots else None
+        selection = select_clips(self.config, self.stages, domains, clips, scores=scores, pilots=pilots)
+        return selection, self._test(setup, selection.table, seed)
+
+    def _pilot(self, setup: Setup, domains: Domains, scores: Path | None) -> Pilots:
+        path, method = self.stages.folder / "pilots", self.config.method
+        design = _PILOT_DEFAULTS | self.config.pilot
+        identity, defaults = self.trainer.identity(setup, "validation"), self.trainer.defaults(setup)
+
+        def outlast_their_code(folder: Path, pilots: Pilots) -> bool:
+            """Finished pilots cost too much to redo just because new code changed the base planner."""
+            return _are_finished(pilots, domains.table) and is_from_other_code(folder, self.trainer)
 
         def fits(folder: Path) -> bool:
-            changes = trainer_changes(folder, identity, tuner.defaults)
+            changes = trainer_changes(folder, identity, defaults)
             if not (folder / PILOTS_MANIFEST).exists() or set(changes) - {"base weights"}:
                 return False
             stored = Pilots.load(folder)
-            if not _are_for(stored, design, domains.table):
+            if not self._match_design(stored, design, domains.table):
                 return False
-            return _outlast_their_code(folder, stored, domains.table) or (
-                not changes and _ranked_by(stored, domains.table, scores)
+            return outlast_their_code(folder, stored) or (
+                not changes and _ranked_by(stored, domains.table, scores, method)
             )
 
         self.stages.keep_fitting(fits, path, label="pilot-outdated")
-        self.stages.begin("pilot", identity | design, _PILOT_DEFAULTS | tuner.defaults)
-        if path.exists() and _outlast_their_code(path, stored := Pilots.load(path), domains.table):
+        self.stages.begin("pilot", identity | design | {"method": method.name}, _PILOT_DEFAULTS | defaults)
+        if path.exists() and outlast_their_code(path, pilots := Pilots.load(path)):
             logger.info(
                 f"Keeping the pilots that an earlier drivemosaic trained. To redo them, delete {path}."
             )
-            self.stages.finish("pilot")
-            return stored
-        with self.progress("Pilots") as on_progress:
-            pilots = pilot(
-                domains,
-                path,
-                scores=scores,
-                **design,
-                splits=tuner.splits,
-                drives=self.drives,
-                planner=tuner.base.folder,
-                training=tuner.options,
-                on_progress=on_progress,
-            )
+        else:
+            inputs = {"scores": scores, "method": method, "splits": splits_table(setup.clips)}
+            pilots = plan_pilots(domains, path, **inputs, **design, **self.config.scoring)
+            with self.progress("Pilots") as on_progress:
+                pilots = run_pilots(pilots, path, self.trainer, setup, self.config.jobs, on_progress)
         if pilots.failed:
-            raise TrainingError(f"Pilots failed, and running again retries them: {dict(pilots.failed)}")
+            reasons = "".join(f"\n{run}: {reason}" for run, reason in pilots.failed.items())
+            raise TrainingError(f"Pilots failed, and running again retries them:{reasons}")
+        if pilots.table["score"].isna().any():
+            raise PendingError
         self.stages.finish("pilot")
         return pilots
 
-    def selection(self, domains: Domains, budget: int, **inputs: Any) -> Selection:
-        self.stages.begin("select", {"budget": budget, **self.settings["select"]})
-        selection = select(domains, budget, **inputs, **self.settings["select"])
-        write_table(selection.table, self.stages.folder / "selection.csv")
-        self.stages.finish("select")
-        return selection
+    def _match_design(self, pilots: Pilots, design: dict[str, Any], clips: pd.DataFrame) -> bool:
+        """Whether they have at least these sizes and seeds, and come from this pool and these domains."""
+        try:
+            pilots.following(clips).check_drawn_from(clips[clips["split"] == "pool"], pilots.made_for)
+        except InputError:
+            return False
+        has_design = set(design["sizes"]) <= set(pilots.sizes) and set(design["seeds"]) <= set(pilots.seeds)
+        has_scoring = all(getattr(pilots.rule, name) == value for name, value in self.config.scoring.items())
+        return has_design and has_scoring and pilots.method == self.config.method.name
 
-    def outcome(self, tuner: FineTuner, selection: Selection) -> Outcome:
-        seed = self.settings["train"].get("seed", 0)
-
-        def tested(added: pd.DataFrame, name: str, result: str) -> pd.DataFrame:
-            with self.progress(f"Training the {name.replace('-', ' ')}") as on_progress:
-                planner = tuner.train(added, self.stages.folder / name, seed, on_progress)
-            path = self.stages.folder / "test" / f"{result}.parquet"
-
-            def score() -> None:
-                write_table(tuner.score(planner, tuner.clips_of("test")), path)
-
-            made_by = {"weights": Planner.read(planner).weights_digest, "code": code_digest(PLANNER_CODE)}
-            self.stages.do(f"test the {name}", inputs | made_by, [path], score)
-            return read_table(path, "test scores")
-
-        inputs = tuner.identity("test")
-        before = tested(selection.table[:0], "control-planner", "before")
-        return compare_on_test(before, tested(selection.table, "planner", "after"), tuner.splits)
-
-
-def _captioned_alike(before: pd.DataFrame, now: pd.DataFrame) -> bool:
-    shared = [name for name in RECORDED if name in before and name in now]
-    return all(set(before[name].astype("str")) == set(now[name].astype("str")) for name in shared)
-
-
-def _are_for(pilots: Pilots, design: dict[str, Any], clips: pd.DataFrame) -> bool:
-    """Whether they have these sizes and seeds at least, and were drawn from this pool and these domains."""
-    try:
-        pilots.following(clips).check_drawn_from(clips[clips["split"] == "pool"], pilots.made_for)
-    except InputError:
-        return False
-    has_design = set(design["sizes"]) <= set(pilots.sizes) and set(design["seeds"]) <= set(pilots.seeds)
-    return has_design and pilots.method == design["method"]
+    def _test(self, setup: Setup, selection: pd.DataFrame, seed: int) -> Outcome:
+        folder, test = self.stages.folder, setup.clips_of("test")
+        trials = {
+            "before": Trial(selection[:0], test, seed, planner=folder / "control-planner"),
+            "after": Trial(selection, test, seed, planner=folder / "planner"),
+        }
+        self.stages.begin("test", self.trainer.identity(setup, "test"))
+        with (
+            self.progress("Training the control and the planner") as on_progress,
+            start_workers(self.trainer, self.config.jobs) as workers,
+        ):
+            scores = require_scores(self.trainer.run_trials(setup, trials, workers, on_progress))
+        for name, table in scores.items():
+            write_table(table, folder / "test" / f"{name}.parquet")
+        self.stages.finish("test")
+        outcome = compare_on_test(scores["before"], scores["after"], setup.clips)
+        if not self.config.has_own_trainer:
+            return outcome
+        judge = "Test" if "test" in self.trainer.splits_used else "Your trainer's"
+        return replace(outcome, metric=f"{judge} {self.config.score_column}")
 
 
-def _ranked_by(pilots: Pilots, clips: pd.DataFrame, scores: Path) -> bool:
-    return pilots.ranking.has_scores_of(pilots.ranking.scored(clips, scores, pilots.rule, "clip_id"))
+def select_clips(
+    config: RunConfig, stages: Stages, domains: Domains, clips: pd.DataFrame | None, **inputs: Any
+) -> Selection:
+    stages.begin(
+        "select",
+        {"budget": config.budget, "method": config.method.name, **config.select},
+        {"method": "default"},
+    )
+    inputs |= {"method": config.method, "splits": None if clips is None else splits_table(clips)}
+    selection = select(domains, config.budget, **inputs, **config.select, **config.scoring)
+    write_table(selection.table, stages.folder / "selection.csv")
+    stages.finish("select")
+    return selection
 
 
-def _outlast_their_code(folder: Path, pilots: Pilots, clips: pd.DataFrame) -> bool:
-    """Finished pilots are too costly to redo because new code gave the base other weights or scores."""
-    table = pilots.following(clips).table
-    is_finished = table["score"].notna().all() and set(
-        clips["domain"][clips["split"] == "pool"].dropna()
-    ) <= set(table["domain"])
-    return bool(is_finished) and is_from_other_code(folder)
+def compare_on_test(before: pd.DataFrame, after: pd.DataFrame, clips: pd.DataFrame) -> Outcome:
+    """`before` and `after` are trials' results. Only the scenes or clips that both could score count."""
+    keys = [name for name in ("clip_id", "token") if name in before and name in after]
+    if not keys:
+        return Outcome(float(before["score"].mean()), float(after["score"].mean()))
+    means = with_drives(before, clips).groupby([*keys, "drive_id"], sort=False)["score"].mean().reset_index()
+    paired = means.merge(after.groupby(keys)["score"].mean().reset_index(name="after")).dropna()
+    if paired.empty:
+        raise InputError("No test scene could be scored. See the reasons in test/after.parquet.")
+    _, low, high = paired_difference(
+        paired.assign(difference=paired["after"] - paired["score"], seed=0, scenes=1)
+    )
+    ends = (None, None) if math.isnan(low) else (low, high)
+    return Outcome(
+        float(paired["score"].mean()),
+        float(paired["after"].mean()),
+        *ends,
+        len(paired),
+        paired["drive_id"].nunique(),
+    )
+
+
+def _ranked_by(pilots: Pilots, clips: pd.DataFrame, scores: Path | None, method: Method) -> bool:
+    if scores is None or "score" not in method.needs:
+        return not pilots.rule.by_score
+    return pilots.ranking.has_scores_of(
+        pilots.ranking.scored(clips, scores, pilots.rule, "clip_id", method.needs)
+    )
+
+
+def _are_finished(pilots: Pilots, clips: pd.DataFrame) -> bool:
+    table, pool = pilots.following(clips).table, clips[clips["split"] == "pool"]
+    return bool(table["score"].notna().all()) and set(pool["domain"].dropna()) <= set(table["domain"])

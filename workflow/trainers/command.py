@@ -1,28 +1,122 @@
-"""Run pilots with the user's own trainer, which may be a scheduler that finishes them days later."""
+"""A user's command or function as a trainer. Each trains and evaluates in one call, given the same inputs."""
 
+import inspect
 import logging
 import re
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 import psutil
 
 from ...common.errors import InputError
-from ...selection.pilots.results import CLIP_LIST, JOB, RESULT, job_of, read_result, result_file
+from ...drives.held_out import HELD_OUT
+from ...selection.pilots.results import CLIP_LIST, JOB, RESULT, job_of, result_file
+from ...tables.io import write_table
 from . import command_job
+from .base import TRIALS, Trainer
+from .trials import LOG, Setup, Trial, digest_ids, logging_failure, read_scores, write_result
 
 logger = logging.getLogger(__name__)
 
-_LOG = "trainer.log"
+_INPUTS = ("clips", "base_clips", "eval_clips", "seed", "run")
+_PLACEHOLDER = re.compile(r"\{(" + "|".join([*_INPUTS, "out"]) + r")\}")
 
 
-def parse_command(command: str) -> list[str]:
+class _OneCallTrainer(Trainer):
+    """It is handed the inputs that it names, and looks after its base planner itself."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
+        self.splits_used = ("base",) * ("base_clips" in names) + HELD_OUT * ("eval_clips" in names)
+
+    def train_base(self, *arguments: Any, **options: Any) -> None:
+        return None
+
+    def inputs(self, setup: Setup, trial: Trial, folder: Path) -> dict[str, Any]:
+        added = setup.clips[:0] if trial.added is None else trial.added
+        values = added.copy(), setup.clips_of("base"), trial.eval_clips.copy(), trial.seed, folder.name
+        return {name: value for name, value in zip(_INPUTS, values, strict=True) if name in self._names}
+
+
+class FunctionTrainer(_OneCallTrainer):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        parameters = inspect.signature(function).parameters
+        required = {
+            name
+            for name, each in parameters.items()
+            if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        }
+        if "clips" not in parameters or required.difference(_INPUTS):
+            raise InputError(
+                f"`trainer=` takes ({', '.join(parameters)}). Its arguments are given by name, so let it "
+                f"take clips, and any of {', '.join(_INPUTS[1:])}."
+            )
+        super().__init__(parameters)
+        self._function = function
+
+    def describe(self) -> str:
+        return getattr(self._function, "__qualname__", type(self._function).__qualname__)
+
+    def run_trial(self, setup: Setup, trial: Trial, folder: Path) -> None:
+        with logging_failure(folder):
+            write_result(self._function(**self.inputs(setup, trial, folder)), setup, trial, folder)
+
+
+class CommandTrainer(_OneCallTrainer):
+    """The command may hand its work to a scheduler, which writes the result days later."""
+
+    def __init__(self, command: str, resubmit: bool) -> None:
+        super().__init__(_PLACEHOLDER.findall(command))
+        self._words, self._resubmit = _parse_command(command), resubmit
+
+    def describe(self) -> str:
+        return shlex.join(self._words)
+
+    def run_trial(self, setup: Setup, trial: Trial, folder: Path) -> None:
+        folder, job = folder.absolute(), job_of(folder)
+        if job.get("state") == "running" and _is_running(job["pid"], folder):
+            logger.info(f"The training {folder.name} is still running, as process {job['pid']}.")
+            return
+        if job.get("state") == "submitted" and not self._resubmit:
+            return
+        _set_result_aside(folder)
+        self._call(setup, trial, folder)
+        try:
+            if (job := job_of(folder)).get("state") != "submitted":
+                raise InputError(f"{job.get('reason') or 'it was killed.'} See {folder / LOG}.")
+            if file := result_file(folder):
+                read_scores(file, setup, trial.eval_clips)
+            elif others := [file.name for file in folder.glob("result.*") if file.name != RESULT]:
+                logger.warning(f"{folder.name} left {others[0]}, but only {{out}} counts: {folder / RESULT}.")
+        except InputError:
+            _set_result_aside(folder)
+            command_job.record(folder / JOB, state="retryable")
+            raise
+
+    def _call(self, setup: Setup, trial: Trial, folder: Path) -> None:
+        values = self.inputs(setup, trial, folder) | {"out": folder / RESULT}
+        for name, clips in values.items():
+            if isinstance(clips, pd.DataFrame):
+                shared = setup.folder.absolute() / TRIALS / "lists" / f"{digest_ids(clips)[:12]}.csv"
+                values[name] = folder / CLIP_LIST if name == "clips" else shared
+                if not values[name].exists():  # Jobs may be reading it.
+                    write_table(clips, values[name])
+        # In one pass, since a path may itself hold a placeholder.
+        words = [_PLACEHOLDER.sub(lambda found: str(values[found[1]]), word) for word in self._words]
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / LOG).open("ab") as log:
+            job = [sys.executable, "-I", command_job.__file__, str(folder / JOB), *words]
+            subprocess.Popen(job, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT).wait()
+
+
+def _parse_command(command: str) -> list[str]:
     try:
         words = shlex.split(command)
     except ValueError as error:
@@ -35,82 +129,23 @@ def parse_command(command: str) -> list[str]:
         raise InputError(
             f"`command=` runs without a shell, so {min(operators)!r} would not work. Put it in a script."
         )
-    absent = [name for name in ("clips", "out", "seed") if f"{{{name}}}" not in command]
-    for written in re.findall(r"(?<!\$)\{(\w+)\}", command):
-        if meant := get_close_matches(written.lower(), absent, 1):
+    absent = [name for name in (*_INPUTS[:-1], "out") if f"{{{name}}}" not in command]
+    for written in re.findall(r"(?<!\$)\{(\w+)\}", _PLACEHOLDER.sub("", command)):
+        meant = [name for name in absent if name == f"{written}_clips"]
+        if meant := meant or get_close_matches(written.lower(), absent, 1):
             raise InputError(f"`command=` has {{{written}}}, which is not filled in. Write {{{meant[0]}}}.")
     return words
 
 
-def run_commands(
-    words: list[str],
-    folder: Path,
-    seeds: dict[str, int],
-    *,
-    score_column: str,
-    jobs: int,
-    resubmit: bool,
-    on_progress: Callable[[int, int], None] | None,
-) -> dict[str, str]:
-    """Start each run of `seeds` that is neither running nor with a scheduler. Returns why any failed."""
-    startable = [run for run in seeds if _may_start(folder / run, resubmit)]
-    failed: dict[str, str] = {}
-    trainers = ThreadPoolExecutor(jobs)
-    try:
-        started = {
-            trainers.submit(_train, words, folder / run, seeds[run], score_column): run for run in startable
-        }
-        for done, finished in enumerate(as_completed(started), 1):
-            if reason := finished.result():
-                failed[started[finished]] = reason
-            if on_progress:
-                on_progress(done, len(started))
-    finally:
-        trainers.shutdown(cancel_futures=True)
-    return failed
-
-
-def _may_start(run: Path, resubmit: bool) -> bool:
-    job = job_of(run)
-    if job.get("state") == "running" and _is_running(job["pid"], run):
-        logger.info(f"The pilot {run.name} is still running, as process {job['pid']}.")
-        return False
-    return resubmit or job.get("state") != "submitted"
-
-
-def _is_running(pid: int, run: Path) -> bool:
+def _is_running(pid: int, folder: Path) -> bool:
     """A later process may have the same id, but not the same command line."""
     try:
-        return any(Path(word).parts[-2:] == (run.name, JOB) for word in psutil.Process(pid).cmdline())
+        return any(Path(word).parts[-2:] == (folder.name, JOB) for word in psutil.Process(pid).cmdline())
     except psutil.Error:
         return False
 
 
-def _train(words: list[str], run: Path, seed: int, score_column: str) -> str | None:
-    """Run one pilot's command, and return the reason if it fails."""
-    run = run.absolute()
-    _set_result_aside(run)
-    values = {"clips": run / CLIP_LIST, "out": run / RESULT, "seed": seed, "run": run.name}
-    # In one pass, since a path may itself hold a placeholder.
-    words = [re.sub(r"\{(clips|out|seed|run)\}", lambda found: str(values[found[1]]), word) for word in words]
-    with (run / _LOG).open("ab") as log:
-        job = [sys.executable, "-I", command_job.__file__, str(run / JOB), *words]
-        subprocess.run(job, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT)
-    try:
-        if (ended := job_of(run)).get("state") != "submitted":
-            raise InputError(f"{ended.get('reason') or 'it was killed.'} See {run / _LOG}.")
-        if file := result_file(run):
-            read_result(file, score_column)
-        elif others := [file.name for file in run.glob("result.*") if file.name != RESULT]:
-            logger.warning(f"The pilot {run.name} left {others[0]}, but only {{out}} counts: {run / RESULT}.")
-    except InputError as error:
-        _set_result_aside(run)
-        command_job.record(run / JOB, state="retryable")
-        return str(error)
-    return None
-
-
-def _set_result_aside(run: Path) -> None:
+def _set_result_aside(folder: Path) -> None:
     """What a failed trainer left must not be taken for its score."""
-    if (run / RESULT).exists():
-        (run / RESULT).replace(run / "failed-result.log")
+    if (folder / RESULT).exists():
+        (folder / RESULT).replace(folder / "failed-result.log")

@@ -1,6 +1,6 @@
-"""Runs one pilot's command and records how it ended: `python command_job.py JOB_FILE COMMAND...`.
+"""Runs one trial's command and records how it ended: `python command_job.py JOB_FILE COMMAND...`.
 
-It is a process of its own, so the record is made even if `pilot` has been killed meanwhile.
+It is a process of its own, so the record is made even if drivemosaic has been killed meanwhile.
 """
 
 import json

@@ -1,95 +1,182 @@
-"""The one way in which pilots, the final planner and its control are trained, so that they compare."""
+"""Hydra-MDP as a trainer, judged by EPDMS. Its results are cached by their data, options and code."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import multiprocessing
+import shutil
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import pandas as pd
 
-from ...common.errors import InputError, some_of
-from ...common.files import StrPath
-from ...common.keys import PLANNER_CODE, digest, without_defaults
-from ...drives.splits import read_splits
-from ...tables.io import TableSource
+from ...common.errors import InputError, TrainingError, some_of
+from ...common.keys import PLANNER_CODE, digest, result_key, without_defaults
+from ...drives.dataset import Dataset
+from ...tables.io import read_table, write_table
 from ...training.config import fine_tuning_defaults
+from ...training.data.cache import Cache
 from ...training.data.clips import ClipFinder
 from ...training.evaluate import plan_scenes, score_jointly, score_planner
-from ...training.planner import Planner
+from ...training.planner import MANIFEST, Planner
 from ...training.train import train
+from .base import Trainer
+from .trials import Key, OnProgress, Result, Setup, Trial, call_each
 
-OnProgress = Callable[[int, int], None] | None
-TRIAL_CODE = (*PLANNER_CODE, "workflow/trainers")
-"""The source behind a fine-tuning's scores."""
-
-_WHERE = ("cache", "data_split", "scene_filter")
-_WITHOUT_EFFECT = (*_WHERE, "checkpoint_seconds")
-
-
-def whereabouts(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that say where data is, as opposed to how to train."""
-    return {name: options.get(name) for name in _WHERE}
+_WITHOUT_EFFECT = ("cache", "checkpoint_seconds")
+# Planners are scored together, which is far cheaper, but a result should not wait long for the others.
+_LONGEST_WAIT_SECONDS = 600
 
 
-class FineTuner:
-    def __init__(self, drives: StrPath, splits: TableSource, base: Path, options: Mapping[str, Any]) -> None:
-        """`base` is the base planner, and `options` are for `train`."""
-        if "epochs" in options:
+class HydraTrainer(Trainer):
+    source_code = (*PLANNER_CODE, "workflow/trainers")
+
+    def __init__(
+        self, drives: Dataset, fine_tuning: Mapping[str, Any], base_training: Mapping[str, Any]
+    ) -> None:
+        """Both mappings have options of `train`."""
+        if "epochs" in fine_tuning:
             raise InputError(
                 "With epochs, more clips mean more steps, which would pass for better data. Give steps."
             )
-        self.drives, self.splits, self.options = drives, read_splits(splits), options
-        self.base = Planner.read(base)
-        self.defaults = fine_tuning_defaults(self.base, options.get("recipe"))
-        self._finder = ClipFinder(drives, options.get("data_split"), options.get("scene_filter"))
+        self._drives, self._fine_tuning, self._base_training = drives, fine_tuning, base_training
+        self._cache, self._finder = fine_tuning.get("cache"), ClipFinder(drives)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker process opens the drives for itself."""
-        return FineTuner, (self.drives, self.splits, self.base.folder, self.options)
+        return HydraTrainer, (self._drives, self._fine_tuning, self._base_training)
 
-    def clips_of(self, *splits: str) -> pd.DataFrame:
-        return self.splits[self.splits["split"].isin(splits)].filter(
-            ["clip_id", "drive_id", "log_name", "tokens"]
-        )
+    def train(self, clips: pd.DataFrame, seed: int, output: Path, on_progress: OnProgress = None) -> Path:
+        options = {"cache": self._cache, **self._base_training, "seed": seed, "on_progress": on_progress}
+        return train(self._drives, clips, output, **options)
 
-    def train(self, added: pd.DataFrame, output: Path, seed: int, on_progress: OnProgress = None) -> Path:
-        """Go on training the base planner on the base set and `added`, for steps that depend on neither."""
-        clips = [self.clips_of("base"), added.drop(columns="split", errors="ignore")]
-        options = {**self.options, "base": self.base.folder, "seed": seed, "on_progress": on_progress}
-        return train(self.drives, clips, output, **options)
+    def fine_tune(
+        self, base: Path, clips: pd.DataFrame, seed: int, output: Path, on_progress: OnProgress = None
+    ) -> Path:
+        options = {**self._fine_tuning, "base": base, "seed": seed, "on_progress": on_progress}
+        return train(self._drives, _by_split(clips), output, **options)
 
-    def score(self, planner: Path, clips: pd.DataFrame, on_progress: OnProgress = None) -> pd.DataFrame:
+    def evaluate(self, planner: Path, clips: pd.DataFrame, on_progress: OnProgress = None) -> pd.DataFrame:
         return score_planner(
-            self.drives, planner, clips, on_progress=on_progress, **whereabouts(self.options)
+            self._drives, planner, _by_split(clips), cache=self._cache, on_progress=on_progress
         )
 
-    def plan(self, planner: Path, clips: pd.DataFrame) -> pd.DataFrame:
-        return plan_scenes(self._finder, Planner.read(planner), clips, None, self.options.get("cache"))
+    def identity(self, setup: Setup, *splits: str) -> dict[str, Any]:
+        base = _base_of(setup)
+        sets = {name: self.contents(setup, setup.clips_of(name)) for name in ("base", *splits)}
+        for name in splits:
+            if seen := sorted(sets[name].keys() & base.clip_ids):
+                raise InputError(
+                    f"The planner {base.folder} was trained on the {name} clips {some_of(seen)}. "
+                    "Train it on the base set of these splits."
+                )
+        options = {
+            name: str(value) for name, value in self._fine_tuning.items() if name not in _WITHOUT_EFFECT
+        }
+        return {
+            "base planner": base.fingerprint,
+            "base weights": base.weights_digest,
+            **{f"{name} set": digest(contents) for name, contents in sets.items()},
+            "training options": without_defaults(options, self.defaults(setup)),
+        }
 
-    def score_plans(self, plans: Sequence[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-        """Scores for what `plan` gave, for several fine-tunings on the same clips."""
-        return score_jointly(self._finder.source, self.base.load().vocabulary.numpy(), plans)
+    def defaults(self, setup: Setup) -> dict[str, Any]:
+        return fine_tuning_defaults(_base_of(setup), self._fine_tuning.get("recipe"))
 
-    def contents(self, clips: pd.DataFrame) -> dict[str, str]:
+    def contents(self, setup: Setup, clips: pd.DataFrame) -> dict[str, str]:
         """For each clip that has a scene, a digest of its log, map, tokens and images."""
         if clips.empty:
             return {}
-        named = clips.drop(columns="split", errors="ignore")
-        found = self._finder.find(named, None, self.base.architecture.inputs, for_training=False)
+        found = self._finder.find(
+            _by_split(clips), None, _base_of(setup).architecture.inputs, for_training=False
+        )
         return {clip.id: digest(clip.digest, clip.image_digest)[:16] for clip in found}
 
-    def identity(self, judged_on: str) -> dict[str, Any]:
-        """Everything but the added clips and the seed that a score on this split depends on."""
-        judged = self.contents(self.clips_of(judged_on))
-        if seen := sorted(judged.keys() & self.base.clip_ids):
-            raise InputError(
-                f"The planner {self.base.folder} was trained on the {judged_on} clips {some_of(seen)}. "
-                "Train it on the base set of these splits."
+    def base_key(self, setup: Setup) -> str:
+        return result_key(PLANNER_CODE, _base_of(setup).weights_digest)
+
+    def train_base(
+        self, setup: Setup, seed: int, output: Path, on_progress: OnProgress = None, keep: bool = False
+    ) -> Path:
+        is_kept = keep and (output / MANIFEST).exists()
+        return output if is_kept else self.train(setup.clips, seed, output, on_progress)
+
+    def executor(self, jobs: int) -> Executor:
+        return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+
+    def run_trials(
+        self, setup: Setup, trials: Mapping[Key, Trial], workers: Executor | None, on_progress: OnProgress
+    ) -> Iterator[tuple[Key, Result]]:
+        """The fine-tunings of one call must all be evaluated on the same split."""
+        base, cache = _base_of(setup), Cache(self._cache).folder / "trials"
+        identity, calls, sharing = {}, {}, dict[Path, list[Key]]()
+        for key, trial in trials.items():
+            if trial.added is None:
+                yield key, self.evaluate(base.folder, trial.eval_clips, on_progress)
+                continue
+            identity = identity or self.identity(setup, *trial.eval_clips["split"].unique())
+            if trial.planner:
+                self.fine_tune(
+                    base.folder, setup.training_clips(trial.added), trial.seed, trial.planner, on_progress
+                )
+                weights = Planner.read(trial.planner).weights_digest
+                result = cache / f"{result_key(PLANNER_CODE, identity, weights)}.parquet"
+                if not result.exists():
+                    write_table(self.evaluate(trial.planner, trial.eval_clips), result)
+                yield key, read_table(result, "cached scores")
+                continue
+            name = result_key(self.source_code, identity, self.contents(setup, trial.added), trial.seed)
+            result = cache / f"{name}.parquet"
+            sharing.setdefault(result, []).append(key)
+            if not (result.exists() or _plans_of(result).exists()):
+                calls[result] = setup, trial, setup.folder / f"trial-{name}", _plans_of(result)
+
+        def score(results: list[Path]) -> Iterator[tuple[Key, pd.DataFrame]]:
+            if unscored := [result for result in results if not result.exists()]:
+                plans = [read_table(_plans_of(result), "cached plans") for result in unscored]
+                scored = score_jointly(self._drives, base.load().vocabulary.numpy(), plans)
+                for result, scores in zip(unscored, scored, strict=True):
+                    write_table(scores, result)
+                    _plans_of(result).unlink(missing_ok=True)
+            for result in results:
+                yield from ((key, read_table(result, "cached scores")) for key in sharing[result])
+
+        ready, scored_at = [result for result in sharing if result not in calls], monotonic()
+        for result, error in call_each(self._train_and_plan, calls, workers, on_progress):
+            if error:
+                yield from ((key, error) for key in sharing[result])
+            else:
+                ready.append(result)
+            if monotonic() - scored_at > _LONGEST_WAIT_SECONDS:
+                yield from score(ready)
+                ready, scored_at = [], monotonic()
+        yield from score(ready)
+
+    def _train_and_plan(self, setup: Setup, trial: Trial, planner: Path, plans: Path) -> TrainingError | None:
+        assert setup.base and trial.added is not None
+        try:
+            self.fine_tune(setup.base, setup.training_clips(trial.added), trial.seed, planner)
+            planned = plan_scenes(
+                self._finder, Planner.read(planner), _by_split(trial.eval_clips), None, self._cache
             )
-        options = {name: str(value) for name, value in self.options.items() if name not in _WITHOUT_EFFECT}
-        return {
-            "base planner": self.base.fingerprint,
-            "base weights": self.base.weights_digest,
-            "base set": digest(self.contents(self.clips_of("base"))),
-            f"{judged_on} set": digest(judged),
-            "training options": without_defaults(options, self.defaults),
-        }
+            write_table(planned.drop(columns="features"), plans)
+        except RuntimeError as error:  # out of memory, or a loss that is not finite
+            return TrainingError(str(error))
+        shutil.rmtree(planner)
+        return None
+
+
+def _base_of(setup: Setup) -> Planner:
+    assert setup.base
+    return Planner.read(setup.base)
+
+
+def _by_split(clips: pd.DataFrame) -> list[pd.DataFrame]:
+    """`train` takes one split of each table, and the base set may be listed by drive alone."""
+    parts = [part for _, part in clips.groupby("split", dropna=False)] if "split" in clips else [clips]
+    return [
+        part.filter(["clip_id", "drive_id", "log_name", "tokens"]).dropna(axis=1, how="all") for part in parts
+    ]
+
+
+def _plans_of(result: Path) -> Path:
+    return result.with_suffix(".plans.parquet")

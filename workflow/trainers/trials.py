@@ -1,108 +1,165 @@
-"""Fine-tune many planners and score them on one split. Nothing that has finished is trained again."""
+"""A trial, which is one training and its evaluation, and how its result is read."""
 
-import multiprocessing
-import shutil
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
-from contextlib import contextmanager
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, as_completed
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from time import monotonic
-from typing import NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from ...common.keys import result_key
+from ...common.errors import InputError, TrainingError, some_of
+from ...common.files import replacing
+from ...common.keys import digest
+from ...drives.scores import two_stage_total, usable_scores
+from ...selection.pilots.results import read_result
 from ...tables.io import read_table, write_table
-from ...training.data.cache import Cache
-from .hydra import TRIAL_CODE, FineTuner, OnProgress
+from ...tables.rows import among
+
+LOG = "trainer.log"
 
 Key = TypeVar("Key")
+OnProgress = Callable[[int, int], None] | None
+Progress = Callable[[str], AbstractContextManager[OnProgress]]
+"""Given a stage's name, yields the `(done, total)` callback for that stage."""
+Result = pd.DataFrame | TrainingError | None
+"""A `score` for each `clip_id` or scene, or in one row without ids. None while a scheduler has the trial."""
 
-# Planners are scored together, which is far cheaper, but a result should not wait long for the others.
-_LONGEST_WAIT_SECONDS = 600
+
+class PendingError(TrainingError):
+    """A scheduler still has trainings that the next stage needs. Call again when they have finished."""
+
+    def __str__(self) -> str:
+        return "Trainings are pending. Run this again once they finish, or with `resubmit=True` if they died."
 
 
-class Trial(NamedTuple):
-    added: pd.DataFrame
+@dataclass(frozen=True)
+class Setup:
+    """What the trials on one base planner share."""
+
+    clips: pd.DataFrame
+    """Every clip, with its `split`."""
+    folder: Path
+    """The output folder, where results are kept."""
+    score_column: str = "score"
+    base: Path | None = None
+    """The base planner, unless the trainer looks after it itself."""
+
+    def clips_of(self, *splits: str) -> pd.DataFrame:
+        return self.clips[self.clips["split"].isin(splits)].reset_index(drop=True)
+
+    def training_clips(self, added: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([self.clips_of("base"), added.assign(split="pool")], ignore_index=True)
+
+
+@dataclass(frozen=True)
+class Trial:
+    added: pd.DataFrame | None
+    """The clips to fine-tune on besides the base set. None evaluates the base planner as it is."""
+    eval_clips: pd.DataFrame
     seed: int
+    folder: Path | None = None
+    """Where a command leaves its files. By default that is in `trials/`, under a digest of the trial."""
+    planner: Path | None = None
+    """Where Hydra-MDP keeps the fine-tuned planner. By default it is deleted once it is scored."""
 
 
-def run_trials(
-    tuner: FineTuner,
-    trials: Mapping[Key, Trial],
-    judged_on: str,
-    folder: Path,
-    workers: Executor | None = None,
-    on_progress: OnProgress = None,
-) -> Iterator[tuple[Key, pd.DataFrame | RuntimeError]]:
-    """Each trial's scores, a row a scene, or what stopped it. Unfinished planners are kept in `folder`.
-
-    Results are cached by content, so a training that two trials share, under any name, runs once.
-    """
-    identity, cache = tuner.identity(judged_on), Cache(tuner.options.get("cache")).folder / "trials"
-    sharing: dict[Path, list[Key]] = {}
-    for key, (added, seed) in trials.items():
-        name = result_key(TRIAL_CODE, identity, tuner.contents(added), seed)
-        sharing.setdefault(cache / f"{name}.parquet", []).append(key)
-
-    def scored(results: list[Path]) -> Iterator[tuple[Key, pd.DataFrame]]:
-        if unscored := [result for result in results if not result.exists()]:
-            plans = [read_table(_plans_of(result), "cached plans") for result in unscored]
-            for result, scores in zip(unscored, tuner.score_plans(plans), strict=True):
-                write_table(scores, result)
-                _plans_of(result).unlink(missing_ok=True)
-        for result in results:
-            yield from ((key, read_table(result, "cached scores")) for key in sharing[result])
-
-    ready = [result for result in sharing if result.exists() or _plans_of(result).exists()]
-    calls = {
-        result: (tuner, trials[keys[0]], judged_on, folder / result.stem, _plans_of(result))
-        for result, keys in sharing.items()
-        if result not in ready
-    }
+def call_each(
+    function: Callable[..., Any],
+    calls: Mapping[Key, tuple[Any, ...]],
+    workers: Executor | None,
+    on_progress: OnProgress,
+) -> Iterator[tuple[Key, Any]]:
+    """Yield what `function` returns for each tuple of arguments, as it finishes."""
     if workers:
-        started = {workers.submit(_train_and_plan, *call): result for result, call in calls.items()}
+        started = {workers.submit(function, *arguments): key for key, arguments in calls.items()}
         finished = ((started[future], future.result()) for future in as_completed(started))
     else:
-        finished = ((result, _train_and_plan(*call)) for result, call in calls.items())
-    scored_at = monotonic()
-    for done, (result, error) in enumerate(finished, 1):
-        if error:
-            yield from ((key, error) for key in sharing[result])
-        else:
-            ready.append(result)
+        finished = ((key, function(*arguments)) for key, arguments in calls.items())
+    for done, result in enumerate(finished, 1):
         if on_progress:
             on_progress(done, len(calls))
-        if monotonic() - scored_at > _LONGEST_WAIT_SECONDS:
-            yield from scored(ready)
-            ready, scored_at = [], monotonic()
-    yield from scored(ready)
+        yield result
+
+
+def require_scores(results: Iterable[tuple[Key, Result]]) -> dict[Key, pd.DataFrame]:
+    """Wait for all results. Raises if any trial has failed or is pending."""
+    found = dict(results)
+    if reasons := list(dict.fromkeys(str(each) for each in found.values() if isinstance(each, Exception))):
+        raise TrainingError("\n".join(["Training failed, and running again retries it:", *reasons]))
+    scores = {key: result for key, result in found.items() if isinstance(result, pd.DataFrame)}
+    if len(scores) < len(found):
+        raise PendingError
+    return scores
+
+
+def read_scores(file: Path, setup: Setup, asked: pd.DataFrame) -> pd.DataFrame:
+    """A trainer's result file as a `Result`. `asked` has the clips it was told to evaluate on, if any."""
+    result = read_result(file, setup.score_column)
+    if not result.index.name:
+        return result
+    rows = read_table(file, "result", ["score"], {"score": setup.score_column})
+    if (total := two_stage_total(rows, str(file))) is not None:
+        return pd.DataFrame({"score": [total]})
+    rows = usable_scores(rows, str(file), setup.score_column).join(rows.filter(["features"]))
+    if "clip_id" not in rows:
+        owners = asked.reindex(columns=["clip_id", "tokens"]).explode("tokens").drop_duplicates("tokens")
+        rows["clip_id"] = rows["token"].map(owners.set_index("tokens")["clip_id"]).fillna(rows["token"])
+    if len(asked):
+        others = rows["clip_id"][~among(rows["clip_id"], asked["clip_id"])]
+        if len(others) == len(rows) or among(others, setup.clips["clip_id"]).any():
+            raise InputError(
+                f"The result scores {some_of(others.unique())}, which are not among the eval_clips. "
+                "Score those alone, each under its clip_id."
+            )
+    return rows
+
+
+def with_drives(scores: pd.DataFrame, clips: pd.DataFrame) -> pd.DataFrame:
+    """Add each row's `drive_id`. Rows of unknown drives count as one, so that no interval is too narrow."""
+    rows = scores.reindex(columns=["clip_id", "drive_id"]).astype("str")
+    drives = rows["clip_id"].map(clips.set_index("clip_id")["drive_id"]).astype("str")
+    return scores.assign(drive_id=drives.fillna(rows["drive_id"]).fillna(""))
 
 
 @contextmanager
-def worker_processes(jobs: int) -> Iterator[Executor | None]:
-    """None for one job, which runs in this process."""
-    if jobs == 1:
-        yield None
-        return
-    workers = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+def logging_failure(folder: Path) -> Iterator[None]:
+    """For the user's code, whose traceback goes to a log in `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        yield workers
-    finally:
-        workers.shutdown(cancel_futures=True)
+        yield
+    except (Exception, SystemExit) as error:
+        with (folder / LOG).open("a", encoding="utf-8") as log:
+            traceback.print_exc(file=log)
+        raise TrainingError(f"{type(error).__name__}: {error} (see {folder / LOG})") from error
 
 
-def _plans_of(result: Path) -> Path:
-    return result.with_suffix(".plans.parquet")
+def write_result(scores: Any, setup: Setup, trial: Trial, folder: Path) -> None:
+    """Store what `Trainer.evaluate` returns. Nothing is stored unless it can be used."""
+    column, clips = setup.score_column, trial.eval_clips
+    if isinstance(scores, pd.DataFrame):
+        table = scores.reset_index(drop=not scores.index.name or scores.index.name in scores)
+    elif isinstance(scores, Mapping) and column in scores:
+        table = pd.DataFrame(scores if np.ndim(scores[column]) else [scores])
+    elif isinstance(scores, Mapping) or np.ndim(scores):
+        values = pd.Series(scores).astype(float)
+        if pd.api.types.is_integer_dtype(values.index) and set(values.index) == set(clips.index):
+            values.index = clips["clip_id"][values.index]
+        table = values.rename_axis("clip_id").reset_index(name=column)
+    elif scores is None or not np.isfinite(float(scores)):
+        raise InputError(f"The trainer returned {scores}, which is no score.")
+    else:
+        table = pd.DataFrame({column: [float(scores)]})
+    with replacing(folder / "result.parquet") as draft:
+        write_table(table, draft)
+        try:
+            read_scores(draft, setup, clips)
+        except InputError as error:
+            raise InputError(str(error).replace(str(draft), "The result")) from None
 
 
-def _train_and_plan(
-    tuner: FineTuner, trial: Trial, judged_on: str, planner: Path, plans: Path
-) -> RuntimeError | None:
-    try:
-        tuner.train(trial.added, planner, trial.seed)
-        write_table(tuner.plan(planner, tuner.clips_of(judged_on)).drop(columns="features"), plans)
-    except RuntimeError as error:  # out of memory, or a loss that is not finite
-        return error
-    shutil.rmtree(planner)
-    return None
+def digest_ids(clips: pd.DataFrame | None) -> str:
+    return digest(None if clips is None else sorted(clips["clip_id"]))

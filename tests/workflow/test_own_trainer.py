@@ -1,0 +1,290 @@
+"""A team's own trainer drives `pilot`, `run` and `compare`: as a class, a function and a command."""
+
+import json
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from made_up import captions, domains
+
+import drivemosaic as dm
+from drivemosaic.common import keys
+from drivemosaic.common.errors import TrainingError
+from drivemosaic.selection.methods.method import Method
+from drivemosaic.workflow.trainers.base import Trainer
+from drivemosaic.workflow.trainers.trials import PendingError
+
+CONFIG = {"pilot": {"sizes": [4, 10]}}
+DESIGN = {"budgets": [6, 12], "seeds": [0, 1], "methods": ["default", "balanced"]}
+
+
+class NightPlanner(Trainer):
+    """Learns only from night clips, and finds a clip the harder the higher its number."""
+
+    def __init__(self):
+        self.trained_on = []
+
+    def train(self, clips, seed, output):
+        self.trained_on.append(set(clips["clip_id"]))
+        (output / "skill").write_text(str(0.01 * (clips["domain"] == "night").sum() + 0.001 * seed))
+
+    def fine_tune(self, base, clips, seed, output):
+        assert (base / "skill").exists()
+        self.train(clips, seed, output)
+
+    def evaluate(self, planner, clips):
+        number = clips["clip_id"].str[-3:].astype(int)
+        return float((planner / "skill").read_text()) * (1 + number % 7 / 50) + 0.3 - number / 1000
+
+
+SCRIPT = """
+import csv, pathlib, sys
+clips, base, judged = ([row["clip_id"] for row in csv.DictReader(open(name))] for name in sys.argv[1:4])
+out, mode = pathlib.Path(sys.argv[4]), pathlib.Path("mode").read_text()
+print(*clips, *base, file=open("trained.txt", "a"))
+skill = 0.01 * sum(clip.startswith("night") for clip in clips + base)
+rows = [f"{clip},{skill * (1 + int(clip[-3:]) % 7 / 50) + 0.3 - int(clip[-3:]) / 1000}" for clip in judged]
+out.with_name("later" if mode == "submit" else out.name).write_text("\\n".join(["clip_id,score", *rows]))
+sys.exit(mode == "crash" and len(clips) == 12)
+"""
+COMMAND = f"{shlex.quote(sys.executable)} -S train.py {{clips}} {{base_clips}} {{eval_clips}} {{out}}"
+
+
+@pytest.fixture(autouse=True)
+def clips(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("train.py").write_text(SCRIPT)
+    Path("mode").write_text("fine")
+    table = domains(night=150, day=150)[0]
+    table.to_csv("clips.csv", index=False)
+    return table
+
+
+def count_nights(clips, seed):
+    return 0.5 + 0.01 * clips["clip_id"].str.startswith("night").sum() + 0.001 * seed
+
+
+def in_splits(folder, *names):
+    return set(pd.read_csv(f"{folder}/splits.csv").query("split in @names")["clip_id"])
+
+
+def night_scores():
+    scores = pd.read_parquet("run/scores.parquet")
+    assert set(scores["clip_id"]) == in_splits("run", "pool")
+    return sorted(scores["score"][scores["clip_id"].str.startswith("night")])
+
+
+def script_calls():
+    return [set(line.split()) for line in Path("trained.txt").read_text().splitlines()]
+
+
+def test_a_trainer_from_outside_drives_pilot_run_and_compare(clips):
+    planner = NightPlanner()
+
+    def everything():
+        result = dm.run(clips, 12, "run", config=CONFIG, trainer=planner)
+        pilots = dm.pilot(clips, "pilots", splits="run/splits.csv", sizes=[4, 10], trainer=planner, jobs=2)
+        return result, pilots, dm.compare(clips, "run", trainer=planner, domains=["domain"], **DESIGN)
+
+    result, pilots, comparison = everything()
+    assert result.selection.allocation["night"] == 12
+    assert result.selection.table["score"].tolist() == pytest.approx(night_scores()[:12]), "hardest first"
+    assert (
+        0.12 < result.outcome.low < result.outcome.after - result.outcome.before < result.outcome.high < 0.14
+    )
+    assert "Test score before" in Path("run/report.html").read_text()
+    scores = pilots.summary().set_index("run")["score"]
+    assert scores["night-10-seed0"] > scores["night-4-seed0"] > scores["day-10-seed0"] == scores["base-seed0"]
+    cell = comparison.table.set_index(["method", "budget"]).loc["default", 12]
+    assert 0 < cell["over_random"] < cell["high"] and cell["brmr"] < 1
+    assert all(in_splits("run", "base") <= trained for trained in planner.trained_on)
+    assert not in_splits("run", "validation", "test").intersection(set().union(*planner.trained_on))
+
+    planner.trained_on.clear()
+    again = everything()
+    assert not planner.trained_on and again[0].outcome == result.outcome
+    assert again[2].to_dict() == comparison.to_dict()
+
+
+def test_a_command_drives_pilot_run_and_compare(run):
+    Path("run.json").write_text(json.dumps(CONFIG))
+    calls = [
+        ["run", "clips.csv", "--budget", 12, "-o", "run", "--config", "run.json", "--jobs", 2],
+        ["pilot", "run/domains", "--sizes", 4, 10, "-o", "pilots"],
+        ["compare", "run/domains", "-o", "compared", "--budgets", 6, "--seeds", 0, "--json"],
+    ]
+    printed = [run(*call, "--command", COMMAND) for call in calls]
+    assert set(pd.read_csv("run/selection.csv")["domain"]) == {"night"}
+    assert "90% interval over drives +0.1" in printed[0].stdout and "pending" not in printed[1].stdout
+    cells = {cell["method"]: cell for cell in printed[2].json["table"]}
+    assert cells["default"]["low"] > 0 and "Left out the method uncertainty" in printed[2].stderr
+    assert not in_splits("run", "validation", "test").intersection(set().union(*script_calls()))
+    trained = len(script_calls())
+    assert [run(*call, "--command", COMMAND).stdout for call in calls] == [each.stdout for each in printed]
+    assert len(script_calls()) == trained
+
+
+def test_one_number_is_enough_for_a_selection_and_a_comparison(caplog):
+    table = captions(["night", "rain"], 40).drop(columns="city")
+    result = dm.run(table, 12, "run", config=CONFIG | {"cluster": {"k": 2}}, trainer=count_nights)
+    assert set(result.selection.table["topic"]) == {"night"} and len(in_splits("run", "pool")) == 80
+    assert str(result.outcome) == "Your trainer's score before 0.500, after 0.620 (+0.120)."
+    comparison = dm.compare(table, "compared", trainer=count_nights, budgets=np.int64(8), seeds=np.arange(2))
+    assert comparison.base == pytest.approx(0.5005) and "judged on the same data" in caplog.text
+    assert {"default", "coreset", "random"} < set(comparison.table["method"])
+
+
+def test_a_loss_in_a_column_of_its_own_is_minimised(clips):
+    def losses(clips, eval_clips):
+        loss = eval_clips["clip_id"].str[-3:].astype(int) / 1000 + 1 - count_nights(clips, 0)
+        return eval_clips[["clip_id"]].assign(ade=loss)[1:]
+
+    options = {"trainer": losses, "score_column": "ade", "lower_is_better": True}
+    result = dm.run(clips, 12, "run", config=CONFIG, **options)
+    assert result.selection.table["clip_id"].str.match("night-1[234]").all()
+    assert result.outcome.after == pytest.approx(result.outcome.before - 0.12)
+    trials = set(Path("run/trials").iterdir())
+    dm.run(clips, 12, "run", config=CONFIG, **options)
+    assert set(Path("run/trials").iterdir()) == trials and not Path("run/earlier").exists()
+    assert dm.compare(clips, "compared", **options, **DESIGN).table.iloc[1]["over_random"] > 0
+
+
+def test_results_outlast_new_code_a_moved_folder_and_other_pilot_sizes(clips, monkeypatch):
+    planner = NightPlanner()
+    dm.run(clips, 12, "run", config=CONFIG, trainer=planner)
+    planner.trained_on.clear()
+    shutil.move("run", "moved")
+    shutil.rmtree("moved/pilots")
+    monkeypatch.setattr(
+        keys, "bytes_digest", lambda data, real=keys.bytes_digest: real(data.replace(b"import", b""))
+    )
+    keys.code_digest.cache_clear()
+    try:
+        dm.run(clips, 12, "moved", config=CONFIG, trainer=planner)
+        assert not planner.trained_on
+        dm.run(clips, 12, "moved", config={"pilot": {"sizes": [4, 7, 10]}}, trainer=planner)
+    finally:
+        keys.code_digest.cache_clear()
+    assert [len(trained - in_splits("moved", "base")) for trained in planner.trained_on] == [7, 7]
+
+
+@pytest.mark.parametrize(
+    ("result", "reason"),
+    [
+        (lambda clips: 1 / 0, "ZeroDivisionError"),
+        (lambda clips: float("nan"), "returned nan"),
+        (lambda clips: None, "returned None"),
+        (lambda clips: clips[["clip_id"]].assign(score=1.0), "not among the eval_clips"),
+    ],
+)
+def test_a_failed_function_is_reported_and_retried_alone(clips, result, reason):
+    sizes = []
+
+    def trainer(clips, eval_clips):
+        sizes.append(len(clips))
+        return result(clips) if len(sizes) == 3 else count_nights(clips, 0)
+
+    with pytest.raises(TrainingError, match=reason):
+        dm.run(clips, 12, "run", config=CONFIG, trainer=trainer)
+    assert pd.read_csv("run/pilots/pilots.csv")["score"].isna().sum() == 1
+    assert not Path("run/selection.csv").exists()
+    sizes += [None]
+    assert dm.run(clips, 12, "run", config=CONFIG, trainer=trainer).outcome.after == pytest.approx(0.62)
+    assert sizes[sizes.index(None) + 1 :] == [sizes[2], 0, 12], (
+        "the failed pilot, the control and the planner"
+    )
+
+
+def test_what_a_failed_command_wrote_is_no_score(run):
+    call = ["compare", "clips.csv", "-o", "out", "--methods", "random", "--budgets", 6, 12, "--seeds", 0]
+    Path("mode").write_text("crash")
+    assert "exited with 1" in run(*call, "--command", COMMAND, code=1).stderr
+    assert not Path("out/results.csv").exists()
+    Path("mode").write_text("fine")
+    trained = len(script_calls())
+    run(*call, "--command", COMMAND)
+    assert len(script_calls()) == trained + 1
+
+
+def test_a_schedulers_jobs_stay_pending_until_their_results_arrive(clips, run):
+    def finish_jobs():
+        for result in Path("out/trials").glob("*/later"):
+            result.rename(result.with_name("result.csv"))
+
+    Path("mode").write_text("submit")
+    call = ["compare", "clips.csv", "-o", "out", "--methods", "default", "--budgets", 6, "--seeds", 0, 1]
+    for flags, submitted in (([], 2), ([], 2), (["--resubmit"], 4)):
+        assert "pending" in run(*call, "--command", COMMAND, *flags, code=3).stderr
+        assert len(script_calls()) == submitted
+    for _ in ("pilots", "selections"):
+        finish_jobs()
+        with pytest.raises(PendingError):
+            dm.compare(clips, "out", command=COMMAND, methods="default", budgets=6, seeds=[0, 1])
+    finish_jobs()
+    assert "default" in run(*call, "--command", COMMAND).stdout
+    assert len(script_calls()) == 2 + len(list(Path("out/trials").glob("*/result.csv")))
+
+
+def test_a_run_waits_for_pending_pilots(clips):
+    Path("mode").write_text("submit")
+    for submitted in (6, 6):
+        with pytest.raises(PendingError):
+            dm.run(clips, 12, "run", config=CONFIG, command=COMMAND.replace("{eval_clips}", "clips.csv"))
+        assert len(script_calls()) == submitted and not Path("run/selection.csv").exists()
+
+
+def test_a_base_set_with_a_held_out_drive_never_reaches_the_trainer(clips):
+    splits = dm.split(clips, base=0.2)
+    stray = {"clip_id": "night-999", "drive_id": splits.query("split == 'test'")["drive_id"].iloc[0]}
+    splits = pd.concat([splits, pd.DataFrame([stray | {"split": "base"}])])
+    for option in ({"trainer": (planner := NightPlanner())}, {"command": COMMAND}):
+        with pytest.raises(dm.InputError, match="night-999"):
+            dm.pilot(clips, next(iter(option)), splits=splits, sizes=[4, 10], **option)
+    assert not planner.trained_on and not Path("trained.txt").exists()
+
+
+def test_a_method_from_outside_is_piloted_run_and_compared(clips):
+    easiest, planner = Method("easiest", lambda pool: pool.scores), NightPlanner()
+    for _ in range(2):
+        result = dm.run(clips, 12, "run", config=CONFIG, trainer=planner, method=easiest)
+    assert result.selection.table["score"].tolist() == pytest.approx(night_scores()[::-1][:12])
+    assert not Path("run/earlier").exists()
+    pilots = dm.pilot("run/domains", scores="run/scores.parquet", sizes=[4, 10], method=easiest)
+    assert pilots.clip_lists["night-4-seed0"]["score"].tolist() == pytest.approx(night_scores()[::-1][:4])
+    compared = dm.compare(clips, "compared", trainer=planner, methods=[easiest], budgets=6, seeds=0)
+    assert set(compared.table["method"]) == {"easiest", "random"}
+
+
+def test_another_trainer_in_the_same_folder_is_warned_of(clips, caplog):
+    for trainer in (count_nights, lambda clips: 0.0):
+        pilots = dm.pilot(clips, "pilots", sizes=[4, 10], trainer=trainer)
+    assert "The trainer was 'count_nights'" in caplog.text and pilots.table["score"].min() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"trainer": lambda table, seed: 1}, "given by name"),
+        ({"trainer": NightPlanner}, "an instance"),
+        ({"trainer": count_nights, "command": COMMAND}, "Both"),
+        ({"trainer": count_nights, "training": {"steps": 5}}, "is for Hydra-MDP"),
+        ({"trainer": count_nights, "planner": "base"}, "its own base planner"),
+        ({"command": "echo {clips} {eval}"}, r"Write \{eval_clips\}"),
+        ({"trainer": count_nights, "methods": "coreset"}, "needs"),
+        ({"trainer": count_nights, "seeds": -1}, "`seeds=` is -1"),
+        ({"methods": ["randm"], "splits": "absent.csv"}, "no method 'randm'"),
+        ({}, "give your own trainer"),
+    ],
+)
+def test_mistakes_are_refused_before_any_training(clips, options, cause):
+    with pytest.raises(dm.InputError, match=cause):
+        dm.compare(clips, "out", **options)
+    assert not Path("out/trials").exists()
+
+
+def test_a_mistyped_folder_after_the_methods_is_named(run):
+    assert "folder 'simm'" in run("compare", "-o", "out", "--methods", "random", "simm", code=2).stderr

@@ -1,0 +1,175 @@
+"""The stages of a run before any training: splits, captions and domains. Each reuses what it can."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from ...captioning.config import HOW_IT_RUNS, choose_settings
+from ...captioning.job import caption
+from ...captioning.store import RECORDED, CaptionStore, has_other_settings
+from ...captioning.video.frames import images_of
+from ...clustering.assign import assign
+from ...clustering.cluster import DEFAULT_K, cluster
+from ...clustering.domains import Domains
+from ...common.errors import InputError, counted
+from ...common.keys import without_defaults
+from ...common.store import locked_folder
+from ...drives.clips import clips as list_clips
+from ...drives.dataset import Dataset
+from ...drives.domain_table import PILOT_SIZES, read_domain_table
+from ...drives.splits import read_splits, splits_of
+from ...tables.domain_folder import DOMAINS_TABLE
+from ...tables.io import write_table
+from ..clips import (
+    DATASET_OPTIONS,
+    SHARES,
+    attach_splits,
+    draw_splits,
+    extend_splits,
+    refuse_missing,
+    splits_table,
+)
+from ..folders import SPLITS_TABLE
+from ..trainers.base import Trainer
+from ..trainers.trials import Progress
+from .config import RunConfig, Section
+from .stages import Stages, label_of
+
+logger = logging.getLogger(__name__)
+
+_CLUSTER_DEFAULTS = {"k": DEFAULT_K, "features": "tfidf", "recipe": "stable", "seed": 0}
+
+
+@dataclass(frozen=True)
+class DataSteps:
+    config: RunConfig
+    stages: Stages
+    drives: Dataset | Path | pd.DataFrame
+    listing: Section
+    """The options for listing the drives' clips."""
+    trainer: Trainer | None
+    progress: Progress
+
+    def prepare(self) -> tuple[pd.DataFrame | None, Domains, dict[str, str]]:
+        """The clips with their splits, if they have any; their domains; and what could not be read."""
+        settings = self.config.cluster
+        if self.config.splits is not None:
+            read_splits(self.config.splits)  # A mistake in them should not wait for the captions.
+        if isinstance(self.drives, pd.DataFrame):
+            if self.listing:
+                raise InputError("The config's [drives] does not apply to a table of clips. Leave it out.")
+            described = self.drives
+            settings = settings or ({"by": "domain"} if "domain" in described else {})
+        else:
+            described = (
+                self._caption() if isinstance(self.drives, Path) else list_clips(self.drives, **self.listing)
+            )
+        failed = described.attrs.pop("failed", {})
+        clips = self.split(described)
+        if isinstance(self.drives, Dataset) and not settings.get("by"):
+            if any(map(images_of, described.to_dict("records"))):
+                described = self._caption()
+                failed = described.attrs.pop("failed")
+            else:
+                logger.warning(
+                    "These drives have no front images to caption, so the domains are their cities."
+                )
+                settings = {"by": "city"}
+        if self.trainer and clips is not None:
+            # With this column, `select` and `pilot` on these domains keep held-out clips out too.
+            described = described.drop(columns="split", errors="ignore").merge(clips[["clip_id", "split"]])
+        return clips, self._cluster(described, settings), failed
+
+    def split(self, clips: pd.DataFrame) -> pd.DataFrame | None:
+        """Splits change only for the user's own, or for other settings than last time.
+
+        Options that are left out change nothing: forgetting one must not hand the test drives to training.
+        Without a trainer, there are splits only if the user gave some, now or before.
+        """
+        path, own = self.stages.folder / SPLITS_TABLE, self.config.splits
+        if not (self.trainer or own is not None or path.exists()):
+            return None
+        used, settings = (self.trainer.splits_used, self.config.split) if self.trainer else ((), {})
+        narrowing = {name: self.config.drives.get(name) for name in DATASET_OPTIONS}
+        record = self.stages.record_of("split")
+        inputs, absent = dict(record.get("inputs", {"own": not isinstance(self.drives, Dataset)})), {}
+        before = without_defaults({name: inputs.get(name) for name in (*SHARES, "seed")}, SHARES)
+        are_other = bool(settings) and (inputs.get("own") or without_defaults(settings, SHARES) != before)
+        if own is not None:
+            found, inputs = splits_of(clips, own), {"own": True}
+        elif are_other or not path.exists():
+            found, inputs = draw_splits(clips, used, settings)["split"], dict(settings)
+        else:
+            if used and not self.stages.changes("split", inputs | narrowing):
+                refuse_missing(clips, path)
+            found, absent = extend_splits(clips, path, record.get("absent", {}))
+            found = found if inputs.get("own") else found.fillna("pool")
+        table = attach_splits(clips, found, used, own)
+        if path.exists():
+            both = read_splits(path, without=["tokens"]).merge(table[["clip_id", "split"]], on="clip_id")
+            if (both["split_x"] != both["split_y"]).any():
+                self.stages.set_aside(path, label="split")
+        write_table(splits_table(table), path)
+        self.stages.begin("split", inputs | narrowing)
+        self.stages.finish("split", absent=absent)
+        if self.config.budget > (pool := int((table["split"] == "pool").sum())):
+            raise InputError(
+                f"`budget={self.config.budget}` is above the pool's {counted(pool, 'clip')}. Lower it."
+            )
+        return table
+
+    def _caption(self) -> pd.DataFrame:
+        path, settings = self.stages.folder / "captions.parquet", self.config.caption
+        assert not isinstance(self.drives, pd.DataFrame)
+        asked = choose_settings(**settings)  # A mistake in them must not move the captions aside.
+        wording = {name: value for name, value in settings.items() if name not in HOW_IT_RUNS}
+
+        def fits(table: Path) -> bool:
+            earlier = CaptionStore(table).load()
+            return earlier is None or not has_other_settings(earlier, asked)
+
+        # Under the same config, captions of other settings are refused: this machine may lack the GPU.
+        if self.stages.changes("caption", wording):
+            label = label_of("caption", self.stages.record_of("caption")["inputs"])
+            self.stages.keep_fitting(fits, path, path.with_name(f"{path.name}.journal"), label=label)
+        self.stages.begin("caption", wording)
+        with self.progress("Captioning") as on_progress:
+            captions = caption(self.drives, path, **settings, **self.listing, on_progress=on_progress)
+        if captions.empty:
+            raise InputError("No clip could be captioned, for the reasons above. Mend those, and run again.")
+        self.stages.finish("caption")
+        return captions
+
+    def _cluster(self, clips: pd.DataFrame, settings: Section) -> Domains:
+        """Found once. From then on today's clips are assigned to them, and renames and merges stay."""
+        path = self.stages.folder / "domains"
+        label = label_of("cluster", settings, _CLUSTER_DEFAULTS)
+        before = label_of("cluster", self.stages.record_of("cluster").get("inputs", {}), _CLUSTER_DEFAULTS)
+
+        def fits(folder: Path) -> bool:
+            made_by = before if folder == path else folder.parent.name
+            if not (made_by.startswith(label) and (folder / DOMAINS_TABLE).exists()):
+                return False
+            return bool(settings.get("by")) or _captioned_alike(read_domain_table(folder), clips)
+
+        self.stages.keep_fitting(fits, path, label=before)
+        self.stages.begin("cluster", settings, _CLUSTER_DEFAULTS)
+        with locked_folder(path):
+            if (path / DOMAINS_TABLE).exists():
+                assignment = assign(path, clips)
+                if assignment.summary["clips"].any():
+                    logger.info(" ".join(assignment.findings()))
+                domains = assignment.as_pool()
+            else:
+                largest = max(self.config.pilot.get("sizes", PILOT_SIZES))
+                domains = cluster(clips, **settings, pilot_size=largest)
+            domains.save(path, overwrite=True)
+        self.stages.finish("cluster")
+        return domains
+
+
+def _captioned_alike(before: pd.DataFrame, now: pd.DataFrame) -> bool:
+    shared = [name for name in RECORDED if name in before and name in now]
+    return all(set(before[name].astype("str")) == set(now[name].astype("str")) for name in shared)

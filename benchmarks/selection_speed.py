@@ -19,7 +19,7 @@ _WIDTH = 48
 def write_pool(folder: Path, clips: int) -> None:
     """Real captions, repeated. Features lie around 2,000 scenes, and a tenth of the clips has no score."""
     random = np.random.default_rng(0)
-    pool = Pool.drawn(random)
+    pool = Pool.draw(random)
     pool.pilots(random, mixed=True).to_csv(folder / "pilots.csv")
     ids = pd.Series(np.arange(clips)).astype("str")
     texts = pd.read_json(real_data() / "captions/qwen-2.5-72b.jsonl.gz", lines=True)["caption"]

@@ -27,19 +27,19 @@ class Pool:
     noise: float
     budget: int
     available: np.ndarray
-    height: np.ndarray
+    amplitude: np.ndarray
     scale: np.ndarray
     power: np.ndarray
     forms: list[str]
 
     @classmethod
-    def drawn(cls, random: np.random.Generator) -> Self:
+    def draw(cls, random: np.random.Generator) -> Self:
         domains = random.integers(4, 9)
         family = random.choice([*FAMILIES, "exponential", "mixed"])
         alike = random.random() < 0.5
-        height = random.uniform(1, 4, domains) if alike else random.lognormal(0.7, 0.7, domains)
-        height *= random.choice([1, 0, -0.4], domains, p=[0.8, 0.1, 0.1])
-        height[0] = abs(height[0]) or 2
+        amplitude = random.uniform(1, 4, domains) if alike else random.lognormal(0.7, 0.7, domains)
+        amplitude *= random.choice([1, 0, -0.4], domains, p=[0.8, 0.1, 0.1])
+        amplitude[0] = abs(amplitude[0]) or 2
         return cls(
             family,
             random.choice(OVERLAPS),
@@ -47,7 +47,7 @@ class Pool:
             random.uniform(0.15, 0.6),
             int(random.choice([500, 1000, 2000, 4000])),
             random.integers(1500, 8000, domains),
-            height,
+            amplitude,
             np.exp(random.uniform(np.log(80), np.log(2500), domains)),
             random.uniform(0.25, 0.75, domains),
             list(random.choice(list(FAMILIES), domains)) if family == "mixed" else [family] * domains,
@@ -55,13 +55,13 @@ class Pool:
 
     @property
     def names(self) -> list[str]:
-        return [f"domain{number}" for number in range(len(self.height))]
+        return [f"domain{number}" for number in range(len(self.amplitude))]
 
     def solo(self, clips: np.ndarray) -> np.ndarray:
-        shapes = [
+        curves = [
             FAMILIES[form](clips[..., d], self.scale[d], self.power[d]) for d, form in enumerate(self.forms)
         ]
-        return self.height * np.stack(shapes, axis=-1)
+        return self.amplitude * np.stack(curves, axis=-1)
 
     def gain(self, clips: np.ndarray) -> np.ndarray:
         """The truth, for clips of each domain along the last axis."""
@@ -72,7 +72,7 @@ class Pool:
         gains = self.solo(clips)
         total = gains.sum(axis=-1)
         if self.overlap == "ceiling":
-            ceiling = self.height.clip(0).sum() / self.strength
+            ceiling = self.amplitude.clip(0).sum() / self.strength
             return -ceiling * np.expm1(-total / ceiling)
         if self.overlap == "discount":
             return total - 0.4 * self.strength * (gains.clip(0).sum(axis=-1) - gains.clip(0).max(axis=-1))
@@ -80,7 +80,7 @@ class Pool:
 
     def best_gain(self) -> float:
         """Greedy on the truth in hundredths of the budget, then moves between domains while they help."""
-        steps = np.eye(len(self.height)) * self.budget / 100
+        steps = np.eye(len(self.amplitude)) * self.budget / 100
 
         def best_of(options: np.ndarray) -> np.ndarray:
             options = options[((options >= -1e-6) & (options <= self.available)).all(axis=1)].clip(0)
@@ -97,7 +97,7 @@ class Pool:
         return float(self.gain(clips))
 
     def pilots(self, random: np.random.Generator, seeds: int = 1, mixed: bool = False) -> pd.DataFrame:
-        alone = np.eye(len(self.height), dtype=int)
+        alone = np.eye(len(self.amplitude), dtype=int)
         designs = [0 * alone[0], *(size * row for row in alone for size in SIZES)]
         rows = []
         for number, clips in enumerate(designs + [max(SIZES) * alone.sum(axis=0)] * mixed):
@@ -111,7 +111,7 @@ class Pool:
 def trial(study: int, number: int) -> dict[str, object]:
     """One pool, with both methods on the same pilots: the share of the best gain lost, and the forecast."""
     random = np.random.default_rng([study, number])
-    pool, seeds, mixed = Pool.drawn(random), (1, 1, 3)[number % 3], number % 2 == 1
+    pool, seeds, mixed = Pool.draw(random), (1, 1, 3)[number % 3], number % 2 == 1
     pilots, best = pool.pilots(random, seeds, mixed), pool.best_gain()
     # No domain can give more than the budget, and a shorter table is quicker.
     names = np.repeat(pool.names, np.minimum(pool.available, pool.budget))

@@ -85,7 +85,7 @@ def select(
 
 def print_selection(selection: Selection) -> None:
     rows = [[name, f"{selection.available[name]:,}", f"{n:,}"] for name, n in selection.allocation.items()]
-    if not selection.outlook:
+    if not selection.forecaster:
         print_table(["Domain", "Pool", "Picked"], rows)
         return
     alone = [selection.forecast({name: n}) if n else "" for name, n in selection.allocation.items()]
@@ -95,7 +95,7 @@ def print_selection(selection: Selection) -> None:
     )
     print()
     print_table(["Budget", _INTERVAL], [[f"{n:,}", gain] for n, gain in selection.by_budget().items()])
-    if names := selection.outlook.sub_scores:
+    if names := selection.forecaster.sub_scores:
         print()
         print_table(["Sub-score", _INTERVAL], [[name, selection.forecast(measure=name)] for name in names])
     print("", *map(with_flags, selection.findings()), sep="\n")

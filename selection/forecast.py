@@ -1,16 +1,38 @@
-"""Ask the pilots what any number of clips would do, without selecting."""
+"""What the pilots say that more clips would do, for the score and for each sub-score."""
 
+import logging
 from collections.abc import Mapping
+from functools import cached_property
+from numbers import Real
+from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from ..common.errors import InputError, some_of
+from ..tables.epdms import SUB_SCORES
+from ..tables.io import HasTable
+from ..tables.rows import numbers
+from ..tables.schema import find_column
 from .methods.method import Method, find_method
 from .pilots.given import GivenPilots, PilotsSource
-from .scaling.fit import Forecast
-from .scaling.forecaster import Outlook
+from .pool import refuse_run
+from .scaling.fit import Fit, Floats, Forecast, Trainings
+from .scaling.outliers import drop_diverged, score_range, screen_typos
+
+logger = logging.getLogger(__name__)
+
+AddedClips = Mapping[str, int] | pd.Series | pd.DataFrame | HasTable
+"""A number of clips for each domain, or the clips themselves: a selection, or a table with `domain`."""
+
+_SURE = 0.95
+_OTHER_UNITS = 20
+_CURVE_POINTS = 17
 
 
 def forecast(
     pilots: PilotsSource,
-    clips: Mapping[str, int],
+    clips: AddedClips,
     *,
     method: str | Method = "default",
     score_column: str = "score",
@@ -18,10 +40,132 @@ def forecast(
 ) -> dict[str, Forecast]:
     """The gain in `score` and in each sub-score, from adding these clips of each domain to the base set."""
     fit = find_method(method).require_fit()
-    given = GivenPilots.open(pilots, None, score_column)
+    given = GivenPilots.open(refuse_run(pilots), None, score_column)
     lower_is_better |= given.lower_is_better
     if given.folder:
         score_column = given.folder.rule.score_column
-    trainings = given.trainings([str(domain) for domain in clips])
-    outlook = Outlook(trainings, fit, lower_is_better, score_column)
-    return {measure: outlook.forecast(clips, measure) for measure in ("score", *outlook.sub_scores)}
+    counts = _count_by_domain(clips)
+    forecaster = Forecaster(given.trainings(counts), fit, lower_is_better, score_column)
+    return {measure: forecaster.forecast(counts, measure) for measure in ("score", *forecaster.sub_scores)}
+
+
+def _count_by_domain(clips: Any) -> dict[str, int]:
+    if not isinstance(refuse_run(clips), pd.Series | pd.DataFrame):
+        clips = getattr(clips, "table", clips)
+    if isinstance(clips, pd.DataFrame) and "domain" in clips and "clips" not in clips:
+        clips = clips["domain"].value_counts()
+    if not isinstance(clips, Mapping | pd.Series):
+        raise InputError("Give a selection to forecast, or clips by domain, as in {'night': 1000}.")
+    if wrong := [n for _, n in clips.items() if not (isinstance(n, Real) and 0 <= float(n) < np.inf)]:
+        raise InputError(f"Cannot forecast {wrong[0]} clips. Give a number, 0 or more.")
+    return {str(domain): count for domain, count in clips.items()}
+
+
+class Forecaster:
+    """Fits each column of the pilots when it is first asked for, and forecasts from those fits."""
+
+    def __init__(
+        self, trainings: Trainings, fit: type[Fit], lower_is_better: bool, score_column: str
+    ) -> None:
+        self.direction, self._fit_type = -1 if lower_is_better else 1, fit
+        self._score_column = score_column
+        if fit.drops_diverged:
+            trainings = drop_diverged(trainings, self.direction)
+        # The published fit has no use for mixed pilots, but they too bear out a score.
+        self._all, self._columns = trainings, dict[str, Floats]()
+        self._used = (trainings.domains_added <= 1) | fit.uses_mixtures
+        self.trainings = trainings.only(self._used)
+        if not self._used.all():
+            logger.info("The published fit does not use mixed pilots.")
+            if self.trainings.clips.empty:
+                raise InputError("The published fit needs pilots of single domains. Leave out `method=`.")
+        self._fits: dict[str, Fit] = {}
+        self._is_base = self.trainings.domains_added == 0
+        self.base_score = self.direction * self._base("score")
+        self.sub_scores = [n for n in SUB_SCORES if n in trainings.results and self._is_complete(n)]
+        """NAVSIM's, where the base model and every domain have them."""
+
+    def forecast(self, clips: AddedClips, measure: str = "score") -> Forecast:
+        """The gain in `measure` from adding these clips of each domain to the base set."""
+        clips = _count_by_domain(clips)
+        if unknown := [domain for domain in clips if domain not in self.trainings.clips]:
+            known = some_of(self.trainings.clips, 30)
+            raise InputError(f"The pilots have no domain {some_of(unknown)}. They have {known}.")
+        return Forecast.of(self.fit(measure).gain(clips), *self._gain_range(measure))
+
+    def gains(self, clips: Mapping[str, int]) -> dict[str, Any]:
+        """`forecast` of the score and of every sub-score, as plain values."""
+        sub_scores = {name: vars(self.forecast(clips, name)) for name in self.sub_scores}
+        return {"gain": vars(self.forecast(clips)), "sub_scores": sub_scores}
+
+    def fit(self, measure: str = "score") -> Fit:
+        if measure not in self._fits:
+            self._fits[measure] = self.fit_of({measure: 1})
+        return self._fits[measure]
+
+    def fit_of(self, weights: Mapping[str, float]) -> Fit:
+        """A fit to a weighted sum of the pilots' columns."""
+        if not np.isfinite(list(weights.values())).all() or not any(weights.values()):
+            raise InputError("The weights must be numbers, and not all 0.")
+        if lacking := [name for name in weights if not self._is_complete(name)]:
+            raise InputError(
+                f"The pilots have no {some_of(lacking)} for the base model and every domain. "
+                f"They have {', '.join(['score', *self.sub_scores])}."
+            )
+        levels = [np.nanmax(np.abs(self._values(name))) for name in weights]
+        if max(levels) > _OTHER_UNITS * min(levels):
+            logger.warning(
+                f"{some_of(weights, 10)} seem to be in different units. Weights apply to them as they are."
+            )
+        total = np.sum([weight * self._values(name) for name, weight in weights.items()], axis=0)
+        return self._fit_type(self.trainings.only(~np.isnan(total)), total[~np.isnan(total)])
+
+    @cached_property
+    def domains_differ(self) -> bool:
+        """Whether one domain is clearly better than another, at the size of the larger pilots."""
+        size = int(self.trainings.clips.max().median())
+        gains = np.array([self.fit().gain({str(domain): size}).draws for domain in self.trainings.clips])
+        order = gains.mean(axis=1).argsort()
+        return len(gains) == 1 or bool((gains[order[-1]] > gains[order[0]]).mean() >= _SURE)
+
+    def curve(self, domain: str, most: int) -> dict[str, Any]:
+        """A domain's own gain up to `most` clips or its largest pilot, with what its pilots measured."""
+        added = self.trainings.clips[domain].to_numpy()
+        alone = (added > 0) & (self.trainings.domains_added == 1)
+        sizes = np.unique(np.linspace(0, 1, _CURVE_POINTS) ** 2 * max(most, added.max()) // 1).astype(int)
+        gains = self._values("score")[alone] - self.direction * self.base_score
+        return {
+            "curve": [{"clips": size, **vars(self.forecast({domain: size}))} for size in sizes.tolist()],
+            "pilots": [
+                {"clips": n, "gain": g} for n, g in zip(added[alone].tolist(), gains.tolist(), strict=True)
+            ],
+        }
+
+    def _values(self, measure: str) -> Floats:
+        """For each training, so that higher is better."""
+        results = self.trainings.results
+        column = find_column(results.columns, measure)
+        if column is None:
+            return np.full(len(results), np.nan)
+        if column not in self._columns:
+            direction = 1 if column in SUB_SCORES else self.direction
+            values = numbers(self._all.results, column, self._all.where)
+            name = self._score_column if column == "score" else column
+            values = screen_typos(self._all, values, self._used, name, direction, column == "score")
+            self._columns[column] = direction * values
+        return self._columns[column][self._used]
+
+    def _gain_range(self, measure: str) -> tuple[float, float]:
+        """The gains that take the base model to the ends of the measure's range. A loss has none."""
+        column = str(find_column(self.trainings.results.columns, measure))
+        if self.direction < 0 and column not in SUB_SCORES:
+            return -np.inf, np.inf
+        low, high = score_range(self._score_column if column == "score" else column, self._values(measure))
+        return low - self._base(measure), max(0, high - self._base(measure))
+
+    def _base(self, measure: str) -> float:
+        return float(np.nanmean(self._values(measure)[self._is_base]))
+
+    def _is_complete(self, measure: str) -> bool:
+        measured = self.trainings.only(np.isfinite(self._values(measure)))
+        return measured.clips.shape[1] == self.trainings.clips.shape[1] and 0 in measured.domains_added

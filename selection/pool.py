@@ -1,14 +1,16 @@
 """The pool: which clips may be picked, and what a selection method sees of them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import AfterValidator
 
 from ..common.config import Config
 from ..common.errors import InputError, counted, some_of
@@ -18,22 +20,33 @@ from ..drives.held_out import HELD_OUT, refuse_held_out, refuse_unknown_splits, 
 from ..drives.links import LINK_COLUMNS, same_drive, same_moment
 from ..drives.sampling import Rows, shuffled
 from ..drives.splits import read_splits, splits_of
-from ..tables.io import TableSource, describe, read_table, table_list
+from ..tables.io import TableSource, describe, read_table, table_format, table_list
 from ..tables.rows import among
-from .ranking.features import PLANNER_FEATURES, Features, Matrix, feature_columns
-from .ranking.scores import RankingInputs, RankingRule
-from .scaling.curves import Floats
+from ..tables.schema import ID_COLUMNS, find_column
+from .ranking.features import PLANNER_FEATURES, Features, Floats, Matrix, feature_columns
+from .ranking.scores import Needs, RankingInputs, RankingRule
 
 logger = logging.getLogger(__name__)
 
 Exclusions = Sequence[TableSource] | TableSource
 
 
+def refuse_run(source: Any) -> Any:
+    """`run`'s result holds several tables. It belongs to a layer above, so it is known by its fields."""
+    if not isinstance(source, pd.DataFrame | pd.Series) and hasattr(source, "selection"):
+        raise InputError("A run is not one table. Give its `.selection` or `.domains`, or its pilot folder.")
+    return source
+
+
+Table = Annotated[Any, AfterValidator(refuse_run)]
+
+
 class PoolConfig(Config):
     """The options that `select` and `pilot` share. Tables are checked when they are read."""
 
-    scores: Any
-    splits: Any
+    domains: Table
+    scores: Table
+    splits: Table
     exclude: Any
     id_column: str
     score_column: str
@@ -67,7 +80,7 @@ class Pool:
 
     @cached_property
     def features(self) -> Matrix:
-        """(clips, width): the planner's features, else an embedding, else projected TF-IDF. NaN if unknown."""
+        """(clips, width): the planner's features, else an embedding, else TF-IDF. NaN if unknown."""
         if not (columns := feature_columns(self.clips)):
             raise InputError("The method needs `scores=` with features for the pool's clips, or captions.")
         features = Features(self.clips, columns[0], self.shuffle)
@@ -97,7 +110,7 @@ class Pool:
         return pd.factorize(self.clips["domain"], sort=True)
 
     def take(self, positions: Sequence[int] | Rows) -> pd.DataFrame:
-        """The clips at `positions`, in that order, with `rank` from 1 and the columns that travel with them."""
+        """The clips at `positions`, in that order, with `rank` from 1 and their own columns."""
         clips = self.clips.drop(columns=[LOOKALIKE, PLANNER_FEATURES], errors="ignore")
         clips = clips.take(np.asarray(positions, np.intp)).reset_index(drop=True)
         clips["rank"] = np.arange(1, len(clips) + 1)
@@ -113,7 +126,7 @@ def mark_clips(clips: pd.DataFrame, config: PoolConfig, remembered: pd.DataFrame
     """
     marks = pd.DataFrame({"excluded": False, "excluded_drive": False}, clips.index)
     splits = config.splits
-    for table in table_list(config.exclude):
+    for table in _list_exclusions(config.exclude, config.id_column):
         marks |= _listed_in(clips, table, config.id_column)
     if remembered is not None:
         marks["excluded"] |= among(clips["clip_id"], remembered["clip_id"][remembered["excluded"]])
@@ -130,6 +143,7 @@ def mark_clips(clips: pd.DataFrame, config: PoolConfig, remembered: pd.DataFrame
 
 
 def pool_clips(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
+    """The clips that have a domain, and that neither the marks nor their own splits keep out."""
     keep = ~marks["excluded"]
     if "split" in marks:
         if unlisted := int((keep & marks["split"].isna()).sum()):
@@ -152,7 +166,7 @@ def pool_clips(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
     return clips if keep.all() else clips[keep].reset_index(drop=True)
 
 
-def without_duplicates(pool: pd.DataFrame, rule: RankingRule | None) -> pd.DataFrame:
+def _drop_duplicates(pool: pd.DataFrame, rule: RankingRule | None) -> pd.DataFrame:
     """One clip for each moment: its hardest view by `rule`, else the front camera's."""
     moments = same_moment(pool)
     repeated = np.bincount(moments)[moments] > 1
@@ -170,20 +184,25 @@ def without_duplicates(pool: pd.DataFrame, rule: RankingRule | None) -> pd.DataF
 
 def check_picks(picks: pd.DataFrame, clips: pd.DataFrame, *marks: pd.DataFrame, what: str) -> None:
     """Refuse picks of any drive that the clips or their marks hold out."""
-    tables = [
-        clips,
-        *(each if "clip_id" in each else clips.filter(LINK_COLUMNS).join(each) for each in marks),
-    ]
+    tables = [clips, *(own if "clip_id" in own else clips.filter(LINK_COLUMNS).join(own) for own in marks)]
     refuse_held_out(picks, [table[stated_splits(table).isin(HELD_OUT)] for table in tables], what)
 
 
-def base_set(inputs: RankingInputs, marks: pd.DataFrame, config: PoolConfig) -> pd.DataFrame:
+def make_pool(
+    clips: pd.DataFrame, inputs: RankingInputs, marks: pd.DataFrame, config: PoolConfig, needs: Needs
+) -> Pool:
+    """A method's view of `clips`, which `pool_clips` gave."""
+    clips = _drop_duplicates(clips, inputs.rule if "score" in needs else None)
+    base = _base_set(inputs, marks, config) if "base" in needs else clips[:0]
+    return Pool(clips, base, inputs.rule, budget=len(clips), seed=0)
+
+
+def _base_set(inputs: RankingInputs, marks: pd.DataFrame, config: PoolConfig) -> pd.DataFrame:
     """The base set, with its features. The splits may list clips of it that have no domain."""
     clips, splits = inputs.clips, config.splits
     parts = [clips[(marks["split"] if "split" in marks else stated_splits(clips)) == "base"]]
-    if splits is not None and "clip_id" in (
-        listed := with_ids_of(clips, read_splits(splits, config.id_column))
-    ):
+    listed = pd.DataFrame() if splits is None else with_ids_of(clips, read_splits(splits, config.id_column))
+    if "clip_id" in listed:
         parts.append(listed[listed["split"] == "base"].filter(["clip_id", "tokens"]))
     base = pd.concat(parts, ignore_index=True).drop_duplicates("clip_id")
     return inputs.output.with_features(base) if inputs.output and len(base) else base
@@ -197,6 +216,23 @@ def _in_own_pool(clips: pd.DataFrame) -> pd.Series:
     if not inside.all():
         logger.info(f"Left out {counted(int((~inside).sum()), 'clip')} that the clips' own splits hold out.")
     return inside
+
+
+def _list_exclusions(exclude: Any, id_column: str) -> list[TableSource]:
+    """A dict whose values are tables or lists of ids, such as `Pilots.clip_lists`, stands for its values."""
+    if isinstance(exclude, ValuesView):
+        exclude = list(exclude)
+    elif isinstance(exclude, Mapping) and not any(
+        find_column([*ID_COLUMNS, id_column], str(key)) for key in exclude
+    ):
+        exclude = list(exclude.values()) if all(map(_is_table, exclude.values())) else exclude
+    return [refuse_run(table) for table in table_list(exclude)]
+
+
+def _is_table(value: object) -> bool:
+    if isinstance(value, str):
+        return table_format(Path(value)) is not None
+    return not (isinstance(value, Mapping) or pd.api.types.is_scalar(value))
 
 
 def _listed_in(clips: pd.DataFrame, source: TableSource, id_column: str) -> pd.DataFrame:

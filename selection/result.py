@@ -1,7 +1,8 @@
 """A selection, and what it is expected to gain at this budget and at others."""
 
+from __future__ import annotations
+
 from bisect import bisect_left
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -12,9 +13,9 @@ from numpy.typing import NDArray
 
 from ..common import display
 from ..common.errors import InputError, counted
+from .forecast import AddedClips, Forecaster
 from .scaling.fit import Forecast
-from .scaling.forecaster import Outlook
-from .scaling.least_squares import PaperFit
+from .scaling.least_squares import LeastSquaresFit
 
 _BUDGET_STEPS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 _TARGET_PROBES = 40
@@ -40,20 +41,27 @@ class Target:
 
 @dataclass(frozen=True, repr=False)
 class Selection:
+    """The clips that `select` picked. With pilots, it also forecasts what they and other budgets would gain.
+
+    Attributes:
+        table: The clips in the order picked: `clip_id`, `domain`, `rank` from 1, and their own columns.
+        available: The number of pool clips in each domain.
+        picks: The domain of every pick, as a position in `available`. It goes on beyond the budget.
+        method: The method's name.
+        ranking: How clips were ranked, in words.
+        rank_correlation: Spearman's, of predicted and true scores on held-out drives, if any was predicted.
+        forecaster: The fits to the pilots. None without pilots.
+        pilot_ranking: How the pilots' clips were ranked, if their folder says.
+    """
+
     table: pd.DataFrame
-    """The clips in the order picked: `clip_id`, `domain`, `rank` from 1, and their own columns."""
     available: dict[str, int]
-    """Pool clips in each domain."""
     picks: NDArray[np.intp]
-    """The domain of every pick, as a position in `available`. It goes on beyond the budget."""
     method: str
     ranking: str
     rank_correlation: float | None = None
-    """Of predicted and true scores on held-out drives, if any clip's score had to be predicted."""
-    outlook: Outlook | None = None
-    """None without pilots."""
+    forecaster: Forecaster | None = None
     pilot_ranking: str | None = None
-    """How the pilots were ranked, if their folder says."""
 
     @property
     def allocation(self) -> dict[str, int]:
@@ -62,15 +70,16 @@ class Selection:
 
     @cached_property
     def gain(self) -> Forecast | None:
-        return self.outlook and self.forecast()
+        """The forecast gain over the base model, with its 90% interval. None without pilots."""
+        return self.forecaster and self.forecast()
 
     def allocation_at(self, budget: int) -> dict[str, int]:
         counts = np.bincount(self.picks[:budget], minlength=len(self.available))
         return dict(zip(self.available, counts.tolist(), strict=True))
 
-    def forecast(self, clips: Mapping[str, int] | None = None, measure: str = "score") -> Forecast:
+    def forecast(self, clips: AddedClips | None = None, measure: str = "score") -> Forecast:
         """The gain in the score or a sub-score, from this selection or from other `clips` of each domain."""
-        return self._outlook.forecast(self.allocation if clips is None else clips, measure)
+        return self._forecaster.forecast(self.allocation if clips is None else clips, measure)
 
     def by_budget(self) -> dict[int, Forecast]:
         """The gain and its interval, from an eighth of this budget to four times it."""
@@ -78,13 +87,11 @@ class Selection:
         return {budget: self.forecast(self.allocation_at(budget)) for budget in map(int, budgets)}
 
     def budget_for(self, score: float) -> Target:
+        """The least budget whose forecast reaches `score`, with a 90% interval."""
         if not np.isfinite(score):
             raise InputError(f"The target is {score}. Give a score in the pilots' units.")
-        wanted = self._outlook.direction * (score - self._outlook.base_score)
-        probes = [
-            0,
-            *np.unique(np.geomspace(1, len(self.picks), _TARGET_PROBES).round()).astype(int).tolist(),
-        ]
+        wanted = self._forecaster.direction * (score - self._forecaster.base_score)
+        probes = [0, *map(int, np.unique(np.geomspace(1, len(self.picks), _TARGET_PROBES).round()))]
         forecasts = [self.forecast(self.allocation_at(budget)) for budget in probes]
 
         def first(end: str) -> int | None:
@@ -92,9 +99,7 @@ class Selection:
             def reaches(budget: int) -> bool:
                 return getattr(self.forecast(self.allocation_at(budget)), end) >= wanted
 
-            after = next(
-                (i for i, forecast in enumerate(forecasts) if getattr(forecast, end) >= wanted), None
-            )
+            after = next((i for i, gain in enumerate(forecasts) if getattr(gain, end) >= wanted), None)
             return after and bisect_left(range(probes[after]), True, lo=probes[after - 1], key=reaches)
 
         return Target(score, first("mean"), first("high"), first("low"))
@@ -102,15 +107,16 @@ class Selection:
     def summary(self) -> pd.DataFrame:
         """A row a domain: its pool, its share, and with pilots what that share would gain on its own."""
         summary = pd.DataFrame({"pool": self.available, "picked": self.allocation}).rename_axis("domain")
-        if self.outlook:
+        if self.forecaster:
             gains = [asdict(self.forecast({domain: clips})) for domain, clips in self.allocation.items()]
             summary = summary.join(pd.DataFrame(gains, summary.index).rename(columns={"mean": "gain"}))
         return summary.reset_index()
 
     def findings(self) -> list[str]:
-        if not self.outlook:
+        """The forecast and its caveats, as sentences."""
+        if not self.forecaster:
             return []
-        fit = self.outlook.fit()
+        fit = self.forecaster.fit()
         source = "assumed, as only more seeds or sizes can measure it" if fit.noise_is_assumed else "inferred"
         alike = "The pilots cannot tell the domains apart. More seeds or larger pilots would help."
         unlike = (
@@ -121,7 +127,7 @@ class Selection:
             *([] if self.pilot_ranking in (None, self.ranking) else [unlike]),
             f"Forecast gain over the base model, with a 90% interval: {self.gain}.",
             f"Pilot noise of {fit.noise:.2g} is {source}.",
-            *([] if self.outlook.domains_differ else [alike]),
+            *([] if self.forecaster.domains_differ else [alike]),
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -135,34 +141,33 @@ class Selection:
             "pilot_ranking": self.pilot_ranking,
             "rank_correlation": self.rank_correlation,
         }
-        if not (outlook := self.outlook):
+        if not (forecaster := self.forecaster):
             return plain
-        fit = outlook.fit()
+        fit = forecaster.fit()
         domains = {
-            name: outlook.gains({name: clips}) | outlook.curve(name, min(2 * clips, self.available[name]))
-            for name, clips in self.allocation.items()
+            name: forecaster.gains({name: n}) | forecaster.curve(name, min(2 * n, self.available[name]))
+            for name, n in self.allocation.items()
         }
+        if isinstance(fit, LeastSquaresFit):
+            plain["curves"] = {name: asdict(curve) for name, curve in fit.curves.items()}
         return {
             **plain,
-            **outlook.gains(self.allocation),
-            "base_score": outlook.base_score,
+            **forecaster.gains(self.allocation),
+            "base_score": forecaster.base_score,
             "noise": fit.noise,
-            "domains_differ": outlook.domains_differ,
+            "domains_differ": forecaster.domains_differ,
             "domains": domains,
             "by_budget": [
                 {"budget": n, "gain": asdict(gain), "allocation": self.allocation_at(n)}
                 for n, gain in self.by_budget().items()
             ],
-            **(
-                {"curves": {d: asdict(c) for d, c in fit.curves.items()}} if isinstance(fit, PaperFit) else {}
-            ),
         }
 
     @property
-    def _outlook(self) -> Outlook:
-        if not self.outlook:
+    def _forecaster(self) -> Forecaster:
+        if not self.forecaster:
             raise InputError("A forecast needs `pilots=`, and a method that uses pilots.")
-        return self.outlook
+        return self.forecaster
 
     def __repr__(self) -> str:
         table = self.summary().to_string(index=False, float_format="{:+.3g}".format)
@@ -175,7 +180,7 @@ class Selection:
                 "Pool": self.available[domain],
                 "Picked": clips,
                 "Share of budget": display.share(clips, len(self.table)),
-                "Gain on its own": self.forecast({domain: clips}) if self.outlook and clips else None,
+                "Gain on its own": self.forecast({domain: clips}) if self.forecaster and clips else None,
             }
             for domain, clips in self.allocation.items()
         )

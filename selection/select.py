@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Annotated, Any
 
@@ -14,30 +15,21 @@ from ..common.errors import InputError, counted
 from ..drives.domain_table import DomainsSource, read_domain_table
 from ..tables.io import TableSource
 from .allocation import Bound, Bounds
+from .forecast import Forecaster
 from .methods.method import METHODS as METHODS
 from .methods.method import Method, find_method, share_evenly
 from .pilots.given import GivenPilots, PilotsSource
-from .pool import (
-    Exclusions,
-    Pool,
-    PoolConfig,
-    base_set,
-    check_picks,
-    mark_clips,
-    pool_clips,
-    without_duplicates,
-)
+from .pool import Exclusions, Pool, PoolConfig, Table, check_picks, make_pool, mark_clips, pool_clips
 from .ranking.rank import interleave, split_by_domain
 from .ranking.scores import join_scores
 from .result import Selection
-from .scaling.forecaster import Outlook
 
 logger = logging.getLogger(__name__)
 
 
 class SelectConfig(PoolConfig):
     budget: int
-    pilots: Any
+    pilots: Table
     method: Annotated[Method, PlainValidator(find_method)]
     weights: NumbersByName | None
     floors: NumbersByName | float | None
@@ -78,8 +70,7 @@ def select(
     methods that draw at random. `splits` and `exclude` keep clips out of the pool.
     """
     check_request(budget)
-    config = SelectConfig(**{name: value for name, value in locals().items() if name != "domains"})
-    return _select(domains, config)
+    return _select(SelectConfig(**locals()))
 
 
 def check_request(budget: int, method: str | Method = "default") -> None:
@@ -88,30 +79,26 @@ def check_request(budget: int, method: str | Method = "default") -> None:
         raise InputError(f"The budget is {budget}. Give a whole number of clips, at least 1.")
 
 
-def _select(domains: DomainsSource, config: SelectConfig) -> Selection:
-    method, budget, clips = config.method, config.budget, read_domain_table(domains, config.id_column)
+def _select(config: SelectConfig) -> Selection:
+    method, budget, clips = config.method, config.budget, read_domain_table(config.domains, config.id_column)
     given = None if config.pilots is None else GivenPilots.open(config.pilots, clips, config.score_column)
     folder, join = given.folder if given else None, join_scores
     if folder and method.uses_pilots:
-        join = (
-            folder.ranking.for_same_method
-            if folder.method == method.name
-            else folder.ranking.for_other_method
-        )
+        stored = folder.ranking
+        join = stored.for_same_method if folder.method == method.name else stored.for_other_method
     inputs = join(clips, config.scores, config.rule(method.describe()), method.needs, config.id_column)
     clips, rule = inputs.clips, inputs.rule
 
     marks = mark_clips(clips, config, folder.made_for if folder else None)
     if given:
         given.check_pool(clips, marks, rule, has_splits=config.splits is not None)
-    candidates = without_duplicates(pool_clips(clips, marks), rule if "score" in method.needs else None)
-    if budget > len(candidates):
+    pool = make_pool(pool_clips(clips, marks), inputs, marks, config, method.needs)
+    if budget > len(pool.clips):
         raise InputError(
-            f"The budget of {budget:,} is above the pool's {counted(len(candidates), 'clip')}. "
+            f"The budget of {budget:,} is above the pool's {counted(len(pool.clips), 'clip')}. "
             "Lower `budget=`, or add drives."
         )
-    base = base_set(inputs, marks, config) if "base" in method.needs else clips[:0]
-    pool = Pool(candidates, base, rule, budget, config.seed)
+    pool = replace(pool, budget=budget, seed=config.seed)
     bounds = Bounds(config.floors, config.caps, pool.available, budget)
 
     allocation, forecaster = _allocate(pool, given, config)
@@ -132,24 +119,23 @@ def _select(domains: DomainsSource, config: SelectConfig) -> Selection:
         method=method.name,
         ranking=str(rule),
         rank_correlation=ranking.rank_correlation,
-        outlook=forecaster,
+        forecaster=forecaster,
         pilot_ranking=str(folder.rule) if folder and forecaster else None,
     )
 
 
 def _allocate(
     pool: Pool, pilots: GivenPilots | None, config: SelectConfig
-) -> tuple[NDArray[np.intp] | None, Outlook | None]:
+) -> tuple[NDArray[np.intp] | None, Forecaster | None]:
     """The domain of every pick, unless the method ignores domains, and the forecaster of any pilots."""
     method, rule = config.method, pool.rule
     if pilots and method.uses_pilots:
         trainings = pilots.trainings(pool.available)
-        forecaster = Outlook(trainings, method.require_fit(), rule.lower_is_better, rule.score_column)
+        forecaster = Forecaster(trainings, method.require_fit(), rule.lower_is_better, rule.score_column)
         forecaster.trainings.require(pool.available)
-        weights = {
-            "score" if name == rule.score_column else name: w for name, w in (config.weights or {}).items()
-        }
-        return (forecaster.fit_of(weights) if weights else forecaster.fit()).picks(pool.available), forecaster
+        weights = {"score" if n == rule.score_column else n: w for n, w in (config.weights or {}).items()}
+        fit = forecaster.fit_of(weights) if weights else forecaster.fit()
+        return fit.allocate(pool.available), forecaster
     if pilots:
         logger.info(f"The method {method.name} uses no pilots, and makes no forecast.")
     elif method.uses_pilots and method.allocation is share_evenly and len(pool.available) > 1:

@@ -10,13 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ...common import display
-from ..scaling.curves import Floats
+from ..scaling.fit import Floats
 from .paired import Difference, paired_difference
 from .results import DEFAULT, RANDOM, RUN, WHOLE_POOL
 
 _PAIRED_BY = ["budget", "seed", "drive_id"]
-
-
 _DIGITS = 4
 
 
@@ -40,12 +38,19 @@ def budget_to_reach(target: float, base: float, budgets: Floats, scores: Floats)
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
+    """Selection methods side by side. BRMR is the share of a budget that matches random's score at it.
+
+    Attributes:
+        table: A row for each method and budget: `score`, its `deviation` over seeds, the gain `over_random`
+            with `low` and `high`, and `brmr` and `brmr_with_pilots`, lower bounds unless `matches_random`.
+        methods: A row a method: the first one's `lead` over it, with `low` and `high`, and the
+            `whole_pool_budget` that matches the whole pool, a lower bound unless `matches_whole_pool`.
+        base: The score with no new clips.
+        whole_pool: The score with the whole pool, if that was trained.
+    """
+
     table: pd.DataFrame
-    """A row for each method and budget: `score`, its `deviation` over seeds, the gain `over_random` with
-    `low` and `high`, `brmr` and `brmr_with_pilots`. Both are lower bounds where `matches_random` is false."""
     methods: pd.DataFrame
-    """A row a method: the `lead` of the first method over it at equal budgets, with `low` and `high`, and
-    the `whole_pool_budget` that matches the whole pool, a lower bound where `matches_whole_pool` is false."""
     base: float
     whole_pool: float | None
 
@@ -60,14 +65,14 @@ class Comparison:
         groups = dict(list(runs.groupby(["method", "domains"], sort=False)))
         leader = next((name for name in groups if name[0] == DEFAULT), None) or max(
             groups,
-            key=lambda name: np.nan_to_num(_difference(groups[name], _beside(groups[name], random)).mean),
+            key=lambda name: np.nan_to_num(_difference(groups[name], _matching(groups[name], random)).mean),
         )
         cells, methods = [], []
         for (method, domains), own in {leader: groups[leader], **groups}.items():
-            name, base = {"method": method, "domains": domains}, _mean(_beside(own, bases))
-            cells += [name | cell for cell in _cells(own, _beside(own, random), base)]
+            name, base = {"method": method, "domains": domains}, _mean(_matching(own, bases))
+            cells += [name | cell for cell in _rows_by_budget(own, _matching(own, random), base)]
             lead = _difference(groups[leader], own)
-            needed = budget_to_reach(_mean(_beside(own, wholes)), base, *_curve(own))
+            needed = budget_to_reach(_mean(_matching(own, wholes)), base, *_curve(own))
             methods.append(
                 name
                 | {"lead": lead.mean, "low": lead.low, "high": lead.high}
@@ -75,9 +80,8 @@ class Comparison:
             )
         table = pd.DataFrame(cells)
         table["score"] *= sign
-        return cls(
-            table, pd.DataFrame(methods), sign * _mean(bases), sign * _mean(wholes) if len(wholes) else None
-        )
+        whole_pool = sign * _mean(wholes) if len(wholes) else None
+        return cls(table, pd.DataFrame(methods), sign * _mean(bases), whole_pool)
 
     def to_dict(self) -> dict[str, Any]:
         """What `compare --json` prints."""
@@ -93,16 +97,14 @@ class Comparison:
         return cls(table, methods, stored["base"], stored["whole_pool"])
 
     def __repr__(self) -> str:
-
         return "\n\n".join([*(table.to_string(index=False) for table in shown_tables(self)), *findings(self)])
 
     def _repr_html_(self) -> str:
-
         tables = (display.table(table.to_dict("records")) for table in shown_tables(self))
         return display.card("Methods compared", *tables, *findings(self))
 
 
-def _cells(own: pd.DataFrame, random: pd.DataFrame, base: float) -> list[dict[str, Any]]:
+def _rows_by_budget(own: pd.DataFrame, random: pd.DataFrame, base: float) -> list[dict[str, Any]]:
     targets, cells = dict(zip(*_curve(random), strict=True)), []
     for budget, rows in own.groupby("budget"):
         budget, scores, gain = int(str(budget)), _by_run(rows), _difference(rows, random)
@@ -117,7 +119,7 @@ def _cells(own: pd.DataFrame, random: pd.DataFrame, base: float) -> list[dict[st
     return cells
 
 
-def _beside(own: pd.DataFrame, references: pd.DataFrame) -> pd.DataFrame:
+def _matching(own: pd.DataFrame, references: pd.DataFrame) -> pd.DataFrame:
     """Of the base, random or whole-pool rows, those with a method's own partition and seeds, if any."""
     for column in ("domains", "seed"):
         if (is_shared := references[column].isin(own[column])).any():
@@ -156,14 +158,10 @@ def shown_tables(comparison: Comparison) -> list[pd.DataFrame]:
     decimals = _decimals(comparison)
 
     def interval(row: Any, mean: str) -> str:
-        ends = (
-            "" if math.isnan(row["low"]) else f" ({row['low']:+.{decimals}f} to {row['high']:+.{decimals}f})"
-        )
-        return (
-            ""
-            if math.isnan(row[mean]) or (row[mean] == 0 and not row["high"] > 0)
-            else f"{row[mean]:+.{decimals}f}{ends}"
-        )
+        if math.isnan(row[mean]) or (row[mean] == 0 and not row["high"] > 0):
+            return ""
+        middle, low, high = (f"{row[name]:+.{decimals}f}" for name in (mean, "low", "high"))
+        return middle if math.isnan(row["low"]) else f"{middle} ({low} to {high})"
 
     def at_least(value: float, is_exact: bool, digits: int) -> str:
         return "" if math.isnan(value) else f"{'' if is_exact else '>'}{value:,.{digits}f}"

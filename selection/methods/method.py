@@ -1,4 +1,4 @@
-"""A selection method is a ranking of clips and an allocation over domains. `METHODS` has the built-in ones."""
+"""A selection method is a ranking of clips and an allocation over domains. `METHODS` has ours."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from ...common.errors import InputError, some_of
 from ..allocation import allocate_by_shares
 from ..pool import Pool
-from ..ranking.marginal_gain import worth_of
+from ..ranking.marginal_gain import compute_gains
 from ..ranking.rank import Ranking, sort_by_priority
 from ..ranking.scores import Needs
-from ..scaling.curves import Floats
-from ..scaling.fit import Fit
-from ..scaling.hierarchical import PooledFit
-from ..scaling.least_squares import PaperFit
+from ..scaling.fit import Fit, Floats
+from ..scaling.hierarchical import HierarchicalFit
+from ..scaling.least_squares import LeastSquaresFit
 from .baselines import rank_at_random, rank_by_entropy, rank_by_k_center, share_by_leverage
 
 
@@ -28,7 +27,7 @@ def rank_by_marginal_gain(pool: Pool) -> Ranking | Floats:
     """Hardest first, with a redundancy penalty for clips like those already picked."""
     if not pool.rule.features:
         return rank_by_score(pool)
-    gains, correlation = worth_of(pool.clips, pool.shuffle, pool.scores, pool.domain, pool.rule.features)
+    gains, correlation = compute_gains(pool.clips, pool.shuffle, pool.scores, pool.domain, pool.rule.features)
     order = sort_by_priority(pool.clips, gains.in_domain, pool.shuffle, pool.domain)
     return Ranking(order, correlation, gains)
 
@@ -51,7 +50,7 @@ class Method:
     _: KW_ONLY
     allocation: Callable[[Pool], Mapping[str, float]] | None = share_evenly
     """Gives each domain's share of the budget where there are no pilots. None ignores domains and pilots."""
-    fit: type[Fit] | None = PooledFit
+    fit: type[Fit] | None = HierarchicalFit
     """Fits scaling curves to the pilots, which then decide the allocation. None ignores pilots."""
     needs: Needs = ("score", "features")
     """What to read from `scores=`, if given: "score", "features", "entropy". "base" fills `pool.base`."""
@@ -109,7 +108,7 @@ class Method:
 
 _BUILT_IN = (
     Method("default", rank_by_marginal_gain),
-    Method("paper", rank_by_score, fit=PaperFit, needs=("score",)),
+    Method("paper", rank_by_score, fit=LeastSquaresFit, needs=("score",)),
     Method("random", rank_at_random, allocation=None, needs=(), description="clips at random"),
     Method(
         "uncertainty",

@@ -1,5 +1,7 @@
 """A set of pilots: their table and clip lists, and the domains and ranking that they were made for."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -17,7 +19,7 @@ from ...drives.links import renames_between
 from ...tables.io import read_table, write_table
 from ...tables.rows import among, looked_up
 from ..ranking.scores import RankingRule, RememberedRanking
-from ..scaling.trainings import check_domain_count
+from ..scaling.fit import check_domain_count
 from .results import CLIP_LIST, collect_results, read_pilot_table
 
 logger = logging.getLogger(__name__)
@@ -31,18 +33,27 @@ _FORMAT = 1
 
 @dataclass(frozen=True, repr=False)
 class Pilots:
+    """Small trainings, each on the base set and a few more clips, whose scores give the scaling curves.
+
+    Attributes:
+        table: A row for each domain of each pilot: `run`, `domain`, `clips`, `seed`, and `score` to fill in.
+        clip_lists: For each run, the clips to add to the base set.
+        method: The name of the method that ranked those clips.
+        rule: What it ranked them by.
+        sizes: The clips that a domain's pilots add, unless it has too few.
+        seeds: Each pilot is trained once with each.
+        made_for: The clips as they were: their `domain`, what ranked them, and what kept any out of the pool.
+        failed: For each run that failed or left an unusable result, the reason.
+    """
+
     table: pd.DataFrame
-    """A row for each domain of each pilot: `run`, `domain`, `clips`, `seed`, and `score` to fill in."""
     clip_lists: Mapping[str, pd.DataFrame]
-    """For each run, the clips to add to the base set."""
     method: str
     rule: RankingRule
     sizes: list[int]
     seeds: list[int]
     made_for: pd.DataFrame
-    """The clips then: their `domain`, what ranked them, and what kept them out of the pool."""
     failed: Mapping[str, str] = field(default_factory=dict)
-    """For each run that failed or left an unusable result, the reason."""
 
     @property
     def ranking(self) -> RememberedRanking:
@@ -60,18 +71,12 @@ class Pilots:
         return f"Pilots, {self.rule}\n{self.summary().to_string(index=False)}"
 
     def _repr_html_(self) -> str:
-        rows = (
-            {
-                "Run": row["run"],
-                "Domain": row["domain"],
-                "Clips": row["clips"],
-                "Score": f"failed: {self.failed[row['run']]}"
-                if row["run"] in self.failed
-                else shown_score(row["score"]),
-            }
-            for row in self.summary().to_dict("records")
-        )
-        return display.card(f"Pilots, {self.rule}", display.table(rows))
+        shown = self.summary().rename(columns=str.capitalize)
+        shown["Score"] = [
+            f"failed: {self.failed[run]}" if run in self.failed else shown_score(score)
+            for run, score in zip(shown["Run"], shown["Score"], strict=True)
+        ]
+        return display.card(f"Pilots, {self.rule}", display.table(shown.to_dict("records")))
 
     @classmethod
     def load(cls, folder: StrPath, table: StrPath | None = None) -> Self:
@@ -85,17 +90,15 @@ class Pilots:
         if table or (folder / PILOTS_TABLE).exists():
             rows = read_pilot_table(table or folder / PILOTS_TABLE, rule.score_column)
         check_domain_count(rows["domain"][rows["clips"] > 0].nunique())
-        rows, unusable = (
-            collect_results(rows, folder, rule.score_column) if "run" in rows and len(rows) else (rows, {})
-        )
+        failed: dict[str, str] = {}
+        if "run" in rows and len(rows):
+            rows, failed = collect_results(rows, folder, rule.score_column)
         lists = {
             file.parent.name: read_table(file, "pilot's clips", ["clip_id"])
             for file in sorted(folder.glob(f"*/{CLIP_LIST}"))
         }
-        made_for = read_table(folder / _MADE_FOR, "pilots' domains", ["clip_id", "domain"])
-        return cls(
-            rows, lists, manifest["method"], rule, manifest["sizes"], manifest["seeds"], made_for, unusable
-        )
+        clips = read_table(folder / _MADE_FOR, "pilots' domains", ["clip_id", "domain"])
+        return cls(rows, lists, manifest["method"], rule, manifest["sizes"], manifest["seeds"], clips, failed)
 
     def save(self, folder: StrPath) -> None:
         """Write the folder. It may hold these pilots already, but no others, and no score that they lack."""
@@ -107,7 +110,7 @@ class Pilots:
                 refuse_loose_parts(folder)
             self.write(folder)
 
-    def _refuse_to_lose(self, stored: "Pilots", folder: Path) -> None:
+    def _refuse_to_lose(self, stored: Pilots, folder: Path) -> None:
         def ids(pilots: Pilots, run: str) -> list[str] | None:
             return pilots.clip_lists[run]["clip_id"].tolist() if run in pilots.clip_lists else None
 
@@ -122,12 +125,8 @@ class Pilots:
 
     def write(self, folder: Path) -> None:
         """`save`, for a job that has held the folder since it read it."""
-        design = {
-            "method": self.method,
-            "ranking": {name: value for name, value in asdict(self.rule).items() if value != ""},
-            "sizes": self.sizes,
-            "seeds": self.seeds,
-        }
+        rule = {name: value for name, value in asdict(self.rule).items() if value != ""}
+        design = {"method": self.method, "ranking": rule, "sizes": self.sizes, "seeds": self.seeds}
         with changing(folder) as draft:
             write_manifest(draft / PILOTS_MANIFEST, _FORMAT, design)
             write_table(self.made_for, draft / _MADE_FOR)
@@ -143,22 +142,18 @@ class Pilots:
         if renamed is None:
             raise InputError(
                 "The pilots were made for other domains: the clips have been clustered or merged since. "
-                "Use the domains that the pilots were made for, or run `pilot` with a new folder."
+                "Use the domains that the pilots were made for, or run `pilot` in a new folder."
             )
         if not renamed:
             return self
         logger.info(f"Following {counted(len(renamed), 'renamed domain')}: {some_of(renamed.values())}.")
-        table = self.table.assign(domain=self.table["domain"].replace(renamed))
-        return replace(
-            self, table=table, made_for=self.made_for.assign(domain=self.made_for["domain"].replace(renamed))
-        )
+        table, made_for = (own.replace({"domain": renamed}) for own in (self.table, self.made_for))
+        return replace(self, table=table, made_for=made_for)
 
     def check_drawn_from(self, pool: pd.DataFrame, clips: pd.DataFrame) -> None:
         """Refuse pilots that trained on clips which are now held out."""
         held_out = clips["clip_id"][~among(clips["clip_id"], pool["clip_id"])]
-        if leaky := [
-            run for run, listed in self.clip_lists.items() if among(listed["clip_id"], held_out).any()
-        ]:
+        if leaky := [run for run, own in self.clip_lists.items() if among(own["clip_id"], held_out).any()]:
             raise InputError(
                 f"The pilots {some_of(leaky)} list clips that `splits=` or `exclude=` keep out of the pool. "
                 "Choose a new folder for pilots of this pool."
@@ -167,9 +162,7 @@ class Pilots:
     def check_splits(self, clips: pd.DataFrame, splits: pd.Series) -> None:
         """Refuse splits that hold out what the pilots trained on, or release what they held out."""
         then = looked_up(clips, self.made_for.reindex(columns=["clip_id", "split"]), "split").astype("str")
-        listed = pd.concat(
-            [listed["clip_id"] for listed in self.clip_lists.values()] or [clips["clip_id"][:0]]
-        )
+        listed = pd.concat([own["clip_id"] for own in self.clip_lists.values()] or [clips["clip_id"][:0]])
         was_trained = (then == "base") | among(clips["clip_id"], listed)
         # What is held out under the pilots' own splits too is no fault of these.
         was_trained &= ~split_of_drives(clips, [self.made_for]).isin(HELD_OUT)
@@ -178,15 +171,13 @@ class Pilots:
             raise InputError(
                 f"The splits contradict the pilots in {counted(len(moved), 'clip')}: {some_of(moved)}. What "
                 "was trained on cannot be held out, and what was held out must stay so. Give the splits that "
-                "the pilots were made with, or run `pilot` with a new folder."
+                "the pilots were made with, or run `pilot` in a new folder."
             )
 
 
 def refuse_loose_parts(folder: Path) -> None:
     """For a folder without a manifest."""
-    if any((folder / name).exists() for name in (PILOTS_TABLE, _MADE_FOR)) or any(
-        folder.glob(f"*/{CLIP_LIST}")
-    ):
+    if any(any(folder.glob(part)) for part in (PILOTS_TABLE, _MADE_FOR, f"*/{CLIP_LIST}")):
         raise InputError(f"{folder} holds parts of other pilots. Choose a new folder, or empty this one.")
 
 

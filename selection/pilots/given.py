@@ -15,7 +15,7 @@ from ...common.errors import InputError
 from ...drives.held_out import stated_splits
 from ...tables.io import TableSource, describe, read_table
 from ..ranking.scores import RankingRule
-from ..scaling.trainings import Trainings
+from ..scaling.fit import Trainings
 from .folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
 from .results import read_pilot_table
 
@@ -57,9 +57,8 @@ def refuse_other_options(
         has_splits = "split" in marks or stated_splits(clips).notna().any()
         lacking = set() if has_splits else {"splits"}
     if lacking:
-        flags = " and ".join(
-            sorted({f"`{option.partition(':')[0].replace('-', '_')}=`" for option in lacking})
-        )
+        names = sorted({option.partition(":")[0].replace("-", "_") for option in lacking})
+        flags = " and ".join(f"`{name}=`" for name in names)
         raise InputError(
             f"{where} is from a pilot folder, and does not hold the {flags} that its pilots were made with. "
             f"Give that folder or `pilot`'s whole result as the pilots, or give the same {flags} again."
@@ -96,9 +95,9 @@ class GivenPilots:
 
     @property
     def lower_is_better(self) -> bool:
-        return (
-            self.folder.rule.lower_is_better if self.folder else "lower-is-better" in options_of(self.table)
-        )
+        if self.folder:
+            return self.folder.rule.lower_is_better
+        return "lower-is-better" in options_of(self.table)
 
     def check_pool(
         self, clips: pd.DataFrame, marks: pd.DataFrame, rule: RankingRule, has_splits: bool

@@ -1,4 +1,4 @@
-"""Design the pilots: which clips each small training adds, and what it is called. A folder's pilots are kept."""
+"""Design the pilots: which clips each small training adds, and what it is called."""
 
 import hashlib
 import logging
@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -22,20 +22,11 @@ from ...tables.io import TableSource
 from ...tables.rows import among, numbers
 from ..allocation import allocate_by_shares
 from ..methods.method import METHODS, Method, find_method
-from ..pool import (
-    Exclusions,
-    Pool,
-    PoolConfig,
-    base_set,
-    check_picks,
-    mark_clips,
-    pool_clips,
-    without_duplicates,
-)
+from ..pool import Exclusions, Pool, PoolConfig, check_picks, make_pool, mark_clips, pool_clips
 from ..ranking.features import PLANNER_FEATURES
 from ..ranking.rank import split_by_domain
 from ..ranking.scores import RankingInputs, join_scores
-from ..scaling.trainings import check_domain_count
+from ..scaling.fit import check_domain_count
 from .folder import PILOT_COLUMNS, PILOTS_MANIFEST, PILOTS_TABLE, Pilots, in_mixtures, refuse_loose_parts
 from .given import MADE_WITH, made_with
 from .results import collect_results
@@ -53,6 +44,7 @@ class PilotConfig(PoolConfig):
     """None keeps what the folder has, or takes the default."""
 
     method: Annotated[Method, PlainValidator(find_method)] | None
+    output: Any
     sizes: Counts | None
     seeds: Seeds | None
 
@@ -72,53 +64,37 @@ def plan_pilots(
     lower_is_better: bool = False,
 ) -> Pilots:
     """The pilots of `pilot`, planned and collected but not run."""
-    config = PilotConfig(
-        **{name: value for name, value in locals().items() if name not in ("domains", "output")}
-    )
-    pilots = _plan(read_domain_table(domains, id_column), None if output is None else Path(output), config)
-    if output is not None and isinstance(domains, str | os.PathLike):
-        note_pilots(Path(domains), Path(output))
-    return pilots
+    return _plan(PilotConfig(**locals()))
 
 
-def _plan(clips: pd.DataFrame, folder: Path | None, config: PilotConfig) -> Pilots:
+def _plan(config: PilotConfig) -> Pilots:
+    clips = read_domain_table(config.domains, config.id_column)
+    folder = None if config.output is None else Path(config.output)
     earlier = _earlier_pilots(folder, clips) if folder else None
-    method = config.method or METHODS.get(earlier.method if earlier else "default")
-    if method:
-        method.require_fit()
-    needs, asked = (
-        method.needs if method else ("score", "features"),
-        config.rule(method.describe() if method else ""),
-    )
+    method = config.method or _method_named(earlier.method if earlier else "default")
+    method.require_fit()
+    needs, asked = method.needs, config.rule(method.describe())
     if earlier is None:
-        assert method
-        inputs = join_scores(clips, config.scores, asked, needs, config.id_column)
+        clips, rule, _ = inputs = join_scores(clips, config.scores, asked, needs, config.id_column)
         sizes, seeds = list(config.sizes or PILOT_SIZES), list(config.seeds or [0])
-        pilots = Pilots(
-            pd.DataFrame(columns=PILOT_COLUMNS), {}, method.name, inputs.rule, sizes, seeds, clips
-        )
-    elif method and method.name != earlier.method:
+        pilots = Pilots(pd.DataFrame(columns=PILOT_COLUMNS), {}, method.name, rule, sizes, seeds, clips)
+    elif method.name != earlier.method:
         raise InputError(f"The pilots in {folder} are for the method {earlier.method}. Choose a new folder.")
     else:
-        pilots = earlier
-        inputs = RankingInputs(
-            pilots.ranking.scored(clips, config.scores, asked, config.id_column, needs), pilots.rule
-        )
-        if config.scores is not None and "score" in needs and not pilots.ranking.has_scores_of(inputs.clips):
+        clips = earlier.ranking.scored(clips, config.scores, asked, config.id_column, needs)
+        pilots, rule, inputs = earlier, earlier.rule, RankingInputs(clips, earlier.rule)
+        if config.scores is not None and "score" in needs and not pilots.ranking.has_scores_of(clips):
             raise InputError(
-                f"The pilots in {folder} took {pilots.rule}, and these scores would rank the clips "
-                "differently. Choose a new folder, or leave out `scores=` to keep the folder's ranking."
+                f"The pilots in {folder} took {rule}, and these scores would rank the clips differently. "
+                "Choose a new folder, or leave out `scores=` to keep the folder's ranking."
             )
-    clips, rule = inputs.clips, inputs.rule
     marks = mark_clips(clips, config, earlier.made_for if earlier else None)
     if earlier and config.splits is not None:
         earlier.check_splits(clips, marks["split"])
     candidates = pool_clips(clips, marks)
     pilots.check_drawn_from(candidates, clips)
-    candidates = without_duplicates(candidates, rule if "score" in needs else None)
-    base = base_set(inputs, marks, config) if "base" in needs else clips[:0]
-    pool = Pool(candidates, base, rule, budget=len(candidates), seed=0)
-    if not among(candidates["domain"], pilots.table["domain"]).all():
+    pool = make_pool(candidates, inputs, marks, config, needs)
+    if not among(pool.clips["domain"], pilots.table["domain"]).all():
         pilots = _add_runs(pilots, pool, method, pilots.sizes, pilots.seeds)
     if earlier and (config.sizes or config.seeds):
         pilots = _add_runs(pilots, pool, method, config.sizes or pilots.sizes, config.seeds or pilots.seeds)
@@ -132,7 +108,18 @@ def _plan(clips: pd.DataFrame, folder: Path | None, config: PilotConfig) -> Pilo
             table, failed = collect_results(pilots.table, folder, rule.score_column)
             pilots = replace(pilots, table=table, failed=failed)
         pilots.write(folder)
+        if isinstance(config.domains, str | os.PathLike):
+            note_pilots(Path(config.domains), folder)
     return pilots
+
+
+def _method_named(name: str) -> Method:
+    """A folder of an outside method can collect its results without that method, but cannot rank."""
+
+    def refuse(_pool: Pool) -> NoReturn:
+        raise InputError(f"The method {name!r} is not built in. To add pilots, give it as `method=`.")
+
+    return METHODS.get(name) or Method(name, refuse)
 
 
 def _earlier_pilots(folder: Path, clips: pd.DataFrame) -> Pilots | None:
@@ -144,7 +131,7 @@ def _earlier_pilots(folder: Path, clips: pd.DataFrame) -> Pilots | None:
 
 
 def _add_runs(
-    pilots: Pilots, pool: Pool, method: Method | None, sizes: Sequence[int], seeds: Sequence[int]
+    pilots: Pilots, pool: Pool, method: Method, sizes: Sequence[int], seeds: Sequence[int]
 ) -> Pilots:
     """`pilots`, and those of these sizes and seeds that it lacks."""
     available = pool.available
@@ -156,9 +143,7 @@ def _add_runs(
         )
     if len({*sizes, *pilots.sizes}) < 2:
         logger.warning("One size says nothing of a curve's shape. Add another with `sizes=`.")
-    designs = _missing_designs(
-        pilots, available, sizes, seeds, not method or method.require_fit().uses_mixtures
-    )
+    designs = _missing_designs(pilots, available, sizes, seeds, method.require_fit().uses_mixtures)
     lists, rows = dict(pilots.clip_lists), []
     for (added, seed), listed in zip(designs, _clip_lists(designs, pool, method), strict=True):
         run = _run_name(added, seed, listed, lists)
@@ -174,16 +159,14 @@ def _add_runs(
     )
 
 
-def _clip_lists(designs: Sequence[Design], pool: Pool, method: Method | None) -> Iterator[pd.DataFrame]:
+def _clip_lists(designs: Sequence[Design], pool: Pool, method: Method) -> Iterator[pd.DataFrame]:
     """For each design, what a selection from its domains alone would start with."""
     if not designs:
         return
-    if not method:
-        raise InputError("The pilots' method is not built in. To add pilots, give its `Method` as `method=`.")
     ranking, names = method.rank(pool), pd.Index(pool.available)
     orders = split_by_domain(ranking.order, pool.domain)
     for added, _ in designs:
-        # One domain's allocation goes on beyond the pilot, so that its small pilot is a prefix of its large one.
+        # One domain's allocation runs past the pilot, so that its small pilot is a prefix of its large one.
         sizes = list(added.values()) if len(added) > 1 else [pool.available[domain] for domain in added]
         allocation = names.get_indexer(pd.Index(added))[allocate_by_shares(sizes)] if added else None
         yield pool.take([] if allocation is None else ranking.pick(orders, allocation, sum(added.values())))

@@ -14,45 +14,45 @@ from ...common.cores import usable_cores
 from ...drives.sampling import Rows
 from ...tables.rows import vectors
 
-_COLUMNS = 1 << 13
-_SKETCH_WIDTH = 64
+_HASH_BUCKETS = 1 << 13
+_PROJECTED_WIDTH = 64
 # In scripts without spaces, each character counts as a word.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 _ROWS_AT_ONCE = 20_000
 
+Floats = NDArray[np.float64]
 Matrix = NDArray[np.floating]
 
 PLANNER_FEATURES = "planner_features"
 """A working column: the mean of the `features` of a clip's scenes."""
 FEATURE_COLUMNS = (PLANNER_FEATURES, "features", "embedding", "caption")
 """Best first."""
-_SAMPLE, _BENDS = 10_000, 256
+_SAMPLE, _RELU_FEATURES = 10_000, 256
 
 
-class CaptionWords:
+class HashedTfidf:
     def __init__(self, captions: pd.Series, sample: Rows) -> None:
-        """The rows in `sample` say which words are rare."""
-        self._text = pa.table([pa.array(captions.astype("str"), pa.large_string())], ["text"])[
-            "text"
-        ].combine_chunks()
+        """Document frequencies are counted in the rows of `sample`."""
+        text = pa.table([pa.array(captions.astype("str"), pa.large_string())], ["text"])
+        self._text = text["text"].combine_chunks()
         counts = _has_words(self._text.take(sample)).sum(axis=0)
-        self._rarity = np.log((len(sample) + 2) / (counts + 1)).astype(np.float32)
+        self._idf = np.log((len(sample) + 2) / (counts + 1)).astype(np.float32)
 
     def vectors(self, rows: Rows) -> csr_array:
-        """TF-IDF at unit length."""
+        """Binary TF-IDF at unit length."""
         words = _has_words(self._text.take(rows))
-        words.data = self._rarity[words.indices]
-        words.data /= np.repeat(np.sqrt(words @ self._rarity), np.diff(words.indptr))
+        words.data = self._idf[words.indices]
+        words.data /= np.repeat(np.sqrt(words @ self._idf), np.diff(words.indptr))
         return words
 
-    def sketches(self, rows: Rows) -> NDArray[np.float32]:
-        """A few numbers a caption, which keep the distances between `vectors`."""
-        axes = np.random.default_rng(0).standard_normal((_COLUMNS, _SKETCH_WIDTH), np.float32)
+    def project(self, rows: Rows) -> NDArray[np.float32]:
+        """A Gaussian random projection of `vectors`, which keeps their distances."""
+        axes = np.random.default_rng(0).standard_normal((_HASH_BUCKETS, _PROJECTED_WIDTH), np.float32)
         with ThreadPoolExecutor(min(usable_cores(), 8)) as workers:
-            return np.concatenate(list(workers.map(lambda some: self.vectors(some) @ axes, in_parts(rows))))
+            return np.concatenate(list(workers.map(lambda some: self.vectors(some) @ axes, in_batches(rows))))
 
 
-def in_parts(rows: Rows) -> list[Rows]:
+def in_batches(rows: Rows) -> list[Rows]:
     """Few enough at a time that their vectors fit in memory."""
     return np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
 
@@ -66,8 +66,8 @@ def _has_words(text: pa.Array) -> csr_array:
         return _has_words(pc.replace_substring_regex(text, _UNSPACED, r" \0 "))
     words = pc.replace_substring_regex(pc.utf8_lower(spelled.dictionary), r"[^\pL\pN]", "")
     hashes = pd.util.hash_array(words.to_numpy(zero_copy_only=False), categorize=False)
-    columns = (hashes % _COLUMNS).astype(np.int32)[np.asarray(spelled.indices)]
-    has = csr_array((np.ones(len(columns), np.float32), columns, pieces.offsets), (len(text), _COLUMNS))
+    columns = (hashes % _HASH_BUCKETS).astype(np.int32)[np.asarray(spelled.indices)]
+    has = csr_array((np.ones(len(columns), np.float32), columns, pieces.offsets), (len(text), _HASH_BUCKETS))
     # Twice transposed, each row is sorted in linear time, and then repeats are cheap to drop.
     has = has.tocsc().tocsr()
     has.sum_duplicates()
@@ -104,24 +104,24 @@ class Features:
 
     def points(self, rows: Rows) -> Matrix:
         """Near one another where clips are alike."""
-        return self._words.sketches(self._order[rows]) if self.is_text else self._vectors[self._order[rows]]
+        return self._tfidf.project(self._order[rows]) if self.is_text else self._vectors[self._order[rows]]
 
     def predictors(self, rows: Rows) -> csr_array | Matrix:
-        """Rows of about unit length, in which a linear model can find what makes a clip hard."""
+        """Rows of about unit length for a linear model: TF-IDF, or z-scores and random ReLU features."""
         if self.is_text:
-            return self._words.vectors(self._order[rows])
-        centre, spread, bends = self._standards
-        plain = (self._vectors[self._order[rows]] - centre) / spread
-        bent = np.maximum(plain @ bends[1:] + bends[0], 0)
-        return np.hstack([plain, bent / np.float32(np.sqrt(_BENDS))])
+            return self._tfidf.vectors(self._order[rows])
+        centre, spread, weights = self._scaling
+        standardised = (self._vectors[self._order[rows]] - centre) / spread
+        relu = np.maximum(standardised @ weights[1:] + weights[0], 0)
+        return np.hstack([standardised, relu / np.float32(np.sqrt(_RELU_FEATURES))])
 
     @cached_property
-    def _words(self) -> CaptionWords:
-        return CaptionWords(self._cells, self._sample)
+    def _tfidf(self) -> HashedTfidf:
+        return HashedTfidf(self._cells, self._sample)
 
     @cached_property
-    def _standards(self) -> tuple[Matrix, Matrix, Matrix]:
+    def _scaling(self) -> tuple[Matrix, Matrix, Matrix]:
         sample = self._vectors[self._sample]
         spread = sample.std(axis=0) * np.float32(np.sqrt(sample.shape[1]))
-        bends = np.random.default_rng(0).standard_normal((sample.shape[1] + 1, _BENDS), np.float32)
-        return sample.mean(axis=0), np.where(spread > 0, spread, 1), bends
+        weights = np.random.default_rng(0).standard_normal((sample.shape[1] + 1, _RELU_FEATURES), np.float32)
+        return sample.mean(axis=0), np.where(spread > 0, spread, 1), weights

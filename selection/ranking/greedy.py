@@ -1,4 +1,4 @@
-"""Which clip a domain gives when its turn comes: the one worth most, after the picks of all domains."""
+"""Lazy greedy selection: in its turn, a domain gives its clip of largest marginal gain after all picks."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ...drives.sampling import Rows
-from .coverage import crowding_by, likeness_of, nearness_factors, neighbourhoods
 from .features import Matrix
-from .marginal_gain import Worth
+from .marginal_gain import MarginalGains, apply_kernel, factor_distances, partition, redundancy_penalty
 
 _FIRST_STAGE, _GROWTH = 2048, 4
 _PAIRS_A_STAGE, _LEAST_BLOCK = 1 << 24, 256
@@ -18,7 +17,7 @@ _PAIRS_A_STAGE, _LEAST_BLOCK = 1 << 24, 256
 
 # These matrices are too small to gain from threads, which stall badly on a busy machine.
 @threadpool_limits.wrap(limits=1, user_api="blas")
-def pick_in_turn(worth: Worth, orders: Sequence[Rows], turns: NDArray[np.intp], count: int) -> Rows:
+def pick_in_turn(gains: MarginalGains, orders: Sequence[Rows], turns: NDArray[np.intp], count: int) -> Rows:
     """A clip for each of the first `count` turns. `orders` has each domain's order on its own.
 
     Picks are made in stages, each among the clips that come early in those orders. No stage depends on
@@ -27,9 +26,9 @@ def pick_in_turn(worth: Worth, orders: Sequence[Rows], turns: NDArray[np.intp], 
     picks, depths, end = list[int](), np.zeros(len(orders), np.intp), _FIRST_STAGE
     while len(picks) < count:
         owed = np.bincount(turns[:end], minlength=len(orders))
-        depths = np.maximum(depths, _depths(worth.original, orders, owed, end))
+        depths = np.maximum(depths, _depths(gains.original, orders, owed, end))
         shortlist = _Shortlist(
-            worth,
+            gains,
             [order[:depth] for order, depth in zip(orders, depths, strict=True)],
             np.array(picks, np.intp),
             max(_PAIRS_A_STAGE // end, _LEAST_BLOCK),
@@ -56,64 +55,66 @@ def _depths(original: Rows, orders: Sequence[Rows], owed: NDArray[np.intp], end:
 
 
 class _Block:
-    """Neighbouring clips, and what each is worth after the picks among them."""
+    """Neighbouring clips, and the marginal gain of each after the picks among them."""
 
     def __init__(
-        self, points: Matrix | None, alone: Matrix, most: Matrix, is_picked: NDArray[np.bool_]
+        self, points: Matrix | None, initial: Matrix, most: Matrix, picked: NDArray[np.bool_]
     ) -> None:
-        self._factors = None if points is None else nearness_factors(points)
-        self._alone = alone
-        self._crowding = np.ones(len(alone), np.float32)
+        self._factors = None if points is None else factor_distances(points)
+        self._initial = initial
+        self._redundancy = np.ones(len(initial), np.float32)
         if self._factors:
             left, right = self._factors
-            self._crowding += crowding_by(likeness_of(left[is_picked] @ right)).sum(axis=0)
-        self.worth = np.where(is_picked, -1, np.minimum(self._alone / self._crowding**2, most))
+            self._redundancy += redundancy_penalty(apply_kernel(left[picked] @ right)).sum(axis=0)
+        self.gain = np.where(picked, -1, np.minimum(self._initial / self._redundancy**2, most))
 
     def pick(self, clip: int) -> None:
-        self.worth[clip] = -1
+        self.gain[clip] = -1
         if self._factors:
             left, right = self._factors
-            self._crowding += crowding_by(likeness_of(left[clip].dot(right)))
-            np.minimum(self.worth, self._alone / np.square(self._crowding), out=self.worth)
+            self._redundancy += redundancy_penalty(apply_kernel(left[clip].dot(right)))
+            np.minimum(self.gain, self._initial / np.square(self._redundancy), out=self.gain)
 
 
 class _Shortlist:
-    def __init__(self, worth: Worth, orders: Sequence[Rows], picked: Rows, block_size: int) -> None:
+    """One stage's candidates in blocks, with a heap for each domain of its best clip in each block."""
+
+    def __init__(self, gains: MarginalGains, orders: Sequence[Rows], picked: Rows, block_size: int) -> None:
         self._rows = rows = np.concatenate(orders)
         domain = np.repeat(np.arange(len(orders)), [len(order) for order in orders])
         # Copies that a block's edge parts still lose what they lose in their domain's own order.
-        most = worth.in_domain if len(rows) > block_size else worth.alone
-        alone, most = np.nan_to_num([worth.alone[rows], most[rows]]).astype(np.float32)
+        most = gains.in_domain if len(rows) > block_size else gains.initial
+        initial, most = np.nan_to_num([gains.initial[rows], most[rows]]).astype(np.float32)
         is_picked = np.isin(rows, picked)
         self._heaps: list[list[tuple[float, int, int, int, Rows, _Block]]] = [[] for _ in orders]
-        for places, points in _blocks(worth, rows, block_size):
-            block = _Block(points, alone[places], most[places], is_picked[places])
+        for places, points in _blocks(gains, rows, block_size):
+            block = _Block(points, initial[places], most[places], is_picked[places])
             owners, starts = (part.tolist() for part in np.unique(domain[places], return_index=True))
             for owner, start, stop in zip(owners, starts, [*starts[1:], len(places)], strict=True):
                 heapq.heappush(self._heaps[owner], (-np.inf, int(places[start]), start, stop, places, block))
 
     def pick(self, domain: int) -> int:
-        """Worths only fall, so an entry of the heap is brought up to date when it comes to the top."""
+        """Gains only fall, so an entry of the heap is brought up to date when it comes to the top."""
         heap = self._heaps[domain]
         while True:
             key, place, start, stop, places, block = heap[0]
-            best = start + int(block.worth[start:stop].argmax())
-            now = -block.worth.item(best), places.item(best)
+            best = start + int(block.gain[start:stop].argmax())
+            now = -block.gain.item(best), places.item(best)
             if now == (key, place):
                 block.pick(best)
                 return self._rows.item(place)
             heapq.heapreplace(heap, (*now, start, stop, places, block))
 
 
-def _blocks(worth: Worth, rows: Rows, size: int) -> Iterator[tuple[Rows, Matrix | None]]:
+def _blocks(gains: MarginalGains, rows: Rows, size: int) -> Iterator[tuple[Rows, Matrix | None]]:
     """Sorted positions in `rows`, and their points. Clips without features are like no others."""
-    for source in np.unique(worth.source[rows]):
-        places = np.flatnonzero(worth.source[rows] == source)
+    for source in np.unique(gains.source[rows]):
+        places = np.flatnonzero(gains.source[rows] == source)
         everything = np.arange(len(places))
         if source < 0:
             yield from ((part, None) for part in np.split(places, everything[size::size]))
             continue
-        points, clips = worth.points[source], rows[places]
+        points, clips = gains.points[source], rows[places]
         # Copies go where their original goes, so that no edge parts them.
-        for part in neighbourhoods(points.take(worth.point[worth.original[clips]], axis=0), everything, size):
-            yield places[part], points.take(worth.point[clips[part]], axis=0)
+        for part in partition(points.take(gains.point[gains.original[clips]], axis=0), everything, size):
+            yield places[part], points.take(gains.point[clips[part]], axis=0)

@@ -12,9 +12,9 @@ from ...common.errors import counted
 from ...drives.domain_table import LOOKALIKE
 from ...drives.links import drive_ids
 from ...drives.sampling import Rows, turns
-from ..scaling.curves import Floats
+from .features import Floats
 from .greedy import pick_in_turn
-from .marginal_gain import Worth
+from .marginal_gain import MarginalGains
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class Ranking:
     """Positions in the pool, best first."""
     rank_correlation: float | None = None
     """Of predicted and true scores on held-out drives, if any score had to be predicted."""
-    gains: Worth | None = None
+    gains: MarginalGains | None = None
     """Given where a pick lowers the marginal gain of similar clips, and so changes the order."""
 
     def pick(self, orders: Sequence[Rows], allocation: NDArray[np.intp], count: int) -> Rows:

@@ -1,4 +1,4 @@
-"""What clips are ranked by: a planner's score, entropy and features, from a table or as pilots stored them."""
+"""What clips are ranked by: a planner's score, entropy and features, from a table or a pilot folder."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -13,9 +13,8 @@ from ...common.errors import InputError, some_of
 from ...drives.scores import ClipRows, clip_scores, read_score_rows, usable_scores
 from ...tables.io import TableSource, describe
 from ...tables.rows import among, numbers, vectors
-from ..scaling.curves import Floats
-from .coverage import difficulty_of
-from .features import PLANNER_FEATURES, Matrix, feature_columns, with_planner_features
+from .difficulty import to_difficulty
+from .features import PLANNER_FEATURES, Floats, Matrix, feature_columns, with_planner_features
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +77,7 @@ class PlannerOutput:
     def with_features_of_failures(self, clips: pd.DataFrame, lower_is_better: bool) -> pd.DataFrame:
         """Hard scenes count most, so that two clips are alike if they go wrong in the same way."""
         scores = self._scored["score"].reindex(self._rows.index).to_numpy(float)
-        weights = difficulty_of(-scores if lower_is_better else scores)
+        weights = to_difficulty(-scores if lower_is_better else scores)
         return self.with_features(clips, np.nan_to_num(weights, nan=float(np.nanmean(weights))))
 
     def _means(self, clips: pd.DataFrame, values: Matrix, weights: Floats | None = None) -> Matrix:
@@ -98,6 +97,11 @@ def join_scores(
     clips: pd.DataFrame, scores: TableSource | None, rule: RankingRule, needs: Needs, id_column: str
 ) -> RankingInputs:
     """`clips` with what a method `needs` of `scores`, and the `rule` narrowed to what there is."""
+    if isinstance(scores, pd.Series) and _has_row_numbers(scores.index, len(clips)):
+        raise InputError(
+            "`scores=` is a Series with row numbers for an index, so its clips are unknown. Index it by clip "
+            "id, or if these numbers are the ids, say so with `.rename_axis('clip_id')`."
+        )
     output = None if scores is None else PlannerOutput(scores, needs, rule.score_column, id_column)
     if output:
         by_score = output.has("score") or ("score" in needs and not output.has("features"))
@@ -116,6 +120,13 @@ def join_scores(
     features = feature_columns(clips) if "features" in needs else ()
     features = tuple(name for name in features if rule.by_score or name != "caption")
     return RankingInputs(clips, replace(rule, features=features), output)
+
+
+def _has_row_numbers(index: pd.Index, rows: int) -> bool:
+    """Also after a table has been sorted or filtered."""
+    if index.name is not None or index.dtype.kind != "i" or index.empty:
+        return False
+    return 0 <= index.min() <= index.max() < max(rows, len(index))
 
 
 @dataclass(frozen=True)

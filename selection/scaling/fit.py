@@ -1,29 +1,100 @@
-"""What every fit to the pilots offers, and the forecast that it makes within the score's range."""
+"""What a fit of scaling curves takes and gives: the finished pilots in, and draws of the gain out."""
 
+import logging
 import math
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from ...tables.epdms import SUB_SCORES
-from .curves import Floats
-from .trainings import Trainings
+from ...common.errors import InputError, counted, some_of
 
-_TOPS = (1.0, 100.0)
-_ROUNDING = 1e-6
+logger = logging.getLogger(__name__)
+
+Floats = NDArray[np.float64]
+
+NOISE_TO_GAIN = 1 / 3
+"""In the paper's tables, seeds differ by about this share of what a pilot's clips gain."""
+_TRAINING = "_training"
+_MOST_DOMAINS = 2000
 
 
-def score_range(column: str, values: Floats) -> tuple[float, float]:
-    """0 to 1 or 0 to 100, if the column's name and all its values allow. Higher values are better."""
-    if (column in SUB_SCORES or re.search("score|pdms", column.lower())) and np.nanmin(values) >= 0:
-        for top in _TOPS:
-            if np.nanmax(values) <= top * (1 + _ROUNDING):
-                return 0.0, top
-    return -np.inf, np.inf
+@dataclass(frozen=True)
+class Trainings:
+    """The finished pilots, a row a training, in an order that does not depend on the table's."""
+
+    clips: pd.DataFrame
+    """The clips added, with a column a domain. All are 0 for the base model."""
+    results: pd.DataFrame
+    """`score`, and the table's other columns."""
+    where: str
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, where: str) -> Self:
+        check_domain_count(table["domain"][table["clips"] > 0].nunique())
+        table = _with_training_numbers(table.reset_index(drop=True), where)
+        results = table.groupby(_TRAINING).first()
+        finished = results.dropna(subset="score")
+        if finished.empty:
+            raise InputError(
+                f"No pilot in {where} has a score yet. Fill in the score column, or put each pilot's result "
+                "beside its clip list. Leave out `pilots=` for an even split."
+            )
+        if len(finished) < len(results):
+            unfinished = counted(len(results) - len(finished), "unfinished pilot")
+            logger.warning(f"Went on without {unfinished} of {where}.")
+        added = table[(table["clips"] > 0) & table[_TRAINING].isin(finished.index)]
+        clips = added.groupby([_TRAINING, "domain"])["clips"].sum().unstack(fill_value=0)
+        clips = clips.reindex(finished.index, fill_value=0)
+        if clips.any(axis=1).all():
+            raise InputError(f"{where} has no score for the base model. Add it in a row with clips = 0.")
+        if clips.empty:
+            raise InputError(f"{where} has a score only for the base model. Finish the other pilots.")
+        order = np.lexsort([finished["score"], *clips.to_numpy().T])
+        return cls(pd.DataFrame(clips.iloc[order]), finished.iloc[order], where)
+
+    @property
+    def seeds(self) -> NDArray[np.intp]:
+        if "seed" not in self.results:
+            return np.zeros(len(self.results), np.intp)
+        return pd.factorize(self.results["seed"])[0]
+
+    @property
+    def designs(self) -> NDArray[np.intp]:
+        """Trainings that add the same numbers of clips share a number."""
+        return np.unique(self.clips.to_numpy(), axis=0, return_inverse=True)[1].ravel()
+
+    @property
+    def domains_added(self) -> NDArray[np.intp]:
+        """0 for the base model, and more than 1 for a mixed pilot."""
+        return (self.clips.to_numpy() > 0).sum(axis=1)
+
+    def only(self, rows: NDArray[np.bool_]) -> Self:
+        clips = self.clips[rows]
+        return replace(self, clips=clips.loc[:, clips.any()], results=self.results[rows])
+
+    def describe(self, rows: NDArray[np.bool_], values: Floats) -> list[str]:
+        """For a message: each of these trainings, with its value."""
+        names = []
+        for (_, clips), value in zip(self.clips[rows].iterrows(), values[rows], strict=True):
+            added = clips.index[clips > 0]
+            name = added[0] if len(added) == 1 else "mixed" if len(added) else "base"
+            names.append(f"{name}, {clips.sum()} clips: {value:g}")
+        return names
+
+    def require(self, domains: Collection[str]) -> None:
+        strangers = sorted(set(self.clips.columns) - set(domains))
+        if unpiloted := [domain for domain in domains if domain not in self.clips]:
+            others = f" They have {some_of(strangers, 8)} instead." if strangers else ""
+            raise InputError(
+                f"The pilots have no score for the domain {some_of(unpiloted, 8)}.{others} "
+                "Run pilots for these domains, or keep their clips out with `exclude=`."
+            )
+        if strangers:
+            logger.warning(f"The pool has no clips of {some_of(strangers, 8)}, which the pilots have.")
 
 
 class Estimate(NamedTuple):
@@ -45,7 +116,10 @@ class Forecast:
         """`least` and `most` are the gains that would take the score to the ends of its range."""
         draws = estimate.draws.clip(least, most)
         low, high = np.quantile(draws, [0.05, 0.95]).tolist()
-        mean = float(np.clip(draws.mean() if estimate.point is None else estimate.point, least, most))
+        unclipped = estimate.draws.mean() if estimate.point is None else estimate.point
+        # Near one end of the range, clipping cuts only one tail. That must not turn harm into gain, or back.
+        is_kept = estimate.point is None and draws.mean() * unclipped >= 0
+        mean = float(np.clip(draws.mean() if is_kept else unclipped, least, most))
         return cls(mean + 0.0, min(low, mean) + 0.0, max(high, mean) + 0.0)
 
     def __str__(self) -> str:
@@ -78,6 +152,36 @@ class Fit(Protocol):
         """From training on these clips of each domain together."""
         ...
 
-    def picks(self, available: Mapping[str, int]) -> NDArray[np.intp]:
+    def allocate(self, available: Mapping[str, int]) -> NDArray[np.intp]:
         """The domain of each pick, as a position in `available`, until none is left."""
         ...
+
+
+def check_domain_count(domains: int) -> None:
+    if domains > _MOST_DOMAINS:
+        raise InputError(
+            f"There are {domains:,} domains, and the limit with pilots is {_MOST_DOMAINS:,}. "
+            "Use fewer domains, or select without pilots."
+        )
+
+
+def _with_training_numbers(table: pd.DataFrame, where: str) -> pd.DataFrame:
+    """Rows that share a run and a seed get one number."""
+    if "run" not in table:
+        return table.assign(**{_TRAINING: table.index})
+    run = table.groupby([name for name in ("run", "seed") if name in table], dropna=False).ngroup()
+    adding = (table["clips"] > 0) & table["run"].notna()
+    scores = table["score"].where(adding).groupby(run)
+    # A row without clips is the base model, unless it is a domain that a mixture leaves out.
+    is_alike = table["score"].isna() | (table["score"] == scores.transform("first"))
+    shared = adding | (adding.groupby(run).transform("any") & is_alike)
+    table = table.assign(**{_TRAINING: run.where(shared, table.index + len(table))})
+    if (torn := adding & (scores.transform("nunique") > 1)).any():
+        fault = (
+            f"Rows of {where} share a run but not a score ({some_of(table['run'][torn].unique())}). Rows "
+            "that share a run are one training on a mixture: give them one score, or each its own run."
+        )
+        if set(table["domain"][torn]) - set(table["domain"][(table["clips"] > 0) & ~torn]):
+            raise InputError(fault)
+        logger.warning(f"{fault} They are left out.")
+    return table[~torn].drop_duplicates([_TRAINING, "domain", "clips"])

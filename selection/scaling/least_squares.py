@@ -1,38 +1,52 @@
-"""MOSAIC's fit as published, and an interval around its forecast."""
+"""MOSAIC's fit as published: least squares for each domain. Its interval is our parametric bootstrap."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ...common.errors import InputError, some_of
 from ..allocation import enumerate_clips
-from .curves import Curve, Floats, fit_curves, saturation
-from .fit import Estimate
-from .trainings import Trainings
+from .fit import NOISE_TO_GAIN, Estimate, Floats, Trainings
 
 _REFITS = 400
-# In the paper's tables, seeds differ by about a third of what a pilot's worth of clips gains.
-_ASSUMED_NOISE_TO_GAIN = 1 / 3
+# Beyond these, the pilots see a curve that is already flat, or still a straight line.
+_FASTEST, _SLOWEST = 1 / 30, 1e5
+_GRID_POINTS, _ZOOM_POINTS, _ZOOMS = 129, 17, 11
 
 
-class PaperFit:
+@dataclass(frozen=True)
+class Curve:
+    a: float
+    """The gain from unlimited clips."""
+    tau: float
+    """The number of clips that gives 63% of it."""
+
+    def gain(self, clips: ArrayLike) -> Floats:
+        return self.a * saturation(clips, self.tau)
+
+
+def saturation(clips: ArrayLike, tau: ArrayLike) -> Floats:
+    return -np.expm1(-np.divide(clips, tau))
+
+
+class LeastSquaresFit:
     """One curve a domain, each through its own pilots' gains over the mean base score."""
 
     uses_mixtures: ClassVar[bool] = False
     drops_diverged: ClassVar[bool] = False
 
     def __init__(self, trainings: Trainings, scores: Floats) -> None:
-        """`trainings` has no mixed pilots. `scores` has a number for each, where higher is better."""
         is_base = trainings.domains_added == 0
         gains = scores - scores[is_base].mean()
         self._base = gains[is_base]
         sizes = {str(domain): clips.to_numpy(float) for domain, clips in trainings.clips.items()}
         self._pilots = {domain: (clips[clips > 0], gains[clips > 0]) for domain, clips in sizes.items()}
         self.curves = {
-            domain: Curve(*(float(value[0]) for value in _fit(sizes, measured[None])))
+            domain: Curve(*(float(value[0]) for value in fit_curves(sizes, measured[None])))
             for domain, (sizes, measured) in self._pilots.items()
         }
         self.noise, self._freedom = self._noise()
@@ -42,38 +56,42 @@ class PaperFit:
         """The domains' gains add, as in the paper."""
         mean, draws = 0.0, np.zeros(_REFITS)
         for domain, clips in allocation.items():
-            a, tau = self._refits[domain]
+            a, tau = self._bootstrap[domain]
             mean, draws = mean + float(self.curves[domain].gain(clips)), draws + a * saturation(clips, tau)
         return Estimate(draws, mean)
 
-    def picks(self, available: Mapping[str, int]) -> NDArray[np.intp]:
+    def allocate(self, available: Mapping[str, int]) -> NDArray[np.intp]:
         if thin := [d for d, most in available.items() if _has_one_size_below(self._pilots[d][0], most)]:
             raise InputError(
                 f"The published curve needs pilots of two sizes, and {some_of(thin, 8)} has scores for only "
-                "one. Finish the other pilot, or add a size with `pilot` with `sizes=`."
+                "one. Finish the other pilot, or give `pilot` more `sizes=`."
             )
         return allocate_on_curves([self.curves[domain] for domain in available], list(available.values()))
 
     @cached_property
-    def _refits(self) -> dict[str, tuple[Floats, Floats]]:
+    def _bootstrap(self) -> dict[str, tuple[Floats, Floats]]:
         """Curves through pilots that are redrawn with noise."""
         random, freedom = np.random.default_rng(0), self._freedom
         # Noise measured on few pilots is itself uncertain.
         spread = self.noise * (np.sqrt(freedom / random.chisquare(freedom, (_REFITS, 1))) if freedom else 1)
         base_error = spread * random.standard_normal((_REFITS, 1)) / np.sqrt(len(self._base))
         return {
-            domain: _fit(sizes, gains + spread * random.standard_normal((_REFITS, len(sizes))) - base_error)
+            domain: fit_curves(
+                sizes, gains + spread * random.standard_normal((_REFITS, len(sizes))) - base_error
+            )
             for domain, (sizes, gains) in self._pilots.items()
         }
 
     def _noise(self) -> tuple[float, int]:
         """The noise, and the degrees of freedom that measured it."""
-        misses = [gains - self.curves[domain].gain(sizes) for domain, (sizes, gains) in self._pilots.items()]
+        residuals = [
+            gains - self.curves[domain].gain(sizes) for domain, (sizes, gains) in self._pilots.items()
+        ]
         freedom = len(self._base) - 1 + sum(len(s) - min(len(set(s)), 2) for s, _ in self._pilots.values())
         if freedom:
-            return float(np.sqrt((np.concatenate([self._base, *misses]) ** 2).sum() / freedom)), freedom
+            return float(np.sqrt((np.concatenate([self._base, *residuals]) ** 2).sum() / freedom)), freedom
         gains = np.concatenate([gains for _, gains in self._pilots.values()])
-        return _ASSUMED_NOISE_TO_GAIN * float(np.sqrt((gains**2).mean())), 0
+        return NOISE_TO_GAIN * float(np.sqrt((gains**2).mean())), 0
 
 
 def allocate_on_curves(curves: Sequence[Curve], available: Sequence[int]) -> NDArray[np.intp]:
@@ -90,12 +108,31 @@ def allocate_on_curves(curves: Sequence[Curve], available: Sequence[int]) -> NDA
     return domain[np.lexsort((-gain, -sign))]
 
 
-def _fit(sizes: Floats, gains: Floats) -> tuple[Floats, Floats]:
-    if len(set(sizes)) > 1:
-        return fit_curves(sizes, gains)
-    # One pilot that took the whole domain fixes only the end of the curve. Draw a straight line to it.
-    tau = np.full(len(gains), sizes[0] * 1e5)
-    return gains.mean(axis=1) / saturation(sizes[0], tau), tau
+def fit_curves(clips: Floats, gains: Floats) -> tuple[Floats, Floats]:
+    """Fit each row of `gains` (fits, pilots) against `clips` (pilots,). Returns `a` and `τ`, each (fits,).
+
+    For a given τ the best `a` has a closed form (variable projection), so a shrinking grid over τ finds the
+    global minimum with no starting guess.
+    """
+    if len(set(clips)) < 2:
+        # One pilot that took the whole domain fixes only the end of the curve. Draw a straight line to it.
+        tau = np.full(len(gains), clips[0] * _SLOWEST)
+        return gains.mean(axis=1) / saturation(clips[0], tau), tau
+    fits = np.arange(len(gains))
+    grid = np.linspace(np.log(clips.min() * _FASTEST), np.log(clips.max() * _SLOWEST), _GRID_POINTS)
+    log_tau = np.tile(grid, (len(gains), 1))
+    for _ in range(_ZOOMS):
+        best = _least_squares(clips, gains, log_tau)[1].argmin(axis=1)
+        below, above = np.maximum(best - 1, 0), np.minimum(best + 1, log_tau.shape[1] - 1)
+        log_tau = np.linspace(log_tau[fits, below], log_tau[fits, above], _ZOOM_POINTS, axis=1)
+    middle = log_tau[:, [_ZOOM_POINTS // 2]]
+    return _least_squares(clips, gains, middle)[0][:, 0], np.exp(middle[:, 0])
+
+
+def _least_squares(clips: Floats, gains: Floats, log_tau: Floats) -> tuple[Floats, Floats]:
+    basis = saturation(clips, np.exp(log_tau)[..., None])
+    a = (basis * gains[:, None]).sum(axis=2) / (basis**2).sum(axis=2)
+    return a, ((a[..., None] * basis - gains[:, None]) ** 2).sum(axis=2)
 
 
 def _has_one_size_below(sizes: Floats, available: int) -> bool:

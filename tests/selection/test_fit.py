@@ -117,7 +117,7 @@ def test_equal_pilots_give_equal_shares(curve):
 
 def test_the_budget_for_a_target_is_the_first_whose_forecast_reaches_it():
     selection = dm.select(TABLE, 40, pilots=noisy())
-    base, target = selection.outlook.base_score, selection.budget_for(84)
+    base, target = selection.forecaster.base_score, selection.budget_for(84)
     before, at = (selection.forecast(selection.allocation_at(target.budget + step)).mean for step in (-1, 0))
     assert base + before < 84 <= base + at and target.low < target.budget < (target.high or np.inf)
     assert selection.budget_for(70).budget == 0 and selection.budget_for(120).low is None
@@ -178,10 +178,10 @@ def test_floors_come_first_caps_hold_and_a_smaller_budget_is_a_prefix(method, dr
 
 
 @given(st.lists(st.lists(st.integers(-5, 5), min_size=1, max_size=6), min_size=1, max_size=4))
-def test_one_sort_is_greedy_on_any_curves(worths):
-    taken = [0] * len(worths)
-    for pick in allocate_greedily([np.array(worth, float) for worth in worths]):
-        worst_so_far = [min(own[: n + 1]) for own, n in zip(worths, taken, strict=True) if n < len(own)]
-        assert min(worths[pick][: taken[pick] + 1]) == max(worst_so_far)
+def test_one_sort_is_greedy_on_any_curves(gains):
+    taken = [0] * len(gains)
+    for pick in allocate_greedily([np.array(own_gains, float) for own_gains in gains]):
+        worst_so_far = [min(own[: n + 1]) for own, n in zip(gains, taken, strict=True) if n < len(own)]
+        assert min(gains[pick][: taken[pick] + 1]) == max(worst_so_far)
         taken[pick] += 1
-    assert taken == list(map(len, worths))
+    assert taken == list(map(len, gains))

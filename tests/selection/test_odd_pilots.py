@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import domains
+from simulated_pools import Pool
 
 import drivemosaic as dm
 
@@ -106,3 +107,73 @@ def test_harm_that_the_mixed_pilot_shows_too_is_kept(large, mixed, sign, caplog)
 def test_a_diverged_training_that_nothing_bears_out_does_no_damage(runs, score):
     diverged = dm.select(TABLE, 900, pilots=pilots(**dict.fromkeys(runs, score)))
     assert diverged.table.equals(dm.select(TABLE, 900, pilots=pilots(without=runs)).table)
+
+
+@METHODS
+@pytest.mark.parametrize("without", [(), ["mixed"], ["d100"], ["mixed", "b100", "b250", "c100", "c250"]])
+@pytest.mark.parametrize(
+    ("base", "unit", "run", "typed"),
+    [
+        *((0.705, 0.3, "d250", typed) for typed in (1.705, 3.4, 0.975, 0.815)),
+        *((0.705, 0.3, "base", typed) for typed in (0, -0.7, 0.975, 1.705)),
+        (0.705, 0.3, "a100", 0.975),
+        (70, 30, "d250", 170.5),
+        (70, 30, "a100", 100),
+        (1.3, -0.3, "d250", 0),
+        (1.3, -0.3, "d250", -1.3),
+        (1.3, -0.3, "base", 0),
+    ],
+)
+def test_a_wrong_digit_or_sign_is_refused_by_name(method, without, base, unit, run, typed):
+    table = pilots(base, unit, without=without)
+    table.loc[table["run"] == run, "score"] = typed
+    with pytest.raises(dm.InputError, match=f"clips: {typed:g}' in .* is far from the others"):
+        dm.forecast(table, {"d": 200}, method=method, lower_is_better=unit < 0)
+
+
+def test_a_typo_is_not_hidden_by_a_failed_training():
+    with pytest.raises(dm.InputError, match=r"'d, 250 clips: 0\.975'"):
+        dm.forecast(pilots(0.705, 0.3, d250=0.975, a250=0.4), {"d": 200})
+
+
+@pytest.mark.parametrize("number", [135, 465])
+def test_a_mixed_pilot_far_above_many_noisy_ones_is_believed(number):
+    random = np.random.default_rng([7, number])
+    pool = Pool.draw(random)
+    gain = dm.forecast(pool.pilots(random, mixed=True), dict.fromkeys(pool.names, 250))["score"]
+    assert gain.mean > 5
+
+
+@METHODS
+def test_a_far_pilot_that_another_seed_confirms_is_believed(method):
+    table = pd.concat([pilots(0.705, 0.3, d250=0.975 - seed / 100).assign(seed=seed) for seed in (0, 1)])
+    assert dm.select(TABLE, 250, pilots=table, method=method).allocation["d"] > 200
+
+
+@METHODS
+@pytest.mark.parametrize("rows", ["clips >= 0", "clips > 0", "run in ('d100', 'd250')"])
+def test_clip_counts_pasted_as_scores_are_refused(method, rows):
+    table = pilots(70, 30)
+    table["score"] = table["score"].mask(table.eval(rows), table["clips"])
+    with pytest.raises(dm.InputError, match="equals its number of clips"):
+        dm.select(TABLE, 900, pilots=table, method=method)
+
+
+@pytest.mark.parametrize("typed", [1.955, 1.005, 0.595])
+def test_a_wrong_digit_in_a_sub_score_is_left_out_and_the_range_holds(typed, caplog):
+    def forecast(value):
+        table = pilots().assign(lane_keeping=pilots(0.95, d250=value)["score"])
+        return dm.forecast(table, {"a": 9000, "d": 9000})["lane_keeping"]
+
+    assert forecast(typed) == forecast(np.nan) and forecast(typed).high == pytest.approx(0.05)
+    assert f"'d, 250 clips: {typed}'" in caplog.text
+
+
+def test_one_value_above_1_does_not_silently_lift_the_bound(caplog):
+    table = pilots(0.97, 1)
+    with pytest.raises(dm.InputError, match=r"'mixed, 1000 clips: 1\.01' .* above 1"):
+        dm.forecast(table.rename(columns={"score": "epdms"}), {"a": 9}, score_column="epdms")
+    dm.forecast(table, {"a": 9})
+    assert "Only 'mixed, 1000 clips: 1.01' is above 1" in caplog.text
+    with pytest.raises(dm.InputError, match=r"'d, 250 clips: 1\.02'"):
+        dm.forecast(pilots(0.98, 0.1, d250=1.02), {"a": 9})

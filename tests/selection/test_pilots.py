@@ -182,7 +182,7 @@ def test_the_default_design_has_one_mixed_pilot_a_seed(run, tmp_path, caplog):
     pilots.table["score"] = 80 + pilots.table["clips"] / 10
     pilots.table.loc[mixed.index, "score"] = [83, float("nan"), 83, 84]
     pilots.table.to_csv(tmp_path / "pilots.csv", index=False)
-    trainings = dm.select(table, 9, pilots=tmp_path).outlook.trainings
+    trainings = dm.select(table, 9, pilots=tmp_path).forecaster.trainings
     assert trainings.results["score"][trainings.domains_added == 2].tolist() == [83]
     assert "share a run but not a score ('mixed-seed1')" in caplog.text
     with pytest.raises(dm.InputError, match="for the method default"):

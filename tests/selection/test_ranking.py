@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 import drivemosaic as dm
 from drivemosaic.selection.methods.baselines import farthest_first
 from drivemosaic.selection.methods.method import METHODS
-from drivemosaic.selection.ranking.coverage import difficulty_of
+from drivemosaic.selection.ranking.difficulty import to_difficulty
 
 
 def repeated_scenes(scenes=60, copies=5, width=16):
@@ -245,13 +245,13 @@ def test_each_pick_is_the_best_of_its_domain_after_the_picks_before_it():
     clips = pd.DataFrame({"clip_id": np.arange(300).astype(str), "domain": random.choice(list("abc"), 300)})
     scores = clips[["clip_id"]].assign(score=score, features=list(points))
     picked = dm.select(clips, 120, scores=scores, floors={"b": 30}, caps={"c": 9}).table
-    likeness = (1 - cdist(points, points, "sqeuclidean") / (0.5 * points.var(axis=0).sum())).clip(0) ** 2
-    difficulty = difficulty_of(score)
-    alone, crowding = difficulty * np.sqrt(likeness @ difficulty), np.ones(300)
+    similarity = (1 - cdist(points, points, "sqeuclidean") / (0.5 * points.var(axis=0).sum())).clip(0) ** 2
+    difficulty = to_difficulty(score)
+    alone, redundancy = difficulty * np.sqrt(similarity @ difficulty), np.ones(300)
     for clip in picked["clip_id"].astype(int):
-        worth = np.where(clips["domain"] == clips["domain"][clip], alone / crowding**2, 0)
-        assert worth[clip] == pytest.approx(worth.max(), rel=1e-3)
-        alone[clip], crowding = 0, crowding + likeness[clip] / (1.001 - likeness[clip])
+        gain = np.where(clips["domain"] == clips["domain"][clip], alone / redundancy**2, 0)
+        assert gain[clip] == pytest.approx(gain.max(), rel=1e-3)
+        alone[clip], redundancy = 0, redundancy + similarity[clip] / (1.001 - similarity[clip])
 
 
 def test_a_long_selection_has_few_copies_and_starts_with_every_shorter_one():

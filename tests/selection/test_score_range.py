@@ -55,3 +55,17 @@ def test_losses_and_other_scales_are_not_clipped(method, base, step, options):
     table = pilots(base, step).rename(columns={"score": options.get("score_column", "score")})
     gain = dm.forecast(table, {"a": 900}, method=method, **options)["score"]
     assert max(-gain.low, gain.high) > 6 * abs(step)
+
+
+@pytest.mark.parametrize(("base", "sign"), [(0.03, -1), (0.97, 1)])
+def test_clipping_never_flips_the_sign_of_a_forecast(method, base, sign):
+    rows = [("base", 0, 0), ("a", 20, 0.02), ("a", 50, 0.01), ("b", 20, 0.004), ("b", 50, 0.025)]
+    table = pd.DataFrame(rows, columns=["domain", "clips", "score"])
+    table["score"] = base + sign * table["score"]
+    for size in (50, 900, 9000, 90_000):
+        for clips in ({"a": size}, {"b": size}, {"a": size, "b": size}):
+            bounded, free = (
+                dm.forecast(table.assign(score=table["score"] + shift), clips, method=method)["score"].mean
+                for shift in (0, 500)
+            )
+            assert bounded * free > 0 and 0 <= base + bounded <= 1

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from made_up import captions, domains, exact_pilots, gain
 
 import drivemosaic as dm
-from drivemosaic.selection.scaling.curves import Curve
-from drivemosaic.selection.scaling.least_squares import allocate_on_curves
+from drivemosaic.selection.scaling.least_squares import Curve, allocate_on_curves
 
 CURVES = {"a": (3.0, 8.0), "b": (6.0, 120.0), "c": (0.5, 30.0)}
 
@@ -135,7 +134,9 @@ def test_the_papers_interval_covers_the_true_gain_about_nine_times_in_ten():
         selection = dm.select(table, 40, pilots=noisy, method="paper")
         truth = sum(gain(CURVES[name], count) for name, count in selection.allocation.items())
         covered.append(selection.gain.low <= truth <= selection.gain.high)
-        assert selection.gain.high - selection.gain.low < 1 and not selection.outlook.fit().noise_is_assumed
+        assert (
+            selection.gain.high - selection.gain.low < 1 and not selection.forecaster.fit().noise_is_assumed
+        )
     assert np.mean(covered) >= 0.8
 
 

@@ -4,7 +4,7 @@ An allocation is the domain of every pick, in order, until the pool is empty. An
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 Bound = Mapping[str, int] | int | None
 """Clips for some domains, or one number for all."""
+_Numbers = Mapping[str, float] | float | None
 
 
 def allocate_by_shares(available: Sequence[int], shares: ArrayLike = 1.0) -> NDArray[np.intp]:
@@ -45,7 +46,7 @@ def enumerate_clips(available: Sequence[int]) -> tuple[NDArray[np.intp], NDArray
 class Bounds:
     """Floors and caps on the clips that each domain gives."""
 
-    def __init__(self, floors: object, caps: object, available: Mapping[str, int], budget: int) -> None:
+    def __init__(self, floors: _Numbers, caps: _Numbers, available: Mapping[str, int], budget: int) -> None:
         sizes, names = np.array(list(available.values())), np.array(list(available), object)
         floor, cap = _per_domain(floors, "floor", available, 0), _per_domain(caps, "cap", available, np.inf)
         if (floor > cap).any():
@@ -70,7 +71,7 @@ class Bounds:
         return np.concatenate([owed, order[~is_owed & (turn < self._caps[own])]])
 
 
-def _per_domain(bound: object, name: str, domains: Mapping[str, int], default: float) -> NDArray[np.float64]:
+def _per_domain(bound: _Numbers, name: str, domains: Collection[str], default: float) -> NDArray[np.float64]:
     given = bound if isinstance(bound, Mapping) else {} if bound is None else dict.fromkeys(domains, bound)
     if unknown := [domain for domain in given if domain not in domains]:
         raise InputError(

@@ -131,7 +131,7 @@ def _lone_below(trainings: Trainings, values: Floats, is_out_of_range: Mask) -> 
     # A mixed pilot adds up its domains' gains, each of which noise may hide.
     parts = trainings.domains_added
     is_far &= (parts <= 1) | (values < values[parts <= 1].min() - parts * np.ptp(values[parts <= 1]))
-    return _unconfirmed(trainings, values, is_far, trusts_only_pilot=False)
+    return _unconfirmed(trainings, values, is_far, strict=True)
 
 
 def _of_other_magnitude(trainings: Trainings, values: Floats) -> Mask:
@@ -159,8 +159,11 @@ def _below_fence(values: Floats, spreads: float, least: float) -> Mask:
     return values < inner[0] - max(spreads * max(np.ptp(inner), _LEAST_SPREAD * level), least * level)
 
 
-def _unconfirmed(trainings: Trainings, values: Floats, is_far: Mask, trusts_only_pilot: bool = True) -> Mask:
-    """Of the pilots far below the rest, those that no repeat, other size or mixed pilot agrees with."""
+def _unconfirmed(trainings: Trainings, values: Floats, is_far: Mask, strict: bool = False) -> Mask:
+    """Of the pilots far below the rest, those that no repeat, other size or mixed pilot agrees with.
+
+    If `strict`, a mixed pilot can contradict a domain's only pilot, and else must show the drop outright.
+    """
     if not is_far.any():
         return is_far
     clips, designs, parts = trainings.clips.to_numpy(), trainings.designs, trainings.domains_added
@@ -171,14 +174,15 @@ def _unconfirmed(trainings: Trainings, values: Floats, is_far: Mask, trusts_only
         drop, sizes, shown = drops[row], clips[:, clips[row] > 0], drops
         others = np.arange(len(sizes)) != row
         related = others & sizes.any(axis=1)
-        can_contradict = related if is_single[row] and not trusts_only_pilot else related & is_single
+        can_contradict = related if is_single[row] and strict else related & is_single
         if drop <= 0 or not sizes[can_contradict].any(axis=0).all():
             return True
         if is_single[row]:
             # A smaller pilot shows its share of the drop. A mixed one has the other domains' gains in it.
             shares = np.where(is_single & related, np.minimum(sizes[:, 0] / sizes[row, 0], 1), 1)
             best_gain = -drops[is_single & ~sizes.any(axis=1)].min(initial=0)
-            shown = drops / shares + np.where(is_single, 0, best_gain)
+            is_outright = strict and (related & is_single).any()
+            shown = drops / shares + np.where(is_single | is_outright, 0, best_gain)
         elif sum(drops[is_single & (own > 0)].mean() for own in sizes.T) > _AGREEMENT * drop:
             return True
         agrees = is_far | (shown > _AGREEMENT * drop)

@@ -142,7 +142,7 @@ def mark_clips(clips: pd.DataFrame, config: PoolConfig, remembered: pd.DataFrame
     return marks
 
 
-def pool_clips(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
+def filter_pool(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
     """The clips that have a domain, and that neither the marks nor their own splits keep out."""
     keep = ~marks["excluded"]
     if "split" in marks:
@@ -191,7 +191,7 @@ def check_picks(picks: pd.DataFrame, clips: pd.DataFrame, *marks: pd.DataFrame, 
 def make_pool(
     clips: pd.DataFrame, inputs: RankingInputs, marks: pd.DataFrame, config: PoolConfig, needs: Needs
 ) -> Pool:
-    """A method's view of `clips`, which `pool_clips` gave."""
+    """A method's view of `clips`, which `filter_pool` gave."""
     clips = _drop_duplicates(clips, inputs.rule if "score" in needs else None)
     base = _base_set(inputs, marks, config) if "base" in needs else clips[:0]
     return Pool(clips, base, inputs.rule, budget=len(clips), seed=0)
@@ -220,13 +220,10 @@ def _in_own_pool(clips: pd.DataFrame) -> pd.Series:
 
 def _list_exclusions(exclude: Any, id_column: str) -> list[TableSource]:
     """A dict whose values are tables or lists of ids, such as `Pilots.clip_lists`, stands for its values."""
-    if isinstance(exclude, ValuesView):
-        exclude = list(exclude)
-    elif isinstance(exclude, Mapping) and not any(
-        find_column([*ID_COLUMNS, id_column], str(key)) for key in exclude
-    ):
-        exclude = list(exclude.values()) if all(map(_is_table, exclude.values())) else exclude
-    return [refuse_run(table) for table in table_list(exclude)]
+    if isinstance(exclude, Mapping) and all(map(_is_table, exclude.values())):
+        is_columns = any(find_column([*ID_COLUMNS, id_column], str(key)) for key in exclude)
+        exclude = exclude if is_columns else exclude.values()
+    return list(map(refuse_run, table_list(list(exclude) if isinstance(exclude, ValuesView) else exclude)))
 
 
 def _is_table(value: object) -> bool:

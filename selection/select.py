@@ -19,7 +19,7 @@ from .forecast import Forecaster
 from .methods.method import METHODS as METHODS
 from .methods.method import Method, find_method, share_evenly
 from .pilots.given import GivenPilots, PilotsSource
-from .pool import Exclusions, Pool, PoolConfig, Table, check_picks, make_pool, mark_clips, pool_clips
+from .pool import Exclusions, Pool, PoolConfig, Table, check_picks, make_pool, mark_clips, filter_pool
 from .ranking.rank import interleave, split_by_domain
 from .ranking.scores import join_scores
 from .result import Selection
@@ -92,7 +92,7 @@ def _select(config: SelectConfig) -> Selection:
     marks = mark_clips(clips, config, folder.made_for if folder else None)
     if given:
         given.check_pool(clips, marks, rule, has_splits=config.splits is not None)
-    pool = make_pool(pool_clips(clips, marks), inputs, marks, config, method.needs)
+    pool = make_pool(filter_pool(clips, marks), inputs, marks, config, method.needs)
     if budget > len(pool.clips):
         raise InputError(
             f"The budget of {budget:,} is above the pool's {counted(len(pool.clips), 'clip')}. "

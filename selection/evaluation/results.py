@@ -27,9 +27,8 @@ def read_results(source: TableSource, score_column: str = "score") -> pd.DataFra
     given = read_table(source, "results", ["method", *aliases.values()])
 
     def column(name: str) -> str | None:
-        return next(
-            filter(None, (find_column(given.columns, own) for own in aliases.get(name, [name]))), None
-        )
+        found = (find_column(given.columns, own) for own in aliases.get(name, [name]))
+        return next(filter(None, found), None)
 
     def text(name: str) -> pd.Series:
         return labels(given, own, where).fillna("") if (own := column(name)) else pd.Series("", given.index)
@@ -52,10 +51,11 @@ def read_results(source: TableSource, score_column: str = "score") -> pd.DataFra
     table["budget"], table["score"] = table["budget"].astype(int), numbers(given, str(column("score")), where)
     table["scenes"], table["pilot_clips"] = count("scenes", 1), count("pilot_clips", np.nan)
     if not (table["scenes"] > 0).all() or np.isinf(table["score"]).any():
-        raise InputError(f"{where} has an infinite score, or a count of scenes that is not above 0. Mend it.")
-    require_filled(
-        table.assign(method=table["method"].replace("", None).mask(table["budget"] == 0, "")), "method", where
-    )
+        raise InputError(
+            f"{where} has an infinite score, or a count of scenes that is not above 0. Correct it."
+        )
+    methods = table["method"].replace("", None).mask(table["budget"] == 0, "")
+    require_filled(table.assign(method=methods), "method", where)
     if (unfinished := table["score"].isna()).any():
         logger.warning(f"Left out {counted(int(unfinished.sum()), 'row')} of {where} without a score.")
     return _checked(table[~unfinished], where)

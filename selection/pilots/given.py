@@ -41,16 +41,16 @@ def made_with(clips: pd.DataFrame, marks: pd.DataFrame, rule: RankingRule) -> st
     return " ".join(options) or _NOTHING
 
 
-def options_of(table: pd.DataFrame) -> set[str]:
+def _read_options(table: pd.DataFrame) -> set[str]:
     cells = table[MADE_WITH].dropna().astype("str").unique() if MADE_WITH in table else []
     return {option for cell in cells for option in cell.split()} - {_NOTHING}
 
 
-def refuse_other_options(
+def _refuse_other_options(
     table: pd.DataFrame, where: str, clips: pd.DataFrame, marks: pd.DataFrame, rule: RankingRule
 ) -> None:
     """Without its folder, a table of our pilots needs the same options again."""
-    lacking = options_of(table)
+    lacking = _read_options(table)
     if lacking:
         lacking -= set(made_with(clips, marks, rule).split())
     elif MADE_WITH not in table and _has_our_run_names(table):
@@ -97,14 +97,14 @@ class GivenPilots:
     def lower_is_better(self) -> bool:
         if self.folder:
             return self.folder.rule.lower_is_better
-        return "lower-is-better" in options_of(self.table)
+        return "lower-is-better" in _read_options(self.table)
 
     def check_pool(
         self, clips: pd.DataFrame, marks: pd.DataFrame, rule: RankingRule, has_splits: bool
     ) -> None:
         """Refuse to select from another pool, or by another ranking, than the pilots measured."""
         if not self.folder:
-            refuse_other_options(self.table, self.where, clips, marks, rule)
+            _refuse_other_options(self.table, self.where, clips, marks, rule)
         elif has_splits:
             self.folder.check_splits(clips, marks["split"])
 

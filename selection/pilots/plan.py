@@ -22,7 +22,7 @@ from ...tables.io import TableSource
 from ...tables.rows import among, numbers
 from ..allocation import allocate_by_shares
 from ..methods.method import METHODS, Method, find_method
-from ..pool import Exclusions, Pool, PoolConfig, check_picks, make_pool, mark_clips, pool_clips
+from ..pool import Exclusions, Pool, PoolConfig, check_picks, make_pool, mark_clips, filter_pool
 from ..ranking.features import PLANNER_FEATURES
 from ..ranking.rank import split_by_domain
 from ..ranking.scores import RankingInputs, join_scores
@@ -91,7 +91,7 @@ def _plan(config: PilotConfig) -> Pilots:
     marks = mark_clips(clips, config, earlier.made_for if earlier else None)
     if earlier and config.splits is not None:
         earlier.check_splits(clips, marks["split"])
-    candidates = pool_clips(clips, marks)
+    candidates = filter_pool(clips, marks)
     pilots.check_drawn_from(candidates, clips)
     pool = make_pool(candidates, inputs, marks, config, needs)
     if not among(pool.clips["domain"], pilots.table["domain"]).all():

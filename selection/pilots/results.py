@@ -30,9 +30,8 @@ _NUMBER_STARTS = (*"+-.0123456789", "nan", "inf")
 def read_pilot_table(source: TableSource, score_column: str = "score") -> pd.DataFrame:
     """`clips` as whole numbers, and `score` as floats with NaN for a pilot that has not finished."""
     where = describe(source, "pilots")
-    table = read_table(
-        source, "pilots", ["domain", "clips", ("score", score_column)], {"score": score_column}
-    )
+    needs = ["domain", "clips", ("score", score_column)]
+    table = read_table(source, "pilots", needs, {"score": score_column})
     table["score"] = numbers(table, "score", where)
     clips = table["clips"] = clip_counts(table, "clips", where)
     if (table["domain"].isna() & (clips > 0)).any():
@@ -46,12 +45,8 @@ def clip_counts(table: pd.DataFrame, column: str, where: str) -> NDArray[np.int6
     written = labels(table, column, where)
     clips = numbers(written.str.replace(_THOUSANDS_MARK, "", regex=True).to_frame(column), column, where)
     # 1.000 is a thousand in much of Europe, and one elsewhere.
-    wrong = (
-        ~(clips >= 0)
-        | (clips != np.round(clips))
-        | np.isinf(clips)
-        | written.str.fullmatch(r"[1-9]\d{0,2}\.\d{3}")
-    )
+    is_ambiguous = written.str.fullmatch(r"[1-9]\d{0,2}\.\d{3}")
+    wrong = ~(clips >= 0) | (clips != np.round(clips)) | np.isinf(clips) | is_ambiguous
     if wrong.any():
         raise InputError(
             f"Column {column!r} of {where} has {some_of(written[wrong].fillna(''))}. "
@@ -62,11 +57,8 @@ def clip_counts(table: pd.DataFrame, column: str, where: str) -> NDArray[np.int6
 
 def _with_shared_scores(table: pd.DataFrame) -> pd.DataFrame:
     """A mixed pilot has a row for each domain. A score in one of them is the score of all."""
-    scores = (
-        table["score"]
-        .where(table["clips"] > 0)
-        .groupby([table[name] for name in table.filter(["run", "seed"])], dropna=False)
-    )
+    training = [table[name] for name in table.filter(["run", "seed"])]
+    scores = table["score"].where(table["clips"] > 0).groupby(training, dropna=False)
     is_shared = (scores.transform("nunique") == 1) & (table["clips"] > 0) & table["run"].notna()
     return table.assign(score=table["score"].fillna(scores.transform("first").where(is_shared)))
 
@@ -78,9 +70,7 @@ def collect_results(
 
     Also returns, for each run whose result cannot be used, the reason.
     """
-    table = table.assign(
-        result=table["result"].astype("str") if "result" in table else pd.Series(dtype="str")
-    )
+    table = table.assign(result=table.reindex(columns=["result"])["result"].astype("str"))
     table["collected"] = numbers(table, "collected", str(folder)) if "collected" in table else np.nan
     # A spreadsheet rounds both columns alike, so a difference means that somebody typed over the score.
     from_file = table["score"].isna() | np.isclose(table["score"], table["collected"], rtol=1e-6)
@@ -170,9 +160,8 @@ def _read_number_or_table(file: Path, score_column: str) -> pd.DataFrame:
 
 
 def scene_results(scenes: pd.DataFrame, key: str = "token") -> pd.DataFrame:
-    result = (
-        scenes.dropna(subset="score").groupby(key)[[n for n in ("score", *SUB_SCORES) if n in scenes]].mean()
-    )
+    measures = [name for name in ("score", *SUB_SCORES) if name in scenes]
+    result = scenes.dropna(subset="score").groupby(key)[measures].mean()
     result.attrs["total"] = scenes.attrs.get("total")
     return result
 

@@ -37,7 +37,7 @@ def joint_gains(solo: Callable[[Floats], Floats], sizes: Floats) -> Floats:
     effective = sizes + np.outer(np.maximum(_STRENGTHS, 0) ** 2, sizes.sum() - sizes)
     spilled = [solo(seen) @ (sizes / np.maximum(seen, 1e-12)) for seen in effective]
 
-    # Ceiling: all domains mend the same failures, of which there are only so many.
+    # Ceiling: all domains fix the same failures, of which there are only so many.
     ceiling = np.maximum(solo(np.maximum(sizes, _CEILING_SIZE)), 1e-12).sum(axis=1) / _STRENGTHS[:, None]
     capped = ceiling * (1 - (1 - helpful / ceiling[..., None]).prod(axis=2))
     return np.concatenate([discounted + harm, spilled, capped + harm]).T

@@ -19,9 +19,10 @@ _AGREEMENT = 1 / 3  # the share of an outlier's change that a related pilot must
 # Gap tests: the gap in ranges of the other values, and the largest share of values that may lie beyond it.
 _DIVERGED, _MISTYPED = (2, 0.2), (1.5, 0.49)
 # Fences: the distance in interquartile ranges, and the least distance as a share of the median.
-_PILOT_FENCE, _BASE_FENCE = (8, 0.05), (25, 0.2)
+_FENCE, _WIDE_FENCE = (8, 0.05), (25, 0.2)
 # A few values may lie close by chance, so their fence is wider, and their spread has a floor.
 _FENCE_OF_TWO, _LEAST_SPREAD = 300, 1e-3
+_LEAST_IF_TIED = 0.25  # Ties suggest a score that moves in steps, as accuracy on a few scenes does.
 _OTHER_MAGNITUDE = 5
 _NEAR_0 = 0.1  # Scores below this may honestly change by any factor.
 _ALIKE, _VERY_ALIKE = 2.5, 1.15  # factors within which all scores lie once their decimal points are moved
@@ -100,10 +101,11 @@ def screen_typos(
     is_above &= is_above.sum() <= max(1, len(own) // 4)
     is_epdms = (column in SUB_SCORES or "pdms" in column.lower()) and own[is_base].any()
     is_impossible = is_above & is_epdms
-    is_lone = _of_other_magnitude(measured, own)
-    # A score that is far worse than the others is a failed training, which is the fit's to judge.
-    for side in [direction] if is_score else [1, -1]:
-        is_lone |= _lone_below(measured, -side * own, is_above | (own < low)) & is_used[known]
+    is_outside = is_above | (own < low)
+    is_lone = _lone_below(measured, -direction * own, _FENCE, is_outside)
+    if not is_score:  # A score that is far too bad is a failed training, which is the fit's to judge.
+        is_lone |= _lone_below(measured, direction * own, _WIDE_FENCE, is_outside)
+    is_lone = (is_lone & is_used[known]) | _of_other_magnitude(measured, own)
     if not is_score and (dropped := (is_lone | is_impossible & ~is_base)).any():
         names = some_of(measured.describe(dropped, own))
         logger.warning(f"Left out the {column} of pilots that lie far from all others: {names}.")
@@ -118,16 +120,16 @@ def screen_typos(
     refuse(is_impossible, f"is above {top:g}, the top of its range")
     if is_base.sum() == 1 and abs(middle[0]) > _NEAR_0:
         for signed in (own, -own):
-            refuse(is_base & _below_fence(signed, *_BASE_FENCE) & _below_gap(signed, *_MISTYPED), far, repeat)
+            refuse(is_base & _below_fence(signed, *_WIDE_FENCE) & _below_gap(signed, *_MISTYPED), far, repeat)
     if is_above.sum() == 1:
         name = some_of(measured.describe(is_above, own))
         logger.warning(f"Only {name} is above {top:g}, so forecasts of the {column} may be too. Check it.")
     return values
 
 
-def _lone_below(trainings: Trainings, values: Floats, is_out_of_range: Mask) -> Mask:
+def _lone_below(trainings: Trainings, values: Floats, fence: tuple[float, float], is_outside: Mask) -> Mask:
     """Unconfirmed values below the fence, or below a gap and outside the others' range."""
-    is_far = _below_fence(values, *_PILOT_FENCE) | (is_out_of_range & _below_gap(values, *_MISTYPED))
+    is_far = _below_fence(values, *fence) | (is_outside & _below_gap(values, *_MISTYPED))
     # A mixed pilot adds up its domains' gains, each of which noise may hide.
     parts = trainings.domains_added
     is_far &= (parts <= 1) | (values < values[parts <= 1].min() - parts * np.ptp(values[parts <= 1]))
@@ -156,6 +158,7 @@ def _below_fence(values: Floats, spreads: float, least: float) -> Mask:
     if len(inner) < 2 or not (level := abs(np.median(inner))):
         return np.zeros(len(values), bool)
     spreads = max(spreads, _FENCE_OF_TWO ** (1 / (len(inner) - 1)))
+    least = least if np.ptp(inner) else _LEAST_IF_TIED
     return values < inner[0] - max(spreads * max(np.ptp(inner), _LEAST_SPREAD * level), least * level)
 
 

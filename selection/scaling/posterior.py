@@ -95,10 +95,8 @@ class _Likelihood:
         variance, deviation = np.float32(AMPLITUDE_SDS**2), estimate - np.float32(AMPLITUDE_MEANS)
         shrinkage = error / (variance + error)
         self._means, self._variances = estimate - shrinkage * deviation, shrinkage * variance
-        log = 0.5 * (
-            np.log(shrinkage) - deviation**2 / (variance + error) - residual[..., None].astype(np.float32)
-        )
-        log = log.reshape(len(noise), -1)
+        log = np.log(shrinkage) - deviation**2 / (variance + error) - residual[..., None].astype(np.float32)
+        log = 0.5 * log.reshape(len(noise), -1)
         top = log.max(axis=1)
         self.relative = np.exp(np.maximum(log - top[:, None], _LEAST_LOG))
         self.log_scale = top + 0.5 * np.log(weights).sum(axis=1)

@@ -131,6 +131,10 @@ def test_a_wrong_digit_or_sign_is_refused_by_name(method, without, base, unit, r
         dm.forecast(table, {"d": 200}, method=method, lower_is_better=unit < 0)
 
 
+def test_one_step_of_a_coarse_score_is_not_a_typo():
+    assert dm.forecast(pilots(0.6, 0, d250=0.7), {"d": 250})["score"].high > 0
+
+
 def test_a_typo_is_not_hidden_by_a_failed_training():
     with pytest.raises(dm.InputError, match=r"'d, 250 clips: 0\.975'"):
         dm.forecast(pilots(0.705, 0.3, d250=0.975, a250=0.4), {"d": 200})

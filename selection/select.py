@@ -19,7 +19,7 @@ from .forecast import Forecaster
 from .methods.method import METHODS as METHODS
 from .methods.method import Method, find_method, share_evenly
 from .pilots.given import GivenPilots, PilotsSource
-from .pool import Exclusions, Pool, PoolConfig, Table, check_picks, make_pool, mark_clips, filter_pool
+from .pool import Exclusions, Pool, PoolConfig, Table, check_picks, filter_pool, make_pool, mark_clips
 from .ranking.rank import interleave, split_by_domain
 from .ranking.scores import join_scores
 from .result import Selection

@@ -22,7 +22,7 @@ from ...tables.io import TableSource
 from ...tables.rows import among, numbers
 from ..allocation import allocate_by_shares
 from ..methods.method import METHODS, Method, find_method
-from ..pool import Exclusions, Pool, PoolConfig, check_picks, make_pool, mark_clips, filter_pool
+from ..pool import Exclusions, Pool, PoolConfig, check_picks, filter_pool, make_pool, mark_clips
 from ..ranking.features import PLANNER_FEATURES
 from ..ranking.rank import split_by_domain
 from ..ranking.scores import RankingInputs, join_scores

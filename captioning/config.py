@@ -52,7 +52,7 @@ class CaptionConfig(Config):
 
     def with_defaults(self, **defaults: Any) -> Self:
         """Replace the values that the user did not give. They still count as not given."""
-        given = self.model_dump(include=self.model_fields_set - {"backend"})
+        given = {name: getattr(self, name) for name in self.model_fields_set}
         validated = type(self)(**dict(self) | defaults | given)
         return self.model_construct(self.model_fields_set, **dict(validated))
 

@@ -72,6 +72,7 @@ def test_mistakes_in_python_are_named(fleet, options, cause):
 
 
 def test_defaults_never_replace_what_was_given():
-    config = CaptionConfig(frame_size=np.int64(448), model=None)
+    engine = {"compilation_config": CaptionConfig()}  # stands for one of vLLM's own config objects
+    config = CaptionConfig(frame_size=np.int64(448), model=None, engine=engine)
     config = config.with_defaults(frame_size=512, model="first").with_defaults(model="second")
-    assert (config.frame_size, config.model) == (448, "second")
+    assert (config.frame_size, config.model, config.engine) == (448, "second", engine)

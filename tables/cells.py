@@ -71,14 +71,14 @@ def as_text(column: Column, name: str, where: str) -> Column:
 
 def as_labels(column: Column, name: str, where: str) -> Column:
     """Ids and labels: text without surrounding spaces, and null where blank."""
-    text = pc.utf8_trim_whitespace(pc.utf8_trim(as_text(column, name, where), _INVISIBLE))
+    text: Any = pc.utf8_trim_whitespace(pc.utf8_trim(as_text(column, name, where), _INVISIBLE))
     return pc.if_else(pc.equal(text, pa.scalar("")), None, text)
 
 
 def as_names(column: Column, name: str, where: str) -> Column:
     """Labels that people type, with one spelling for accents and spaces that look the same."""
     labels = as_labels(column, name, where)
-    written = labels.unique()
+    written: Any = labels.unique()
     names = [x and unicodedata.normalize("NFC", x).replace("\u00a0", " ") for x in written.to_pylist()]
     return pa.array(names, pa.large_string()).take(pc.index_in(labels, written))
 
@@ -220,7 +220,7 @@ def _parse_lists(cells: Any, depth: int) -> Any:
     is_unreadable = np.array(cells.is_null())
     if values.null_count:
         is_unreadable[np.asarray(pc.list_parent_indices(parts).filter(values.is_null()))] = True
-    return pa.ListArray.from_arrays(parts.offsets, values, mask=pa.array(is_unreadable))
+    return pa.ListArray.from_arrays(parts.offsets, values, mask=pa.array(is_unreadable, pa.bool_()))
 
 
 def _parse_floats(words: Any) -> Any:

@@ -1,7 +1,7 @@
 """Writes CSV and TSV that pandas and spreadsheets both read, and in which text never runs as a formula."""
 
 import json
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -41,7 +41,7 @@ def write_delimited(table: pa.Table, stream: pa.NativeFile, delimiter: str) -> N
     header = _escape_formulas(pa.chunked_array([table.column_names], pa.string()))
     cells = [_as_cells(*named) for named in zip(table.columns, table.column_names, strict=True)]
 
-    def quoting(columns: list[pa.ChunkedArray]) -> str:
+    def quoting(columns: list[pa.ChunkedArray]) -> Literal["needed", "none"]:
         special = (pc.match_substring_regex(c, r'[",;\t\r\n]') for c in columns if is_text(c.type))
         return "needed" if any(pc.any(found).as_py() for found in special) else "none"
 

@@ -17,12 +17,11 @@ from ..common.files import StrPath
 from ..drives.footage.trips import continuing
 from ..drives.held_out import HELD_OUT, split_of_drives, stated_splits
 from ..drives.links import differs, refuse_reused_ids
-from ..drives.metadata import with_metadata
 from ..tables.formats.python_values import LISTS
 from ..tables.io import TableSource
 from ..tables.rows import among, looked_up
 from .captions import label_clips, read_captions
-from .domains import Domains, as_domains, describe_addition
+from .domains import ADDED, Domains, as_domains
 from .geography import ColumnModel, LocationModel
 from .keywords.choice import profile_domains, profile_groups
 from .keywords.profile import HasDomains
@@ -71,7 +70,7 @@ class Assignment:
         if unseen.empty:
             return replace(self.domains, table=pool, edits=edits)
         table = pd.concat([pool[~among(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
-        edits += (describe_addition(unseen),)
+        edits += (f"{ADDED} {counted(len(unseen), 'clip')} from {unseen['clip_id'].min()!r}",)
         return replace(self.domains, table=table, profiles=profile_domains(table), edits=edits)
 
     def as_pool(self) -> Domains:
@@ -144,12 +143,11 @@ def assign(
     if embeddings is not None and not is_embedded:
         raise InputError("These domains were not found from embeddings. Leave out `embeddings=`.")
     aliases = {"clip_id": id_column, "caption": caption_column}
-    clips, source_rows = read_captions(captions, aliases, needs_text=isinstance(model, CaptionModel))
-    clips = with_metadata(clips, metadata)
+    clips, rows = read_captions(captions, aliases, metadata, needs_text=isinstance(model, CaptionModel))
 
     if isinstance(model, CaptionModel):
         _warn_of_other_captioner(clips, domains.table)
-        vectors = load_embeddings(clips, source_rows, embeddings, model.embedding_model, on_progress)
+        vectors = load_embeddings(clips, rows, embeddings, model.embedding_model, on_progress)
         width = model.directions.shape[1]
         if is_embedded and (vectors is None or vectors.shape[1] != width):
             raise InputError(
@@ -167,14 +165,11 @@ def assign(
         predicted = model.predict(clips)
 
     if isinstance(captions, LISTS) and not isinstance(captions[0], Mapping):
-        clips = clips.assign(clip_id=_number_after(domains.table["clip_id"], len(clips)))
+        ids = domains.table["clip_id"]
+        first = max(map(int, ids[ids.str.fullmatch("[0-9]+")]), default=-1) + 1
+        clips = clips.assign(clip_id=[str(first + number) for number in range(len(clips))])
     table = continuing(label_clips(clips, predicted, domains.names), domains.table)
     return _summarise(_inherit_splits(table, domains.table), domains)
-
-
-def _number_after(ids: pd.Series, count: int) -> list[str]:
-    first = max(map(int, ids[ids.str.fullmatch("[0-9]+")]), default=-1) + 1
-    return [str(number) for number in range(first, first + count)]
 
 
 def _inherit_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:

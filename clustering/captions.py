@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..common.errors import counted, some_of
 from ..drives.domain_table import LOOKALIKE
+from ..drives.metadata import with_metadata
 from ..drives.sampling import Rows
 from ..tables.cells import as_text, column_of
 from ..tables.io import TableSource, describe, read_table
@@ -25,7 +26,7 @@ NO_WORDS = (
 
 
 def read_captions(
-    source: TableSource, aliases: dict[str, str], *, needs_text: bool
+    source: TableSource, aliases: dict[str, str], metadata: TableSource | None, *, needs_text: bool
 ) -> tuple[pd.DataFrame, int]:
     """One row a clip, indexed by its row in the source, and the number of rows there."""
     where = describe(source, "captions")
@@ -33,7 +34,8 @@ def read_captions(
     if "caption" in table:
         text = as_text(column_of(table["caption"]), "caption", where)
         table["caption"] = pa.table([text], ["caption"]).to_pandas()["caption"]
-    return one_row_each(table, "clip_id", ["caption"] if "caption" in table else [], where), len(table)
+    clips = one_row_each(table, "clip_id", ["caption"] if "caption" in table else [], where)
+    return with_metadata(clips, metadata), len(table)
 
 
 def caption_text(clips: pd.DataFrame, rows: Rows | slice = slice(None)) -> pa.Array:
@@ -54,7 +56,7 @@ def _filter_captions(clips: pd.DataFrame, rows: Rows | slice) -> tuple[pa.Chunke
     if isinstance(rows, slice):
         return text[rows], None
     is_wanted = np.bincount(rows, minlength=len(clips)) > 0
-    return text.filter(pa.array(is_wanted)), is_wanted.cumsum()[rows] - 1
+    return text.filter(is_wanted), is_wanted.cumsum()[rows] - 1
 
 
 def has_letters(captions: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:

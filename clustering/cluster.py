@@ -12,14 +12,13 @@ from pydantic import field_validator, model_validator
 from ..common.config import Config, Seed
 from ..common.errors import InputError, counted, some_of
 from ..drives.domain_table import PILOT_SIZES
-from ..drives.metadata import with_metadata
 from ..tables.io import TableSource
 from .captions import label_clips, read_captions
 from .domains import Domains
 from .geography import DEFAULT_K, MAX_DOMAINS, UNKNOWN, check_column_name, fit_partition
 from .keywords.choice import profile_groups
 from .keywords.profile import largest_first, name_from_keywords
-from .model.fit import fit_paper, fit_stable
+from .model.caption_model import fit_paper, fit_stable
 from .model.kmeans import STABLE_JACCARD
 from .text.embeddings import MPNET, EmbeddingSource, load_embeddings
 
@@ -29,7 +28,7 @@ logger = logging.getLogger(__name__)
 class ClusterConfig(Config):
     """The options of `cluster`, which explains them."""
 
-    k: int | Literal["auto"] | None
+    k: int | str | None
     features: Literal["tfidf", "mpnet"]
     recipe: Literal["stable", "paper"]
     by: str | None
@@ -50,13 +49,9 @@ class ClusterConfig(Config):
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         if self.recipe == "paper" and self.k == "auto" and self.by is None:
-            raise InputError(
-                "The published recipe has no `k='auto'`. Give a number, or leave out `recipe='paper'`."
-            )
+            raise InputError("`recipe='paper'` has no `k='auto'`. Give a number, or leave the recipe out.")
         if self.by is not None and (self.embedding_model or self.has_embeddings):
-            raise InputError(
-                "`by=` does not cluster captions, so it takes no features. Give one or the other."
-            )
+            raise InputError("`by=` does not cluster captions, so it takes no features. Drop one of them.")
         return self
 
     @property
@@ -68,8 +63,8 @@ def cluster(
     captions: TableSource,
     *,
     k: int | str | None = None,
-    features: str = "tfidf",
-    recipe: str = "stable",
+    features: Literal["tfidf", "mpnet"] = "tfidf",
+    recipe: Literal["stable", "paper"] = "stable",
     by: str | None = None,
     seed: int = 0,
     metadata: TableSource | None = None,
@@ -102,8 +97,7 @@ def cluster(
             # This import takes half a second, and Arrow reads without the GIL.
             background.submit(import_module, "sklearn.cluster")
         aliases = {"clip_id": id_column, "caption": caption_column}
-        clips, source_rows = read_captions(captions, aliases, needs_text=by is None)
-        clips = with_metadata(clips, metadata)
+        clips, source_rows = read_captions(captions, aliases, metadata, needs_text=by is None)
 
     count = config.k if isinstance(config.k, int) else None
     stability, settings = None, dict[str, Any]()
@@ -125,14 +119,9 @@ def cluster(
     profiles = profile_groups(clips, predicted["cluster"].to_numpy(), names)
     names = _make_unique([profile.domain or name_from_keywords(profile.keywords) for profile in profiles])
     profiles = largest_first([replace(p, domain=name) for p, name in zip(profiles, names, strict=True)])
-    domains = Domains(
-        table=label_clips(clips, predicted, names),
-        profiles=profiles,
-        names=names,
-        model={"kind": type(fitted).__name__, **asdict(fitted)},
-        settings=settings | {"k": len(profiles), "seed": config.seed},
-        stability=stability,
-    )
+    settings |= {"k": len(profiles), "seed": config.seed}
+    fields = {"kind": type(fitted).__name__, **asdict(fitted)}
+    domains = Domains(label_clips(clips, predicted, names), profiles, names, fields, settings, stability)
     _warn_of_weak_domains(domains, config)
     return domains
 
@@ -152,12 +141,9 @@ def _warn_of_weak_domains(domains: Domains, config: ClusterConfig) -> None:
             "Merge domains, ask for fewer, or use smaller pilots."
         )
     if narrow := [profile.domain for profile in domains.profiles if profile.drives == 1]:
-        logger.warning(
-            f"Drawn from one drive, so a pilot would say little about other drives: {some_of(narrow, 8)}."
-        )
+        logger.warning(f"Drawn from one drive, so a pilot would say little of others: {some_of(narrow, 8)}.")
     if domains.stability and max(row["weakest_domain"] for row in domains.stability) < STABLE_JACCARD:
         logger.warning("No number of domains is stable on these captions. The least unstable was chosen.")
     if config.by is not None and UNKNOWN in sizes:
-        logger.warning(
-            f"No {config.by} for {counted(sizes[UNKNOWN], 'clip')}. They form the domain {UNKNOWN!r}."
-        )
+        unknown = counted(sizes[UNKNOWN], "clip")
+        logger.warning(f"No {config.by} for {unknown}. They form the domain {UNKNOWN!r}.")

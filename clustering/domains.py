@@ -16,19 +16,15 @@ from ..common.errors import InputError, counted, some_of
 from ..common.files import StrPath
 from ..common.store import changing, locked_folder, write_manifest
 from ..drives.links import renames_between
-from ..tables.domain_folder import (
-    DOMAINS_FORMAT,
-    DOMAINS_MANIFEST,
-    DOMAINS_TABLE,
-    domains_manifest,
-    pilot_folders,
-)
+from ..tables import domain_folder
+from ..tables.domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
 from ..tables.io import read_table, write_table
 from ..tables.rows import among
 from .keywords.profile import HasDomains, Profile, domains_card, name_from_keywords
 
 _MODEL_FILE = "model.npz"
-_ADDED = "added"
+ADDED = "added"
+"""Begins the edit that adds clips."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +76,7 @@ class Domains:
             if not overwrite:
                 _check_nothing_lost(folder, self.table, self.edits)
             with changing(folder) as draft:
-                write_manifest(draft / DOMAINS_MANIFEST, DOMAINS_FORMAT, manifest)
+                write_manifest(draft / DOMAINS_MANIFEST, domain_folder.DOMAINS_FORMAT, manifest)
                 np.savez(draft / _MODEL_FILE, **arrays)
                 write_table(self.table, draft / DOMAINS_TABLE)
 
@@ -115,11 +111,9 @@ class Domains:
         return replace(merged, profiles=profile_domains(merged.table))
 
     def _relabel(self, domains: Sequence[str], name: str) -> Self:
-        present = [profile.domain for profile in self.profiles]
-        if unknown := [domain for domain in domains if domain not in present]:
-            raise InputError(
-                f"There is no domain {some_of(unknown)}. The domains are {some_of(present, 30)}."
-            )
+        known = [profile.domain for profile in self.profiles]
+        if unknown := [domain for domain in domains if domain not in known]:
+            raise InputError(f"There is no domain {some_of(unknown)}. The domains are {some_of(known, 30)}.")
         name = name.strip()
         if not name or (name in self.names and name not in domains):
             raise InputError(f"The name {name!r} is empty or taken. Choose another, or merge the domains.")
@@ -139,11 +133,6 @@ def as_domains(source: Domains | HasDomains | StrPath) -> Domains:
             "run. To fit them to a table, call `cluster` on it."
         )
     return domains
-
-
-def describe_addition(clips: pd.DataFrame) -> str:
-    """The edit that adds these clips."""
-    return f"{_ADDED} {counted(len(clips), 'clip')} from {clips['clip_id'].min()!r}"
 
 
 def _read_edits(manifest: Mapping[str, Any]) -> tuple[str, ...]:
@@ -168,13 +157,13 @@ def _check_nothing_lost(folder: Path, table: pd.DataFrame, edits: Sequence[str])
     stored_edits = _read_edits(domains_manifest(folder))
     lost = [edit for turn, edit in enumerate(stored_edits) if edit not in edits[turn : turn + 1]]
     is_edit_of_stored = not lost and len(edits) > 0
-    pilots = [path for each in pilot_folders(folder) for path in each.glob("made_for.parquet")]
+    pilots = [path for each in domain_folder.pilot_folders(folder) for path in each.glob("made_for.parquet")]
     if is_edit_of_stored or not (lost or pilots) or not (folder / DOMAINS_TABLE).exists():
         return
 
     stored = read_table(folder / DOMAINS_TABLE, "domains", ["clip_id", "domain"], without=["tokens"])
     if among(stored["clip_id"], table["clip_id"]).all():
-        lost = [edit for edit in lost if not edit.startswith(_ADDED)]
+        lost = [edit for edit in lost if not edit.startswith(ADDED)]
     if lost:
         shown = "; ".join(lost[:3]) + (f"; and {len(lost) - 3} more" if len(lost) > 3 else "")
         raise InputError(

@@ -1,4 +1,7 @@
-"""Partitions that need no captions: by a column such as `city`, or by latitude and longitude."""
+"""Partitions that need no captions: by a column such as `city`, or by latitude and longitude.
+
+A domains folder stores the names of these classes and of their fields.
+"""
 
 import logging
 from dataclasses import dataclass
@@ -52,8 +55,6 @@ def column_values(clips: pd.DataFrame, column: str) -> pd.Series:
 
 @dataclass(frozen=True)
 class ColumnModel:
-    """A domains folder stores the names of this class and of its fields."""
-
     column: str
     values: list[str]
     """The value of each cluster."""
@@ -75,8 +76,6 @@ class ColumnModel:
 
 @dataclass(frozen=True)
 class LocationModel:
-    """A domains folder stores the names of this class and of its fields."""
-
     centres: Floats
     """(clusters, 3) in km from the centre of the Earth. One more cluster holds clips without a position."""
     reach_km: float
@@ -108,18 +107,16 @@ class LocationModel:
     def values(self) -> list[str]:
         """Names such as `42.35N-71.06W`."""
         x, y, z = self.centres.T
-        degrees = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]).T
-        names = [
-            f"{abs(lat):.2f}{'NS'[int(lat < 0)]}-{abs(lon):.2f}{'EW'[int(lon < 0)]}" for lat, lon in degrees
-        ]
-        return [*names, UNKNOWN]
+        latitudes, longitudes = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+        north = [f"{abs(degrees):.2f}{'S' if degrees < 0 else 'N'}" for degrees in latitudes]
+        east = [f"{abs(degrees):.2f}{'W' if degrees < 0 else 'E'}" for degrees in longitudes]
+        return [*map("-".join, zip(north, east, strict=True)), UNKNOWN]
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         distances = _distances(_positions(clips), self.centres)
         clusters = np.where(np.isnan(distances[:, 0]), len(self.centres), distances.argmin(axis=1))
-        return pd.DataFrame(
-            {"cluster": clusters, "novelty": (distances.min(axis=1) / self.reach_km).round(4)}, clips.index
-        )
+        novelty = (distances.min(axis=1) / self.reach_km).round(4)
+        return pd.DataFrame({"cluster": clusters, "novelty": novelty}, clips.index)
 
 
 def fit_partition(clips: pd.DataFrame, by: str, k: int | None, seed: int) -> ColumnModel | LocationModel:
@@ -156,6 +153,5 @@ def _positions(clips: pd.DataFrame) -> Floats:
     # A receiver without a fix reports 0, 0.
     latitude[((latitude == 0) & (longitude == 0)) | np.isnan(longitude)] = np.nan
     north, east = np.radians(latitude), np.radians(longitude)
-    return _EARTH_RADIUS_KM * np.stack(
-        [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1
-    )
+    unit = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+    return _EARTH_RADIUS_KM * np.column_stack(unit)

@@ -22,7 +22,7 @@ from .profile import Profile, largest_first
 _SAMPLE_SIZE, _MIN_SAMPLE_PER_GROUP = 18_000, 300
 _EXAMPLES, _LONGEST_EXAMPLE = 3, 2000
 
-_MAX_KEYWORDS, _MIN_KEYWORDS = 10, 8
+_MAX_TERMS, _MIN_TERMS = 10, 8
 _CANDIDATES = 400
 _MAX_SHARED_WORDS = 2
 _STANDARD_ERRORS = 2.5
@@ -106,11 +106,8 @@ def _choose_keywords(terms: Sequence[str], shares: Floats, sizes: Floats, sample
         distinctive.append([terms[term] for term in by_score if is_distinctive[group, term]])
         frequent.append([terms[term] for term in by_share if is_frequent[group, term]])
         common.append([terms[term] for term in by_share])
-    stages = [
-        (_MAX_KEYWORDS, distinctive, True),
-        (_MIN_KEYWORDS, frequent, True),
-        (_MIN_KEYWORDS, common, False),
-    ]
+    # Each stage has the keywords to reach, the rankings to draw on, and whether a word is one group's alone.
+    stages = [(_MAX_TERMS, distinctive, True), (_MIN_TERMS, frequent, True), (_MIN_TERMS, common, False)]
     strongest_first: list[int] = np.argsort(-scores.max(axis=1), kind="stable").tolist()
 
     def take_turns(with_bigrams: bool) -> list[list[str]]:
@@ -124,7 +121,7 @@ def _choose_keywords(terms: Sequence[str], shares: Floats, sizes: Floats, sample
         return picker.keywords
 
     keywords = take_turns(with_bigrams=True)
-    if all(len(own) >= _MIN_KEYWORDS for own, size in zip(keywords, sizes, strict=True) if size):
+    if all(len(own) >= _MIN_TERMS for own, size in zip(keywords, sizes, strict=True) if size):
         return keywords
     # Bigrams use words up, and these captions have too few.
     return take_turns(with_bigrams=False)

@@ -39,8 +39,8 @@ def keyword_rows(source: Any, by: str | None, metadata: TableSource | None) -> l
         source = source.domains
     if isinstance(source, str | os.PathLike) and not Path(source).is_file():
         rows = domains_manifest(Path(source))["domains"]
-    elif isinstance(getattr(source, "profiles", None), list):
-        rows = [asdict(profile) for profile in source.profiles]
+    elif isinstance(profiles := getattr(source, "profiles", None), list):
+        rows = [asdict(profile) for profile in profiles]
     else:
         from ...drives.domain_table import read_domain_table
         from .choice import profile_domains

@@ -77,18 +77,14 @@ def measure_stability(vectors: Vectors, drives: Labels, max_k: int, seed: int) -
             labels.append(nearest_centre(points, centres))
     sample = project(vectors[:_SILHOUETTE_CLIPS], *fit_pca(vectors, max_k))
 
-    def silhouette(labels: Labels) -> float:
-        return float(silhouette_score(sample, labels)) if 1 < len(np.unique(labels)) < len(sample) else 0.0
-
-    return [
-        {
-            "k": k,
-            "agreement": float(np.mean([adjusted_rand_score(full, refit) for refit in refits])),
-            "weakest_domain": float(np.mean([_jaccard(full, refit, k) for refit in refits], axis=0).min()),
-            "separation": silhouette(full[: len(sample)]),
-        }
-        for k, (full, *refits) in fits.items()
-    ]
+    rows = []
+    for k, (full, *refits) in fits.items():
+        agreement = float(np.mean([adjusted_rand_score(full, refit) for refit in refits]))
+        weakest = float(np.mean([_jaccard(full, refit, k) for refit in refits], axis=0).min())
+        labels = full[: len(sample)]
+        separation = float(silhouette_score(sample, labels)) if 1 < len(set(labels)) < len(sample) else 0.0
+        rows.append({"k": k, "agreement": agreement, "weakest_domain": weakest, "separation": separation})
+    return rows
 
 
 def _jaccard(full: Labels, refit: Labels, k: int) -> Floats:

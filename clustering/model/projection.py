@@ -18,7 +18,7 @@ def fit_pca(vectors: Vectors, k: int) -> tuple[Floats, Floats]:
 
     Each axis is scaled by the fourth root of its variance, so that stronger axes count for more.
     """
-    count, width = np.shape(vectors)
+    count, width = vectors.shape or (0, 0)
     mean = np.asarray(vectors.mean(axis=0), np.float64)
     gram = vectors.T @ vectors
     covariance = (gram.toarray() if isinstance(gram, csr_array) else gram) / count - np.outer(mean, mean)
@@ -58,12 +58,8 @@ def caption_map(captions: pa.Array) -> Floats | None:
             plane = points[:, :2]
         else:
             layout = TSNE(perplexity=min(30, (len(landmarks) - 1) / 3), max_iter=500, random_state=0)
-            neighbours = KNeighborsRegressor(_NEIGHBOURS, weights=_inverse_distance)  # pyright: ignore[reportArgumentType]
+            neighbours = KNeighborsRegressor(_NEIGHBOURS).set_params(weights=lambda gap: (gap + 1e-6) ** -4)
             plane = neighbours.fit(landmarks, layout.fit_transform(landmarks)).predict(points)
     plane = (plane - plane.min(axis=0)) / np.maximum(np.ptp(plane, axis=0), 1e-9)
     # Equal captions would hide each other.
     return plane + np.random.default_rng(0).normal(0, 0.005, plane.shape)
-
-
-def _inverse_distance(distances: Floats) -> Floats:
-    return 1 / (distances + 1e-6) ** 4

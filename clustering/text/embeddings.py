@@ -19,7 +19,6 @@ from ...common.files import cache_folder
 from ...common.keys import result_key
 from ...tables.io import TableSource, describe, read_arrow, write_table
 from ...tables.rows import vectors as read_vectors
-from ...tables.schema import ID_COLUMNS, find_column
 from ..captions import NO_WORDS, caption_text, has_letters
 from .tfidf import Floats, normalise
 
@@ -35,15 +34,11 @@ _LOOP = re.compile(r"(.{8,300}?)\1{2,}")
 
 
 def load_embeddings(
-    clips: pd.DataFrame,
-    source_rows: int,
-    given: EmbeddingSource | None,
-    model: str | None,
-    on_progress: Progress,
+    clips: pd.DataFrame, rows: int, given: EmbeddingSource | None, model: str | None, on_progress: Progress
 ) -> Floats | None:
     """(clips, dimensions): those given, else the model's with zeros for captions without words, else None."""
     if given is not None:
-        return _read_embeddings(given, clips["clip_id"], source_rows)
+        return _read_embeddings(given, clips["clip_id"], rows)
     if model is None:
         return None
     usable = has_letters(caption_text(clips))
@@ -57,7 +52,7 @@ def load_embeddings(
 
 def embed(captions: Sequence[str], model: str, on_progress: Progress = None) -> Floats:
     """(captions, dimensions). Each distinct caption is embedded once, and an interrupted run resumes."""
-    keys = pd.Index([_digest(caption) for caption in captions])
+    keys = pd.Index([hashlib.blake2b(text.encode(), digest_size=12).hexdigest() for text in captions])
     cache = cache_folder()
     folder = cache / "embeddings" / _model_key(model)
     wanted = pa.array(keys.unique())
@@ -80,10 +75,6 @@ def embed(captions: Sequence[str], model: str, on_progress: Progress = None) -> 
     table = pa.concat_tables(parts, promote_options="permissive")
     rows = pc.index_in(pa.array(keys), table["key"].cast(wanted.type).combine_chunks())
     return _as_matrix(table, "embedding", "the cache")[np.asarray(rows)]
-
-
-def _digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
 
 
 def _model_key(model: str) -> str:
@@ -134,8 +125,8 @@ def _read_embeddings(source: EmbeddingSource, clip_ids: pd.Series, table_rows: i
             source = np.load(source)
         except (OSError, ValueError, EOFError) as error:
             raise InputError(f"Cannot read {where}: {error}. Give a .npy file of numbers.") from error
-    elif isinstance(source, pd.DataFrame) and _is_matrix(source):
-        # With pandas' default index it is in the captions' order. Any other index holds clip ids.
+    elif isinstance(source, pd.DataFrame) and all(map(pd.api.types.is_float_dtype, source.dtypes)):
+        # A column a dimension. With pandas' default index it is in the captions' order, and else by clip id.
         is_in_order = source.index.name is None and source.index.equals(pd.RangeIndex(len(source)))
         matrix = source.to_numpy(np.float32, na_value=np.nan)
         source = matrix if is_in_order else pd.Series(list(matrix), source.index)
@@ -162,12 +153,6 @@ def _read_embeddings(source: EmbeddingSource, clip_ids: pd.Series, table_rows: i
     if not vectors.size or not np.isfinite(vectors).all():
         raise InputError(f"{where} has empty, NaN or infinite values. Embed those clips again.")
     return normalise(vectors)
-
-
-def _is_matrix(frame: pd.DataFrame) -> bool:
-    """Whether every column is one dimension of the vectors."""
-    has_ids = any(find_column(map(str, frame), name) for name in ID_COLUMNS)
-    return not has_ids and all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
 
 
 def _as_matrix(table: pa.Table, column: str, where: str) -> Floats:

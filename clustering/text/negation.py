@@ -15,10 +15,8 @@ Marks = NDArray[np.int8]
 
 # A word's roles are bit flags. `lexicon` lists the words that have each.
 CONTENT, PLURAL, FILLER, FULL_STOP, COMMA, COLON, AND, OR, OF = (1 << bit for bit in range(9))
-ARTICLE, ANY, AUXILIARY, HEDGE, SEEN, SHOWS, TRACE, PREPOSITION, NEW_CLAUSE = (
-    1 << bit for bit in range(9, 18)
-)
-APPEAR, NO, NOT, WITHOUT, EMPTY, ABSENT, NONE = (1 << bit for bit in range(18, 25))
+ARTICLE, ANY, AUXILIARY, HEDGE, SEEN, SHOWS, TRACE, PREPOSITION = (1 << bit for bit in range(9, 17))
+NEW_CLAUSE, APPEAR, NO, NOT, WITHOUT, EMPTY, ABSENT, NONE = (1 << bit for bit in range(17, 25))
 LINE_BREAK, EXAMPLE, ACTOR, ACTIVITY = (1 << bit for bit in range(25, 29))
 
 PRESENT, IN_SCOPE, NEGATED_NOUN, NEGATED_ADJECTIVE = range(4)
@@ -47,17 +45,14 @@ def _negate_following(roles: Roles, marks: Marks, start: int, takes_and: bool) -
         if roles[at] & TRACE and roles[at + 1] & OF:
             at = _skip(roles, at + 2, HEDGE | ANY | ARTICLE, 1)
         first = at = at + 1 if roles[at] & FILLER and (item == 0 or joins) else at
-        while (
-            roles[at] & CONTENT
-            and at - first < _LONGEST_PHRASE
-            and not (at > first and roles[at - 1] & PLURAL)
-        ):
+        while roles[at] & CONTENT and at - first < _LONGEST_PHRASE:
             at += 1
+            if roles[at - 1] & PLURAL:
+                break
         if at == opening:
             break
-        heads[item] = (
-            at - 2 if at - first > 1 and roles[at - 1] & ACTIVITY and roles[at - 2] & ACTOR else at - 1
-        )
+        is_activity = at - first > 1 and roles[at - 1] & ACTIVITY and roles[at - 2] & ACTOR
+        heads[item] = at - 2 if is_activity else at - 1
         after_and |= bool(joins & AND)
         # ", and" after a single item opens a clause: "no cars, and people walk".
         listed = joins & AND and (item > 1 or not joins & COMMA)
@@ -66,9 +61,8 @@ def _negate_following(roles: Roles, marks: Marks, start: int, takes_and: bool) -
         else:
             # "no cars and cyclists" is a list, and "no cars and wet roads" is not.
             bare_plurals = at - opening == 1 and roles[at - 1] & roles[heads[item - 1]] & PLURAL != 0
-            then = _skip(
-                roles, at, PREPOSITION | ARTICLE | (AUXILIARY if roles[start - 2] & FULL_STOP else 0), 1
-            )
+            verbs = AUXILIARY if roles[start - 2] & FULL_STOP else 0
+            then = _skip(roles, at, PREPOSITION | ARTICLE | verbs, 1)
             closes = roles[at] & SEEN != 0 or (bare_plurals and roles[then] & (SEEN | FULL_STOP) != 0)
         if item == 0 or (joins & OR and not after_and) or (listed and closes):
             certain, certain_to = item + 1, at
@@ -86,9 +80,8 @@ def _negate_following(roles: Roles, marks: Marks, start: int, takes_and: bool) -
 def _negate_preceding(roles: Roles, marks: Marks, end: int) -> None:
     """Negate the subject before `end`, and the list that it closes if that opens the clause."""
     last = _skip(roles, end - 1, AUXILIARY | HEDGE | SEEN, -1)
-    if (roles[last] & ACTIVITY and roles[last - 1] & ACTOR) or (
-        roles[last] & ARTICLE and roles[last - 1] & PREPOSITION
-    ):
+    is_activity = roles[last] & ACTIVITY and roles[last - 1] & ACTOR
+    if is_activity or (roles[last] & ARTICLE and roles[last - 1] & PREPOSITION):
         marks[last] = IN_SCOPE
         last -= 2 if roles[last] & ARTICLE else 1
     if roles[last] & (CONTENT | FILLER) and not roles[last] & PLURAL:
@@ -166,9 +159,8 @@ def mark_negations(roles: Roles) -> Marks:
         after, colon = _skip(roles, cue + 1, HEDGE, 1), _colon_before(roles, cue)
         has_object = roles[after] & (CONTENT | ANY) and not roles[after + 1] & COLON
         # "free of" and "free from" take an object, and so does "absent of", but not "absent from".
-        takes_of = (
-            role & EMPTY and roles[cue + 1] & OF and not (role & ABSENT and roles[cue + 1] & PREPOSITION)
-        )
+        is_absent_from = role & ABSENT and roles[cue + 1] & PREPOSITION
+        takes_of = role & EMPTY and roles[cue + 1] & OF and not is_absent_from
         is_answer = role & NONE and colon and not (role & NO and has_object)
         is_absence = role & ABSENT and (not has_object or (roles[cue - 1] & AUXILIARY and not role & WITHOUT))
         start, takes_and, looks_back = 0, True, False

@@ -34,9 +34,8 @@ def tokenise(captions: pa.Array) -> tuple[list[str], Ints, Codes]:
     """
     chunks, bounds = _cut_at_spaces(captions)
     encoded: Any = chunks.dictionary_encode()
-    tokens: Any = pa.array(
-        [(".",), *map(_tokenise_chunk, encoded.dictionary.to_pylist())], pa.list_(pa.string())
-    )
+    distinct = [(".",), *map(_tokenise_chunk, encoded.dictionary.to_pylist())]
+    tokens: Any = pa.array(distinct, pa.list_(pa.string()))
     words = tokens.flatten().dictionary_encode()
     with_stops = np.insert(np.asarray(encoded.indices) + 1, bounds, 0)
     ids: Any = pa.ListArray.from_arrays(tokens.offsets, words.indices).take(with_stops)
@@ -56,7 +55,7 @@ def _cut_at_spaces(captions: pa.Array) -> tuple[pa.Array, Codes]:
     is_cut = np.append(True, text <= ord(" "))
     is_cut[offsets - offsets[0]] = True
     cuts = np.flatnonzero(is_cut)
-    chunks = pa.LargeStringArray.from_buffers(len(cuts) - 1, pa.py_buffer(cuts), pa.py_buffer(text))
+    chunks = pa.LargeStringArray.from_buffers(len(cuts) - 1, pa.py_buffer(cuts.data), pa.py_buffer(text.data))
     return chunks, np.searchsorted(cuts, offsets - offsets[0])
 
 

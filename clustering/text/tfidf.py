@@ -48,9 +48,8 @@ def fit_vocabulary(terms: list[str], presence: csr_array) -> tuple[list[str], Fl
     counts = presence.sum(axis=0)
     usable = max(int(np.count_nonzero(np.diff(presence.indptr))), 1)
     rarest = _MIN_DOCUMENT_FREQUENCY * usable
-    kept = sorted(np.flatnonzero(counts >= rarest), key=lambda term: (-counts[term], terms[term]))[
-        :_MAX_WORDS
-    ]
+    common = sorted(np.flatnonzero(counts >= rarest), key=lambda term: (-counts[term], terms[term]))
+    kept = common[:_MAX_WORDS]
     vocabulary = [terms[term] for term in kept]
     idf = inverse_document_frequency(np.append(counts[kept], max(rarest, 1)), usable)
     return vocabulary, idf * [*(_EMPHASIS.get(term, 1) for term in vocabulary), 1]

@@ -1,4 +1,4 @@
-"""What a clip is, and which clips belong together: those of one drive, and those that show the same seconds."""
+"""Which clips belong together: those of one drive, and those that show the same seconds."""
 
 import numpy as np
 import pandas as pd

@@ -6,6 +6,7 @@ import pytest
 from openscene_roots import log_frames, token_of, write_log
 
 from drivemosaic.drives.clips import clips as list_clips
+from drivemosaic.drives.dataset import open_dataset
 from drivemosaic.drives.openscene import logs
 from drivemosaic.training.data.clips import ClipFinder
 
@@ -31,7 +32,7 @@ def test_a_fine_tuning_reads_a_new_log_once_and_a_prepared_one_never(quick, clip
 
 def test_a_log_is_listed_from_memory_until_it_changes(root, reads):
     def found():
-        return ClipFinder(root, None, None).find(list_clips(root), None, ["image"], for_training=True)
+        return ClipFinder(open_dataset(root)).find(list_clips(root), None, ["image"], for_training=True)
 
     before = found()
     assert found() == before and reads == {"a": 1, "b": 1, "c": 1}
@@ -42,7 +43,7 @@ def test_a_log_is_listed_from_memory_until_it_changes(root, reads):
 
 
 def test_a_change_that_keeps_the_tokens_changes_the_digest(root, clips):
-    before = ClipFinder(root, None, None).find(clips, None, [], for_training=True)
+    before = ClipFinder(open_dataset(root)).find(clips, None, [], for_training=True)
     write_log(root, log_frames(24, log_name="a", speed=7.0), "trainval")
-    after = ClipFinder(root, None, None).find(clips, None, [], for_training=True)
+    after = ClipFinder(open_dataset(root)).find(clips, None, [], for_training=True)
     assert after[0].tokens == before[0].tokens and after[0].digest != before[0].digest

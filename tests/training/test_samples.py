@@ -9,6 +9,7 @@ from PIL import Image
 from shapely import box
 
 from drivemosaic.common.errors import InputError
+from drivemosaic.drives.dataset import open_dataset
 from drivemosaic.drives.openscene.dataset import OpenScene
 from drivemosaic.training.config import TrainingConfig
 from drivemosaic.training.data import inputs, samples
@@ -21,13 +22,15 @@ PLANS = np.array([straight_plan(10, poses=40), straight_plan(10, shift=9, poses=
 
 
 def chosen(root, tables, split=None, for_training=True, scene_filter=None):
-    found = ClipFinder(root, None, scene_filter).find(tables, split, (), for_training=for_training)
+    found = ClipFinder(open_dataset(root, None, scene_filter)).find(
+        tables, split, (), for_training=for_training
+    )
     return "".join(clip.log_name for clip in found)
 
 
 def prepared(root, cache, vocabulary=PLANS):
     shape = TrainingConfig(inputs="image,boxes,lanes").architecture
-    finder = ClipFinder(root, None, None)
+    finder = ClipFinder(open_dataset(root))
     found = finder.find(None, None, shape.inputs, for_training=True)
     return samples.read_batch(
         samples.Preparer(finder.source, Cache(cache), shape).samples(found, vocabulary), shape
@@ -58,7 +61,7 @@ def test_scoring_takes_the_pool_unless_told(root, splits):
 def test_a_scene_filter_narrows_the_scenes(root, clips, tmp_path):
     path = tmp_path / "filter.yaml"
     path.write_text(f"frame_interval: 1\nlog_names: [b]\ntokens: ['{token_of(5, 'b')}']\n")
-    (clip,) = ClipFinder(root, None, path).find(clips, None, (), for_training=True)
+    (clip,) = ClipFinder(open_dataset(root, None, path)).find(clips, None, (), for_training=True)
     assert clip.tokens == [token_of(5, "b")]
 
 

@@ -49,7 +49,8 @@ def compiled(function: Function, *, inline: bool = False) -> Function:
         _log_once(logging.INFO, "Compiling with Numba. This takes up to 20 s, and happens only once.")
         return function
 
-    options = {"_nrt": False, "error_model": "numpy", "forceinline": inline}
+    # `_nrt` is the switch that `register_jitable` documents. Counting references makes scoring 13× slower.
+    options: Any = {"_nrt": False, "error_model": "numpy", "forceinline": inline}
     overload(function, jit_options=options, strict=False)(implementation)
     return function
 

@@ -67,24 +67,8 @@ def train(
 
     The same call again returns at once, or resumes if the first was interrupted.
     """
-    config = TrainingConfig(
-        preset=preset,
-        base=base,
-        inputs=inputs,
-        image_size=image_size,
-        vocabulary=vocabulary,
-        backbone_weights=backbone_weights,
-        recipe=recipe,
-        seed=seed,
-        steps=steps,
-        epochs=epochs,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        imitation_only=imitation_only,
-        mixed_precision=mixed_precision,
-        scenes_at_once=scenes_at_once,
-        checkpoint_seconds=checkpoint_seconds,
-    )
+    arguments = locals()
+    config = TrainingConfig(**{name: arguments[name] for name in TrainingConfig.model_fields})
     folder, parent, resolved = Path(output), config.base_planner, config.resolved_recipe
     check_writable(folder / MANIFEST)
     if parent and parent.folder.resolve() == folder.resolve():

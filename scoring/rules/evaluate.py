@@ -29,6 +29,10 @@ RULE_RESULT = record_type(
 )
 """What the rules found for one plan. A step is `NEVER` where its rule was kept."""
 
+# glibc would return each scene's scratch space to the system, and fault it in again for the next. Once it
+# has freed a block of this size, it keeps twice as much: see M_MMAP_THRESHOLD in mallopt(3).
+np.empty(8 << 20, np.uint8)
+
 
 class World(NamedTuple):
     """What plans are evaluated against, in the ego frame. It is never written to, so threads share it."""

@@ -101,7 +101,8 @@ def extend_splits(
     stored = read_splits(path, without=["tokens"])
     drives = pd.DataFrame(absent.items(), columns=["drive_id", "split"], dtype="str")
     found = splits_of(clips, stored).fillna(split_of_drives(clips[["clip_id", "drive_id"]], [drives]))
-    drives = pd.concat([drives, stored[stored["split"] != "pool"]])
+    # Of a drive that is in the pool and in another set too, the last row counts.
+    drives = pd.concat([drives, stored.sort_values("split", key=lambda split: split != "pool")])
     drives = drives[~among(drives["drive_id"], clips["drive_id"])]
     return found, dict(zip(drives["drive_id"], drives["split"], strict=True))
 

@@ -14,7 +14,7 @@ from made_up import captions, domains
 import drivemosaic as dm
 from drivemosaic.common import keys
 from drivemosaic.common.errors import TrainingError
-from drivemosaic.selection.methods.method import Method
+from drivemosaic.selection.methods.method import METHODS, Method
 from drivemosaic.workflow.trainers.base import Trainer
 from drivemosaic.workflow.trainers.trials import PendingError
 
@@ -227,6 +227,46 @@ def test_a_schedulers_jobs_stay_pending_until_their_results_arrive(clips, run):
     finish_jobs()
     assert "default" in run(*call, "--command", COMMAND).stdout
     assert len(script_calls()) == 2 + len(list(Path("out/trials").glob("*/result.csv")))
+
+
+def test_an_unusable_result_that_arrives_late_is_reported_and_retried(clips):
+    Path("mode").write_text("submit")
+    with pytest.raises(PendingError):
+        dm.run(clips, 12, "run", config=CONFIG, command=COMMAND)
+    next(Path("run/trials").glob("base-*")).joinpath("result.csv").write_text("nan")
+    Path("mode").write_text("fine")
+    with pytest.raises(TrainingError, match="no finite score"):
+        dm.run(clips, 12, "run", config=CONFIG, command=COMMAND)
+    assert dm.run(clips, 12, "run", config=CONFIG, command=COMMAND).outcome.low > 0
+
+
+def test_features_and_entropy_bring_every_method_and_tokens_name_their_clips(clips):
+    def planner(clips, eval_clips):
+        scenes = eval_clips.explode("tokens")
+        values = np.random.default_rng(0).random((len(scenes), 4))
+        scores = {
+            "token": scenes["tokens"].to_numpy(),
+            "score": values[:, 0] / 9 + count_nights(clips, 0) / 9,
+        }
+        return pd.DataFrame(scores).assign(entropy=values[:, 1], features=list(values))
+
+    clips["tokens"] = [[f"{clip}/a", f"{clip}/b"] for clip in clips["clip_id"]]
+    compared = dm.compare(clips, "out", trainer=planner, budgets=6, seeds=0).table
+    assert set(METHODS) < set(compared["method"]) and compared["low"].notna().all()
+    result = dm.run(clips, 12, "run", config=CONFIG, trainer=planner)
+    assert "planner features" in result.selection.ranking
+    assert result.outcome.scenes == 2 * len(in_splits("run", "test")) == 10 * result.outcome.drives
+
+
+def test_a_table_follows_its_own_splits_and_its_new_clips(clips):
+    planner, clips["split"] = NightPlanner(), dm.split(clips, base=0.3, seed=7)["split"]
+    new = clips["drive_id"] == clips.query("split == 'pool'")["drive_id"].iloc[0]
+    dm.run(clips[~new], 12, "run", config=CONFIG, trainer=planner)
+    assert planner.trained_on[0] == set(clips.query("split == 'base'")["clip_id"])
+    planner.trained_on.clear()
+    result = dm.run(clips, 12, "run", config=CONFIG, trainer=planner)
+    assert sum(result.selection.available.values()) == (clips["split"] == "pool").sum()
+    assert len(night_scores()) and len(planner.trained_on) <= 1, "at most the new selection"
 
 
 def test_a_run_waits_for_pending_pilots(clips):

@@ -411,6 +411,35 @@ def test_plain_videos_get_domains_and_an_even_selection(tmp_path, caplog):
     for splits in (own, None):
         result = dm.run(tmp_path / "videos", 2, tmp_path / "run", config={"cluster": {"k": 2}}, splits=splits)
         assert sum(result.selection.available.values()) == 3
+    for move in (("videos/1.mp4", "1.mp4"), ("1.mp4", "videos/1.mp4")):
+        (tmp_path / move[0]).rename(tmp_path / move[1])
+        result = dm.run(tmp_path / "videos", 2, tmp_path / "run", config={"cluster": {"k": 2}})
+    assert sum(result.selection.available.values()) == 3, "a drive that was away is back in the pool"
+
+
+def test_plain_videos_get_the_whole_loop_with_a_trainer_of_their_own(tmp_path):
+    for seconds in range(1, 10):
+        clock_video(tmp_path / f"videos/{seconds}.mp4", seconds, size=(62, 46), tint=seconds * 25)
+
+    def trainer(clips, eval_clips):
+        assert all(Path(source).is_file() for source in [*clips["source"], *eval_clips["source"]])
+        return (eval_clips["end_s"] + len(clips)) / 100
+
+    config = {"cluster": {"k": 1}, "pilot": {"sizes": [1, 2]}}
+    outcome = dm.run(tmp_path / "videos", 2, tmp_path / "run", config=config, trainer=trainer).outcome
+    assert outcome.after - outcome.before == pytest.approx(0.02)
+    compared = dm.compare(tmp_path / "videos", tmp_path / "run", trainer=trainer, budgets=2, seeds=0)
+    assert compared.table["score"].tolist() == pytest.approx([outcome.after] * len(compared.table))
+
+
+def test_a_dataset_object_is_the_same_drives_as_its_folder(finished, again):
+    drives = dm.OpenScene("drives")
+    result = dm.run(drives, np.int64(5), "run", config=CONFIG)
+    assert (result.outcome, result.simulated, again) == (finished[1].outcome, True, [])
+    options = {"planner": "run/base-planner", "training": {"steps": 2}, "methods": "random", "jobs": 2}
+    assert dm.compare(drives, "run", budgets=2, seeds=0, **options).base == pytest.approx(
+        result.outcome.before
+    )
 
 
 @pytest.mark.parametrize(

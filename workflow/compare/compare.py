@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 Partitions = Sequence[DomainsSource] | Mapping[str, DomainsSource]
 
-_BUDGET_SHARES, _SEEDS, _PILOT_SHARES = (1 / 64, 1 / 32, 1 / 16), (0, 1, 2), (0.4, 1)
+_SEEDS = (0, 1, 2)
 _SPLIT_SHARES = SHARES | {"base": 0.03}  # as in the paper's OpenScene experiment
 
 
@@ -70,15 +70,23 @@ def compare(
     `results` takes the place of `drives` for runs made elsewhere: `method`, `budget` and `score`, and
     optionally `seed`, `domains` and `pilot_clips`. A budget of 0 is the base model.
     """
-    design = {"domains": domains, "methods": methods, "budgets": budgets, "seeds": seeds, "sizes": sizes}
-    design |= {"splits": splits, "planner": planner, "training": training or None}
-    design |= {"command": command, "trainer": trainer}
-    scoring = {"score_column": score_column, "lower_is_better": lower_is_better}
-    config = CompareConfig(drives=drives, jobs=jobs, resubmit=resubmit, **design, **scoring)
+    config = CompareConfig.from_arguments(locals())
     if (drives is None) == (results is None):
         raise InputError("Give either DRIVES to train on, or `results=` from runs made elsewhere.")
     if results is not None:
-        if any(setting is not None for setting in design.values()):
+        design = [
+            domains,
+            methods,
+            budgets,
+            seeds,
+            sizes,
+            splits,
+            planner,
+            training or None,
+            command,
+            trainer,
+        ]
+        if any(setting is not None for setting in design):
             raise InputError(
                 "`results=` takes only `score_column=` and `lower_is_better=True`. Leave out the rest."
             )
@@ -122,26 +130,15 @@ def _run_experiment(
     clips = drives if isinstance(drives, pd.DataFrame) else list_clips(drives)
     setup = Setup(_split(clips, config.splits, trainer, folder / SPLITS_TABLE), folder, config.score_column)
     pool = setup.clips_of("pool").drop(columns="split")
-    partitions = _read_partitions(
-        pool, _default_partitions(clips, folder) if config.domains is None else config.domains
-    )
-    size = len(next(iter(partitions.values())))
-    budgets = sorted({*(config.budgets or (max(2, round(share * size)) for share in _BUDGET_SHARES))})
-    if budgets[-1] > size:
-        raise InputError(
-            f"The budget of {budgets[-1]:,} is above the pool's {counted(size, 'clip')}. Lower it."
-        )
-    sizes = list(
-        config.sizes or (max(least, round(s * budgets[0])) for least, s in enumerate(_PILOT_SHARES, 1))
-    )
+    given = _default_partitions(clips, folder) if config.domains is None else config.domains
+    partitions = _read_partitions(pool, given)
+    budgets, sizes = config.choose_sizes(len(next(iter(partitions.values()))))
     seeds, cache = list(dict.fromkeys(config.seeds or _SEEDS)), Path(options.get("cache") or folder / "cache")
     runs = []
     with start_workers(trainer, config.jobs) as workers:
         logger.info("Training the base planners, and scoring the pool with them.")
-        calls = {
-            seed: (trainer, setup, seed, config.planner, cache)
-            for seed in seeds[: 1 if config.planner else None]
-        }
+        base_seeds = seeds[:1] if config.planner else seeds
+        calls = {seed: (trainer, setup, seed, config.planner, cache) for seed in base_seeds}
         bases = dict(call_each(_prepare_base, calls, workers, None))
         for seed in seeds:
             # While one seed waits for a scheduler, the others submit their trainings too.

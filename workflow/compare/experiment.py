@@ -12,7 +12,7 @@ import pandas as pd
 from pydantic import ValidationInfo, field_validator
 
 from ...common.config import Counts, Seeds
-from ...common.errors import InputError
+from ...common.errors import InputError, counted
 from ...selection.evaluation.results import DEFAULT, RANDOM, RUN, WHOLE_POOL
 from ...selection.methods.method import METHODS, Method, find_method
 from ...selection.pilots.folder import Pilots
@@ -27,6 +27,8 @@ from ..trainers.config import TrainerConfig
 from ..trainers.trials import Progress, Setup, Trial, require_scores, with_drives
 
 logger = logging.getLogger(__name__)
+
+_BUDGET_SHARES = (1 / 64, 1 / 32, 1 / 16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +86,15 @@ class CompareConfig(TrainerConfig):
                 raise InputError(f"There is no {what} {method!r}. The methods are {', '.join(known)}.")
             arms[arm.name] = arm
         return tuple((arms | {RANDOM: known[RANDOM]}).values()) if arms else None
+
+    def choose_sizes(self, pool: int) -> tuple[list[int], list[int]]:
+        """The budgets in rising order, and the pilots' sizes, for a pool of so many clips."""
+        budgets = sorted({*(self.budgets or (max(2, round(share * pool)) for share in _BUDGET_SHARES))})
+        if budgets[-1] > pool:
+            raise InputError(
+                f"A budget of {budgets[-1]:,} is above the pool's {counted(pool, 'clip')}. Lower it."
+            )
+        return budgets, list(self.sizes or (max(1, round(0.4 * budgets[0])), max(2, budgets[0])))
 
     def arms(self, partitions: list[str]) -> list[Arm]:
         """Each method on each partition, and an ablation on the first."""

@@ -70,14 +70,7 @@ def pilot(
     instead fine-tunes the Hydra-MDP `planner` with `train`'s `training` options, and scores it on the
     validation split. The result's `failed` gives the reason for each failure.
     """
-    config = TrainerConfig(
-        command=command,
-        trainer=trainer,
-        jobs=jobs,
-        resubmit=resubmit,
-        score_column=score_column,
-        lower_is_better=lower_is_better,
-    )
+    config = TrainerConfig.from_arguments(locals())
     if config.has_own_trainer and drives is not None:
         raise InputError("`drives=` trains Hydra-MDP, and you gave a trainer of your own too. Keep one.")
     if drives is None and (training or (planner and not config.has_own_trainer)):
@@ -98,19 +91,12 @@ def pilot(
         )
         if not chosen:
             return pilots
-        clips = pd.DataFrame(columns=["clip_id", "split"], dtype="str")
-        if splits is not None and chosen.splits_used:
-            clips = read_splits(splits, id_column)
-            if config.has_own_trainer:
-                clips = _join_splits(read_domain_table(domains, id_column), clips)
-            if lacking := set(chosen.splits_used) - {"test", *clips["split"]}:
-                raise InputError(
-                    f"{describe(splits, 'splits')} has no {' or '.join(sorted(lacking))} clips. "
-                    "Run `split` with larger shares or another `seed=`."
-                )
+        clips = _read_sets(splits, domains if config.has_own_trainer else None, chosen, id_column)
         setup = Setup(clips, folder, pilots.rule.score_column)
         # Finished pilots were measured against this very planner, so it is never trained again under them.
         keep = bool(pilots.table["score"].notna().any())
+        if drives is not None and not (planner or keep):
+            logger.info("No `planner=`, so the base planner is trained on the base set first.")
         base = Path(planner) if planner else chosen.train_base(setup, 0, folder / "base-planner", keep=keep)
         setup = replace(setup, base=base)
         return run_pilots(pilots, folder, chosen, setup, config.jobs, on_progress, in_place=bool(command))
@@ -132,11 +118,8 @@ def run_pilots(
             f"The {' and '.join(changed)} changed since the pilots in {folder} were trained, "
             "so new ones would not compare with them. Choose a new folder."
         )
-    code = (
-        read_record(folder, _TRAINER_MANIFEST).get("code")
-        if has_results
-        else code_digest(trainer.source_code)
-    )
+    stored = read_record(folder, _TRAINER_MANIFEST)
+    code = stored.get("code") if has_results else code_digest(trainer.source_code)
     write_manifest(folder / _TRAINER_MANIFEST, FORMAT, identity | {"code": code})
 
     validation = setup.clips_of("validation")
@@ -177,11 +160,24 @@ def _default_splits(clips: pd.DataFrame, trainer: Trainer, path: Path) -> TableS
     return path
 
 
-def _join_splits(clips: pd.DataFrame, splits: pd.DataFrame) -> pd.DataFrame:
-    """The clips with their split, and the clips that only the splits list, as a base set may be."""
-    listed = with_ids_of(clips, splits)
-    others = listed[~among(listed["clip_id"], clips["clip_id"])] if "clip_id" in listed else clips[:0]
-    return pd.concat([clips.assign(split=splits_of(clips, splits)), others], ignore_index=True)
+def _read_sets(
+    splits: TableSource | None, domains: DomainsSource | None, trainer: Trainer, id_column: str
+) -> pd.DataFrame:
+    """The splits, with the columns of `domains`. A base set may be listed in the splits alone."""
+    if splits is None or not trainer.splits_used:
+        return pd.DataFrame(columns=["clip_id", "split"], dtype="str")
+    table = read_splits(splits, id_column)
+    if domains is not None:
+        clips = read_domain_table(domains, id_column)
+        listed = with_ids_of(clips, table)
+        others = listed[~among(listed["clip_id"], clips["clip_id"])] if "clip_id" in listed else clips[:0]
+        table = pd.concat([clips.assign(split=splits_of(clips, table)), others], ignore_index=True)
+    if lacking := set(trainer.splits_used) - {"test", *table["split"]}:
+        raise InputError(
+            f"{describe(splits, 'splits')} has no {' or '.join(sorted(lacking))} clips. "
+            "Run `split` with larger shares or another `seed=`."
+        )
+    return table
 
 
 def _unfinished(pilots: Pilots) -> dict[str, int]:

@@ -100,18 +100,7 @@ def run(
     """
     sections, folder = read_config(config), Path(output)
     configured = sections["select"].pop("method", "default")
-    options = RunConfig(
-        budget=budget,
-        method=find_method(method or configured),
-        splits=splits,
-        command=command,
-        trainer=trainer,
-        jobs=jobs,
-        resubmit=resubmit,
-        score_column=score_column,
-        lower_is_better=lower_is_better,
-        **sections,
-    )
+    options = RunConfig.from_arguments(locals() | sections | {"method": find_method(method or configured)})
     if splits is not None and options.split:
         raise InputError("Both `splits=` and the config's [split] are given. Keep one.")
     check_run_folder(folder)

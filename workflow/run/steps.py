@@ -113,7 +113,7 @@ class TrainingSteps:
             "before": Trial(selection[:0], test, seed, planner=folder / "control-planner"),
             "after": Trial(selection, test, seed, planner=folder / "planner"),
         }
-        self.stages.begin("test", self.trainer.identity(setup, "test"))
+        self.stages.begin("test", self.config.finetune, self.trainer.defaults(setup))
         with (
             self.progress("Training the control and the planner") as on_progress,
             start_workers(self.trainer, self.config.jobs) as workers,

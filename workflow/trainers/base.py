@@ -65,7 +65,7 @@ class Trainer:
         raise NotImplementedError("Implement `evaluate`.")
 
     def describe(self) -> str:
-        """Is stored with the results, to warn when another trainer takes them up."""
+        """A name that is stored with the results, to warn when another trainer takes them up."""
         return type(self).__qualname__
 
     def identity(self, setup: Setup, *splits: str) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class Trainer:
         return {"base planner": base} | {f"{name} set": digest_ids(setup.clips_of(name)) for name in used}
 
     def defaults(self, setup: Setup) -> dict[str, Any]:
-        """Of the options in `identity`."""
+        """The defaults of the options in `identity`, since writing one out changes nothing."""
         return {}
 
     def contents(self, setup: Setup, clips: pd.DataFrame) -> dict[str, str]:
@@ -114,9 +114,8 @@ class Trainer:
         kept = stored[stored["clip_id"].map(keys) == stored.get(_CLIP_DIGEST)]
         if unscored := keys.keys() - set(kept["clip_id"]):
             clips = clips[clips["clip_id"].isin(unscored)].reset_index(drop=True)
-            (new,) = require_scores(
-                self.run_trials(setup, {0: Trial(None, clips, seed)}, None, on_progress)
-            ).values()
+            results = self.run_trials(setup, {"base": Trial(None, clips, seed)}, None, on_progress)
+            new = require_scores(results)["base"]
             if "clip_id" not in new:
                 logger.info("The trainer gives one score for the whole pool, so no clip counts as harder.")
                 return None

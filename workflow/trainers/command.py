@@ -84,10 +84,9 @@ class CommandTrainer(_OneCallTrainer):
         if job.get("state") == "running" and _is_running(job["pid"], folder):
             logger.info(f"The training {folder.name} is still running, as process {job['pid']}.")
             return
-        if job.get("state") == "submitted" and not self._resubmit:
-            return
-        _set_result_aside(folder)
-        self._call(setup, trial, folder)
+        if job.get("state") != "submitted" or self._resubmit:
+            _set_result_aside(folder)
+            self._call(setup, trial, folder)
         try:
             if (job := job_of(folder)).get("state") != "submitted":
                 raise InputError(f"{job.get('reason') or 'it was killed.'} See {folder / LOG}.")

@@ -86,9 +86,8 @@ class HydraTrainer(Trainer):
         """For each clip that has a scene, a digest of its log, map, tokens and images."""
         if clips.empty:
             return {}
-        found = self._finder.find(
-            _by_split(clips), None, _base_of(setup).architecture.inputs, for_training=False
-        )
+        inputs = _base_of(setup).architecture.inputs
+        found = self._finder.find(_by_split(clips), None, inputs, for_training=False)
         return {clip.id: digest(clip.digest, clip.image_digest)[:16] for clip in found}
 
     def base_key(self, setup: Setup) -> str:
@@ -115,9 +114,8 @@ class HydraTrainer(Trainer):
                 continue
             identity = identity or self.identity(setup, *trial.eval_clips["split"].unique())
             if trial.planner:
-                self.fine_tune(
-                    base.folder, setup.training_clips(trial.added), trial.seed, trial.planner, on_progress
-                )
+                clips = setup.training_clips(trial.added)
+                self.fine_tune(base.folder, clips, trial.seed, trial.planner, on_progress)
                 weights = Planner.read(trial.planner).weights_digest
                 result = cache / f"{result_key(PLANNER_CODE, identity, weights)}.parquet"
                 if not result.exists():
@@ -155,9 +153,8 @@ class HydraTrainer(Trainer):
         assert setup.base and trial.added is not None
         try:
             self.fine_tune(setup.base, setup.training_clips(trial.added), trial.seed, planner)
-            planned = plan_scenes(
-                self._finder, Planner.read(planner), _by_split(trial.eval_clips), None, self._cache
-            )
+            clips = _by_split(trial.eval_clips)
+            planned = plan_scenes(self._finder, Planner.read(planner), clips, None, self._cache)
             write_table(planned.drop(columns="features"), plans)
         except RuntimeError as error:  # out of memory, or a loss that is not finite
             return TrainingError(str(error))

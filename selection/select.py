@@ -16,7 +16,6 @@ from ..drives.domain_table import DomainsSource, read_domain_table
 from ..tables.io import TableSource
 from .allocation import Bound, Bounds
 from .forecast import Forecaster
-from .methods.method import METHODS as METHODS
 from .methods.method import Method, find_method, share_evenly
 from .pilots.given import GivenPilots, PilotsSource
 from .pool import Exclusions, Pool, PoolConfig, Table, check_picks, filter_pool, make_pool, mark_clips
@@ -69,14 +68,9 @@ def select(
     sum is to gain, in place of the score. `floors` and `caps` bound the clips of each domain. `seed` is for
     methods that draw at random. `splits` and `exclude` keep clips out of the pool.
     """
-    check_request(budget)
-    return _select(SelectConfig(**locals()))
-
-
-def check_request(budget: int, method: str | Method = "default") -> None:
-    find_method(method)
     if not (isinstance(budget, Real) and budget >= 1 and budget % 1 == 0):
         raise InputError(f"The budget is {budget}. Give a whole number of clips, at least 1.")
+    return _select(SelectConfig(**locals()))
 
 
 def _select(config: SelectConfig) -> Selection:

@@ -14,7 +14,6 @@ from ..ranking.rank import Ranking
 
 logger = logging.getLogger(__name__)
 
-BASELINES = ("random", "uncertainty", "coreset", "chameleon", "balanced")
 _CHAMELEON_RIDGE, _CHAMELEON_TEMPERATURE = 10.0, 0.2
 _SHORTLIST = 1024
 _DISTANCES_AT_ONCE = 1 << 21

@@ -84,7 +84,7 @@ def feature_columns(clips: pd.DataFrame) -> tuple[str, ...]:
 def with_planner_features(clips: pd.DataFrame, matrix: Matrix) -> pd.DataFrame:
     """A row of NaN is a clip without any."""
     offsets = pa.array(np.arange(len(matrix) + 1) * matrix.shape[1])
-    absent = pa.array(np.isnan(matrix).all(axis=1), pa.bool_())
+    absent = pa.array(np.asarray(np.isnan(matrix).all(axis=1)), pa.bool_())
     lists = pa.LargeListArray.from_arrays(offsets, pa.array(matrix.ravel()), mask=absent)
     return clips.assign(**{PLANNER_FEATURES: pd.Series(pd.arrays.ArrowExtensionArray(lists), clips.index)})
 

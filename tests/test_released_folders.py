@@ -56,7 +56,7 @@ def test_pilots_are_extended_and_splits_kept(run):
 
 def test_a_copy_of_the_pilots_table_does_not_drop_the_splits():
     shutil.copy("pilots/pilots.csv", "copy.csv")
-    with pytest.raises(dm.InputError, match="--splits"):
+    with pytest.raises(dm.InputError, match="`splits=`"):
         dm.select("domains", 12, pilots="copy.csv")
 
 

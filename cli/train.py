@@ -48,37 +48,17 @@ def train(
     scene_filter: SceneFilter = None,
 ) -> None:
     """Train or fine-tune a Hydra-MDP planner. Run it again to resume."""
+    options = dict(locals())  # The flags are the keywords of the function.
+    if vocabulary and vocabulary.isdecimal():
+        options["vocabulary"] = int(vocabulary)
+
     from accelerate import PartialState
 
     from ..training.planner import Planner
     from ..training.train import train as train_planner
 
     with progress("Training") as report:
-        train_planner(
-            drives,
-            clips,
-            output,
-            preset=preset,
-            base=base,
-            seed=seed,
-            steps=steps,
-            cache=cache,
-            data_split=data_split,
-            scene_filter=scene_filter,
-            on_progress=report,
-            split=split,
-            inputs=inputs,
-            image_size=image_size,
-            vocabulary=int(vocabulary) if vocabulary and vocabulary.isdecimal() else vocabulary,
-            backbone_weights=backbone_weights,
-            recipe=recipe,
-            epochs=epochs,
-            batch_size=batch_size,
-            learning_rate=learning_rate,
-            imitation_only=imitation_only,
-            mixed_precision=mixed_precision,
-            scenes_at_once=scenes_at_once,
-        )
+        train_planner(**options, on_progress=report)
     processes, planner = PartialState(), Planner.read(output)
     if processes.is_main_process:
         scenes, used = (counted(planner.details[f"{noun}s"], noun) for noun in ("scene", "clip"))

@@ -2,10 +2,11 @@
 
 import math
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import ValidationInfo, field_validator, model_validator
@@ -17,7 +18,6 @@ from .presets import INPUTS, PRESETS, RECIPES, Architecture, Preset, Recipe, loo
 from .vocabulary import Vocabulary, read_vocabulary
 
 _MIN_IMAGE_SIDE = 32
-_PRECISIONS = ("no", "bf16", "fp16")
 
 
 class TrainingConfig(Config):
@@ -36,7 +36,7 @@ class TrainingConfig(Config):
     batch_size: int | None = None
     learning_rate: float | None = None
     imitation_only: bool | None = None
-    mixed_precision: str | None = None
+    mixed_precision: Literal["no", "bf16", "fp16"] | None = None
     scenes_at_once: int | None = None
     checkpoint_seconds: float = 60.0
 
@@ -119,20 +119,17 @@ class TrainingConfig(Config):
 
     @field_validator("inputs", mode="before")
     @classmethod
-    def _split_inputs(cls, inputs: Any) -> Any:
-        return inputs.replace(",", " ").split() if isinstance(inputs, str) else inputs
-
-    @field_validator("inputs")
-    @classmethod
-    def _order_inputs(cls, inputs: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        names = set(inputs or ()) - {"none"}
+    def _check_inputs(cls, inputs: Any) -> Any:
+        if not isinstance(inputs, Iterable):
+            return inputs
+        names = set(inputs.replace(",", " ").split() if isinstance(inputs, str) else inputs) - {"none"}
         if unknown := sorted(names.difference(INPUTS)):
             raise InputError(
                 f"There is no input {some_of(unknown)}. Choose from {', '.join(INPUTS)} and none."
             )
         if {"cameras", "image"} <= names:
             raise InputError("The input 'cameras' already holds the front image. Leave out 'image'.")
-        return inputs and tuple(name for name in INPUTS if name in names)
+        return tuple(name for name in INPUTS if name in names)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -142,8 +139,6 @@ class TrainingConfig(Config):
             raise InputError(f"Give `image_size=` as a width and a height of {_MIN_IMAGE_SIDE} or more.")
         if self.steps and self.epochs:
             raise InputError("Both `steps=` and `epochs=` set the length of a training. Give one.")
-        if self.mixed_precision is not None:
-            look_up(dict.fromkeys(_PRECISIONS), self.mixed_precision, "precision")
         candidates, weights = self.candidates, self.backbone_weights
         if planner := self.base_planner:
             keeps_network = (self.preset_name, self.architecture) == (planner.preset, planner.architecture)

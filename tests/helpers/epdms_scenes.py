@@ -17,6 +17,7 @@ SCORED_FRAMES = (3, 4)
 LOGS = {
     "empty": {"speed": 8.0, "x": -12.0},
     "fast": {"speed": 17.0, "x": -3.0, "y": -4.0},
+    "too-fast": {"speed": 28.0, "x": 21.0},
     "following": {"speed": 9.0, "x": -17.0, "things": [Thing(0, vx=7.5), Thing(-24, -4, vx=11)]},
     "red-light": {"speed": 4.0, "x": 4.0, "red": [2000], "things": [Thing(40, -24, vy=6, heading=1.57)]},
     "cones": {
@@ -69,6 +70,10 @@ PLANNERS = {
     "changes-left": (0.0, 3.8, 40),
     "creeps-left": (-1.1, 2.9, 8),
     "leaves-road": (1.0, -6.7, 8),
+    # In some log, each of these breaks one comfort limit alone: deceleration, longitudinal jerk, yaw rate.
+    "brakes-too-hard": (-4.4, 0.0, 8),
+    "swerves-left": (-2.6, 8.0, 8),
+    "swerves-right": (0.0, -11.0, 8),
 }
 
 

@@ -44,7 +44,7 @@ def unfiltered_scores(dataset: OpenScene, logs: Iterable[Log], stride: int) -> p
         scores = now.score(plans[number], human_filter=False)
         pairs = zip(plans[number - 1], plans[number], strict=True)
         scores[EXTENDED_COMFORT] = np.array(
-            [extended_comfort(before.follow(old)[0], now.follow(new)[0]) for old, new in pairs]
+            [extended_comfort(before.simulate(old)[0], now.simulate(new)[0]) for old, new in pairs]
         )
         rows.append([scene.log_name, *epdms(scores)])
     return pd.DataFrame(rows, columns=["drive_id", "logged", "constant_velocity", "blind"])

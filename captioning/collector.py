@@ -9,7 +9,7 @@ from time import monotonic
 
 import pandas as pd
 
-from ..common.errors import counted
+from ..common.errors import pluralise
 from .backends.base import NoVideoError
 from .backends.registry import captioner_for
 from .backends.transformers_captioner import SMALL_MODEL
@@ -112,14 +112,14 @@ class ResultCollector:
     def _log_summary(self) -> None:
         if self._shortened:
             logger.warning(
-                f"{counted(self._shortened, 'clip')} did not fit the model, and got fewer frames: "
+                f"{pluralise(self._shortened, 'clip')} did not fit the model, and got fewer frames: "
                 "see frames_sent. Lower `frames=` or `frame_size=`, or give the model a longer context."
             )
         if not self._started_at or not self._done:
             return
         seconds, captioned = monotonic() - self._started_at, len(self._rows)
         notes = [
-            f"Captioned {counted(captioned, 'clip')} in {timedelta(seconds=round(seconds))}",
+            f"Captioned {pluralise(captioned, 'clip')} in {timedelta(seconds=round(seconds))}",
             f"{captioned / seconds:,.2f} clips a second",
             f"{self._tokens:,} input tokens" if self._tokens else "",
             f"{self._still:,} sent as stills" if self._still else "",
@@ -135,7 +135,7 @@ def record_failure(failed: dict[str, str], clip_id: str, reason: str) -> None:
 
 def _log_start(config: CaptionConfig) -> None:
     if captioner_for(config).needs_frames:
-        frames, media = counted(config.sampling.frames, "frame"), "video" if config.as_video else "images"
+        frames, media = pluralise(config.sampling.frames, "frame"), "video" if config.as_video else "images"
         logger.info(f"{config.model} gets up to {frames} a clip, as {media}.")
     if config.model == SMALL_MODEL:
         logger.warning(

@@ -20,7 +20,16 @@ DRIVING_PROMPT = (
 )
 KEY_VARIABLE = "OPENAI_API_KEY"
 LARGEST_FRAME_PX = 4096
-HOW_IT_RUNS = ("url", "batch_size", "retries", "timeout", "tensor_parallel_size", "engine", "ray", "workers")
+EXECUTION_OPTIONS = (
+    "url",
+    "batch_size",
+    "retries",
+    "timeout",
+    "tensor_parallel_size",
+    "engine",
+    "ray",
+    "workers",
+)
 """The options that may change between the runs of one job."""
 
 
@@ -103,6 +112,3 @@ class CaptionConfig(Config):
 
 
 OPTIONS = [name for name, field in CaptionConfig.model_fields.items() if field.init is not False]
-
-CaptionConfig.model_rebuild()  # `run` reads the options from its signature.
-choose_settings = CaptionConfig

@@ -10,22 +10,29 @@ from typing import Any
 import pandas as pd
 
 from ..common.cores import usable_cores
-from ..common.errors import InputError, counted
+from ..common.errors import InputError, pluralise
 from ..common.files import StrPath
-from ..common.store import locked_file
+from ..common.store import lock_file
 from ..drives.clips import clips as list_clips
 from ..drives.dataset import FORMATS, Dataset
-from ..drives.links import drive_ids
+from ..drives.grouping import drive_ids
 from ..tables.io import HasTable, TableSource, describe, read_table, table_format
-from ..tables.rows import among, one_row_each, require_filled
+from ..tables.rows import deduplicate, is_in, require_filled
 from .backends.base import Captioner
 from .backends.registry import captioner_for, require_extra, resolve_backend, start_captioner
 from .collector import ResultCollector, Runner, record_failure
 from .config import OPTIONS, CaptionConfig
 from .dry_run import estimate_cost
 from .pipeline import ClipResult, Pipeline, chunk_size, iter_clips, split_into_chunks
-from .store import RECORDED, RESULT_COLUMNS, CaptionStore, check_settings, resume_options, reusable_captions
-from .video.frames import IMAGES_COLUMN, images_of, is_from_log
+from .store import (
+    RESULT_COLUMNS,
+    SETTING_COLUMNS,
+    CaptionStore,
+    check_settings,
+    resume_options,
+    reusable_captions,
+)
+from .video.frames import IMAGES_COLUMN, is_from_log, list_clip_images
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +86,7 @@ def caption(
     runner = _ray_runner() if config.ray and not dry_run else _run_locally
     on_progress = on_progress or (lambda done, total: None)
     store = None if output is None else CaptionStore(Path(output))
-    with locked_file(store.path) if store and not dry_run else nullcontext():
+    with lock_file(store.path) if store and not dry_run else nullcontext():
         earlier = store.load() if store else None
         config = resume_options(config, earlier)
         check_settings(earlier, config, output)
@@ -111,13 +118,13 @@ def _find_work(
     kept = clips.iloc[:0]
     if earlier is not None:
         kept = reusable_captions(earlier, clips, whole_files=table is None, regroup="group_by" not in listing)
-    is_done = among(clips["clip_id"], kept["clip_id"])
+    is_done = is_in(clips["clip_id"], kept["clip_id"])
     waiting = clips[~is_done].assign(drive_id=drive_ids)
     if needs_frames:
         if isinstance(drives, Dataset) and not isinstance(drives, FORMATS):
             waiting = _with_log_images(waiting, drives)
         waiting = _drop_clips_without_images(waiting, may_be_none=bool(is_done.any()) or clips.empty)
-    logger.info(f"{counted(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
+    logger.info(f"{pluralise(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
     return kept, waiting, failed
 
 
@@ -133,14 +140,17 @@ def _as_table(drives: Any) -> Any:
 
 def _read_clips(table: TableSource, listing: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, str]]:
     """The clips without any captions of theirs, and the reasons why others cannot be read."""
-    clips, where = read_table(table, "clips", without=[*RESULT_COLUMNS, *RECORDED]), describe(table, "clips")
+    clips, where = (
+        read_table(table, "clips", without=[*RESULT_COLUMNS, *SETTING_COLUMNS]),
+        describe(table, "clips"),
+    )
     for name in listing:
         raise InputError(f"`{name}=` is for listing drives, and a table lists its own clips. Leave it out.")
     for name in ("clip_id", "source", "start_s", "end_s"):
         if name not in clips:
             raise InputError(f"No column {name!r} in {where}. Give the drives, or rows that `clips` listed.")
         require_filled(clips, name, where)
-    clips = one_row_each(clips, "clip_id", ["source", "start_s"], where).astype({"source": "str"})
+    clips = deduplicate(clips, "clip_id", ["source", "start_s"], where).astype({"source": "str"})
     clips = clips.sort_values(["source", "start_s"])
     is_found, failed = clips["source"].map(os.path.exists), {}
     for clip_id, source in clips.loc[~is_found, ["clip_id", "source"]].to_numpy():
@@ -158,14 +168,14 @@ def _with_log_images(clips: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
 
 def _drop_clips_without_images(clips: pd.DataFrame, may_be_none: bool) -> pd.DataFrame:
     """OpenScene downloads such as navtrain hold only some images, so a clip without any is no failure."""
-    has_images = [not is_from_log(clip) or bool(images_of(clip)) for clip in iter_clips(clips)]
+    has_images = [not is_from_log(clip) or bool(list_clip_images(clip)) for clip in iter_clips(clips)]
     if not any(has_images) and not may_be_none:
         raise InputError(
             "None of the clips has a front-camera image on disk. Put the images under sensor_blobs/, "
             "or list the clips with `clips` and partition them with `cluster` with `by='city'`."
         )
     if skipped := has_images.count(False):
-        logger.warning(f"Passed over {counted(skipped, 'clip')} with no front image on disk.")
+        logger.warning(f"Passed over {pluralise(skipped, 'clip')} with no front image on disk.")
     return clips.loc[has_images]
 
 

@@ -22,7 +22,7 @@ import ray.data
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ..common.errors import InputError, counted
+from ..common.errors import InputError, pluralise
 from .backends.base import OutageError
 from .backends.registry import captioner_for, start_captioner
 from .config import CaptionConfig
@@ -122,7 +122,7 @@ def plan_workers(nodes: list[dict[str, float]], config: CaptionConfig) -> Worker
     most = sum(int(node["GPU"] // gpus) for node in usable) if gpus else len(usable)
     if not usable or (gpus and (config.workers or 0) > most):
         raise InputError(
-            f"The Ray cluster has room for {counted(most, 'worker')} with {counted(gpus, 'GPU')} each. "
+            f"The Ray cluster has room for {pluralise(most, 'worker')} with {pluralise(gpus, 'GPU')} each. "
             "Lower `workers=` or `tensor_parallel_size=`, or add machines."
         )
     workers = config.workers or most
@@ -137,7 +137,7 @@ def run_on_ray(clips: pd.DataFrame, config: CaptionConfig) -> Generator[list[Cli
             cleanup.callback(ray.shutdown)
             logging.getLogger("ray.data").setLevel(logging.WARNING)
         plan = plan_workers([node["Resources"] for node in ray.nodes() if node["Alive"]], config)
-        logger.info(f"Starting {counted(plan.workers, 'Ray worker')}.")
+        logger.info(f"Starting {pluralise(plan.workers, 'Ray worker')}.")
         on_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         queue: Any = ray.remote(ResultQueue).options(num_cpus=0, scheduling_strategy=on_driver).remote()
         dataset = _build_dataset(clips, config, plan, queue)

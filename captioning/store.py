@@ -11,12 +11,12 @@ from typing import Any
 import pandas as pd
 
 from ..common.documents import parse_json
-from ..common.errors import InputError, counted, some_of
-from ..drives.footage.ids import rerooted
-from ..drives.footage.trips import with_trips
-from ..drives.links import recordings
+from ..common.errors import InputError, pluralise, some_of
+from ..drives.footage.ids import change_root
+from ..drives.footage.trips import assign_trips
+from ..drives.grouping import recording_names
 from ..tables.io import check_table_path, read_table, write_table
-from ..tables.rows import among
+from ..tables.rows import is_in
 from .backends.registry import captioner_for, resolve_backend
 from .config import CaptionConfig
 
@@ -28,7 +28,16 @@ _JOURNAL_FORMAT = 1
 _NUMBERS = ("drive_s", "frames_sent", "input_tokens")
 _SAME_FOOTAGE = ("fingerprint", "start_s", "end_s", "fps")
 
-RECORDED = ("model", "prompt", "media", "frames", "max_pixels", "frame_size", "all_frames", "max_tokens")
+SETTING_COLUMNS = (
+    "model",
+    "prompt",
+    "media",
+    "frames",
+    "max_pixels",
+    "frame_size",
+    "all_frames",
+    "max_tokens",
+)
 """The columns of `stored_settings`."""
 RESULT_COLUMNS = ["caption", "frames_sent", "input_tokens", "captioned_at", "weights"]
 """The columns that a caption adds to its clip's."""
@@ -180,7 +189,7 @@ def reusable_captions(
 
     With `whole_files`, `clips` has every clip of its files, so other captions of those files are outdated.
     """
-    others = earlier[~among(earlier["clip_id"], clips["clip_id"])]
+    others = earlier[~is_in(earlier["clip_id"], clips["clip_id"])]
     if whole_files and "root" in others and "root" in clips and clips["root"].notna().any():
         others = _update_other_files(others, clips.dropna(subset="root"), regroup)
     earlier, listed = earlier.set_index("clip_id"), clips.set_index("clip_id")
@@ -189,7 +198,7 @@ def reusable_captions(
     before, now = earlier.loc[both, compared], listed.loc[both, compared]
     unchanged = both[((before == now) | (before.isna() & now.isna())).all(axis=1).to_numpy()]
     if outdated := len(earlier) - len(unchanged) - len(others):
-        logger.warning(f"The footage of {counted(outdated, 'clip')} has changed since it was captioned.")
+        logger.warning(f"The footage of {pluralise(outdated, 'clip')} has changed since it was captioned.")
     refreshed = listed.loc[unchanged].combine_first(earlier.loc[unchanged])
     return pd.concat([others.set_index("clip_id"), refreshed]).rename_axis("clip_id").reset_index()
 
@@ -197,7 +206,9 @@ def reusable_captions(
 def _update_other_files(others: pd.DataFrame, listed: pd.DataFrame, regroup: bool) -> pd.DataFrame:
     """The captions of files that this job was not given. New files may have joined their drives."""
     footage = others.dropna(subset="root")
-    footage = rerooted(footage[~among(recordings(footage), recordings(listed))], Path(listed["root"].iloc[0]))
+    footage = change_root(
+        footage[~is_in(recording_names(footage), recording_names(listed))], Path(listed["root"].iloc[0])
+    )
     if regroup and len(footage):
-        footage = with_trips(footage, pd.concat([footage, listed]))
+        footage = assign_trips(footage, pd.concat([footage, listed]))
     return pd.concat([others[others["root"].isna()], footage])

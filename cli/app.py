@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..common.documents import shortened
+from ..common.documents import shorten
 from ..common.errors import InputError, TrainingError
 from . import caption, compare, domains, footage, pilot, run, score, selection, train
 from .terminal import say, show_library_messages
@@ -79,8 +79,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(_spelled_out(sys.argv[1:] if arguments is None else arguments), prog_name="drivemosaic")
     except InputError as error:
-        say(f"Error: {shortened(error, _LONGEST_ERROR)}")
+        say(f"Error: {shorten(error, _LONGEST_ERROR)}")
         sys.exit(2)
     except (OSError, TrainingError) as error:
-        say(f"Error: {shortened(error, _LONGEST_ERROR)}")
+        say(f"Error: {shorten(error, _LONGEST_ERROR)}")
         sys.exit(1)

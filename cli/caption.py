@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from ..common.documents import parse_json
-from ..common.errors import InputError, counted
+from ..common.errors import InputError, pluralise
 from . import options
 from .footage import exit_if_failed
 from .terminal import printable, progress
@@ -103,13 +103,13 @@ def caption(
     if dry_run:
         frames_sent, tokens = (int(table[name].sum()) for name in ("frames_sent", "input_tokens"))
         print(
-            f"{counted(len(table), 'clip')} to caption: up to {counted(frames_sent, 'frame')} "
+            f"{pluralise(len(table), 'clip')} to caption: up to {pluralise(frames_sent, 'frame')} "
             f"and about {tokens:,} input tokens. {len(failed):,} unreadable{':' if failed else '.'}"
         )
         for name, reason in failed.items():
             print(printable(f"  {name}: {reason}"))
     else:
-        print(f"{counted(len(table), 'caption')} in {output}" if len(table) else "No clip was captioned.")
+        print(f"{pluralise(len(table), 'caption')} in {output}" if len(table) else "No clip was captioned.")
     exit_if_failed(failed, None if dry_run else failures_of(output))
 
 

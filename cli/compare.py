@@ -55,7 +55,7 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Run every method at every budget, and report scores and BRMR. A rerun trains only what is new."""
-    from ..selection.evaluation.comparison import findings, shown_tables
+    from ..selection.evaluation.comparison import findings, format_tables
     from ..workflow.compare.compare import compare as compare_methods
 
     if results:
@@ -84,7 +84,7 @@ def compare(
     if as_json:
         print_json(comparison.to_dict())
     else:
-        for table in shown_tables(comparison):
+        for table in format_tables(comparison):
             print_table(table.columns.tolist(), table.to_numpy().tolist())
             print()
         print(*findings(comparison), sep="\n")

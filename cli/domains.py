@@ -131,10 +131,10 @@ def assign(
     """Put new clips into existing domains, and say what is new about them."""
     with lean_imports():
         from ..clustering.assign import assign as assign_clips
-        from ..common.store import locked_folder
+        from ..common.store import lock_folder
 
     check_output(output, domains, captions, metadata, embeddings)
-    with locked_folder(domains) if update else nullcontext(), progress("Embedding") as on_progress:
+    with lock_folder(domains) if update else nullcontext(), progress("Embedding") as on_progress:
         assignment = assign_clips(
             domains,
             captions,
@@ -190,9 +190,9 @@ def merge(
 
 def _edit(folder: Path, change: Callable[[Domains], Domains]) -> None:
     from ..clustering.domains import Domains
-    from ..common.store import locked_folder
+    from ..common.store import lock_folder
 
-    with locked_folder(folder):
+    with lock_folder(folder):
         changed = change(Domains.load(folder))
         changed.save(folder)
     print_domains(changed)

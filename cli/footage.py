@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ..common.errors import counted
+from ..common.errors import pluralise
 from . import options
 from .outputs import check_output, kind_of, write_output
 from .terminal import print_table, say
@@ -36,7 +36,7 @@ def clips(
     write_output(table, output, also="clips")
     hours = (table["end_s"] - table["start_s"]).sum() / 3600
     print(
-        f"{counted(len(table), 'clip')} of {counted(table['drive_id'].nunique(), 'drive')}, "
+        f"{pluralise(len(table), 'clip')} of {pluralise(table['drive_id'].nunique(), 'drive')}, "
         f"{hours:.2f} h, in {output}"
     )
     exit_if_failed(table.attrs["failed"])
@@ -69,12 +69,12 @@ def split(
     ] = False,
 ) -> None:
     """Split clips into base, pool, validation and test, keeping each drive whole."""
-    from ..common.store import locked_file
+    from ..common.store import lock_file
     from ..drives.held_out import SPLITS
     from ..drives.splits import split as split_clips
 
     check_output(output, clips)
-    with locked_file(output):
+    with lock_file(output):
         earlier = output if kind_of(output) == "splits" and not overwrite else None
         table = split_clips(
             clips,

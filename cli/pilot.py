@@ -51,7 +51,7 @@ def pilot(
     scene_filter: options.SceneFilter = None,
 ) -> None:
     """Plan small pilot trainings, and run them if given a trainer. A rerun collects results."""
-    from ..selection.pilots.folder import shown_score
+    from ..selection.pilots.folder import format_score
     from ..workflow.pilots.pilot import pilot as run_pilots
 
     training = {"steps": steps, "data_split": data_split, "scene_filter": scene_filter}
@@ -79,7 +79,7 @@ def pilot(
     table = pilots.summary()
     shown = table.astype("str").fillna("")
     shown["score"] = [
-        "failed" if run in pilots.failed else shown_score(score)
+        "failed" if run in pilots.failed else format_score(score)
         for run, score in zip(table["run"], table["score"], strict=True)
     ]
     print_table(["Run", "Domain", "Clips", "Score"], shown.to_numpy().tolist())

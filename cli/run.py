@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from ..common.errors import counted
+from ..common.errors import pluralise
 from . import options
 from .domains import print_domains
 from .footage import exit_if_failed
@@ -100,5 +100,5 @@ def sandbox(
 
     with progress("Generating clips") as on_progress:
         table = write_sandbox(output, clips, seed, on_progress)
-    drives = counted(table["drive_id"].nunique(), "drive")
-    print(f"{counted(len(table), 'simulated clip')} of {drives} in {output}")
+    drives = pluralise(table["drive_id"].nunique(), "drive")
+    print(f"{pluralise(len(table), 'simulated clip')} of {drives} in {output}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
-from ..common.errors import InputError, counted
+from ..common.errors import InputError, pluralise
 from .options import AsJson, DataSplit, OutputTable, SceneFilter
 from .outputs import check_output, check_replaceable
 from .start_up import lean_imports
@@ -93,7 +93,7 @@ def score(
     write_table(scores, output)
     _summarise(scores, as_json)
     if invalid := int((~scores["valid"]).sum()):
-        say(f"{counted(invalid, 'plan')} could not be scored. The column 'reason' of {output} says why.")
+        say(f"{pluralise(invalid, 'plan')} could not be scored. The column 'reason' of {output} says why.")
         raise Exit(1)
 
 
@@ -106,7 +106,7 @@ def _summarise(scores: "pd.DataFrame", as_json: bool) -> None:
     if as_json:
         print_json({"valid": len(scores) - invalid, "invalid": invalid, "means": means, "reasons": reasons})
         return
-    print(f"{counted(len(scores), 'plan')}: {len(scores) - invalid:,} valid, {invalid:,} invalid")
+    print(f"{pluralise(len(scores), 'plan')}: {len(scores) - invalid:,} valid, {invalid:,} invalid")
     for name, mean in means.items():
         print(f"  {name:<32}{'undefined' if mean is None else f'{mean:.4f}'}")
     for reason, count in list(reasons.items())[:_REASONS_SHOWN]:

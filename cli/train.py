@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..common.errors import counted
+from ..common.errors import pluralise
 from .options import DataSplit, OutputFolder, SceneFilter, Seed
 from .score import Cache, Root
 from .terminal import printable, progress
@@ -61,6 +61,6 @@ def train(
         train_planner(**options, on_progress=report)
     processes, planner = PartialState(), Planner.read(output)
     if processes.is_main_process:
-        scenes, used = (counted(planner.details[f"{noun}s"], noun) for noun in ("scene", "clip"))
-        print(f"{printable(output)}: {counted(planner.steps, 'step')} on {scenes} of {used}")
+        scenes, used = (pluralise(planner.details[f"{noun}s"], noun) for noun in ("scene", "clip"))
+        print(f"{printable(output)}: {pluralise(planner.steps, 'step')} on {scenes} of {used}")
     processes.destroy_process_group()

@@ -12,14 +12,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..common import display
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..common.files import StrPath
-from ..drives.footage.trips import continuing
+from ..drives.footage.trips import join_known_trips
+from ..drives.grouping import find_changed, refuse_reused_ids
 from ..drives.held_out import HELD_OUT, split_of_drives, stated_splits
-from ..drives.links import differs, refuse_reused_ids
 from ..tables.formats.python_values import LISTS
 from ..tables.io import TableSource
-from ..tables.rows import among, looked_up
+from ..tables.rows import is_in, look_up
 from .captions import label_clips, read_captions
 from .domains import ADDED, Domains, as_domains
 from .geography import ColumnModel, LocationModel
@@ -65,12 +65,12 @@ class Assignment:
         stated, now = stated_splits(pool), split_of_drives(pool, [self.table])
         if (is_withdrawn := now.isin(HELD_OUT) & ~stated.isin(HELD_OUT)).any():
             pool = pool.assign(split=pool.get("split", stated).mask(is_withdrawn, now))
-            edits += (f"held out {counted(int(is_withdrawn.sum()), 'clip')}",)
+            edits += (f"held out {pluralise(int(is_withdrawn.sum()), 'clip')}",)
         unseen = self.table[_is_unseen(self.table, pool)]
         if unseen.empty:
             return replace(self.domains, table=pool, edits=edits)
-        table = pd.concat([pool[~among(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
-        edits += (f"{ADDED} {counted(len(unseen), 'clip')} from {unseen['clip_id'].min()!r}",)
+        table = pd.concat([pool[~is_in(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
+        edits += (f"{ADDED} {pluralise(len(unseen), 'clip')} from {unseen['clip_id'].min()!r}",)
         return replace(self.domains, table=table, profiles=profile_domains(table), edits=edits)
 
     def as_pool(self) -> Domains:
@@ -92,14 +92,16 @@ class Assignment:
     def findings(self) -> list[str]:
         """The summary in sentences."""
         unseen, novel = int(self.summary["clips"].sum()), int(self.summary["novel"].sum())
-        lines = [f"Assigned {counted(len(self.table), 'clip')}, {unseen:,} of them new to the pool."]
+        lines = [f"Assigned {pluralise(len(self.table), 'clip')}, {unseen:,} of them new to the pool."]
         if self.more_of:
             lines.append(f"The new clips hold more of: {', '.join(self.more_of)}.")
         elif unseen:
             lines.append("The new clips hold no domain in a clearly larger share than the pool.")
         if novel:
             about = f": {', '.join(self.novel_keywords)}" if self.novel_keywords else ""
-            lines.append(f"Novel, fitting no domain: {counted(novel, 'clip')} ({novel / unseen:.0%}){about}.")
+            lines.append(
+                f"Novel, fitting no domain: {pluralise(novel, 'clip')} ({novel / unseen:.0%}){about}."
+            )
         return lines
 
     def __repr__(self) -> str:
@@ -168,7 +170,7 @@ def assign(
         ids = domains.table["clip_id"]
         first = max(map(int, ids[ids.str.fullmatch("[0-9]+")]), default=-1) + 1
         clips = clips.assign(clip_id=[str(first + number) for number in range(len(clips))])
-    table = continuing(label_clips(clips, predicted, domains.names), domains.table)
+    table = join_known_trips(label_clips(clips, predicted, domains.names), domains.table)
     return _summarise(_inherit_splits(table, domains.table), domains)
 
 
@@ -178,20 +180,22 @@ def _inherit_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:
         return table
     inherited = split_of_drives(table, [pool])
     own = table["split"] if "split" in table else pd.Series(None, table.index, "str")
-    known = looked_up(table, pool, "split")
+    known = look_up(table, pool, "split")
     return table.assign(split=own.fillna(known).fillna(inherited))
 
 
 def _is_unseen(table: pd.DataFrame, pool: pd.DataFrame) -> NDArray[np.bool_]:
     """A clip that had no usable caption is new once it has one, and so is other footage under a known id."""
-    is_known = among(table["clip_id"], pool["clip_id"][pool["domain"].notna()])
-    return (~is_known | differs(table, pool, "fingerprint")).to_numpy()
+    is_known = is_in(table["clip_id"], pool["clip_id"][pool["domain"].notna()])
+    return (~is_known | find_changed(table, pool, "fingerprint")).to_numpy()
 
 
 def _warn_of_changed_clips(table: pd.DataFrame, pool: pd.DataFrame) -> None:
-    if len(replaced := table["clip_id"][differs(table, pool, "fingerprint")]):
+    if len(replaced := table["clip_id"][find_changed(table, pool, "fingerprint")]):
         logger.warning(f"The footage of {some_of(replaced)} was replaced, so the pool's captions are too.")
-    elif "fingerprint" not in table and len(changed := table["clip_id"][differs(table, pool, "caption")]):
+    elif "fingerprint" not in table and len(
+        changed := table["clip_id"][find_changed(table, pool, "caption")]
+    ):
         logger.warning(
             f"The pool has other captions for {some_of(changed)}, and keeps those. "
             "If these are new clips, give them ids of their own."

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..common.errors import counted, some_of
-from ..drives.domain_table import LOOKALIKE
-from ..drives.metadata import with_metadata
-from ..drives.sampling import Rows
+from ..common.errors import pluralise, some_of
+from ..drives.domain_table import NEAR_DUPLICATE_GROUP
+from ..drives.grouping import Rows
+from ..drives.metadata import join_metadata
 from ..tables.cells import as_text, column_of
 from ..tables.io import TableSource, describe, read_table
-from ..tables.rows import one_row_each
+from ..tables.rows import deduplicate
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ def read_captions(
     if "caption" in table:
         text = as_text(column_of(table["caption"]), "caption", where)
         table["caption"] = pa.table([text], ["caption"]).to_pandas()["caption"]
-    clips = one_row_each(table, "clip_id", ["caption"] if "caption" in table else [], where)
-    return with_metadata(clips, metadata), len(table)
+    clips = deduplicate(table, "clip_id", ["caption"] if "caption" in table else [], where)
+    return join_metadata(clips, metadata), len(table)
 
 
 def caption_text(clips: pd.DataFrame, rows: Rows | slice = slice(None)) -> pa.Array:
@@ -66,15 +66,15 @@ def has_letters(captions: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
 def label_clips(clips: pd.DataFrame, predicted: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """`clip_id`, `domain` and the rest of what a model's `predict` gave, then the clips' own columns."""
     domain = pd.array(list(names), "str").take(predicted["cluster"].to_numpy(), allow_fill=True)
-    if "domain" in clips and not {"novelty", LOOKALIKE, "original_domain"} & set(clips):
+    if "domain" in clips and not {"novelty", NEAR_DUPLICATE_GROUP, "original_domain"} & set(clips):
         logger.info("The clips' own domain column is kept as original_domain.")
         clips = clips.rename(columns={"domain": "original_domain"})
-    own = clips.drop(columns=["clip_id", "domain", "novelty", LOOKALIKE], errors="ignore")
+    own = clips.drop(columns=["clip_id", "domain", "novelty", NEAR_DUPLICATE_GROUP], errors="ignore")
     columns = [clips[["clip_id"]].assign(domain=domain), predicted.drop(columns="cluster"), own]
     table = pd.concat(columns, axis=1).reset_index(drop=True)
     if len(unplaced := np.flatnonzero(domain.isna())):
         logger.warning(
-            f"No domain for {counted(len(unplaced), 'clip')} whose caption is empty or has no usable word: "
+            f"No domain for {pluralise(len(unplaced), 'clip')} whose caption is empty or has no usable word: "
             f"{some_of(table['clip_id'].iloc[unplaced])}. They stay in the table, and are never picked."
         )
     return table

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import field_validator, model_validator
 
 from ..common.config import Config, Seed
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..drives.domain_table import PILOT_SIZES
 from ..tables.io import TableSource
 from .captions import label_clips, read_captions
@@ -145,5 +145,5 @@ def _warn_of_weak_domains(domains: Domains, config: ClusterConfig) -> None:
     if domains.stability and max(row["weakest_domain"] for row in domains.stability) < STABLE_JACCARD:
         logger.warning("No number of domains is stable on these captions. The least unstable was chosen.")
     if config.by is not None and UNKNOWN in sizes:
-        unknown = counted(sizes[UNKNOWN], "clip")
+        unknown = pluralise(sizes[UNKNOWN], "clip")
         logger.warning(f"No {config.by} for {unknown}. They form the domain {UNKNOWN!r}.")

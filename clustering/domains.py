@@ -12,14 +12,14 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..common.files import StrPath
-from ..common.store import changing, locked_folder, write_manifest
-from ..drives.links import renames_between
+from ..common.store import atomic_update, lock_folder, write_manifest
+from ..drives.grouping import find_renames
 from ..tables import domain_folder
 from ..tables.domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
 from ..tables.io import read_table, write_table
-from ..tables.rows import among
+from ..tables.rows import is_in
 from .keywords.profile import HasDomains, Profile, domains_card, name_from_keywords
 
 _MODEL_FILE = "model.npz"
@@ -58,7 +58,7 @@ class Domains:
 
     @property
     def _title(self) -> str:
-        return f"{counted(len(self.profiles), 'domain')} of {counted(len(self.table), 'clip')}"
+        return f"{pluralise(len(self.profiles), 'domain')} of {pluralise(len(self.table), 'clip')}"
 
     def save(self, folder: StrPath, *, overwrite: bool = False) -> None:
         """Write the folder whole. Without `overwrite`, nothing in it that cannot be made again is lost."""
@@ -72,10 +72,10 @@ class Domains:
             "edits": self.edits,
             "model": {name: value for name, value in self.model.items() if name not in arrays},
         }
-        with locked_folder(folder):
+        with lock_folder(folder):
             if not overwrite:
                 _check_nothing_lost(folder, self.table, self.edits)
-            with changing(folder) as draft:
+            with atomic_update(folder) as draft:
                 write_manifest(draft / DOMAINS_MANIFEST, domain_folder.DOMAINS_FORMAT, manifest)
                 np.savez(draft / _MODEL_FILE, **arrays)
                 write_table(self.table, draft / DOMAINS_TABLE)
@@ -162,7 +162,7 @@ def _check_nothing_lost(folder: Path, table: pd.DataFrame, edits: Sequence[str])
         return
 
     stored = read_table(folder / DOMAINS_TABLE, "domains", ["clip_id", "domain"], without=["tokens"])
-    if among(stored["clip_id"], table["clip_id"]).all():
+    if is_in(stored["clip_id"], table["clip_id"]).all():
         lost = [edit for edit in lost if not edit.startswith(ADDED)]
     if lost:
         shown = "; ".join(lost[:3]) + (f"; and {len(lost) - 3} more" if len(lost) > 3 else "")
@@ -172,5 +172,5 @@ def _check_nothing_lost(folder: Path, table: pd.DataFrame, edits: Sequence[str])
         )
     for path in pilots:
         piloted = read_table(path, "pilots' domains", ["clip_id", "domain"])
-        if renames_between(piloted, stored) is not None and renames_between(piloted, table) is None:
+        if find_renames(piloted, stored) is not None and find_renames(piloted, table) is None:
             raise InputError(f"The pilots in {path.parent} need the domains that {folder} holds now. {fix}")

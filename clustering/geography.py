@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from ..common.errors import InputError, counted, some_of
-from ..drives.sampling import shuffled
+from ..common.errors import InputError, pluralise, some_of
+from ..drives.grouping import shuffle_by_id
 from ..tables.rows import labels, numbers
 from ..tables.schema import find_column
 
@@ -86,7 +86,7 @@ class LocationModel:
         """Without `k`, each area that lies apart from the others is a cluster, if there are a few such."""
         from sklearn.cluster import DBSCAN, KMeans
 
-        points = _positions(clips)[shuffled(clips)]
+        points = _positions(clips)[shuffle_by_id(clips)]
         points = points[~np.isnan(points[:, 0])][:_MAX_FITTED]
         if not len(points):
             raise InputError("No clip has a latitude and a longitude. Fill them in, or use `by='city'`.")
@@ -96,7 +96,7 @@ class LocationModel:
         if k is None and 1 < areas.max() + 1 <= _MAX_AREAS:
             centres = pd.DataFrame(points).groupby(areas).mean().to_numpy()
         elif k is not None and k > distinct:
-            raise InputError(f"The clips are at only {counted(distinct, 'position')}. Lower `k=`.")
+            raise InputError(f"The clips are at only {pluralise(distinct, 'position')}. Lower `k=`.")
         else:
             k_means = KMeans(k or min(DEFAULT_K, distinct), random_state=seed).set_params(n_init=10)
             with threadpool_limits(1):

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from .documents import shortened
+from .documents import shorten
 from .errors import InputError
 
 
@@ -31,7 +31,7 @@ def _as_input_error(error: ValidationError) -> InputError:
     if first["type"] == "extra_forbidden":
         return InputError(f"There is no option {option}. Check its spelling.")
     expected = first["msg"].replace("Input should", "It should")
-    return InputError(f"{option} is {shortened(first['input'])}. {expected}.")
+    return InputError(f"{option} is {shorten(first['input'])}. {expected}.")
 
 
 def _as_python(value: Any) -> Any:

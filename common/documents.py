@@ -43,7 +43,7 @@ def parse_yaml(text: str | bytes, *, as_text: bool = False) -> Any:
         return _as_text(yaml.compose(text, loader)) if as_text else yaml.load(text, loader)
 
 
-def shortened(text: object, most: int = 300) -> str:
+def shorten(text: object, most: int = 300) -> str:
     """For a message that quotes outside input: the start and the end of it."""
     text = str(text)
     return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
@@ -109,4 +109,4 @@ def _short_errors(*kinds: type[Exception]) -> Iterator[None]:
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     except (ValueError, *kinds) as error:
-        raise ValueError(shortened(" ".join(str(error).split()))) from None
+        raise ValueError(shorten(" ".join(str(error).split()))) from None

@@ -22,6 +22,6 @@ def some_of(values: Iterable[object], most: int = 3) -> str:
     return shown if len(listed) <= most else f"{shown} and {len(listed) - most:,} more"
 
 
-def counted(count: int, noun: str) -> str:
+def pluralise(count: int, noun: str) -> str:
     """`1 clip`, `1,200 clips`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

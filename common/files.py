@@ -48,7 +48,7 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path of the same name, and move it over `path` if the block succeeds."""
     check_writable(path)
     target = path.resolve()

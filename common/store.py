@@ -15,9 +15,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .documents import parse_json, shortened
+from .documents import parse_json, shorten
 from .errors import InputError
-from .files import check_writable, replacing
+from .files import atomic_write, check_writable
 
 _LOCK, _DRAFT, _COMMITTED = ".drivemosaic-lock", ".drivemosaic-draft", ".drivemosaic-committed"
 _NEW_FILES, _STALE_LIST = "new", "stale.json"
@@ -30,37 +30,37 @@ class BusyError(InputError):
 
 
 @contextmanager
-def locked_file(output: Path) -> Iterator[None]:
+def lock_file(output: Path) -> Iterator[None]:
     check_writable(output)
     target = output.resolve()
-    with _locked(target.with_name(f".{target.name}.lock"), output):
+    with _hold_lock(target.with_name(f".{target.name}.lock"), output):
         yield
 
 
 @contextmanager
-def locked_folder(folder: Path) -> Iterator[None]:
+def lock_folder(folder: Path) -> Iterator[None]:
     """Hold it from reading a folder to changing it, or another job's change could be lost."""
     check_writable(folder / _LOCK)
-    with _locked(folder.resolve() / _LOCK, folder):
+    with _hold_lock(folder.resolve() / _LOCK, folder):
         _complete_change(folder)
         yield
 
 
 @contextmanager
-def _locked(lock_file: Path, output: Path) -> Iterator[None]:
+def _hold_lock(lock_path: Path, output: Path) -> Iterator[None]:
     """A thread may take its own lock again. The lock ends with the process, however that ends."""
     from filelock import FileLock, Timeout
 
-    holder = os.getpid(), threading.get_ident(), lock_file
+    holder = os.getpid(), threading.get_ident(), lock_path
     if holder in _held:
         yield
         return
-    new_folders = [folder for folder in lock_file.parents if not folder.exists()]
-    lock_file.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_file, blocking=False)
+    new_folders = [folder for folder in lock_path.parents if not folder.exists()]
+    lock_path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_path, blocking=False)
     try:
         lock.acquire()
-        if not lock_file.exists():  # The job before removed it as we took it.
+        if not lock_path.exists():  # The job before removed it as we took it.
             lock.release()
             lock.acquire()
     except Timeout as error:
@@ -71,17 +71,17 @@ def _locked(lock_file: Path, output: Path) -> Iterator[None]:
     finally:
         _held.remove(holder)
         with suppress(OSError):
-            lock_file.unlink()
+            lock_path.unlink()
             for folder in new_folders:
                 folder.rmdir()  # only if the job left nothing in it
         lock.release()
 
 
 @contextmanager
-def changing(folder: Path, stale: Iterable[Path] = ()) -> Iterator[Path]:
+def atomic_update(folder: Path, stale: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield an empty draft. If the block succeeds, its files go into `folder` and the `stale` ones leave."""
     stale_names = [path.relative_to(folder).as_posix() for path in stale]
-    with locked_folder(folder):
+    with lock_folder(folder):
         draft = folder / _DRAFT
         shutil.rmtree(draft, ignore_errors=True)
         (draft / _NEW_FILES).mkdir(parents=True)
@@ -155,7 +155,7 @@ def _complete_change(folder: Path) -> None:
 
 
 def write_manifest(path: Path, version: int, fields: Mapping[str, Any]) -> None:
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         text = json.dumps({"format_version": version, **fields}, indent=2, ensure_ascii=False)
         draft.write_text(text + "\n", encoding="utf-8")
 
@@ -163,7 +163,7 @@ def write_manifest(path: Path, version: int, fields: Mapping[str, Any]) -> None:
 def read_manifest(path: Path, version: int) -> dict[str, Any]:
     """Open a folder by its manifest, refusing a format that this release does not know."""
     while (path.parent / _COMMITTED / _STALE_LIST).exists():
-        with suppress(BusyError), locked_folder(path.parent):
+        with suppress(BusyError), lock_folder(path.parent):
             break
         time.sleep(0.01)
     try:
@@ -173,7 +173,7 @@ def read_manifest(path: Path, version: int) -> dict[str, Any]:
         raise InputError(f"{path} is damaged ({error}). Restore it, or make the folder again.") from error
     if found != version:
         raise InputError(
-            f"{path.parent} has format version {shortened(found)}, and this drivemosaic reads version "
+            f"{path.parent} has format version {shorten(found)}, and this drivemosaic reads version "
             f"{version}. Upgrade drivemosaic."
         )
     return fields

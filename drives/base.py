@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
+from .grouping import CLIP_SECONDS
 from .held_out import HELD_OUT, split_of_drives, stated_splits
-from .links import CLIP_SECONDS
 from .road_map import RoadMap
 from .scene import FRAME_SECONDS, FUTURE_FRAMES, PAST_FRAMES, Frame, Scene
 from .scene_filter import SceneFilter
@@ -120,7 +120,7 @@ class Dataset(ABC):
     def why_not_found(self, token: str, failed: Failures) -> str:
         if failed:
             first = next(iter(failed.values()))
-            return f"Unknown token, unless it is in {counted(len(failed), 'damaged log')}. {first}"
+            return f"Unknown token, unless it is in {pluralise(len(failed), 'damaged log')}. {first}"
         return (
             "Unknown token: no log of these drives has it. Check the token, its log_name and `data_split=`."
         )
@@ -170,7 +170,7 @@ class Dataset(ABC):
         if self.scene_filter and (
             lost := sorted(self.scene_filter.required_tokens.difference(*table["tokens"]))
         ):
-            logger.warning(f"No scene for {counted(len(lost), 'token')} of the filter: {some_of(lost)}.")
+            logger.warning(f"No scene for {pluralise(len(lost), 'token')} of the filter: {some_of(lost)}.")
         # One drive's logs may lie in several of the dataset's splits, and the held-out one decides.
         splits = split_of_drives(table, [self.held_out_drives()])
         is_unstated = splits.isin(HELD_OUT) & ~stated_splits(table).isin(HELD_OUT)

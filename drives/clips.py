@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..common.files import StrPath
 from ..tables.io import TableSource, read_table
 from .base import Failures
@@ -24,14 +24,14 @@ from .footage.recordings import (
     FootageError,
     find_drives,
     frame_names,
+    list_frames,
     probe_drives,
-    timed_frames,
     times_in_names,
 )
-from .footage.trips import AUTO, regroup, report_grouping, with_trips
+from .footage.trips import AUTO, assign_trips, regroup, report_grouping
+from .grouping import CLIP_SECONDS, recording_names
 from .held_out import HELD_OUT, standard_splits
-from .links import CLIP_SECONDS, recordings
-from .metadata import with_metadata
+from .metadata import join_metadata
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ def clips(
         raise InputError(f"These drives would share clip ids: {some_of(clashes)}. Rename or leave out one.")
     for path, reason in failed.items():
         logger.warning(f"Cannot use {path}: {reason.rstrip('.')}.")
-    table = with_metadata(table, metadata)
+    table = join_metadata(table, metadata)
     if group_by is not None:
         table = regroup(table, str(group_by))
     if "root" in table:
@@ -148,11 +148,11 @@ def _list_footage(
             rows += [(f"{name}@{span[0]:04.0f}s", name, str(drive), *span, *whole) for span in spans]
     if assumed_fps:
         logger.warning(
-            f"Took {counted(len(assumed_fps), 'frame folder')} ({some_of(assumed_fps)}) to hold "
+            f"Took {pluralise(len(assumed_fps), 'frame folder')} ({some_of(assumed_fps)}) to hold "
             f"{ASSUMED_FPS:g} frames a second. If that is wrong, give `fps=`."
         )
     table = pd.DataFrame(rows, columns=FOOTAGE_COLUMNS).astype({"file_created": "str"})
-    return table if table.empty else _add_data_splits(with_trips(table, known))
+    return table if table.empty else _add_data_splits(assign_trips(table, known))
 
 
 def _known_files(earlier: pd.DataFrame, forget_trips: bool) -> pd.DataFrame:
@@ -160,7 +160,7 @@ def _known_files(earlier: pd.DataFrame, forget_trips: bool) -> pd.DataFrame:
     if "file_created" not in earlier:
         earlier = earlier.assign(file_stamp=None)  # so that each video is opened for its time
     known = earlier.reindex(columns=FOOTAGE_COLUMNS).dropna(subset="root").astype({"clip_id": "str"})
-    known = known.assign(name=recordings(known)).drop_duplicates("name", keep="last")
+    known = known.assign(name=recording_names(known)).drop_duplicates("name", keep="last")
     return known.assign(drive_id=known["name"]) if forget_trips else known
 
 
@@ -187,7 +187,7 @@ def _cut_spans(seconds: float, fps: float) -> list[Span]:
 
 
 def _cut_frame_folder(folder: Path, fps: float | None) -> list[Span]:
-    times = np.array([time for time, _ in timed_frames(folder, fps)])
+    times = np.array([time for time, _ in list_frames(folder, fps)])
     gaps = np.diff(np.unique(times))
     last_frame_s = 1 / fps if fps else min(float(np.median(gaps)), CLIP_SECONDS) if len(gaps) else 1.0
     spans = _cut_spans(times[-1] + last_frame_s, fps or math.nan)

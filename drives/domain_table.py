@@ -10,15 +10,15 @@ from ..common.errors import InputError, some_of
 from ..tables.domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
 from ..tables.formats.shards import table_files
 from ..tables.io import TableSource, describe, read_table
-from ..tables.rows import one_row_each
-from .footage.trips import with_stored_trips
+from ..tables.rows import deduplicate
+from .footage.trips import assign_missing_trips
 
 logger = logging.getLogger(__name__)
 
 PILOT_SIZES = (100, 250)
 """The default clips in a domain's pilots, and so the least that a domain should hold."""
 
-LOOKALIKE = "lookalike_group"
+NEAR_DUPLICATE_GROUP = "lookalike_group"
 """Clips that share a value in this column have much the same caption."""
 
 
@@ -40,7 +40,7 @@ def read_domain_table(source: DomainsSource, id_column: str = "clip_id") -> pd.D
     names = pd.Series(table["domain"].dropna().unique())
     if len(alike := names[names.str.casefold().duplicated(keep=False)]):
         logger.warning(f"{where} has domains that differ only in case: {some_of(alike, 4)}. They stay apart.")
-    return with_stored_trips(one_row_each(table, "clip_id", ["domain"], where))
+    return assign_missing_trips(deduplicate(table, "clip_id", ["domain"], where))
 
 
 def _is_meant_as_domains_folder(path: Path) -> bool:

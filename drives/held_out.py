@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..tables.schema import find_column
-from .links import LINK_COLUMNS, same_drive
+from .grouping import DRIVE_COLUMNS, group_by_drive
 
 SPLITS = ("base", "pool", "validation", "test")
 HELD_OUT = ("validation", "test")
@@ -56,7 +56,9 @@ def split_of_drives(clips: pd.DataFrame, others: Sequence[pd.DataFrame] = ()) ->
     stated = pd.concat([stated_splits(table) for table in tables])
     strictness = np.select([stated == split for split in _STRICTEST_LAST], range(len(_STRICTEST_LAST)), -1)
     if (strictness >= 0).any():
-        drives = same_drive(pd.concat([table.filter(LINK_COLUMNS) for table in tables], ignore_index=True))
+        drives = group_by_drive(
+            pd.concat([table.filter(DRIVE_COLUMNS) for table in tables], ignore_index=True)
+        )
         strictest = np.full(len(drives), -1)
         np.maximum.at(strictest, drives, strictness)
         strictness = strictest[drives]
@@ -68,6 +70,6 @@ def refuse_held_out(clips: pd.DataFrame, others: Sequence[pd.DataFrame], what: s
     """The check that every list of clips passes before it is trained on, or handed to a trainer."""
     if len(leaked := clips["clip_id"][split_of_drives(clips, others).isin(HELD_OUT)].unique()):
         raise InputError(
-            f"{what} would train on {counted(len(leaked), 'clip')} of drives that are in validation or test: "
-            f"{some_of(leaked)}. Leave them out, for example with `select` with `splits=`."
+            f"{what} would train on {pluralise(len(leaked), 'clip')} of drives that are in validation or "
+            f"test: {some_of(leaked)}. Leave them out, as `select` does when given `splits=`."
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.errors import counted
+from ..common.errors import pluralise
 from ..tables.epdms import FRAME_SUB_SCORES, SUB_SCORES, epdms
 
 logger = logging.getLogger(__name__)
@@ -44,17 +44,17 @@ def repair_scores(table: pd.DataFrame, where: str) -> Floats:
     unfiltered = _find_unfiltered(scores, implied, columns, too_low)
     if unfiltered.any():
         logger.warning(
-            f"Recomputed {counted(int(unfiltered.sum()), 'score')} of {where} that are lower than their own "
-            "sub-scores give, as in files from before NAVSIM's human-filter fix."
+            f"Recomputed {pluralise(int(unfiltered.sum()), 'score')} of {where} that are lower than their "
+            "own sub-scores give, as in files from before NAVSIM's human-filter fix."
         )
     if own := int((too_low & ~unfiltered).sum()):
         logger.info(
-            f"Kept {counted(own, 'score')} of {where} below the EPDMS of the sub-scores: "
+            f"Kept {pluralise(own, 'score')} of {where} below the EPDMS of the sub-scores: "
             "NAVSIM's old human filter does not explain that."
         )
         empty[:] = False  # What penalty these rows would have had is unknown.
     if empty.any():
-        logger.warning(f"Recomputed {counted(int(empty.sum()), 'empty score')} of {where} from sub-scores.")
+        logger.warning(f"Recomputed {pluralise(int(empty.sum()), 'empty score')} of {where} from sub-scores.")
     return np.where(unfiltered | empty, implied, scores)
 
 

@@ -4,18 +4,18 @@ import logging
 
 import pandas as pd
 
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..tables.io import TableSource, describe, read_table
-from ..tables.rows import among, one_row_each
+from ..tables.rows import deduplicate, is_in
 from .footage.trips import override_drive_ids
-from .links import recordings
+from .grouping import recording_names
 
 logger = logging.getLogger(__name__)
 
 _KEYS = ("clip_id", "source", "drive_id")
 
 
-def with_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataFrame:
+def join_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataFrame:
     """Add the side table's columns, joined on the first key that fits. Its values win, a `drive_id` too."""
     if metadata is None:
         return clips
@@ -29,7 +29,7 @@ def with_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataF
         )
     for key in shared:
         keys = _keys_of(clips, side[key].dropna(), where).astype("str")
-        if not (unmatched := ~among(keys, side[key])).all():
+        if not (unmatched := ~is_in(keys, side[key])).all():
             break
     else:
         key = shared[0]
@@ -40,12 +40,12 @@ def with_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataF
     added = [
         name for name in side if name not in (key, "clip_id") and (name != "source" or name not in clips)
     ]
-    side = one_row_each(side, key, [str(name) for name in added], where).set_index(key)
+    side = deduplicate(side, key, [str(name) for name in added], where).set_index(key)
     listed = side.index.to_series()
     if unmatched.any():
-        logger.warning(f"{where} has no row for {counted(int(unmatched.sum()), 'clip')}.")
-    if len(unused := listed[~among(listed, keys)]):
-        logger.info(f"{where} has {counted(len(unused), key)} of none of these clips: {some_of(unused)}.")
+        logger.warning(f"{where} has no row for {pluralise(int(unmatched.sum()), 'clip')}.")
+    if len(unused := listed[~is_in(listed, keys)]):
+        logger.info(f"{where} has {pluralise(len(unused), key)} of none of these clips: {some_of(unused)}.")
     joined = side[added].reindex(keys).set_axis(clips.index)
     if "drive_id" in joined and "drive_id" in clips:
         clips = override_drive_ids(clips, joined.pop("drive_id"))
@@ -63,8 +63,8 @@ def _keys_of(clips: pd.DataFrame, listed: pd.Series, where: str) -> pd.Series:
         return _source_keys(clips["source"], listed, where)
     if listed.name == "drive_id":
         # A row may be for one file of a drive.
-        files = recordings(clips)
-        return files.where((files != clips["clip_id"]) & among(files, listed), clips["drive_id"])
+        files = recording_names(clips)
+        return files.where((files != clips["clip_id"]) & is_in(files, listed), clips["drive_id"])
     return clips["clip_id"]
 
 

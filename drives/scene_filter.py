@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from ..common.documents import parse_yaml, shortened
-from ..common.errors import InputError, counted, some_of
+from ..common.documents import parse_yaml, shorten
+from ..common.errors import InputError, pluralise, some_of
 from .scene import Frame
 
 logger = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class SceneFilter:
                 "Check `data_split=`, and that the filter is for this dataset."
             )
         if missing:
-            lacking = counted(len(missing), "log")
+            lacking = pluralise(len(missing), "log")
             logger.warning("The drives lack %s of the scene filter: %s.", lacking, some_of(missing))
         return {name: path for name, path in logs.items() if name in self.log_names}
 
@@ -96,7 +96,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
         settings = parse_yaml(path.read_bytes(), as_text=True)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"Cannot read the scene filter {shortened(path)}: {shortened(error)}. Check the file."
+            f"Cannot read the scene filter {shorten(path)}: {shorten(error)}. Check the file."
         ) from error
     if not isinstance(settings, dict):
         raise InputError(

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..tables.cells import column_of
 from ..tables.epdms import SUB_SCORES
 from ..tables.io import TableSource, read_table
@@ -116,7 +116,7 @@ def usable_scores(table: pd.DataFrame, where: str, score_column: str) -> pd.Data
         raise InputError(f"{where} has no valid row with a {score_column}. Score the clips again.")
     if len(table) < rows:
         logger.warning(
-            f"Left out {counted(rows - len(table), 'row')} of {where}: invalid, or without a score."
+            f"Left out {pluralise(rows - len(table), 'row')} of {where}: invalid, or without a score."
         )
     table.attrs["total"] = total
     return table
@@ -143,7 +143,7 @@ def report_repeats(scores: pd.DataFrame, where: str) -> None:
         if "plan" in scores:
             logger.warning(f"{where} scores several plans a scene. Each scene gets the mean of them all.")
         else:
-            logger.warning(f"{where} repeats an id in {counted(repeats, 'row')}. Repeats are averaged.")
+            logger.warning(f"{where} repeats an id in {pluralise(repeats, 'row')}. Repeats are averaged.")
 
 
 def clip_scores(clips: pd.DataFrame, scores: pd.DataFrame, where: str) -> pd.Series:
@@ -159,6 +159,6 @@ def clip_scores(clips: pd.DataFrame, scores: pd.DataFrame, where: str) -> pd.Ser
         )
     if len(unused := rows.unused):
         logger.info(
-            f"{where} has {counted(len(unused), rows.key)} of none of these clips: {some_of(unused)}."
+            f"{where} has {pluralise(len(unused), rows.key)} of none of these clips: {some_of(unused)}."
         )
     return means

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..tables.io import TableSource, describe, read_table
-from ..tables.rows import among, looked_up, one_row_each, require_filled
-from .footage.ids import with_ids_of
-from .footage.trips import continuing, regroup, with_stored_trips
+from ..tables.rows import deduplicate, is_in, look_up, require_filled
+from .footage.ids import adopt_ids
+from .footage.trips import assign_missing_trips, join_known_trips, regroup
+from .grouping import DRIVE_COLUMNS, drive_ids, group_by_drive, refuse_reused_ids
 from .held_out import HELD_OUT, SPLITS, refuse_unknown_splits, split_of_drives, stated_splits
-from .links import LINK_COLUMNS, drive_ids, refuse_reused_ids, same_drive
 
 logger = logging.getLogger(__name__)
 
@@ -48,12 +48,12 @@ def split(
     before = pd.DataFrame(columns=["clip_id", "split"]) if earlier is None else read_splits(earlier)
     if earlier is not None and "clip_id" in before:
         refuse_reused_ids(table, before, "The earlier splits have")
-        absent = before[~among(before["clip_id"], table["clip_id"])].drop(columns="split")
-        table = continuing(table, before)
+        absent = before[~is_in(before["clip_id"], table["clip_id"])].drop(columns="split")
+        table = join_known_trips(table, before)
         table = pd.concat([table, absent], ignore_index=True) if len(absent) else table
     table["drive_id"] = drive_ids(table)
 
-    drive = same_drive(table)
+    drive = group_by_drive(table)
     stated = split_of_drives(table)
     known = split_of_drives(table.drop(columns="split", errors="ignore"), [before])
     rows = pd.DataFrame({"name": table["drive_id"], "stated": stated, "known": known, "drive": drive})
@@ -70,8 +70,8 @@ def split(
     kept = own.fillna(drives["known"])
     if (moved := kept.notna() & (names != kept) & ~((kept == "pool") & (names == "base"))).any():
         logger.warning(
-            f"Kept the earlier split of {counted(int(moved.sum()), 'drive')} that these settings would move. "
-            "To draw all splits again, give `overwrite=True`; planners and pilots must then be trained again."
+            f"Kept the earlier split of {pluralise(int(moved.sum()), 'drive')} that these settings would "
+            "move. `overwrite=True` draws all splits again; planners and pilots must then be trained again."
         )
         names = _assign_splits(drives, kept, base, shares)
 
@@ -93,9 +93,9 @@ def split(
 def _read_clips(clips: TableSource, id_column: str, group_by: str | int | None) -> pd.DataFrame:
     where = describe(clips, "clips")
     table = read_table(clips, "clips", ["clip_id"], {"clip_id": id_column})
-    table = one_row_each(table, "clip_id", ["split"] if "split" in table else [], where)
+    table = deduplicate(table, "clip_id", ["split"] if "split" in table else [], where)
     refuse_unknown_splits(table)
-    table = with_stored_trips(table.assign(split=stated_splits(table)))
+    table = assign_missing_trips(table.assign(split=stated_splits(table)))
     if group_by is not None:
         table = regroup(table, str(group_by))
     if "drive_id" not in table:
@@ -131,7 +131,7 @@ def _assign_splits(
     if taken >= len(free):
         raise InputError(
             f"A base set of {base:,.0f} clips leaves no pool: outside validation and test there are "
-            f"{counted(int(free['clips'].sum()), 'clip')} in {counted(len(free), 'drive')}, "
+            f"{pluralise(int(free['clips'].sum()), 'clip')} in {pluralise(len(free), 'drive')}, "
             "and drives stay whole. Lower `base=`, or add drives."
         )
     return names.mask(names.index.isin(free.index[:taken]), "base")
@@ -141,9 +141,9 @@ def _report_newly_held_out(splits: pd.DataFrame, before: pd.DataFrame) -> None:
     if "clip_id" not in before:
         return
     held_out = splits["clip_id"][splits["split"].isin(HELD_OUT)]
-    if len(moved := held_out[among(held_out, before["clip_id"][~before["split"].isin(HELD_OUT)])]):
+    if len(moved := held_out[is_in(held_out, before["clip_id"][~before["split"].isin(HELD_OUT)])]):
         logger.warning(
-            f"{counted(len(moved), 'clip')} of the base set or pool belong to held-out drives, and are now "
+            f"{pluralise(len(moved), 'clip')} of the base set or pool belong to held-out drives, and are now "
             f"held out too: {some_of(moved)}. A planner that trained on them scores too well there."
         )
 
@@ -173,7 +173,7 @@ def read_splits(source: TableSource, id_column: str = "clip_id", without: Sequen
         raise InputError(f"{where} has the split {some_of(unknown)}. Use {', '.join(SPLITS)}.")
     if "clip_id" in table and table["clip_id"].isna().all():
         table = table.drop(columns="clip_id")
-    return one_row_each(table, "clip_id" if "clip_id" in table else "drive_id", ["split"], where)
+    return deduplicate(table, "clip_id" if "clip_id" in table else "drive_id", ["split"], where)
 
 
 def splits_of(clips: pd.DataFrame, source: TableSource, id_column: str = "clip_id") -> pd.Series:
@@ -182,8 +182,8 @@ def splits_of(clips: pd.DataFrame, source: TableSource, id_column: str = "clip_i
     A drive is held out whole if the splits, or the clips themselves, hold out any of it.
     """
     where = describe(source, "splits")
-    splits = with_ids_of(clips, read_splits(source, id_column, without=["tokens"]))
-    found = split_of_drives(clips.filter(LINK_COLUMNS), [splits.drop(columns="data_split", errors="ignore")])
+    splits = adopt_ids(clips, read_splits(source, id_column, without=["tokens"]))
+    found = split_of_drives(clips.filter(DRIVE_COLUMNS), [splits.drop(columns="data_split", errors="ignore")])
     if found.isna().all():
         key = "clip_id" if "clip_id" in splits else "drive_id"
         theirs = some_of(clips[key].unique()) if key in clips else f"no {key}"
@@ -191,13 +191,13 @@ def splits_of(clips: pd.DataFrame, source: TableSource, id_column: str = "clip_i
             f"No row of {where} matches a clip. Its {key} has {some_of(splits[key])}; "
             f"the clips have {theirs}. Make the splits from the same clips."
         )
-    listed = looked_up(clips, splits, "split").fillna(found) if "clip_id" in splits else found
+    listed = look_up(clips, splits, "split").fillna(found) if "clip_id" in splits else found
     if stated_splits(clips).isin(HELD_OUT).any() or "data_split" in splits:
         found = split_of_drives(clips, [splits])
     overruled = found.isin(HELD_OUT) & ~listed.isin(HELD_OUT)
     if count := int((overruled & listed.notna()).sum()):
         logger.warning(
-            f"Held out {counted(count, 'clip')} that {where} would train on: they or their drives are in "
+            f"Held out {pluralise(count, 'clip')} that {where} would train on: they or their drives are in "
             "validation or test."
         )
     return listed.mask(overruled, found)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..drives.links import CLIP_SECONDS
+from ..drives.grouping import CLIP_SECONDS
 from ..drives.scene import Floats
 from .fleet import CLIPS_PER_DRIVE
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..common.errors import InputError, counted
-from ..common.files import StrPath, replacing
-from ..common.store import locked_folder, read_manifest, write_manifest
+from ..common.errors import InputError, pluralise
+from ..common.files import StrPath, atomic_write
+from ..common.store import lock_folder, read_manifest, write_manifest
 from ..drives.openscene.logs import read_log
 from ..drives.openscene.root import sensor_folder
 from ..tables.io import write_table
@@ -38,7 +38,7 @@ def write_sandbox(
             f"Cannot make {clips} clips with seed {seed}. Give 1 clip or more, and a seed of 0 or more."
         )
     root = Path(output)
-    with locked_folder(root):
+    with lock_folder(root):
         _claim(root, seed)
         return _grow(root, clips, seed, on_progress)
 
@@ -49,7 +49,7 @@ def _grow(root: Path, clips: int, seed: int, on_progress: Callable[[int, int], N
     wanted = {drive.name: drive.clips * FRAMES_PER_CLIP for drive in drives}
     if any(frames > wanted.get(name, 0) for name, frames in written.items()):
         raise InputError(
-            f"{root} holds drives beyond the first {counted(clips, 'clip')}, and a sandbox only grows. "
+            f"{root} holds drives beyond the first {pluralise(clips, 'clip')}, and a sandbox only grows. "
             "Ask for more clips, or choose another output."
         )
     _write_maps(root, seed)
@@ -94,11 +94,11 @@ def _write_drive(root: Path, drive: Drive, frames_written: int) -> None:
     for frame in range(frames_written, len(records)):
         path = sensor_folder(log_path) / records[frame]["cams"][CAMERA]["data_path"]
         path.parent.mkdir(parents=True, exist_ok=True)
-        # `replacing` would wait for the disk, which takes longer than drawing the picture.
+        # `atomic_write` would wait for the disk, which takes longer than drawing the picture.
         draft = path.with_suffix(".part")
         camera.render(step_of(frame)).save(draft, "JPEG", quality=85)
         draft.replace(path)
-    with replacing(log_path) as draft:
+    with atomic_write(log_path) as draft:
         draft.write_bytes(pickle.dumps(records, protocol=4))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..drives.links import CLIP_SECONDS
+from ..drives.grouping import CLIP_SECONDS
 from ..drives.scene import FRAME_SECONDS, Floats, into_frame, rotated
 from .camera import CAMERA, CAMERA_POSITION, CAMERA_ROTATION, INTRINSICS
 from .driver import RED, STEP_SECONDS, TIMES

@@ -17,7 +17,7 @@ import shapely
 from numpy.typing import ArrayLike
 from shapely import Geometry
 
-from ..common.files import replacing
+from ..common.files import atomic_write
 from ..drives.scene import Floats
 from .roads import SIDE_STREET, Link, Road, reverse, shift_left
 
@@ -43,7 +43,7 @@ def map_path(root: Path, city: str) -> Path:
 
 
 def write_map_index(root: Path, cities: Iterable[str]) -> None:
-    with replacing(root / "maps" / "nuplan-maps-v1.0.json") as draft:
+    with atomic_write(root / "maps" / "nuplan-maps-v1.0.json") as draft:
         draft.write_text(json.dumps({city: {"version": _VERSION} for city in cities}, indent=2))
 
 
@@ -76,7 +76,7 @@ class MapLayers:
 
     def write(self, path: Path) -> None:
         to_stored = pyproj.Transformer.from_crs(self.crs, self.stored_crs, always_xy=True).transform
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             for layer, columns in _COLUMNS.items():
                 rows = self.rows[layer]
                 shapes = shapely.transform(

@@ -39,7 +39,7 @@ class SceneResult(NamedTuple):
     """By the scene filter. If not, nothing was scored."""
 
 
-def run_here(dataset: Dataset, jobs: Iterable[LogJob], threads: int) -> Iterator[SceneResult]:
+def run_jobs(dataset: Dataset, jobs: Iterable[LogJob], threads: int) -> Iterator[SceneResult]:
     for job in jobs:
         previous = None
         for token, arrays in job.scenes:
@@ -52,11 +52,11 @@ def run_here(dataset: Dataset, jobs: Iterable[LogJob], threads: int) -> Iterator
             for rows, plans in arrays:
                 scores = scorer.score(plans, threads=threads, horizon=SCORED_SECONDS)
                 if job.with_extended_comfort and scores["valid"].all():
-                    ride = scorer.rides(plans)
-                    scores[EXTENDED_COMFORT], previous = extended_comfort(previous, ride), ride
+                    rollout = scorer.rollouts(plans)
+                    scores[EXTENDED_COMFORT], previous = extended_comfort(previous, rollout), rollout
                     scores["score"] = epdms(scores)
                 parts.append((rows, scores))
-            yield SceneResult(token, parts, route_has_gap=scorer.surroundings.route_has_gap)
+            yield SceneResult(token, parts, route_has_gap=scorer.local_map.route_has_gap)
 
 
 def score_in_threads(
@@ -79,8 +79,8 @@ def score_in_threads(
                     ready.append(token)
         while in_table_order and in_table_order[0] in log_of:
             ready.append(in_table_order.popleft())
-        yield from run_here(dataset, _group_by_log(table, ready, log_of), threads)
-    yield from run_here(dataset, _group_by_log(table, in_table_order, log_of), threads)
+        yield from run_jobs(dataset, _group_by_log(table, ready, log_of), threads)
+    yield from run_jobs(dataset, _group_by_log(table, in_table_order, log_of), threads)
 
 
 def _group_by_log(table: PlanTable, tokens: Iterable[str], log_of: dict[str, str | None]) -> Iterator[LogJob]:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..common.cores import usable_cores
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..common.files import StrPath
 from ..drives.base import Failures
 from ..drives.dataset import Dataset, DatasetSource, open_dataset
@@ -126,14 +126,14 @@ class _ResultCollector:
                 f"The scene filter selects none of the tokens in {table.where}. Check both files."
             )
         if left_out := int((~self._is_filled).sum()):
-            logger.info(f"Left out {counted(left_out, 'plan')} that the scene filter does not select.")
+            logger.info(f"Left out {pluralise(left_out, 'plan')} that the scene filter does not select.")
         if unplanned := sorted(listed.difference(table.spans)):
             logger.warning(
-                f"No plan for {counted(len(unplanned), 'token')} of the filter: {some_of(unplanned)}."
+                f"No plan for {pluralise(len(unplanned), 'token')} of the filter: {some_of(unplanned)}."
             )
         if gaps := self._route_gaps:
             logger.warning(
-                f"The route has a gap that cannot be filled in {counted(len(gaps), 'scene')} "
+                f"The route has a gap that cannot be filled in {pluralise(len(gaps), 'scene')} "
                 f"({some_of(gaps)}). As in NAVSIM, it ends there."
             )
 

@@ -14,7 +14,7 @@ from ..tables.epdms import MULTIPLIERS, epdms
 from .pdm.planner import plan_reference
 from .pdm.route import LocalMap
 from .plans.timing import LARGEST_VALUE, SCORED_SECONDS, Plans, plan_array
-from .rules.comfort import Ride, logged_past
+from .rules.comfort import Rollout, logged_past
 from .rules.evaluate import (
     RULE_RESULT,
     Workspace,
@@ -63,7 +63,7 @@ class SceneScorer:
                 f"The scene is a {type(scene).__name__}. Get one with OpenScene(drives).scene(token)."
             )
         self.scene = scene
-        self.surroundings = local_map = LocalMap(scene)
+        self.local_map = local_map = LocalMap(scene)
         self.objects, object_poses = replay(scene)
         # Lights alone go by the route as it was logged, not as it was repaired.
         self.red_lanes, red_shapes = local_map.red_lights(
@@ -136,7 +136,7 @@ class SceneScorer:
             scores[name][:] = 1.0
         return scores
 
-    def follow(self, plan: ArrayLike) -> tuple[Ride, Records, Workspace]:
+    def simulate(self, plan: ArrayLike) -> tuple[Rollout, Records, Workspace]:
         """Simulate one (n, 3) plan of 4 s: its motion, its result, and a workspace with it in slot 0."""
         poses, workspace = (
             _prepend_origin(plan_array([plan], SCORED_SECONDS)),
@@ -145,17 +145,17 @@ class SceneScorer:
         if not _are_valid(poses)[0]:
             raise InputError(BAD_NUMBERS)
         results = evaluate_plans(self.world, poses, workspace)
-        ride = Ride(self.scene.current.timestamp_us, *(part[0] for part in self._motion(workspace, 1)))
-        return ride, results, workspace
+        rollout = Rollout(self.scene.current.timestamp_us, *(part[0] for part in self._motion(workspace, 1)))
+        return rollout, results, workspace
 
-    def rides(self, plans: ArrayLike) -> Ride:
+    def rollouts(self, plans: ArrayLike) -> Rollout:
         """The motion of (P, n, 3) valid plans of 4 s."""
         poses = _prepend_origin(plan_array(plans, SCORED_SECONDS))
         workspace, parts = make_workspace(self.world.road), []
         for first in range(0, len(poses), BATCH):
             results = evaluate_plans(self.world, poses[first : first + BATCH], workspace)
             parts.append(self._motion(workspace, len(results)))
-        return Ride(self.scene.current.timestamp_us, *map(np.concatenate, zip(*parts, strict=True)))
+        return Rollout(self.scene.current.timestamp_us, *map(np.concatenate, zip(*parts, strict=True)))
 
     def _motion(self, workspace: Workspace, plans: int) -> tuple[Floats, Floats, Floats]:
         """Copies of the last batch's poses, speeds and accelerations."""

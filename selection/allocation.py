@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..common.errors import InputError, some_of
-from ..drives.sampling import Rows, turns
+from ..drives.grouping import Rows, count_within_groups
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ class Bounds:
         if not self._are_binding:
             return order
         own = domain[order]
-        turn = turns(own)
+        turn = count_within_groups(own)
         is_owed = turn < self._floors[own]
         owed = order[is_owed][np.argsort((turn[is_owed] + 0.5) / self._floors[own[is_owed]], kind="stable")]
         return np.concatenate([owed, order[~is_owed & (turn < self._caps[own])]])

@@ -13,15 +13,14 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator
 
 from ..common.config import Config
-from ..common.errors import InputError, counted, some_of
-from ..drives.domain_table import LOOKALIKE
-from ..drives.footage.ids import with_ids_of
+from ..common.errors import InputError, pluralise, some_of
+from ..drives.domain_table import NEAR_DUPLICATE_GROUP
+from ..drives.footage.ids import adopt_ids
+from ..drives.grouping import DRIVE_COLUMNS, Rows, group_by_drive, group_duplicates, shuffle_by_id
 from ..drives.held_out import HELD_OUT, refuse_held_out, refuse_unknown_splits, split_of_drives, stated_splits
-from ..drives.links import LINK_COLUMNS, same_drive, same_moment
-from ..drives.sampling import Rows, shuffled
 from ..drives.splits import read_splits, splits_of
 from ..tables.io import TableSource, describe, read_table, table_format, table_list
-from ..tables.rows import among
+from ..tables.rows import is_in
 from ..tables.schema import ID_COLUMNS, find_column
 from .ranking.features import PLANNER_FEATURES, Features, Floats, Matrix, feature_columns
 from .ranking.scores import Needs, RankingInputs, RankingRule
@@ -93,7 +92,7 @@ class Pool:
     @cached_property
     def shuffle(self) -> Rows:
         """Positions in a pseudo-random order that depends only on the clips' ids."""
-        return shuffled(self.clips)
+        return shuffle_by_id(self.clips)
 
     @property
     def domain(self) -> NDArray[np.intp]:
@@ -111,7 +110,7 @@ class Pool:
 
     def take(self, positions: Sequence[int] | Rows) -> pd.DataFrame:
         """The clips at `positions`, in that order, with `rank` from 1 and their own columns."""
-        clips = self.clips.drop(columns=[LOOKALIKE, PLANNER_FEATURES], errors="ignore")
+        clips = self.clips.drop(columns=[NEAR_DUPLICATE_GROUP, PLANNER_FEATURES], errors="ignore")
         clips = clips.take(np.asarray(positions, np.intp)).reset_index(drop=True)
         clips["rank"] = np.arange(1, len(clips) + 1)
         first = [name for name in ("clip_id", "domain", "rank", "score") if name in clips]
@@ -129,13 +128,13 @@ def mark_clips(clips: pd.DataFrame, config: PoolConfig, remembered: pd.DataFrame
     for table in _list_exclusions(config.exclude, config.id_column):
         marks |= _listed_in(clips, table, config.id_column)
     if remembered is not None:
-        marks["excluded"] |= among(clips["clip_id"], remembered["clip_id"][remembered["excluded"]])
+        marks["excluded"] |= is_in(clips["clip_id"], remembered["clip_id"][remembered["excluded"]])
         if "excluded_drive" in remembered:
             marks["excluded_drive"] |= _of_drives(clips, remembered[remembered["excluded_drive"]])
         if splits is None and "split" in remembered:
             splits = remembered.dropna(subset="split")
     if marks.any(axis=None):
-        moments = same_moment(clips)
+        moments = group_duplicates(clips)
         marks["excluded"] = np.isin(moments, moments[marks["excluded"]]) | marks["excluded_drive"]
     if splits is not None:
         marks["split"] = splits_of(clips, splits, config.id_column)
@@ -148,7 +147,7 @@ def filter_pool(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
     if "split" in marks:
         if unlisted := int((keep & marks["split"].isna()).sum()):
             logger.warning(
-                f"Left out {counted(unlisted, 'clip')} that the splits do not list. "
+                f"Left out {pluralise(unlisted, 'clip')} that the splits do not list. "
                 "Run `split` again to add new drives, and give it as `splits=`."
             )
         keep &= marks["split"] == "pool"
@@ -156,7 +155,7 @@ def filter_pool(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
     else:
         keep &= _in_own_pool(clips)
     if unplaced := int((keep & clips["domain"].isna()).sum()):
-        logger.warning(f"Left out {counted(unplaced, 'clip')} without a domain.")
+        logger.warning(f"Left out {pluralise(unplaced, 'clip')} without a domain.")
         keep &= clips["domain"].notna()
     if not keep.any():
         raise InputError(
@@ -168,7 +167,7 @@ def filter_pool(clips: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
 
 def _drop_duplicates(pool: pd.DataFrame, rule: RankingRule | None) -> pd.DataFrame:
     """One clip for each moment: its hardest view by `rule`, else the front camera's."""
-    moments = same_moment(pool)
+    moments = group_duplicates(pool)
     repeated = np.bincount(moments)[moments] > 1
     if not repeated.any():
         return pool
@@ -178,13 +177,13 @@ def _drop_duplicates(pool: pd.DataFrame, rule: RankingRule | None) -> pd.DataFra
     views = views.assign(is_second=views["duplicate_of"].notna())[repeated]
     views = views.sort_values(["ease", "is_second", "clip_id"])
     spare = views.index[views["moment"].duplicated()]
-    logger.info(f"Left out {counted(len(spare), 'clip')}: copies, or other cameras of the same seconds.")
+    logger.info(f"Left out {pluralise(len(spare), 'clip')}: copies, or other cameras of the same seconds.")
     return pool.drop(spare).reset_index(drop=True)
 
 
 def check_picks(picks: pd.DataFrame, clips: pd.DataFrame, *marks: pd.DataFrame, what: str) -> None:
     """Refuse picks of any drive that the clips or their marks hold out."""
-    tables = [clips, *(own if "clip_id" in own else clips.filter(LINK_COLUMNS).join(own) for own in marks)]
+    tables = [clips, *(own if "clip_id" in own else clips.filter(DRIVE_COLUMNS).join(own) for own in marks)]
     refuse_held_out(picks, [table[stated_splits(table).isin(HELD_OUT)] for table in tables], what)
 
 
@@ -201,7 +200,7 @@ def _base_set(inputs: RankingInputs, marks: pd.DataFrame, config: PoolConfig) ->
     """The base set, with its features. The splits may list clips of it that have no domain."""
     clips, splits = inputs.clips, config.splits
     parts = [clips[(marks["split"] if "split" in marks else stated_splits(clips)) == "base"]]
-    listed = pd.DataFrame() if splits is None else with_ids_of(clips, read_splits(splits, config.id_column))
+    listed = pd.DataFrame() if splits is None else adopt_ids(clips, read_splits(splits, config.id_column))
     if "clip_id" in listed:
         parts.append(listed[listed["split"] == "base"].filter(["clip_id", "tokens"]))
     base = pd.concat(parts, ignore_index=True).drop_duplicates("clip_id")
@@ -214,7 +213,9 @@ def _in_own_pool(clips: pd.DataFrame) -> pd.Series:
     of_drive = split_of_drives(clips)
     inside = ~of_drive.isin(HELD_OUT) & (stated_splits(clips).fillna(of_drive) != "base")
     if not inside.all():
-        logger.info(f"Left out {counted(int((~inside).sum()), 'clip')} that the clips' own splits hold out.")
+        logger.info(
+            f"Left out {pluralise(int((~inside).sum()), 'clip')} that the clips' own splits hold out."
+        )
     return inside
 
 
@@ -237,15 +238,15 @@ def _listed_in(clips: pd.DataFrame, source: TableSource, id_column: str) -> pd.D
     where = describe(source, "excluded")
     keys = ["clip_id", "token", "drive_id"]
     rows = read_table(source, "excluded", [tuple(dict.fromkeys([*keys, id_column]))], {"clip_id": id_column})
-    rows = with_ids_of(clips, rows).reindex(columns=keys).astype("str")
-    listed = among(clips["clip_id"], rows["clip_id"])
+    rows = adopt_ids(clips, rows).reindex(columns=keys).astype("str")
+    listed = is_in(clips["clip_id"], rows["clip_id"])
     # A plain list of ids does not say what they are the ids of.
-    is_plain = rows["token"].isna() & rows["drive_id"].isna() & ~among(rows["clip_id"], clips["clip_id"])
+    is_plain = rows["token"].isna() & rows["drive_id"].isna() & ~is_in(rows["clip_id"], clips["clip_id"])
     unknown, rows = rows["clip_id"][is_plain], rows[rows["clip_id"].isna()]
     if len(tokens := pd.concat([rows["token"], unknown]).dropna()):
-        listed |= among(clips["clip_id"], tokens)
+        listed |= is_in(clips["clip_id"], tokens)
         if "tokens" in clips:
-            listed |= among(clips["tokens"].explode().astype("str"), tokens).groupby(level=0).any()
+            listed |= is_in(clips["tokens"].explode().astype("str"), tokens).groupby(level=0).any()
     drives = rows["drive_id"][rows["token"].isna()].dropna()
     if len(drives) and "drive_id" not in clips:
         raise InputError(f"{where} lists drives, but the clips have no drive_id. List clip_id instead.")
@@ -259,5 +260,7 @@ def _of_drives(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     """Whether each clip is of a drive that `rows` names."""
     if rows.empty:
         return pd.Series(False, clips.index)
-    drives = same_drive(pd.concat([table.filter(LINK_COLUMNS) for table in (clips, rows)], ignore_index=True))
+    drives = group_by_drive(
+        pd.concat([table.filter(DRIVE_COLUMNS) for table in (clips, rows)], ignore_index=True)
+    )
     return pd.Series(np.isin(drives[: len(clips)], drives[len(clips) :]), clips.index)

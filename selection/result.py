@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..common import display
-from ..common.errors import InputError, counted
+from ..common.errors import InputError, pluralise
 from .forecast import AddedClips, Forecaster
 from .scaling.fit import Forecast
 from .scaling.least_squares import LeastSquaresFit
@@ -171,7 +171,7 @@ class Selection:
 
     def __repr__(self) -> str:
         table = self.summary().to_string(index=False, float_format="{:+.3g}".format)
-        return "\n".join([f"{counted(len(self.table), 'clip')}, {self.ranking}", table, *self.findings()])
+        return "\n".join([f"{pluralise(len(self.table), 'clip')}, {self.ranking}", table, *self.findings()])
 
     def _repr_html_(self) -> str:
         rows = (
@@ -184,5 +184,5 @@ class Selection:
             }
             for domain, clips in self.allocation.items()
         )
-        title = f"{counted(len(self.table), 'clip')}, {self.ranking}"
+        title = f"{pluralise(len(self.table), 'clip')}, {self.ranking}"
         return display.card(title, display.table(rows), display.lines(self.findings()))

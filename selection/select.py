@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import PlainValidator
 
 from ..common.config import NumbersByName, Seed
-from ..common.errors import InputError, counted
+from ..common.errors import InputError, pluralise
 from ..drives.domain_table import DomainsSource, read_domain_table
 from ..tables.io import TableSource
 from .allocation import Bound, Bounds
@@ -89,7 +89,7 @@ def _select(config: SelectConfig) -> Selection:
     pool = make_pool(filter_pool(clips, marks), inputs, marks, config, method.needs)
     if budget > len(pool.clips):
         raise InputError(
-            f"The budget of {budget:,} is above the pool's {counted(len(pool.clips), 'clip')}. "
+            f"The budget of {budget:,} is above the pool's {pluralise(len(pool.clips), 'clip')}. "
             "Lower `budget=`, or add drives."
         )
     pool = replace(pool, budget=budget, seed=config.seed)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..common.errors import InputError, some_of
-from ..common.files import StrPath, check_writable, replacing
+from ..common.files import StrPath, atomic_write, check_writable
 from .cells import is_text
 from .domain_folder import DOMAINS_MANIFEST, DOMAINS_TABLE, domains_manifest
 from .formats.csv_reader import read_delimited
@@ -220,7 +220,7 @@ def write_table(table: TableSource, path: StrPath) -> None:
         arrow = _from_memory(table, Layout.of("given"), "the given table")
     extension = table_format(Path(path))
     compression: Any = "gzip" if Path(path).suffix.lower() == ".gz" else None
-    with replacing(Path(path)) as draft, pa.output_stream(str(draft), compression) as stream:
+    with atomic_write(Path(path)) as draft, pa.output_stream(str(draft), compression) as stream:
         if extension == ".parquet":
             pq.write_table(arrow, stream)
         elif extension in (".csv", ".tsv"):

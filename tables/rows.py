@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from .cells import as_flags, as_labels, as_numbers, column_of, is_text, list_depth, number_lists
 
 logger = logging.getLogger(__name__)
@@ -79,13 +79,13 @@ def _vector_lists(cells: pd.Series, column: str, where: str) -> Any:
     return lists
 
 
-def among(ids: pd.Series, others: pd.Series) -> pd.Series:
+def is_in(ids: pd.Series, others: pd.Series) -> pd.Series:
     """`ids.isin(others)` for text. Pandas would convert `others` one by one, at 5 s a million."""
     known = pa.array(others.dropna().astype("str"), pa.large_string())
     return pd.Series(np.asarray(pc.is_in(pa.array(ids, pa.large_string()), known)), ids.index)
 
 
-def looked_up(clips: pd.DataFrame, table: pd.DataFrame, column: str) -> pd.Series:
+def look_up(clips: pd.DataFrame, table: pd.DataFrame, column: str) -> pd.Series:
     """What `table` has in `column` for each clip's id. Missing where it has no row."""
     ids, known = (pa.array(each["clip_id"], pa.large_string()) for each in (clips, table))
     rows = np.asarray(pc.index_in(ids, known).fill_null(-1))
@@ -96,12 +96,12 @@ def require_filled(table: pd.DataFrame, column: str, where: str) -> None:
     blank = np.flatnonzero(table[column].isna())
     if len(blank):
         raise InputError(
-            f"{where} has no {column} in {counted(len(blank), 'row')}, first in data row {blank[0] + 1}. "
+            f"{where} has no {column} in {pluralise(len(blank), 'row')}, first in data row {blank[0] + 1}. "
             "Fill in or delete those rows."
         )
 
 
-def one_row_each(table: pd.DataFrame, key: str, must_agree: Sequence[str], where: str) -> pd.DataFrame:
+def deduplicate(table: pd.DataFrame, key: str, must_agree: Sequence[str], where: str) -> pd.DataFrame:
     """Drop rows that repeat a key, and refuse repeats that disagree on `must_agree`."""
     if table.empty:
         raise InputError(f"{where} has no rows. Give a table with at least one.")
@@ -113,9 +113,9 @@ def one_row_each(table: pd.DataFrame, key: str, must_agree: Sequence[str], where
     conflicts = versions[versions.duplicated()].unique()
     if len(conflicts):
         raise InputError(
-            f"{where} repeats {counted(len(conflicts), key)} with a different "
+            f"{where} repeats {pluralise(len(conflicts), key)} with a different "
             f"{' or '.join(must_agree)}: {some_of(conflicts)}. Keep one row for each {key}."
         )
     unique = table.drop_duplicates(key)
-    logger.warning(f"Dropped {counted(len(table) - len(unique), 'duplicate row')} of {where}.")
+    logger.warning(f"Dropped {pluralise(len(table) - len(unique), 'duplicate row')} of {where}.")
     return unique

@@ -198,7 +198,7 @@ def test_a_kill_at_any_point_leaves_the_old_folder_or_the_new(logs, kind, has_us
         was_killed = killed_at(step, changes[1])
         if kind == "export":  # which NAVSIM reads, with no command of ours in between
             assert any(visible().items() <= state.items() for state in states)
-            with store.locked_folder(Path("out")):
+            with store.lock_folder(Path("out")):
                 pass
         else:
             dm.keywords("out")

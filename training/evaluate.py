@@ -16,12 +16,12 @@ from torch.utils.data import DataLoader
 from ..common.errors import InputError
 from ..common.files import StrPath
 from ..drives.dataset import Dataset, DatasetSource, open_dataset
-from ..scoring.jobs import LogJob, run_here
+from ..scoring.jobs import LogJob, run_jobs
 from ..scoring.score_table import score
 from ..tables.epdms import SUB_SCORES
 from .data.cache import Cache
 from .data.clips import ClipFinder, ClipTables
-from .data.samples import Preparer, Sample, read_batch
+from .data.samples import Sample, SampleBuilder, read_batch
 from .model.hydra import HydraMDP, choose, entropy, threads_for
 from .planner import Planner
 from .presets import PRESETS, look_up
@@ -62,8 +62,10 @@ def score_planner(
     plans = plan_scenes(finder, stored, clips, split, cache, lambda done, total: report(done, 2 * total))
     usable = plans[plans["problem"] == ""]
     scores = score(
-        finder.source.unfiltered(),
-        usable[["token", "log_name"]].assign(poses=list(stored.load().vocabulary.numpy()[usable["entry"]])),
+        finder.dataset.unfiltered(),
+        usable[["token", "log_name"]].assign(
+            poses=list(stored.load().vocabulary.numpy()[usable["candidate"]])
+        ),
         cores=cores,
         processes=processes,
         progress=lambda done, total: report(total + done, 2 * total),
@@ -79,11 +81,11 @@ def plan_scenes(
     cache: StrPath | None,
     report: Callable[[int, int], None] = lambda done, total: None,
 ) -> pd.DataFrame:
-    """A row a scene: the vocabulary `entry` that the planner chooses, or the `problem` that prevents it."""
+    """A row a scene: the `candidate` that the planner chooses, or the `problem` that prevents it."""
     model = planner.load()
     found = finder.find(clips, split, planner.architecture.inputs, for_training=False)
     ticks, total = count(1), len(found) + sum(len(clip.tokens) for clip in found)
-    preparer = Preparer(finder.source, Cache(cache), planner.architecture)
+    preparer = SampleBuilder(finder.dataset, Cache(cache), planner.architecture)
     samples = preparer.samples(found, on_clip=lambda: report(next(ticks), total))
     usable = [sample for sample in samples if not sample.problem]
     if not usable:
@@ -98,8 +100,8 @@ def plan_scenes(
         [(sample.token, sample.clip.id, sample.clip.log_name, sample.problem) for sample in samples],
         columns=["token", "clip_id", "log_name", "problem"],
     )
-    plans = scenes.merge(pd.DataFrame(rows, columns=["token", "entry", "entropy", "features"]), "left")
-    return plans.assign(entry=plans["entry"].fillna(-1).astype(int))
+    plans = scenes.merge(pd.DataFrame(rows, columns=["token", "candidate", "entropy", "features"]), "left")
+    return plans.assign(candidate=plans["candidate"].fillna(-1).astype(int))
 
 
 def _join_scores(plans: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
@@ -122,7 +124,7 @@ def _infer(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iter
     loader = DataLoader(
         samples,  # pyright: ignore[reportArgumentType]
         preset.scenes_at_once,
-        collate_fn=partial(read_batch, shape=model.shape),
+        collate_fn=partial(read_batch, shape=model.architecture),
         num_workers=preset.loader_workers,
         generator=torch.Generator(),
     )
@@ -131,20 +133,20 @@ def _infer(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iter
         judgement = model({name: values.to(device) for name, values in batch.items()})
         chosen = choose(judgement, planner.imitation_only)
         results = chosen.tolist(), entropy(judgement).tolist(), judgement.features.cpu().numpy()
-        for entry, nats, features, sample in zip(*results, waiting, strict=False):
-            yield sample.token, entry, nats, features
+        for candidate, nats, features, sample in zip(*results, waiting, strict=False):
+            yield sample.token, candidate, nats, features
 
 
 def score_jointly(
     dataset: Dataset, vocabulary: Vocabulary, plans: Sequence[pd.DataFrame]
 ) -> Iterator[pd.DataFrame]:
     """`score_planner`'s scores for each table of `plan_scenes`. All have the same scenes and vocabulary."""
-    is_planned = plans[0]["entry"].to_numpy() >= 0
+    is_planned = plans[0]["candidate"].to_numpy() >= 0
     scenes = plans[0][is_planned]
-    entries = np.column_stack([each["entry"].to_numpy()[is_planned] for each in plans])
+    candidates = np.column_stack([each["candidate"].to_numpy()[is_planned] for each in plans])
 
     def poses(row: int) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-        yield np.arange(len(plans)), vocabulary[entries[row]]
+        yield np.arange(len(plans)), vocabulary[candidates[row]]
 
     tokens, logs = scenes["token"].tolist(), scenes["log_name"].tolist()
     jobs = [
@@ -152,7 +154,7 @@ def score_jointly(
         for log, rows in groupby(range(len(tokens)), lambda row: logs[row])
     ]
     measured, reasons = np.full((len(plans), len(tokens), len(_METRICS)), np.nan), []
-    for row, result in enumerate(run_here(dataset, jobs, threads=1)):
+    for row, result in enumerate(run_jobs(dataset, jobs, threads=1)):
         reasons.append(result.failure)
         for _, scores in result.scores:
             measured[:, row] = np.column_stack([scores[name] for name in _METRICS])

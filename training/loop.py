@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..common.documents import parse_json
 from ..common.errors import InputError, TrainingError
-from ..common.files import replacing
+from ..common.files import atomic_write
 from .config import TrainingConfig
 from .data.samples import Batch, Sample, read_batch
 from .model.hydra import HydraMDP, training_loss
@@ -91,7 +91,7 @@ def save_checkpoint(
     tensors = {f"model:{name}": value for name, value in model.state_dict().items()}
     for parameter, moments in optimiser.state_dict()["state"].items():
         tensors |= {f"{parameter}:{name}": value for name, value in moments.items()}
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         save_file(tensors, draft, {"step": str(step), "scaler": json.dumps(scaler and scaler.state_dict())})
 
 

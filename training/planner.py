@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from ..common.errors import InputError
 from ..common.files import StrPath
 from ..common.keys import PLANNER_CODE, code_digest, file_digest, result_key
-from ..common.store import changing, read_manifest, write_manifest
+from ..common.store import atomic_update, read_manifest, write_manifest
 from .model.hydra import HydraMDP
 from .presets import Architecture
 from .vocabulary import Vocabulary
@@ -98,7 +98,7 @@ class Planner:
         names = (f"{kind}-{any_digest}.safetensors" for kind in ("weights", "checkpoint"))
         earlier = [path for name in names for path in self.folder.glob(name) if path != self.weights]
         tensors = {_stored_name(name): value for name, value in model.state_dict().items()}
-        with changing(self.folder, stale=earlier) as draft:
+        with atomic_update(self.folder, stale=earlier) as draft:
             save_file(tensors, draft / self.weights.name)
             write_manifest(draft / MANIFEST, FORMAT_VERSION, fields)
 

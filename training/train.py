@@ -14,15 +14,15 @@ import numpy as np
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
 
-from ..common.errors import InputError, counted
+from ..common.errors import InputError, pluralise
 from ..common.files import StrPath, check_writable
 from ..common.keys import bytes_digest, digest, file_digest
-from ..common.store import locked_folder
-from ..drives.dataset import DatasetSource
+from ..common.store import lock_folder
+from ..drives.dataset import DatasetSource, open_dataset
 from .config import TrainingConfig
 from .data.cache import Cache
 from .data.clips import Clip, ClipFinder, ClipTables
-from .data.samples import Preparer, Sample
+from .data.samples import Sample, SampleBuilder
 from .loop import fit
 from .model.hydra import HydraMDP, threads_for
 from .model.vovnet import VoVNet
@@ -74,7 +74,7 @@ def train(
     if parent and parent.folder.resolve() == folder.resolve():
         raise InputError(f"The fine-tuned planner would replace its base in {folder}. Choose another output.")
     accelerator = _start_accelerator(config)
-    finder = ClipFinder(drives, data_split, scene_filter)
+    finder = ClipFinder(open_dataset(drives, data_split, scene_filter))
     found = finder.find(clips, split, config.architecture.inputs, for_training=True)
     fingerprint = _fingerprint(found, config, accelerator.mixed_precision)
     if is_finished(folder, fingerprint):
@@ -87,21 +87,21 @@ def train(
     passes = 2 if not parent and isinstance(config.candidates, int) else 1
     preparing, ticks = passes * len(found), count(1)
     store = Cache(cache)
-    preparer = Preparer(finder.source, store, config.architecture)
+    preparer = SampleBuilder(finder.dataset, store, config.architecture)
 
     def prepare(candidates: Vocabulary | None) -> list[Sample]:
         share = accelerator.process_index / accelerator.num_processes
         return preparer.samples(found, candidates, lambda: report(next(ticks), preparing + planned), share)
 
     with (
-        locked_folder(folder) if accelerator.is_main_process else nullcontext(),
+        lock_folder(folder) if accelerator.is_main_process else nullcontext(),
         threads_for(config.architecture),
     ):
         model = _initial_model(config, lambda: _drop_unusable(prepare(None)), store)
         samples = prepare(None if resolved.imitation_only else model.vocabulary.numpy())
         usable = _drop_unusable(samples)
         for problem, scenes in Counter(each.problem for each in samples if each.problem).most_common(1):
-            left_out = counted(len(samples) - len(usable), "scene")
+            left_out = pluralise(len(samples) - len(usable), "scene")
             logger.warning(f"Left out {left_out} of {len(samples):,}. For {scenes:,} of them: {problem}")
         steps = config.count_steps(len(found), len(usable))
         checkpoint = checkpoint_path(folder, fingerprint)

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.errors import InputError, counted, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..common.files import StrPath
 from ..drives.dataset import Dataset, is_dataset, open_dataset
-from ..drives.footage.trips import with_stored_trips
+from ..drives.footage.trips import assign_missing_trips
+from ..drives.grouping import drive_ids
 from ..drives.held_out import HELD_OUT, SPLITS, refuse_unknown_splits, split_of_drives, stated_splits
-from ..drives.links import drive_ids
 from ..drives.splits import USUAL_SHARE, drive_draws, read_splits, split, splits_of
 from ..sandbox.generate import MANIFEST as SANDBOX_MANIFEST
 from ..tables.domain_folder import DOMAINS_MANIFEST
 from ..tables.io import TableSource, describe, read_table, table_format
-from ..tables.rows import among, one_row_each
+from ..tables.rows import deduplicate, is_in
 
 DrivesSource = Dataset | StrPath | TableSource
 """A dataset or its folder, a folder of videos or frames, or a table of clips."""
@@ -41,8 +41,8 @@ def open_drives(
         table_format(path) or path.suffix in (".json", ".xlsx") or (path / DOMAINS_MANIFEST).exists()
     ):
         return path, dict(options)
-    table = one_row_each(read_table(drives, "clips", ["clip_id"]), "clip_id", [], describe(drives, "clips"))
-    table = with_stored_trips(table).reset_index(drop=True)
+    table = deduplicate(read_table(drives, "clips", ["clip_id"]), "clip_id", [], describe(drives, "clips"))
+    table = assign_missing_trips(table).reset_index(drop=True)
     return table.assign(drive_id=drive_ids(table)), dict(options)
 
 
@@ -103,7 +103,7 @@ def extend_splits(
     found = splits_of(clips, stored).fillna(split_of_drives(clips[["clip_id", "drive_id"]], [drives]))
     # Of a drive that is in the pool and in another set too, the last row counts.
     drives = pd.concat([drives, stored.sort_values("split", key=lambda split: split != "pool")])
-    drives = drives[~among(drives["drive_id"], clips["drive_id"])]
+    drives = drives[~is_in(drives["drive_id"], clips["drive_id"])]
     return found, dict(zip(drives["drive_id"], drives["split"], strict=True))
 
 
@@ -113,7 +113,7 @@ def refuse_missing(clips: pd.DataFrame, path: Path) -> None:
     gone = earlier[(earlier["split"] != "pool") & ~earlier["clip_id"].isin(clips["clip_id"])]
     if len(gone):
         raise InputError(
-            f"The drives lack {counted(len(gone), 'clip')} of the {' and '.join(gone['split'].unique())} "
+            f"The drives lack {pluralise(len(gone), 'clip')} of the {' and '.join(gone['split'].unique())} "
             f"set: {some_of(gone['clip_id'])}. Put them back, or delete their rows from {path}."
         )
 
@@ -125,7 +125,7 @@ def attach_splits(
     table = clips.assign(split=found).dropna(subset="split")
     needed = [name for name in SPLITS if name in (*used, "pool")]
     if empty := [name for name in needed if not (table["split"] == name).any()]:
-        drives = counted(drive_ids(clips).nunique(), "drive")
+        drives = pluralise(drive_ids(clips).nunique(), "drive")
         where = "The splits" if source is None else describe(source, "splits")
         raise InputError(
             f"{where} leave {' and '.join(empty)} empty, with {drives}. "

@@ -12,13 +12,13 @@ import yaml
 
 from ..common.errors import InputError, some_of
 from ..common.files import StrPath
-from ..common.store import changing, locked_folder
+from ..common.store import atomic_update, lock_folder
 from ..drives.clips import clips as list_clips
 from ..drives.held_out import HELD_OUT, SPLITS, refuse_held_out
 from ..drives.splits import read_splits, splits_of
 from ..selection.pilots.folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
 from ..tables.io import TableSource, describe, read_table, table_list
-from ..tables.rows import among, one_row_each
+from ..tables.rows import deduplicate, is_in
 from .folders import RUN_MANIFEST, SPLITS_TABLE
 
 logger = logging.getLogger(__name__)
@@ -71,17 +71,17 @@ def export(
         members = {name: located["clip_id"][split == name] for name in SPLITS}
         sets = {name: pd.concat([members["base"], ids]) for name, ids in sets.items()} | members
         sources.append(read_splits(splits, without=["tokens"]))
-    chosen = {name: located[among(located["clip_id"], ids)] for name, ids in sets.items() if len(ids)}
+    chosen = {name: located[is_in(located["clip_id"], ids)] for name, ids in sets.items() if len(ids)}
     if not chosen:
         raise InputError(f"{describe(table, 'selection')} has no clips. Give a selection or a pilot folder.")
 
     for name, clips in chosen.items():
         _check_loadable(name, clips)
     trained = pd.concat([ids for name, ids in sets.items() if name not in HELD_OUT])
-    refuse_held_out(located[among(located["clip_id"], trained)], [*known, *sources], "The export")
+    refuse_held_out(located[is_in(located["clip_id"], trained)], [*known, *sources], "The export")
 
     folder = Path(output)
-    with locked_folder(folder), changing(folder, _stale_files(folder, chosen)) as draft:
+    with lock_folder(folder), atomic_update(folder, _stale_files(folder, chosen)) as draft:
         rows = [_write_split(name, clips, draft) for name, clips in chosen.items()]
     return pd.DataFrame(rows, columns=["name", "clips", "tokens", "logs"])
 
@@ -96,7 +96,7 @@ def _clip_lists(table: TableSource) -> tuple[dict[str, pd.DataFrame], list[pd.Da
         return {f"pilot-{run}": clips for run, clips in table.clip_lists.items()}, [table.made_for]
     parts = [read_table(part, "selection", ["clip_id"]) for part in table_list(table) or [table]]
     selection = pd.concat(parts, ignore_index=True)
-    return {"selection": one_row_each(selection, "clip_id", [], describe(table, "selection"))}, parts
+    return {"selection": deduplicate(selection, "clip_id", [], describe(table, "selection"))}, parts
 
 
 def _stale_files(folder: Path, names: Collection[str]) -> list[Path]:

@@ -9,7 +9,7 @@ import av
 from PIL import Image
 
 from ...common.errors import InputError
-from ...drives.links import CLIP_SECONDS
+from ...drives.grouping import CLIP_SECONDS
 from ..config import CaptionConfig
 from ..video.sampling import Frames
 from .base import QWEN_PATCH_PX, RETRY_DECODING, Answer, Captioner

@@ -14,7 +14,7 @@ from av.container import InputContainer
 from PIL import Image, ImageOps
 
 from ...drives.dataset import front_images, is_log
-from ...drives.footage.recordings import FootageError, timed_frames
+from ...drives.footage.recordings import FootageError, list_frames
 from .decoder import decode_every_frame, decode_needed_frames
 from .sampling import Clip, Frames, Pixels, Sampling
 
@@ -45,7 +45,9 @@ def read_chunk(clips: Sequence[Clip], sampling: Sampling) -> Iterator[Frames | F
                 with _open_video(source) as container:
                     frames = stack(decode_every_frame(container, spans[done], sampling))
             else:
-                frames = stack(_load_images(images_of(clips[done]), sampling.times(*spans[done]), sampling))
+                frames = stack(
+                    _load_images(list_clip_images(clips[done]), sampling.times(*spans[done]), sampling)
+                )
         except FootageError as error:
             frames = error
         except Exception as error:  # A damaged file can make a decoder raise nearly anything.
@@ -74,7 +76,7 @@ def is_from_log(clip: Clip) -> bool:
     return IMAGES_COLUMN in clip or is_log(clip["source"])
 
 
-def images_of(clip: Clip) -> list[tuple[float, Path]]:
+def list_clip_images(clip: Clip) -> list[tuple[float, Path]]:
     """(seconds, image) within a clip of a frame folder or of a dataset's log."""
     if (images := clip.get(IMAGES_COLUMN)) is None:
         source, fps = Path(clip["source"]), clip.get("fps", math.nan)
@@ -86,7 +88,7 @@ def images_of(clip: Clip) -> list[tuple[float, Path]]:
 
 @lru_cache(maxsize=32)
 def _list_images(source: Path, fps: float | None, *_freshness: int) -> list[tuple[float, Path]]:
-    return front_images(source) if is_log(source) else timed_frames(source, fps)
+    return front_images(source) if is_log(source) else list_frames(source, fps)
 
 
 def _load_images(images: list[tuple[float, Path]], times: list[float], sampling: Sampling) -> list[Pixels]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ...drives.links import CLIP_SECONDS
+from ...drives.grouping import CLIP_SECONDS
 
 Clip = Mapping[Any, Any]
 """A row of a clips table."""

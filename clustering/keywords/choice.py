@@ -11,8 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from ...drives.links import drive_ids
-from ...drives.sampling import sample_of_each, shuffled
+from ...drives.grouping import drive_ids, sample_each_group, shuffle_by_id
 from ..captions import caption_text
 from ..text.lexicon import VAGUE_WORDS
 from ..text.terms import find_terms
@@ -63,7 +62,7 @@ def _describe_sample(
     nothing = [[] for _ in sizes], [[] for _ in sizes]
     if "caption" not in clips or not count:
         return nothing
-    rows = sample_of_each(groups, shuffled(clips), max(_SAMPLE_SIZE // count, _MIN_SAMPLE_PER_GROUP))
+    rows = sample_each_group(groups, shuffle_by_id(clips), max(_SAMPLE_SIZE // count, _MIN_SAMPLE_PER_GROUP))
     text, groups = caption_text(clips, rows), groups[rows]
     terms, presence = find_terms(text, bigrams=True)
     if not terms:

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from ...common.errors import counted
+from ...common.errors import pluralise
 from ...drives.domain_table import read_domain_table
-from ...drives.metadata import with_metadata
+from ...drives.metadata import join_metadata
 from ...tables.domain_folder import DOMAINS_TABLE
 from ...tables.formats.parquet import open_parquet
 from ...tables.formats.unpacking import reading
@@ -35,7 +35,7 @@ def read_column(domains: TableSource, column: str, metadata: TableSource | None)
         with reading(path), open_parquet(path) as file:
             if found := find_column(file.schema_arrow.names, column):
                 return file.read(list({"domain", found})).to_pandas()
-    return with_metadata(read_domain_table(domains), metadata)
+    return join_metadata(read_domain_table(domains), metadata)
 
 
 class KeywordTable(pd.DataFrame):
@@ -45,4 +45,4 @@ class KeywordTable(pd.DataFrame):
         if list(self) not in (_COLUMNS, [*_COLUMNS, "breakdown"]):
             return pd.DataFrame(self)._repr_html_()  # pyright: ignore[reportCallIssue]
         rows: list[Any] = self.to_dict("records")
-        return domains_card(counted(len(rows), "domain"), rows, with_captions=True)
+        return domains_card(pluralise(len(rows), "domain"), rows, with_captions=True)

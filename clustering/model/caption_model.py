@@ -10,10 +10,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from ...common.cores import usable_cores
-from ...common.errors import InputError, counted
-from ...drives.domain_table import LOOKALIKE
-from ...drives.links import drive_ids
-from ...drives.sampling import Rows, shuffled, turns
+from ...common.errors import InputError, pluralise
+from ...drives.domain_table import NEAR_DUPLICATE_GROUP
+from ...drives.grouping import Rows, count_within_groups, drive_ids, shuffle_by_id
 from ..captions import NO_WORDS, caption_text, group_equal_captions, has_letters
 from ..text import tfidf
 from ..text.terms import find_terms
@@ -95,7 +94,7 @@ class CaptionModel:
         simhash = (points @ planes > 0) @ (1 << np.arange(_SIMHASH_BITS, dtype=np.int16))
         cluster = np.where(np.isnan(similarity), -1, nearest_centre(points, self.centres))
         novelty = np.maximum((self.typical_similarity - similarity) / scale, 0).round(4)
-        return pd.DataFrame({"cluster": cluster, "novelty": novelty, LOOKALIKE: simhash})
+        return pd.DataFrame({"cluster": cluster, "novelty": novelty, NEAR_DUPLICATE_GROUP: simhash})
 
     def _project(self, vectors: Vectors) -> Vectors:
         return project(vectors, self.mean, self.axes) if self.axes.size else vectors
@@ -133,14 +132,14 @@ def fit_stable(
 
 def _sample_rows(clips: pd.DataFrame, embeddings: Floats | None) -> Rows:
     """A random sample, but with few copies of any one caption: a parked car must not skew the domains."""
-    rows = shuffled(clips)[:_MAX_DRAWN]
+    rows = shuffle_by_id(clips)[:_MAX_DRAWN]
     if embeddings is None:
         same = group_equal_captions(clips, rows)
         rows, same = rows[same > 0], same[same > 0]
     else:
         same = pd.factorize(_random_projection(embeddings[rows])[:, 0].round(9))[0]
     allowed = np.minimum(np.sqrt(np.bincount(same)), _MAX_COPIES)[same]
-    return rows[turns(same) < allowed][:_MAX_FITTED]
+    return rows[count_within_groups(same) < allowed][:_MAX_FITTED]
 
 
 def fit_paper(
@@ -183,7 +182,7 @@ def _count_distinct(points: Floats, at_least: int) -> int:
     distinct = len(pd.DataFrame(points.round(5) + 0.0).drop_duplicates())
     if distinct < at_least:
         raise InputError(
-            f"There {'is' if distinct == 1 else 'are'} only {counted(distinct, 'distinct caption')}, "
+            f"There {'is' if distinct == 1 else 'are'} only {pluralise(distinct, 'distinct caption')}, "
             f"too few for {at_least} domains. Lower `k=`, or caption more drives."
         )
     return distinct

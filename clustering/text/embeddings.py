@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...common.errors import InputError, counted, some_of
+from ...common.errors import InputError, pluralise, some_of
 from ...common.files import cache_folder
 from ...common.keys import result_key
 from ...tables.io import TableSource, describe, read_arrow, write_table
@@ -61,7 +61,7 @@ def embed(captions: Sequence[str], model: str, on_progress: Progress = None) -> 
     have = {key for part in parts for key in part["key"].to_pylist()}
     missing = {key: caption for key, caption in zip(keys, captions, strict=True) if key not in have}
     if missing:
-        logger.info(f"Embedding {counted(len(missing), 'caption')} with {model}. The cache is {cache}.")
+        logger.info(f"Embedding {pluralise(len(missing), 'caption')} with {model}. The cache is {cache}.")
         encoder = _load(model)
         # Captions of like length need the least padding.
         waiting = sorted(missing, key=lambda key: len(missing[key]))

@@ -19,7 +19,7 @@ def drive_path(drive_id: str, root: Path) -> Path:
     return Path(os.path.normpath(root / drive_id))
 
 
-def rerooted(footage: pd.DataFrame, root: Path) -> pd.DataFrame:
+def change_root(footage: pd.DataFrame, root: Path) -> pd.DataFrame:
     """The rows with `source` and `root` as they are now that their root is `root`."""
     moved = footage["root"].notna() & (footage["root"] != str(root))
     if not moved.any():
@@ -38,7 +38,7 @@ class RecordingNames:
 
     def __init__(self, root: Path, known: pd.DataFrame) -> None:
         self._root = root
-        known = rerooted(known, root)
+        known = change_root(known, root)
         self._by_source = dict(zip(known["source"], known["name"], strict=True))
         self._taken = set(known["name"])
         self._missing: dict[str, list[str]] = defaultdict(list)
@@ -55,7 +55,7 @@ class RecordingNames:
         return f"{name}~{digest[:6]}" if name in self._taken else name
 
 
-def with_ids_of(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+def adopt_ids(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """`rows` under the ids that `clips` gives the same footage, as they may be listed from another root."""
     footage, ids = ["fingerprint", "start_s"], ["clip_id", "drive_id"]
     if not {*footage, *ids} <= set(clips) & set(rows):

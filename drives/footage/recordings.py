@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...common.cores import usable_cores
-from ...common.errors import counted, some_of
+from ...common.errors import pluralise, some_of
 from ...common.files import file_stamp
 
 logger = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def find_drives(folder: Path, unreadable: dict[str, str]) -> list[Path]:
                 drives.append(Path(parent))
     if with_thumbnails:
         logger.info(
-            f"Passed over the images beside the videos of {counted(len(with_thumbnails), 'folder')} "
+            f"Passed over the images beside the videos of {pluralise(len(with_thumbnails), 'folder')} "
             f"({some_of(with_thumbnails)}). Frames need a folder of their own."
         )
     return drives
@@ -97,7 +97,7 @@ def times_in_names(names: Sequence[str]) -> NDArray[np.float64] | None:
     return (nanoseconds - nanoseconds.min()) / 1e9 if len(set(nanoseconds)) == len(names) else None
 
 
-def timed_frames(folder: Path, fps: float | None) -> list[tuple[float, Path]]:
+def list_frames(folder: Path, fps: float | None) -> list[tuple[float, Path]]:
     """(seconds, image) in time order. Without `fps`, the times are those in the names."""
     names = frame_names(folder)
     times = np.arange(len(names)) / fps if fps else times_in_names(names)

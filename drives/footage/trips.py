@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from ...common.errors import InputError, counted, some_of
-from ...tables.rows import among, labels
+from ...common.errors import InputError, pluralise, some_of
+from ...tables.rows import is_in, labels
 from ...tables.schema import find_column
-from ..links import connected, drive_ids, recordings
+from ..grouping import connect_rows, drive_ids, recording_names
 from .names import RecordingName, parse_name
 
 logger = logging.getLogger(__name__)
@@ -20,15 +20,15 @@ _GAP_S, _SKEW_S = 5.0, 3.0
 _FILE_COLUMNS = ["clip_id", "drive_id", "fingerprint", "drive_s", "file_created"]
 
 
-def with_trips(clips: pd.DataFrame, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
+def assign_trips(clips: pd.DataFrame, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
     """Footage clips with their trip as `drive_id`, and `duplicate_of` for a second view of the same seconds.
 
     A trip is named after its first file. It keeps the name that it has in `earlier`, and goes on from there.
     """
     files = _describe_files(clips, earlier)
     # The cameras of a rig film one recording, and recordings that follow each other are one trip.
-    files["recording"] = connected(_key_by_name(files), _key_by_start_time(files))
-    files["trip"] = connected(
+    files["recording"] = connect_rows(_key_by_name(files), _key_by_start_time(files))
+    files["trip"] = connect_rows(
         files["recording"], _key_by_continuity(files), files["fingerprint"], files["without_part"]
     )
 
@@ -46,31 +46,31 @@ def with_trips(clips: pd.DataFrame, earlier: pd.DataFrame | None = None) -> pd.D
     )
     files["drive_id"] = files["earlier_id"].where(is_given, names)
 
-    name = recordings(clips)
+    name = recording_names(clips)
     return clips.assign(
         drive_id=name.map(files["drive_id"]), duplicate_of=_find_duplicates(clips, name, files)
     )
 
 
-def with_stored_trips(clips: pd.DataFrame) -> pd.DataFrame:
+def assign_missing_trips(clips: pd.DataFrame) -> pd.DataFrame:
     """Groups a table of footage that was stored with a drive for each file. Any other stays as it is."""
     is_ungrouped = {"root", "drive_s", "fingerprint"} <= set(clips) and "duplicate_of" not in clips
-    return with_trips(clips, clips) if is_ungrouped and clips["root"].notna().all() else clips
+    return assign_trips(clips, clips) if is_ungrouped and clips["root"].notna().all() else clips
 
 
-def continuing(clips: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+def join_known_trips(clips: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
     """`clips`, with the `drive_id` of any known trip that they go on, even if listed on their own."""
     if not {"source", "drive_id", "drive_s", "fingerprint"} <= set(clips) & set(known):
         return clips
     new, old = (
         table.dropna(subset=["source", "drive_s"]).drop_duplicates("source") for table in (clips, known)
     )
-    new, old = new[~among(new["source"], old["source"])], old[~among(old["source"], new["source"])]
+    new, old = new[~is_in(new["source"], old["source"])], old[~is_in(old["source"], new["source"])]
     if new.empty or old.empty:
         return clips
     # Each listing has its own root, so only whole paths compare.
-    found = with_trips(new.assign(clip_id=new["source"] + "@0s"), old.assign(clip_id=old["source"] + "@0s"))
-    found = found[among(found["drive_id"], old["drive_id"]) & among(new["drive_id"], recordings(clips))]
+    found = assign_trips(new.assign(clip_id=new["source"] + "@0s"), old.assign(clip_id=old["source"] + "@0s"))
+    found = found[is_in(found["drive_id"], old["drive_id"]) & is_in(new["drive_id"], recording_names(clips))]
     return override_drive_ids(clips, clips["source"].map(found.set_index("source")["drive_id"]).astype("str"))
 
 
@@ -104,7 +104,7 @@ def _describe_files(clips: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.Dat
 def _one_row_a_file(clips: pd.DataFrame) -> pd.DataFrame:
     text = dict.fromkeys(("clip_id", "drive_id", "fingerprint", "file_created"), "str")
     files = clips.reindex(columns=_FILE_COLUMNS).astype({**text, "drive_s": float})
-    files.index = pd.Index(recordings(files), name=None)
+    files.index = pd.Index(recording_names(files), name=None)
     return files[~files.index.duplicated(keep="last")]
 
 
@@ -154,7 +154,7 @@ def _find_duplicates(clips: pd.DataFrame, name: pd.Series, files: pd.DataFrame) 
     """For each clip, the one of the same seconds from the front camera, or from the file that it copies."""
     # Two files of one camera are not two views.
     repeat = files.groupby(["recording", "camera"]).cumcount()
-    view = connected(files["recording"] * len(files) + repeat, files["fingerprint"])
+    view = connect_rows(files["recording"] * len(files) + repeat, files["fingerprint"])
     by_priority = files.assign(
         view=view, words=files["camera"].str.count(" "), known=files["earlier_id"].notna()
     )
@@ -168,7 +168,7 @@ def _find_duplicates(clips: pd.DataFrame, name: pd.Series, files: pd.DataFrame) 
 
 def regroup(clips: pd.DataFrame, rule: str) -> pd.DataFrame:
     """With the drives that a column, a folder level or a pattern gives."""
-    paths = recordings(clips)
+    paths = recording_names(clips)
     if rule == AUTO:
         return clips
     if column := find_column(map(str, clips), rule):
@@ -205,7 +205,7 @@ def override_drive_ids(clips: pd.DataFrame, given: pd.Series) -> pd.DataFrame:
 
 
 def report_grouping(clips: pd.DataFrame) -> None:
-    files = clips.assign(name=recordings(clips)).drop_duplicates("name")
+    files = clips.assign(name=recording_names(clips)).drop_duplicates("name")
     shared = files[files["drive_id"].duplicated(keep=False)]
     if shared.empty:
         return
@@ -215,10 +215,10 @@ def report_grouping(clips: pd.DataFrame) -> None:
         "with the same content as another": is_copy,
     }
     reasons = "".join(
-        f" {counted(int(rows.sum()), 'file')} {how}." for how, rows in kinds.items() if rows.any()
+        f" {pluralise(int(rows.sum()), 'file')} {how}." for how, rows in kinds.items() if rows.any()
     )
     example = shared["name"][shared["drive_id"] == shared["drive_id"].iloc[0]]
     logger.info(
-        f"Grouped {counted(len(shared), 'file')} into {counted(shared['drive_id'].nunique(), 'drive')}, "
+        f"Grouped {pluralise(len(shared), 'file')} into {pluralise(shared['drive_id'].nunique(), 'drive')}, "
         f"such as {some_of(example)}.{reasons} To group them otherwise, give `group_by=`."
     )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyproj.exceptions import ProjError
 from shapely.errors import GEOSException
 
-from ...common.errors import InputError, counted, some_of
+from ...common.errors import InputError, pluralise, some_of
 from ..road_map import Block, Lane, RoadMap
 
 logger = logging.getLogger(__name__)
@@ -130,7 +130,7 @@ def _read_lanes(layers: _Layers, blocks: list[Block]) -> list[Lane]:
             if before is not None and after is not None:
                 lanes[before].successors.append(after)
     if incomplete:
-        left_out = f"{counted(len(incomplete), 'lane')} ({some_of(incomplete)})"
+        left_out = f"{pluralise(len(incomplete), 'lane')} ({some_of(incomplete)})"
         logger.warning("Left out %s of %s for lack of a block, polygon or baseline.", left_out, layers.path)
     return lanes
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from ...common.errors import InputError
-from ...common.files import replacing
+from ...common.files import atomic_write
 from ...drives.scene import Floats, into_frame
-from ..geometry.boxes import Box, corner, ego_box, slid
-from ..rules.comfort import Ride
+from ..geometry.boxes import Box, corner, ego_box, slide
+from ..rules.comfort import Rollout
 from ..scorer import SceneScorer
 from ..vehicle import STEP_SECONDS, STEPS_PER_FRAME
 from .findings import Finding
@@ -62,7 +62,7 @@ class _Canvas:
         corners[4] = corners[0]
         self.pen.polygon(self._pixels(corners), fill)
         self.line(corners, outline, 4)
-        self.line(np.array([box[:2], slid(box, box.half_length, 0.0)[:2]]), outline, 4)
+        self.line(np.array([box[:2], slide(box, box.half_length, 0.0)[:2]]), outline, 4)
 
     def annotate(self, title: str) -> None:
         font = ImageFont.load_default(30)
@@ -78,26 +78,26 @@ class _Canvas:
 
 
 def draw_scene(
-    path: Path, scorer: SceneScorer, plan: NDArray[Any], ride: Ride, finding: Finding | None, title: str
+    path: Path, scorer: SceneScorer, plan: NDArray[Any], rollout: Rollout, finding: Finding | None, title: str
 ) -> None:
     """Objects, lights and the filled ego are shown at the time of `finding`, or else at the start."""
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf"):
         raise InputError(f"Cannot draw to {path}. Name a file ending in .png, .jpg or .pdf.")
     step = max(round((finding.seconds or 0) / STEP_SECONDS), 0) if finding else 0
-    around, world = scorer.surroundings, scorer.world
+    local_map, world = scorer.local_map, scorer.world
     lines = {
         "reference": scorer.proposals.best,
         "human": np.vstack([np.zeros(3), scorer.scene.human_plan]),
         "plan": np.vstack([np.zeros(3), plan]),
-        "ego, as simulated": ride.poses,
+        "ego, as simulated": rollout.poses,
     }
     canvas = _Canvas(np.vstack(list(lines.values()))[:, :2])
     is_red = world.red_shapes.flags >> step // STEPS_PER_FRAME & 1
     red_lanes = [lane.polygon for lane, red in zip(scorer.red_lanes, is_red, strict=True) if red]
-    canvas.areas([*around.drivable, *around.intersections], around.origin, COLOURS["drivable"])
-    canvas.areas(around.route_lanes, around.origin, COLOURS["route"])
-    canvas.areas(red_lanes, around.origin, COLOURS["red light"])
-    canvas.areas(around.lanes, around.origin, None, "#9a9a9a")
+    canvas.areas([*local_map.drivable, *local_map.intersections], local_map.origin, COLOURS["drivable"])
+    canvas.areas(local_map.route_lanes, local_map.origin, COLOURS["route"])
+    canvas.areas(red_lanes, local_map.origin, COLOURS["red light"])
+    canvas.areas(local_map.lanes, local_map.origin, None, "#9a9a9a")
     canvas.line(world.road.centreline.line.points, "white", 4)
 
     for track, boxes in zip(scorer.objects.tracks, world.traffic.boxes, strict=True):
@@ -106,10 +106,10 @@ def draw_scene(
             canvas.line(boxes[~np.isnan(boxes[:, 0])], colour, 2)
             canvas.box(Box(*boxes[step]), colour, "#30343a")
     for at, fill in ((0, None), (step, "#8fb8ee")):
-        x, y, heading = ride.poses[at]
+        x, y, heading = rollout.poses[at]
         canvas.box(ego_box(x, y, np.cos(heading), np.sin(heading)), fill, COLOURS["ego, as simulated"])
     for (name, points), width in zip(lines.items(), (5, 5, 9, 5), strict=True):
         canvas.line(points, COLOURS[name], width)
     canvas.annotate(f"{title} Shown at {step * STEP_SECONDS:.1f} s{f': {finding.rule}' if finding else ''}.")
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         canvas.image.reduce(2).save(draft)

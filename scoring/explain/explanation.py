@@ -21,7 +21,7 @@ from ...drives.scene import Scene
 from ...tables.epdms import EXTENDED_COMFORT, epdms
 from ..plans.table import BAD_SHAPE, PlanSource, PlanTable
 from ..plans.timing import SCORED_SECONDS, Plans, plan_array
-from ..rules.comfort import Ride, extended_comfort
+from ..rules.comfort import Rollout, extended_comfort
 from ..scorer import SceneScorer
 from .drawing import draw_scene
 from .findings import Finding, comfort_findings, rule_findings
@@ -41,7 +41,7 @@ class Explanation:
     """Empty if every rule is kept."""
     plan: NDArray[Any] = field(repr=False)
     """(n, 3) x, y and heading in the ego frame: the 4 s that were scored."""
-    ride: Ride = field(repr=False)
+    rollout: Rollout = field(repr=False)
     """The simulated ego's motion as it follows the plan."""
     scorer: SceneScorer = field(repr=False)
 
@@ -53,7 +53,7 @@ class Explanation:
             lines.append(f"{finding.rule} = {finding.score:.3g}{when}: {finding.what}{note}")
         if not self.findings:
             lines.append("Every rule is kept.")
-        if self.scorer.surroundings.route_has_gap:
+        if self.scorer.local_map.route_has_gap:
             lines.append("The route has a gap that cannot be filled, so progress is measured only up to it.")
         return "\n".join(lines)
 
@@ -68,7 +68,7 @@ class Explanation:
         """Save the scene from above, at the moment of the worst finding."""
         timed = [finding for finding in self.findings if finding.seconds is not None]
         worst = min(timed, key=lambda finding: (finding.forgiven, finding.score), default=None)
-        draw_scene(Path(path), self.scorer, self.plan, self.ride, worst, str(self).partition("\n")[0])
+        draw_scene(Path(path), self.scorer, self.plan, self.rollout, worst, str(self).partition("\n")[0])
 
 
 def explain(
@@ -106,14 +106,14 @@ def explain(
         with suppress(InputError):  # As in `score`, extended comfort is then undefined.
             before = scene.past[-1].token
             earlier_plan = _find_plan(table, before, None)
-            previous = SceneScorer(dataset.scene(before)).follow(earlier_plan)[0]
+            previous = SceneScorer(dataset.scene(before)).simulate(earlier_plan)[0]
     return explain_scene(scene, poses, previous, horizon=SCORED_SECONDS)
 
 
 def explain_scene(
     scene: Scene,
     plan: Plans,
-    previous: Ride | None = None,
+    previous: Rollout | None = None,
     *,
     horizon: float | None = None,
     interval: float | None = None,
@@ -121,14 +121,14 @@ def explain_scene(
     """Explain one (n, 3) plan, or a NAVSIM `Trajectory`."""
     poses = plan_array([plan], horizon, interval)[0]
     scorer = SceneScorer(scene)
-    ride, verdicts, workspace = scorer.follow(poses)
-    raw = {name: float(values[0]) for name, values in scorer.sub_scores(verdicts, human_filter=False).items()}
-    findings = [*rule_findings(scorer, verdicts[0], raw, workspace), *comfort_findings(previous, ride)]
-    scores = scorer.sub_scores(verdicts, human_filter=True)
-    scores[EXTENDED_COMFORT] = np.array([extended_comfort(previous, ride)])
+    rollout, results, workspace = scorer.simulate(poses)
+    raw = {name: float(values[0]) for name, values in scorer.sub_scores(results, human_filter=False).items()}
+    findings = [*rule_findings(scorer, results[0], raw, workspace), *comfort_findings(previous, rollout)]
+    scores = scorer.sub_scores(results, human_filter=True)
+    scores[EXTENDED_COMFORT] = np.array([extended_comfort(previous, rollout)])
     scores["score"] = epdms(scores)
     return Explanation(
-        scene.token, {name: float(each[0]) for name, each in scores.items()}, findings, poses, ride, scorer
+        scene.token, {name: float(each[0]) for name, each in scores.items()}, findings, poses, rollout, scorer
     )
 
 

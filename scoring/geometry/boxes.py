@@ -50,7 +50,7 @@ def ego_box(axle_x: float, axle_y: float, cos: float, sin: float) -> Box:
 
 
 @inlined
-def slid(box: Box, distance: float, half_length: float) -> Box:
+def slide(box: Box, distance: float, half_length: float) -> Box:
     """The box moved along its heading, and given another length."""
     return Box(
         box.x + distance * box.cos, box.y + distance * box.sin, box.cos, box.sin, half_length, box.half_width

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ...common.compiling import Record, Records, compiled, inlined
-from ..geometry.boxes import Box, boxes_touch, slid
+from ..geometry.boxes import Box, boxes_touch, slide
 from ..geometry.grid import Cells
 from ..simulation.traffic import LOOKAHEAD_STEPS, Traffic, bins_of, box_of, nearby
 from ..vehicle import AXLE_TO_CENTRE, HALF_LENGTH, STEP_SECONDS, STEPS
@@ -40,7 +40,7 @@ def _take_first(candidates: int, word: int) -> tuple[int, int, int]:
 @inlined
 def _bearing_cosine(ego: Box, other: Box) -> float:
     """Of the angle between the ego's heading and the line from its rear axle to the other's centre."""
-    axle = slid(ego, -AXLE_TO_CENTRE, 0.0)
+    axle = slide(ego, -AXLE_TO_CENTRE, 0.0)
     dx, dy = other.x - axle.x, other.y - axle.y
     return (dx * ego.cos + dy * ego.sin) / math.sqrt(dx * dx + dy * dy)
 
@@ -55,7 +55,7 @@ def _classify_collision(
         return STOPPED_OBJECT
     if _bearing_cosine(ego, other) < _BEHIND:
         return NOT_AT_FAULT
-    if boxes_touch(slid(ego, HALF_LENGTH, 0.0), other):
+    if boxes_touch(slide(ego, HALF_LENGTH, 0.0), other):
         return FRONT_CONTACT
     return OUT_OF_LANE if is_out_of_lane(road, cells, ego) else NOT_AT_FAULT
 
@@ -94,7 +94,7 @@ def _counts_for_ttc(ego: Box, other: Box, road: Road, cells: Cells) -> bool:
     bearing = _bearing_cosine(ego, other)
     if bearing > _AHEAD or bearing < _BEHIND:
         return bearing > _AHEAD
-    axle = slid(ego, -AXLE_TO_CENTRE, 0.0)
+    axle = slide(ego, -AXLE_TO_CENTRE, 0.0)
     return is_in(road, cells, axle.x, axle.y, INTERSECTION) or is_out_of_lane(road, cells, ego)
 
 
@@ -110,14 +110,14 @@ def check_time_to_collision(
             continue
         ego, stride = box_at(states, step), states[step].speed * STEP_SECONDS
         half_sweep = stride * (LOOKAHEAD_STEPS / 2)
-        bins = bins_of(slid(ego, half_sweep, HALF_LENGTH + half_sweep))
+        bins = bins_of(slide(ego, half_sweep, HALF_LENGTH + half_sweep))
         for word in range(len(ignored)):
             candidates = nearby(traffic, word, step, bins) & ~ignored[word]
             while candidates:
                 index, bit, candidates = _take_first(candidates, word)
                 for ahead in range(0, LOOKAHEAD_STEPS + 1, 3):
                     other = box_of(traffic.boxes, index, step + ahead)
-                    if boxes_touch(slid(ego, stride * ahead, HALF_LENGTH), other):
+                    if boxes_touch(slide(ego, stride * ahead, HALF_LENGTH), other):
                         if _counts_for_ttc(ego, other, road, cells):
                             result.ttc_step, result.ttc_object, result.ttc_ahead = step, index, ahead
                             return

@@ -152,7 +152,7 @@ _EXTENDED_YAW_ACCELERATION = savitzky_golay(5, 2, 2)
 _LONGEST_GAP_US = 550_000
 
 
-class Ride(NamedTuple):
+class Rollout(NamedTuple):
     """One simulated plan. For several plans, each array has a leading axis of plans."""
 
     timestamp_us: int
@@ -164,7 +164,7 @@ class Ride(NamedTuple):
     """(41,) magnitudes, in m/s²."""
 
 
-def differences(previous: Ride, current: Ride) -> dict[str, Floats] | None:
+def rms_differences(previous: Rollout, current: Rollout) -> dict[str, Floats] | None:
     """Root-mean-square differences over the time that two plans share; None unless their frames adjoin."""
     gap = current.timestamp_us - previous.timestamp_us
     if not 0 < gap <= _LONGEST_GAP_US:
@@ -185,9 +185,9 @@ def differences(previous: Ride, current: Ride) -> dict[str, Floats] | None:
     }
 
 
-def extended_comfort(previous: Ride | None, current: Ride) -> Floats:
+def extended_comfort(previous: Rollout | None, current: Rollout) -> Floats:
     """For each plan 1 or 0, or NaN where it is undefined."""
-    found = differences(previous, current) if previous else None
+    found = rms_differences(previous, current) if previous else None
     if not found:
         return np.full(current.speeds.shape[:-1], np.nan)
     return np.prod([found[name] <= limit for name, limit in RMS_LIMITS.items()], axis=0, dtype=float)

@@ -97,10 +97,12 @@ class Comparison:
         return cls(table, methods, stored["base"], stored["whole_pool"])
 
     def __repr__(self) -> str:
-        return "\n\n".join([*(table.to_string(index=False) for table in shown_tables(self)), *findings(self)])
+        return "\n\n".join(
+            [*(table.to_string(index=False) for table in format_tables(self)), *findings(self)]
+        )
 
     def _repr_html_(self) -> str:
-        tables = (display.table(table.to_dict("records")) for table in shown_tables(self))
+        tables = (display.table(table.to_dict("records")) for table in format_tables(self))
         return display.card("Methods compared", *tables, *findings(self))
 
 
@@ -153,7 +155,7 @@ def label(row: Any) -> str:
     return f"{row['method']}, {row['domains']}" if row["domains"] else row["method"]
 
 
-def shown_tables(comparison: Comparison) -> list[pd.DataFrame]:
+def format_tables(comparison: Comparison) -> list[pd.DataFrame]:
     """By method and budget, then by method. Columns with nothing to show are left out."""
     decimals = _decimals(comparison)
 

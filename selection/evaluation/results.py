@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from ...common.errors import InputError, counted, some_of
+from ...common.errors import InputError, pluralise, some_of
 from ...tables.io import TableSource, describe, read_table
 from ...tables.rows import labels, numbers, require_filled
 from ...tables.schema import find_column
@@ -57,7 +57,7 @@ def read_results(source: TableSource, score_column: str = "score") -> pd.DataFra
     methods = table["method"].replace("", None).mask(table["budget"] == 0, "")
     require_filled(table.assign(method=methods), "method", where)
     if (unfinished := table["score"].isna()).any():
-        logger.warning(f"Left out {counted(int(unfinished.sum()), 'row')} of {where} without a score.")
+        logger.warning(f"Left out {pluralise(int(unfinished.sum()), 'row')} of {where} without a score.")
     return _checked(table[~unfinished], where)
 
 

@@ -5,8 +5,8 @@ import logging
 import numpy as np
 import pandas as pd
 
-from ...common.errors import InputError, counted
-from ...drives.sampling import Rows
+from ...common.errors import InputError, pluralise
+from ...drives.grouping import Rows
 from ...tables.rows import numbers
 from ..pool import Pool
 from ..ranking.features import Features, Matrix, feature_columns
@@ -114,4 +114,4 @@ def _points(clips: pd.DataFrame, column: str, order: Rows) -> tuple[Rows, Matrix
 
 def _warn_of_missing(clips: int, what: str) -> None:
     if clips:
-        logger.warning(f"No {what} for {counted(clips, 'pool clip')}. They come last.")
+        logger.warning(f"No {what} for {pluralise(clips, 'pool clip')}. They come last.")

@@ -11,13 +11,13 @@ from typing import Self
 import pandas as pd
 
 from ...common import display
-from ...common.errors import InputError, counted, some_of
+from ...common.errors import InputError, pluralise, some_of
 from ...common.files import StrPath
-from ...common.store import changing, locked_folder, read_manifest, write_manifest
+from ...common.store import atomic_update, lock_folder, read_manifest, write_manifest
+from ...drives.grouping import find_renames
 from ...drives.held_out import HELD_OUT, split_of_drives
-from ...drives.links import renames_between
 from ...tables.io import read_table, write_table
-from ...tables.rows import among, looked_up
+from ...tables.rows import is_in, look_up
 from ..ranking.scores import RankingRule, RememberedRanking
 from ..scaling.fit import check_domain_count
 from .results import CLIP_LIST, collect_results, read_pilot_table
@@ -73,7 +73,7 @@ class Pilots:
     def _repr_html_(self) -> str:
         shown = self.summary().rename(columns=str.capitalize)
         shown["Score"] = [
-            f"failed: {self.failed[run]}" if run in self.failed else shown_score(score)
+            f"failed: {self.failed[run]}" if run in self.failed else format_score(score)
             for run, score in zip(shown["Run"], shown["Score"], strict=True)
         ]
         return display.card(f"Pilots, {self.rule}", display.table(shown.to_dict("records")))
@@ -103,7 +103,7 @@ class Pilots:
     def save(self, folder: StrPath) -> None:
         """Write the folder. It may hold these pilots already, but no others, and no score that they lack."""
         folder = Path(folder)
-        with locked_folder(folder):
+        with lock_folder(folder):
             if (folder / PILOTS_MANIFEST).exists():
                 self._refuse_to_lose(self.load(folder), folder)
             else:
@@ -127,7 +127,7 @@ class Pilots:
         """`save`, for a job that has held the folder since it read it."""
         rule = {name: value for name, value in asdict(self.rule).items() if value != ""}
         design = {"method": self.method, "ranking": rule, "sizes": self.sizes, "seeds": self.seeds}
-        with changing(folder) as draft:
+        with atomic_update(folder) as draft:
             write_manifest(draft / PILOTS_MANIFEST, _FORMAT, design)
             write_table(self.made_for, draft / _MADE_FOR)
             write_table(self.table, draft / PILOTS_TABLE)
@@ -136,9 +136,9 @@ class Pilots:
                 if not (folder / run / CLIP_LIST).exists():
                     write_table(clips, draft / run / CLIP_LIST)
 
-    def following(self, clips: pd.DataFrame) -> Self:
+    def follow_renames(self, clips: pd.DataFrame) -> Self:
         """These pilots under the domains' present names. Refuses domains that were cut differently."""
-        renamed = renames_between(self.made_for, clips)
+        renamed = find_renames(self.made_for, clips)
         if renamed is None:
             raise InputError(
                 "The pilots were made for other domains: the clips have been clustered or merged since. "
@@ -146,14 +146,14 @@ class Pilots:
             )
         if not renamed:
             return self
-        logger.info(f"Following {counted(len(renamed), 'renamed domain')}: {some_of(renamed.values())}.")
+        logger.info(f"Following {pluralise(len(renamed), 'renamed domain')}: {some_of(renamed.values())}.")
         table, made_for = (own.replace({"domain": renamed}) for own in (self.table, self.made_for))
         return replace(self, table=table, made_for=made_for)
 
     def check_drawn_from(self, pool: pd.DataFrame, clips: pd.DataFrame) -> None:
         """Refuse pilots that trained on clips which are now held out."""
-        held_out = clips["clip_id"][~among(clips["clip_id"], pool["clip_id"])]
-        if leaky := [run for run, own in self.clip_lists.items() if among(own["clip_id"], held_out).any()]:
+        held_out = clips["clip_id"][~is_in(clips["clip_id"], pool["clip_id"])]
+        if leaky := [run for run, own in self.clip_lists.items() if is_in(own["clip_id"], held_out).any()]:
             raise InputError(
                 f"The pilots {some_of(leaky)} list clips that `splits=` or `exclude=` keep out of the pool. "
                 "Choose a new folder for pilots of this pool."
@@ -161,17 +161,17 @@ class Pilots:
 
     def check_splits(self, clips: pd.DataFrame, splits: pd.Series) -> None:
         """Refuse splits that hold out what the pilots trained on, or release what they held out."""
-        then = looked_up(clips, self.made_for.reindex(columns=["clip_id", "split"]), "split").astype("str")
+        then = look_up(clips, self.made_for.reindex(columns=["clip_id", "split"]), "split").astype("str")
         listed = pd.concat([own["clip_id"] for own in self.clip_lists.values()] or [clips["clip_id"][:0]])
-        was_trained = (then == "base") | among(clips["clip_id"], listed)
+        was_trained = (then == "base") | is_in(clips["clip_id"], listed)
         # What is held out under the pilots' own splits too is no fault of these.
         was_trained &= ~split_of_drives(clips, [self.made_for]).isin(HELD_OUT)
         is_moved = then.isin(HELD_OUT) & splits.notna() & (splits != then)
         if len(moved := clips["clip_id"][is_moved | (was_trained & splits.isin(HELD_OUT))]):
             raise InputError(
-                f"The splits contradict the pilots in {counted(len(moved), 'clip')}: {some_of(moved)}. What "
-                "was trained on cannot be held out, and what was held out must stay so. Give the splits that "
-                "the pilots were made with, or run `pilot` in a new folder."
+                f"The splits contradict the pilots in {pluralise(len(moved), 'clip')}: {some_of(moved)}. "
+                "What was trained on cannot be held out, and what was held out must stay so. Give the splits "
+                "that the pilots were made with, or run `pilot` in a new folder."
             )
 
 
@@ -185,5 +185,5 @@ def in_mixtures(table: pd.DataFrame) -> pd.Series:
     return table["run"].notna() & table.duplicated(["run", "seed"], keep=False)
 
 
-def shown_score(score: float) -> str:
+def format_score(score: float) -> str:
     return "pending" if pd.isna(score) else f"{score:.6g}"

@@ -88,7 +88,7 @@ class GivenPilots:
         source = _with_folder(source)
         if not isinstance(source, Pilots):
             return cls(read_pilot_table(source, score_column), where, None)
-        folder = source if clips is None else source.following(clips)
+        folder = source if clips is None else source.follow_renames(clips)
         for run, reason in folder.failed.items():
             logger.warning(f"Cannot use the pilot {run}: {reason}")
         return cls(read_pilot_table(folder.table, score_column), where, folder)

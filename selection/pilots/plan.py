@@ -19,7 +19,7 @@ from ...common.files import StrPath, check_writable
 from ...drives.domain_table import PILOT_SIZES, DomainsSource, read_domain_table
 from ...tables.domain_folder import note_pilots
 from ...tables.io import TableSource
-from ...tables.rows import among, numbers
+from ...tables.rows import is_in, numbers
 from ..allocation import allocate_by_shares
 from ..methods.method import METHODS, Method, find_method
 from ..pool import Exclusions, Pool, PoolConfig, check_picks, filter_pool, make_pool, mark_clips
@@ -81,7 +81,7 @@ def _plan(config: PilotConfig) -> Pilots:
     elif method.name != earlier.method:
         raise InputError(f"The pilots in {folder} are for the method {earlier.method}. Choose a new folder.")
     else:
-        clips = earlier.ranking.scored(clips, config.scores, asked, config.id_column, needs)
+        clips = earlier.ranking.join(clips, config.scores, asked, config.id_column, needs)
         pilots, rule, inputs = earlier, earlier.rule, RankingInputs(clips, earlier.rule)
         if config.scores is not None and "score" in needs and not pilots.ranking.has_scores_of(clips):
             raise InputError(
@@ -94,7 +94,7 @@ def _plan(config: PilotConfig) -> Pilots:
     candidates = filter_pool(clips, marks)
     pilots.check_drawn_from(candidates, clips)
     pool = make_pool(candidates, inputs, marks, config, needs)
-    if not among(pool.clips["domain"], pilots.table["domain"]).all():
+    if not is_in(pool.clips["domain"], pilots.table["domain"]).all():
         pilots = _add_runs(pilots, pool, method, pilots.sizes, pilots.seeds)
     if earlier and (config.sizes or config.seeds):
         pilots = _add_runs(pilots, pool, method, config.sizes or pilots.sizes, config.seeds or pilots.seeds)
@@ -125,7 +125,7 @@ def _method_named(name: str) -> Method:
 def _earlier_pilots(folder: Path, clips: pd.DataFrame) -> Pilots | None:
     check_writable(folder / PILOTS_TABLE)
     if (folder / PILOTS_MANIFEST).exists():
-        return Pilots.load(folder).following(clips)
+        return Pilots.load(folder).follow_renames(clips)
     refuse_loose_parts(folder)
     return None
 

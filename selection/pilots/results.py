@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...common.documents import parse_json
-from ...common.errors import InputError, counted, some_of
+from ...common.errors import InputError, pluralise, some_of
 from ...common.files import open_text
 from ...drives.scores import report_repeats, usable_scores
 from ...tables.epdms import SUB_SCORES
@@ -188,7 +188,7 @@ def on_shared_scenes(results: dict[str, pd.DataFrame]) -> dict[str, dict[str, fl
         if len(shared) < most:
             plain = sorted(results.keys() - by_scene)
             logger.warning(
-                f"The pilots are compared on the {counted(len(shared), 'scene')} that all of them have."
+                f"The pilots are compared on the {pluralise(len(shared), 'scene')} that all of them have."
                 + (f" The results of {some_of(plain)} list no scenes, and stay as they are." if plain else "")
             )
         results = results | {run: scenes.loc[shared] for run, scenes in by_scene.items()}

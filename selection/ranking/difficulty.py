@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...common.errors import counted
-from ...drives.sampling import Rows
+from ...common.errors import pluralise
+from ...drives.grouping import Rows
 from .features import Features, Floats, in_batches
 
 logger = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def impute_scores(
             )
             correlations.append((len(unscored), correlation))
             logger.info(
-                f"Predicted the difficulty of {counted(len(unscored), 'unscored clip')} from the "
+                f"Predicted the difficulty of {pluralise(len(unscored), 'unscored clip')} from the "
                 f"{name.replace('_', ' ')}, with a held-out rank correlation of {correlation:.2f}."
             )
     return filled, max(correlations)[1] if correlations else None

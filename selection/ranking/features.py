@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ...common.cores import usable_cores
-from ...drives.sampling import Rows
+from ...drives.grouping import Rows
 from ...tables.rows import vectors
 
 _HASH_BUCKETS = 1 << 13

@@ -12,8 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from ...drives.links import drive_ids
-from ...drives.sampling import Rows
+from ...drives.grouping import Rows, drive_ids
 from .difficulty import impute_scores, to_difficulty
 from .features import Features, Floats, Matrix
 

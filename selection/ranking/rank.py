@@ -10,10 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from ...common.errors import counted
-from ...drives.domain_table import LOOKALIKE
-from ...drives.links import drive_ids
-from ...drives.sampling import Rows, turns
+from ...common.errors import pluralise
+from ...drives.domain_table import NEAR_DUPLICATE_GROUP
+from ...drives.grouping import Rows, count_within_groups, drive_ids
 from .features import Floats, Matrix
 from .marginal_gain import MarginalGains, apply_kernel, factor_distances, partition, redundancy_penalty
 
@@ -43,11 +42,11 @@ class Ranking:
 def sort_by_priority(pool: pd.DataFrame, priority: Floats, shuffle: Rows, domain: NDArray[np.intp]) -> Rows:
     """Highest first. Ties go round robin over drives, and within a round over groups of like captions."""
     if unscored := int(np.isnan(priority).sum()):
-        logger.warning(f"No score for {counted(unscored, 'pool clip')}. They come last in their domains.")
-    order, alike = shuffle, [pool[name] for name in (LOOKALIKE, "caption") if name in pool][:1]
+        logger.warning(f"No score for {pluralise(unscored, 'pool clip')}. They come last in their domains.")
+    order, alike = shuffle, [pool[name] for name in (NEAR_DUPLICATE_GROUP, "caption") if name in pool][:1]
     for column in [*alike, *([drive_ids(pool)] if "drive_id" in pool else [])]:
         group = (pd.factorize(column)[0] + 1) * (domain.max() + 1) + domain
-        order = order[_radix_argsort(turns(group[order]))]
+        order = order[_radix_argsort(count_within_groups(group[order]))]
     return order[np.argsort(-priority[order], kind="stable")]
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from ...common.errors import InputError, some_of
 from ...drives.scores import ClipRows, clip_scores, read_score_rows, usable_scores
 from ...tables.io import TableSource, describe
-from ...tables.rows import among, numbers, vectors
+from ...tables.rows import is_in, numbers, vectors
 from .difficulty import to_difficulty
 from .features import PLANNER_FEATURES, Floats, Matrix, feature_columns, with_planner_features
 
@@ -136,7 +136,7 @@ class RememberedRanking:
     rule: RankingRule
     made_for: pd.DataFrame
 
-    def scored(
+    def join(
         self,
         clips: pd.DataFrame,
         scores: TableSource | None,
@@ -169,7 +169,7 @@ class RememberedRanking:
         id_column: str,
     ) -> RankingInputs:
         """The curves describe clips ranked as the pilots' were, so the pilots' rule holds."""
-        clips = self.scored(clips, scores, asked, id_column, needs)
+        clips = self.join(clips, scores, asked, id_column, needs)
         if scores is not None and "score" in needs and not self.has_scores_of(clips):
             logger.warning(
                 _OTHER_SCORES
@@ -193,7 +193,7 @@ class RememberedRanking:
         id_column: str,
     ) -> RankingInputs:
         """Another method ranks by its own rule, but the pilots' scores still serve."""
-        stored = self.scored(clips, None, asked, id_column)
+        stored = self.join(clips, None, asked, id_column)
         rule = replace(
             asked,
             by_score=self.rule.by_score or asked.by_score,
@@ -214,7 +214,7 @@ class RememberedRanking:
             return PLANNER_FEATURES in self.rule.features
         then, marks = self._stored(clips, "score"), self.made_for
         pool = marks["clip_id"][~marks["excluded"] & (marks["split"] == "pool" if "split" in marks else True)]
-        is_new = then.isna() & clips["score"].notna() & among(clips["clip_id"], pool)
+        is_new = then.isna() & clips["score"].notna() & is_in(clips["clip_id"], pool)
         return not (is_new | ((then - clips["score"]).abs() > _SAME_SCORE)).any()
 
     def _with_column_of(self, asked: RankingRule) -> RankingRule:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...common.errors import InputError, counted, some_of
+from ...common.errors import InputError, pluralise, some_of
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Trainings:
                 "beside its clip list. Leave out `pilots=` for an even split."
             )
         if len(finished) < len(results):
-            unfinished = counted(len(results) - len(finished), "unfinished pilot")
+            unfinished = pluralise(len(results) - len(finished), "unfinished pilot")
             logger.warning(f"Went on without {unfinished} of {where}.")
         added = table[(table["clips"] > 0) & table[_TRAINING].isin(finished.index)]
         clips = added.groupby([_TRAINING, "domain"])["clips"].sum().unstack(fill_value=0)

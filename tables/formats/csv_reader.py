@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ...common.errors import InputError, counted
+from ...common.errors import InputError, pluralise
 from .. import limits
 from ..cells import as_numbers
 from ..schema import Need, unmet
@@ -155,12 +155,12 @@ def _pad_rows(path: Path, header: _Header) -> Iterator[list[str]]:
                 yield (cells + [""] * width)[:width]
                 continue
             raise InputError(
-                f"Line {number:,} of {path} has {counted(len(cells), 'cell')}, and the header has {width}: "
+                f"Line {number:,} of {path} has {pluralise(len(cells), 'cell')}, and the header has {width}: "
                 f"{lines[0].strip()[:60]!r}. {fix}."
             )
     if short:
         logger.warning(
-            f"{path} has fewer cells than its header in {counted(len(short), 'row')}, first in line "
+            f"{path} has fewer cells than its header in {pluralise(len(short), 'row')}, first in line "
             f"{short[0]:,}. Their last cells are taken as empty."
         )
 
@@ -209,7 +209,7 @@ def _drop_repeated_headers(table: pa.Table, header: list[str], where: str) -> pa
         return table
     kept = table.filter(pc.invert(reduce(pc.and_, matches, first)))
     if repeats := len(table) - len(kept):
-        logger.info(f"Left out {counted(repeats, 'repeated header')} of {where}.")
+        logger.info(f"Left out {pluralise(repeats, 'repeated header')} of {where}.")
     return kept
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from drivemosaic import InputError, report
-from drivemosaic.captioning.config import choose_settings
+from drivemosaic.captioning.config import CaptionConfig
 from drivemosaic.captioning.store import CaptionStore
 from drivemosaic.drives.openscene.root import find_map
 from drivemosaic.drives.scene_filter import read_scene_filter
@@ -109,7 +109,7 @@ def test_a_deep_selection_file_is_named(tmp_path, depth):
 
 @pytest.mark.parametrize("text", [DEEP, "[]"], ids=["deep", "no object"])
 def test_a_models_unreadable_config_says_nothing_of_video(tmp_path, text):
-    settings = choose_settings(model=str(tmp_path), url="http://127.0.0.1")
+    settings = CaptionConfig(model=str(tmp_path), url="http://127.0.0.1")
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "qwen2_5_vl"}))
     assert settings.as_video
     (tmp_path / "config.json").write_text(text)

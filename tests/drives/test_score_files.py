@@ -9,7 +9,7 @@ from made_up import read_scores
 
 from drivemosaic import InputError, read_table, write_table
 from drivemosaic.drives.domain_table import read_domain_table
-from drivemosaic.drives.metadata import with_metadata
+from drivemosaic.drives.metadata import join_metadata
 from drivemosaic.drives.scores import clip_scores
 from drivemosaic.selection.pilots.results import collect_results
 from drivemosaic.tables.epdms import EXTENDED_COMFORT, FRAME_SUB_SCORES, SUB_SCORES, epdms
@@ -165,7 +165,7 @@ def test_scores_without_any_id_are_refused():
 
 def test_metadata_is_counted_on_both_sides(caplog):
     side = pd.DataFrame({"clip_id": list("aayz"), "city": "x"})
-    assert with_metadata(pd.DataFrame({"clip_id": list("ab")}), side)["city"].isna().tolist() == [False, True]
+    assert join_metadata(pd.DataFrame({"clip_id": list("ab")}), side)["city"].isna().tolist() == [False, True]
     for message in ("1 duplicate row", "no row for 1 clip", "2 clip_ids of none"):
         assert message in caplog.text
 

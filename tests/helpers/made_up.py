@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from drivemosaic.common.store import locked_folder
+from drivemosaic.common.store import lock_folder
 from drivemosaic.drives.scores import read_score_rows, usable_scores
 from drivemosaic.tables.io import describe
 
@@ -105,7 +105,7 @@ def read_scores(source, score_column="score", id_column="clip_id"):
 
 @contextmanager
 def held_by_another_job(folder):
-    lock = locked_folder(folder)
+    lock = lock_folder(folder)
     with ThreadPoolExecutor(1) as job:
         job.submit(lock.__enter__).result()
         try:

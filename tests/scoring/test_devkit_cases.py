@@ -6,7 +6,7 @@ from devkit_cases import write_cases
 
 from drivemosaic.drives.openscene.dataset import OpenScene
 from drivemosaic.drives.scene import rotated
-from drivemosaic.scoring.rules.comfort import differences, extended_comfort
+from drivemosaic.scoring.rules.comfort import extended_comfort, rms_differences
 from drivemosaic.scoring.scorer import SceneScorer
 from drivemosaic.tables.epdms import FRAME_SUB_SCORES
 
@@ -50,7 +50,7 @@ def test_sub_scores(cases, human_filter, key):
 
 def test_route_and_centreline(cases):
     for name, scorer, _, case in cases:
-        around, road_map, expected = scorer.surroundings, scorer.scene.road_map, case["expected"]
+        around, road_map, expected = scorer.local_map, scorer.scene.road_map, case["expected"]
         assert [str(road_map.blocks[block].id) for block in around.route] == expected["route_blocks"], name
         assert [str(road_map.lanes[lane].id) for lane in around.centreline_lanes] == expected[
             "centerline_lanes"
@@ -82,9 +82,9 @@ def test_reference_planner(cases):
 def test_simulation_and_first_faults(cases):
     for name, scorer, arrays, case in cases:
         for number, plan in enumerate(case["plans"]):
-            ride, (result,), _ = scorer.follow(plan)
+            rollout, (result,), _ = scorer.simulate(plan)
             where = f"{name}, plan {number}"
-            assert_poses(scorer, ride.poses, arrays["states"][number], 1e-3, where)
+            assert_poses(scorer, rollout.poses, arrays["states"][number], 1e-3, where)
             assert result["progress_metres"] == pytest.approx(arrays["progress_m"][number], abs=1e-3), where
             assert result["ttc_step"] == arrays["first_ttc_step"][number], where
             off_road = arrays["area_flags"][number, :, 1]
@@ -98,8 +98,8 @@ def test_simulation_and_first_faults(cases):
 def test_extended_comfort(cases):
     for name, scorer, arrays, case in cases:
         for pair, candidate in enumerate(arrays["ec_candidate"]):
-            previous = case["previous"].follow(arrays["ec_previous_plans"][pair])[0]
-            current = scorer.follow(case["plans"][candidate])[0]
-            found = list(differences(previous, current).values())
+            previous = case["previous"].simulate(arrays["ec_previous_plans"][pair])[0]
+            current = scorer.simulate(case["plans"][candidate])[0]
+            found = list(rms_differences(previous, current).values())
             np.testing.assert_allclose(found, arrays["ec_rms"][pair], 0, 1e-3, err_msg=name)
             assert extended_comfort(previous, current) == arrays["ec"][pair], name

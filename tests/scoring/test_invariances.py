@@ -6,7 +6,7 @@ import pytest
 from openscene_roots import LOG_NAME, Thing, log_frames, straight_plan, token_of, write_log
 
 from drivemosaic.drives.openscene.dataset import OpenScene
-from drivemosaic.scoring.jobs import LogJob, run_here
+from drivemosaic.scoring.jobs import LogJob, run_jobs
 from drivemosaic.scoring.score_table import score
 from drivemosaic.scoring.scorer import score_scene
 from drivemosaic.tables.epdms import FRAME_SUB_SCORES, epdms
@@ -85,7 +85,7 @@ def test_scoring_planners_together_or_apart(root, plans, things):
     tokens = [token_of(3), token_of(4)]
     by_scene = np.array([[straight_plan(), plans[0], plans[1]], [straight_plan(), plans[2], plans[1]]])
     scenes = [(token, [(np.arange(3), poses)]) for token, poses in zip(tokens, by_scene, strict=True)]
-    outcomes = run_here(OpenScene(root), [LogJob(LOG_NAME, scenes, with_extended_comfort=True)], threads=1)
+    outcomes = run_jobs(OpenScene(root), [LogJob(LOG_NAME, scenes, with_extended_comfort=True)], threads=1)
     together = [outcome.scores[0][1] for outcome in outcomes]
     for planner in range(3):
         apart = score(root, pd.DataFrame({"token": tokens, "poses": list(by_scene[:, planner])}))

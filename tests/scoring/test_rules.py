@@ -58,7 +58,7 @@ def test_blame_for_being_hit_at_walking_pace(scene, y, thing, expected):
 
 
 def test_stopping_just_short_avoids_the_collision_but_not_its_threat(scene):
-    stop = SceneScorer(scene()).follow(BRAKING)[0].poses[-1, 0]
+    stop = SceneScorer(scene()).simulate(BRAKING)[0].poses[-1, 0]
     scores = raw(scene(things=[Thing(stop + 4.05 + 2 + 0.1)]), BRAKING)
     assert (scores[NC], scores[TTC]) == (1, 0)
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from drivemosaic import InputError, read_table, write_table
-from drivemosaic.tables.rows import numbers, one_row_each
+from drivemosaic.tables.rows import deduplicate, numbers
 
 FORMATS = ["csv", "tsv", "jsonl", "parquet", "csv.gz", "jsonl.gz", "parquet.gz", "CSV.GZ"]
 AWKWARD_IDS = ["007", "1e5", "NA", "null", "2024-05-01", "12345678901234567890", "-x3Fq", "1,5", "True"]
@@ -189,10 +189,10 @@ def test_an_alias_takes_the_standard_name_and_loses_no_column():
 
 def test_repeats_are_counted_and_conflicts_refused(caplog):
     table = pd.DataFrame({"clip_id": ["a", "a", "b"], "domain": ["x", "x", "y"]})
-    assert one_row_each(table, "clip_id", ["domain"], "t")["clip_id"].tolist() == ["a", "b"]
+    assert deduplicate(table, "clip_id", ["domain"], "t")["clip_id"].tolist() == ["a", "b"]
     assert "1 duplicate row" in caplog.text
     with pytest.raises(InputError, match="different domain: 'a'"):
-        one_row_each(table.assign(domain=["x", "z", "y"]), "clip_id", ["domain"], "t")
+        deduplicate(table.assign(domain=["x", "z", "y"]), "clip_id", ["domain"], "t")
 
 
 def test_an_empty_json_object_can_travel_into_parquet(tmp_path):

@@ -33,7 +33,7 @@ def prepared(root, cache, vocabulary=PLANS):
     finder = ClipFinder(open_dataset(root))
     found = finder.find(None, None, shape.inputs, for_training=True)
     return samples.read_batch(
-        samples.Preparer(finder.source, Cache(cache), shape).samples(found, vocabulary), shape
+        samples.SampleBuilder(finder.dataset, Cache(cache), shape).samples(found, vocabulary), shape
     )
 
 

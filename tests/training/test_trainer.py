@@ -21,7 +21,7 @@ from drivemosaic.drives.openscene import dataset as scenes
 from drivemosaic.training.config import TrainingConfig
 from drivemosaic.training.data.cache import Cache
 from drivemosaic.training.data.clips import ClipFinder
-from drivemosaic.training.data.samples import Preparer
+from drivemosaic.training.data.samples import SampleBuilder
 from drivemosaic.training.evaluate import score_planner
 from drivemosaic.training.loop import MicroBatches
 from drivemosaic.training.planner import Planner
@@ -59,9 +59,9 @@ def test_the_seed_alone_decides_the_weights(quick, clips):
 
 
 def test_sampled_candidates_hold_the_nearest_and_keep_their_labels(quick, root, tmp_path):
-    planner, finder = quick("planner"), ClipFinder(root, None, None)
+    planner, finder = quick("planner"), ClipFinder(open_dataset(root))
     vocabulary = planner.load().vocabulary
-    preparer = Preparer(finder.source, Cache(tmp_path / "cache"), planner.architecture)
+    preparer = SampleBuilder(finder.dataset, Cache(tmp_path / "cache"), planner.architecture)
     samples = preparer.samples(finder.find(None, None, (), for_training=True), vocabulary.numpy())
     configs = TrainingConfig(), TrainingConfig(recipe="navtrain", batch_size=32)
     sampled, whole = (MicroBatches(samples, vocabulary, config, 1)[0] for config in configs)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...common.errors import InputError
-from ...common.files import StrPath, cache_folder, replacing
+from ...common.files import StrPath, atomic_write, cache_folder
 from ...common.keys import PLANNER_CODE, result_key
 from ...common.store import read_manifest, write_manifest
 
@@ -46,7 +46,7 @@ class Cache:
         path = self.folder / kind / name[:1] / f"{name}.npy"
         if not path.exists():
             array = compute()
-            with replacing(path) as draft:
+            with atomic_write(path) as draft:
                 np.save(draft, array, allow_pickle=False)
         try:
             mapped = np.lib.format.open_memmap(path, "r")

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ...common.errors import InputError, counted, some_of
-from ...common.files import StrPath
+from ...common.errors import InputError, pluralise, some_of
 from ...common.keys import digest
 from ...drives.base import Log
-from ...drives.dataset import DatasetSource, open_dataset
+from ...drives.dataset import Dataset
 from ...drives.held_out import HELD_OUT, SPLITS, refuse_held_out
 from ...drives.scene import FUTURE_FRAMES, PAST_FRAMES
 from ...drives.splits import split_names
@@ -53,15 +52,13 @@ class Clip:
 class ClipFinder:
     """Looks up in a dataset the clips that tables name."""
 
-    def __init__(
-        self, drives: DatasetSource, data_split: str | None = None, scene_filter: StrPath | None = None
-    ) -> None:
-        self.source = open_dataset(drives, data_split, scene_filter)
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
 
     @cached_property
     def _all_clips(self) -> pd.DataFrame:
         """Listing reads every log, so this is used only if a table does not say where its clips are."""
-        return self.source.unfiltered().clips({})
+        return self.dataset.unfiltered().clips({})
 
     def find(
         self, tables: ClipTables | None, split: str | None, inputs: Sequence[str], *, for_training: bool
@@ -69,17 +66,17 @@ class ClipFinder:
         """The clips that have scenes, in log and time order. Without tables, all of them."""
         by_log: dict[str, list[ClipRequest]] = defaultdict(list)
         for clip in self._read_tables(
-            self.source.clips({}) if tables is None else tables, split, for_training
+            self.dataset.clips({}) if tables is None else tables, split, for_training
         ):
             by_log[clip.log_name].append(clip)
-        if absent := sorted(name for name in by_log if not self.source.has_log(name)):
-            lacking = f"{counted(len(absent), 'log')} of the clips: {some_of(absent)}"
-            if not self.source.is_subset:
+        if absent := sorted(name for name in by_log if not self.dataset.has_log(name)):
+            lacking = f"{pluralise(len(absent), 'log')} of the clips: {some_of(absent)}"
+            if not self.dataset.is_subset:
                 raise InputError(f"The drives lack {lacking}. Give the drives that the clips were cut from.")
             logger.info(f"The data split or scene filter leaves out {lacking}.")
         clips = [
             clip
-            for log in self.source.logs(by_log.keys(), metadata_only=True)
+            for log in self.dataset.logs(by_log.keys(), metadata_only=True)
             for clip in self._find_in_log(log, by_log.get(log.name, []), cameras_of(inputs))
         ]
         if not clips:
@@ -91,7 +88,7 @@ class ClipFinder:
 
     def _find_in_log(self, log: Log, requests: list[ClipRequest], cameras: Sequence[str]) -> Iterator[Clip]:
         unclaimed = set(log.scene_indices)
-        sources = self.source.content_key(log)
+        sources = self.dataset.content_key(log)
         for clip in requests:
             if unknown := sorted(clip.tokens.difference(log.index_of)):
                 raise InputError(
@@ -130,9 +127,9 @@ class ClipFinder:
             raise InputError("The tables name no clips. Give a table with at least one, and check `split=`.")
         if for_training:
             # A table may have drives of its own, so each clip is checked under the dataset's drive too.
-            drives = [self.source.drive_of(clip.log_name) for clip in found.values()]
+            drives = [self.dataset.drive_of(clip.log_name) for clip in found.values()]
             chosen = pd.DataFrame({"clip_id": list(found), "drive_id": drives}, dtype="str")
-            refuse_held_out(chosen, [self.source.held_out_drives(), *stated], "The planner")
+            refuse_held_out(chosen, [self.dataset.held_out_drives(), *stated], "The planner")
         return sorted(found.values())
 
     def _read_table(self, source: TableSource, where: str) -> pd.DataFrame:
@@ -163,7 +160,7 @@ class ClipFinder:
 def _refuse_unknown(wanted: pd.Series, known: pd.Series, noun: str, where: str) -> None:
     if unknown := sorted(set(wanted).difference(known), key=str):
         raise InputError(
-            f"The drives lack {counted(len(unknown), noun)} of {where}: {some_of(unknown)}. "
+            f"The drives lack {pluralise(len(unknown), noun)} of {where}: {some_of(unknown)}. "
             "Check that the table was made from these drives, and check `data_split=`."
         )
 

@@ -1,4 +1,4 @@
-"""What the scorer says of every vocabulary entry in a scene, in two bytes an entry."""
+"""The sub-scores of every candidate trajectory in a scene, in two bytes a candidate."""
 
 import numpy as np
 import torch

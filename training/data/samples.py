@@ -39,7 +39,7 @@ class Sample(NamedTuple):
         return self.clip.tokens[self.row]
 
 
-class Preparer:
+class SampleBuilder:
     """Computes each clip's inputs and labels, unless the cache has them."""
 
     def __init__(self, dataset: Dataset, cache: Cache, shape: Architecture) -> None:

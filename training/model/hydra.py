@@ -63,7 +63,7 @@ class HydraMDP(nn.Module):
 
     def __init__(self, architecture: Architecture, vocabulary: Tensor) -> None:
         super().__init__()
-        self.shape = architecture
+        self.architecture = architecture
         inputs, width, head_width = architecture.inputs, architecture.width, architecture.head_width
         self.vocabulary = nn.Buffer(vocabulary)
         self.encoders = nn.ModuleDict({name: make_encoder(name, width) for name in inputs})
@@ -90,7 +90,7 @@ class HydraMDP(nn.Module):
         If it has (B, k) `candidates`, which are indices into the vocabulary, only those are scored.
         """
         vocabulary, status = self.vocabulary, scenes["status"]
-        if self.shape.compact:
+        if self.architecture.compact:
             vocabulary = vocabulary / vocabulary.new_tensor(_POSE_SCALES)
             status = status / status.new_tensor(_STATUS_SCALES)
         status = self.embed_status(status)[:, None]
@@ -98,7 +98,9 @@ class HydraMDP(nn.Module):
         poses = self.vocabulary[None, :, QUERY_POSES]
         if (sampled := scenes.get("candidates")) is not None:
             candidates, poses = functional.embedding(sampled, candidates[0]), poses[0, sampled]
-        candidates = candidates + status if self.shape.compact else candidates.expand(len(status), -1, -1)
+        candidates = (
+            candidates + status if self.architecture.compact else candidates.expand(len(status), -1, -1)
+        )
 
         tokens = {name: encoder(scenes[name]) for name, encoder in self.encoders.items()}
         for name, attention in self.spatial.items():
@@ -106,7 +108,7 @@ class HydraMDP(nn.Module):
         scene = torch.cat(list(tokens.values()), dim=1) if tokens else None
         for layer in self.layers:
             candidates = layer(candidates, scene)
-        if not self.shape.compact:
+        if not self.architecture.compact:
             candidates = candidates + status
         imitation = self.imitation_head(candidates)[..., 0]
         return PlannerOutput(imitation, self.rule_heads(candidates), candidates.mean(dim=1))

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...common.errors import InputError, counted
+from ...common.errors import InputError, pluralise
 from ...common.files import StrPath
 from ...common.keys import digest
-from ...common.store import changing, locked_folder, write_manifest
+from ...common.store import atomic_update, lock_folder, write_manifest
 from ...drives.clips import clips as list_clips
 from ...drives.domain_table import DomainsSource, read_domain_table
 from ...drives.splits import splits_of
@@ -92,7 +92,7 @@ def compare(
             )
         comparison = Comparison.of(read_results(results, score_column), lower_is_better)
         if output is not None:
-            with locked_folder(folder := Path(output)):
+            with lock_folder(folder := Path(output)):
                 is_own = Path(describe(results, "results")).resolve() == (folder / "results.csv").resolve()
                 details = read_comparison(folder) if is_own else {}
                 _store(comparison, folder, details | claim_comparison_files(folder, trains=False))
@@ -103,7 +103,7 @@ def compare(
     if config.sizes and len(set(config.sizes)) < 2:
         raise InputError("`sizes=` has one pilot size, and a curve needs two. Add another.")
     config.check_planner(planner)
-    with locked_folder(folder := Path(output)):
+    with lock_folder(folder := Path(output)):
         details = claim_comparison_files(folder, trains=True) | {"simulated": is_simulated(config.drives)}
         table, selection = _run_experiment(config, folder, progress)
         comparison = Comparison.of(read_results(table), lower_is_better)
@@ -201,7 +201,7 @@ def _read_partitions(pool: pd.DataFrame, given: Partitions) -> dict[str, pd.Data
     if not placed.any():
         raise InputError("No pool clip has a domain in every partition. Cluster the clips of these drives.")
     if not placed.all():
-        logger.warning(f"Left out {counted(int((~placed).sum()), 'pool clip')} without a domain.")
+        logger.warning(f"Left out {pluralise(int((~placed).sum()), 'pool clip')} without a domain.")
     return {name: table[placed] for name, table in tables.items()}
 
 
@@ -222,7 +222,7 @@ def _store(
 ) -> None:
     from ..report.page import report  # It loads plotly.
 
-    with changing(folder) as draft:
+    with atomic_update(folder) as draft:
         manifest = {**details, "comparison": comparison.to_dict()}
         write_manifest(draft / COMPARISON_MANIFEST, FORMAT, manifest)
         write_table(comparison.table, draft / "comparison.csv")

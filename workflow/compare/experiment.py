@@ -12,7 +12,7 @@ import pandas as pd
 from pydantic import ValidationInfo, field_validator
 
 from ...common.config import Counts, Seeds
-from ...common.errors import InputError, counted
+from ...common.errors import InputError, pluralise
 from ...selection.evaluation.results import DEFAULT, RANDOM, RUN, WHOLE_POOL
 from ...selection.methods.method import METHODS, Method, find_method
 from ...selection.pilots.folder import Pilots
@@ -92,7 +92,7 @@ class CompareConfig(TrainerConfig):
         budgets = sorted({*(self.budgets or (max(2, round(share * pool)) for share in _BUDGET_SHARES))})
         if budgets[-1] > pool:
             raise InputError(
-                f"A budget of {budgets[-1]:,} is above the pool's {counted(pool, 'clip')}. Lower it."
+                f"A budget of {budgets[-1]:,} is above the pool's {pluralise(pool, 'clip')}. Lower it."
             )
         return budgets, list(self.sizes or (max(1, round(0.4 * budgets[0])), max(2, budgets[0])))
 

@@ -12,10 +12,10 @@ import pandas as pd
 from ...common.errors import InputError
 from ...common.files import StrPath
 from ...common.keys import code_digest, without_defaults
-from ...common.store import locked_folder, write_manifest
+from ...common.store import lock_folder, write_manifest
 from ...drives.dataset import Dataset, open_dataset
 from ...drives.domain_table import DomainsSource, read_domain_table
-from ...drives.footage.ids import with_ids_of
+from ...drives.footage.ids import adopt_ids
 from ...drives.held_out import stated_splits
 from ...drives.splits import read_splits, splits_of
 from ...selection.methods.method import Method
@@ -24,7 +24,7 @@ from ...selection.pilots.plan import plan_pilots
 from ...selection.pilots.results import RESULT
 from ...selection.pool import Exclusions
 from ...tables.io import TableSource, describe, write_table
-from ...tables.rows import among, numbers
+from ...tables.rows import is_in, numbers
 from ..clips import DATASET_OPTIONS, draw_splits
 from ..folders import FORMAT, SPLITS_TABLE, read_record
 from ..trainers.base import Trainer, start_workers
@@ -82,7 +82,7 @@ def pilot(
     if chosen and output is None:
         raise InputError("Running pilots needs a folder for their results. Give `output`.")
     folder = Path(output or "")
-    with nullcontext() if output is None else locked_folder(folder):
+    with nullcontext() if output is None else lock_folder(folder):
         if chosen and chosen.splits_used and splits is None:
             splits = _default_splits(read_domain_table(domains, id_column), chosen, folder / SPLITS_TABLE)
         design = {"scores": scores, "method": method, "sizes": sizes, "seeds": seeds, "splits": splits}
@@ -169,8 +169,8 @@ def _read_sets(
     table = read_splits(splits, id_column)
     if domains is not None:
         clips = read_domain_table(domains, id_column)
-        listed = with_ids_of(clips, table)
-        others = listed[~among(listed["clip_id"], clips["clip_id"])] if "clip_id" in listed else clips[:0]
+        listed = adopt_ids(clips, table)
+        others = listed[~is_in(listed["clip_id"], clips["clip_id"])] if "clip_id" in listed else clips[:0]
         table = pd.concat([clips.assign(split=splits_of(clips, table)), others], ignore_index=True)
     if lacking := set(trainer.splits_used) - {"test", *table["split"]}:
         raise InputError(

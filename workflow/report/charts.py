@@ -5,7 +5,7 @@ from typing import Any
 
 from plotly.colors import qualitative
 
-from ...selection.evaluation.comparison import Comparison, findings, label, shown_tables
+from ...selection.evaluation.comparison import Comparison, findings, format_tables, label
 
 _COLOURS = [*qualitative.D3, *qualitative.Dark24]
 _INK = "#1c2330"
@@ -65,7 +65,7 @@ def comparison_section(comparison: Comparison) -> dict[str, Any]:
     ]
     return {
         "chart": {"lines": lines, "axes": ["Budget", "Score"], "level": comparison.whole_pool},
-        "tables": [table.to_dict("split") for table in shown_tables(comparison)],
+        "tables": [table.to_dict("split") for table in format_tables(comparison)],
         "findings": findings(comparison),
     }
 

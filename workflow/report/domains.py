@@ -16,9 +16,9 @@ from ...clustering.domains import Domains
 from ...clustering.geography import has_column
 from ...clustering.keywords.table import breakdown
 from ...clustering.model.projection import caption_map
-from ...common.errors import InputError, counted
+from ...common.errors import InputError, pluralise
 from ...drives.footage.recordings import FootageError
-from ...drives.sampling import sample_of_each, shuffled
+from ...drives.grouping import sample_each_group, shuffle_by_id
 from .charts import colour
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def _cards(domains: Domains) -> list[dict[str, Any]]:
     located = shown.dropna(subset=["source", "start_s", "end_s"]).to_dict("records") if has_footage else []
     pictures = {clip["clip_id"]: _thumbnail(clip) for clip in located}
     if missing := list(pictures.values()).count(None):
-        logger.info(f"No thumbnail for {counted(missing, 'clip')}, whose footage cannot be read from here.")
+        logger.info(f"No thumbnail for {pluralise(missing, 'clip')}, whose footage cannot be read from here.")
     return [
         {
             **vars(profile),
@@ -82,9 +82,11 @@ def _sample(domains: Domains) -> dict[str, Any]:
     """The clips that the map and the search cover: a fair sample, with some of even the smallest domain."""
     table = domains.table
     groups = pd.Index([profile.domain for profile in domains.profiles]).get_indexer(pd.Index(table["domain"]))
-    order = shuffled(table)
+    order = shuffle_by_id(table)
     order = order[groups[order] >= 0]
-    rows = pd.unique(np.concatenate([order[:_CLIPS_SHOWN], sample_of_each(groups, order, _LEAST_SHOWN_EACH)]))
+    rows = pd.unique(
+        np.concatenate([order[:_CLIPS_SHOWN], sample_each_group(groups, order, _LEAST_SHOWN_EACH)])
+    )
     text = caption_text(table, rows) if "caption" in table else None
     plane = None if text is None else caption_map(text)
     return {

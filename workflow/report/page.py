@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 from ...clustering.domains import Domains, as_domains
 from ...common.documents import parse_json
 from ...common.errors import InputError
-from ...common.files import StrPath, open_text, replacing
+from ...common.files import StrPath, atomic_write, open_text
 from ...selection.evaluation.comparison import Comparison
 from ...selection.result import Selection
 from ...selection.scaling.fit import Forecast
@@ -54,7 +54,7 @@ def report(
         "comparison": comparison_section(Comparison.from_dict(compared["comparison"])) if compared else None,
         "simulated": ran.get("simulated") or compared.get("simulated"),
     }
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(_render(page), "utf-8")
     return path
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from ...captioning.config import choose_settings
+from ...captioning.config import OPTIONS
 from ...captioning.job import caption
 from ...clustering.cluster import cluster
 from ...common.config import Count
-from ...common.documents import parse_toml, parse_yaml, shortened
+from ...common.documents import parse_toml, parse_yaml, shorten
 from ...common.errors import InputError, some_of
 from ...common.files import StrPath, open_text
 from ...drives.domain_table import PILOT_SIZES
@@ -28,7 +28,7 @@ _TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precisio
 _TRAINING += " scenes_at_once checkpoint_seconds"
 _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "drives": (caption, "fps data_split scene_filter metadata group_by"),
-    "caption": (caption, " ".join(inspect.signature(choose_settings).parameters)),
+    "caption": (caption, " ".join(OPTIONS)),
     "cluster": (cluster, "k features recipe by seed model"),
     "split": (split, "base validation test seed"),
     "train": (train, f"preset inputs image_size vocabulary backbone_weights seed epochs {_TRAINING}"),
@@ -75,14 +75,14 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> dic
                 )
             if not _has_type(value, inspect.signature(function).parameters[name].annotation):
                 raise InputError(
-                    f"{name} = {shortened(repr(value), 80)} in [{section}] of {where} is of the wrong type. "
+                    f"{name} = {shorten(repr(value), 80)} in [{section}] of {where} is of the wrong type. "
                     "See docs/run.md."
                 )
             if name in _FILES and isinstance(value, str):
                 settings[name] = (folder / value).absolute()
                 if not settings[name].exists():
                     raise InputError(
-                        f"The {name} of {where}, {shortened(settings[name])}, does not exist. Check the path."
+                        f"The {name} of {where}, {shorten(settings[name])}, does not exist. Check the path."
                     )
     config["pilot"] = {
         name: [value] if isinstance(value, int) else value for name, value in config["pilot"].items()

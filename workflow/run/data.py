@@ -6,16 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from ...captioning.config import HOW_IT_RUNS, choose_settings
+from ...captioning.backends.registry import resolve_backend
+from ...captioning.config import EXECUTION_OPTIONS, CaptionConfig
 from ...captioning.job import caption
-from ...captioning.store import RECORDED, CaptionStore, has_other_settings
-from ...captioning.video.frames import images_of
+from ...captioning.store import SETTING_COLUMNS, CaptionStore, has_other_settings
+from ...captioning.video.frames import list_clip_images
 from ...clustering.assign import assign
 from ...clustering.cluster import DEFAULT_K, cluster
 from ...clustering.domains import Domains
-from ...common.errors import InputError, counted
+from ...common.errors import InputError, pluralise
 from ...common.keys import without_defaults
-from ...common.store import locked_folder
+from ...common.store import lock_folder
 from ...drives.clips import clips as list_clips
 from ...drives.dataset import Dataset
 from ...drives.domain_table import PILOT_SIZES, read_domain_table
@@ -69,7 +70,7 @@ class DataSteps:
         failed = described.attrs.pop("failed", {})
         clips = self.split(described)
         if isinstance(self.drives, Dataset) and not settings.get("by"):
-            if any(map(images_of, described.to_dict("records"))):
+            if any(map(list_clip_images, described.to_dict("records"))):
                 described = self._caption()
                 failed = described.attrs.pop("failed")
             else:
@@ -116,15 +117,16 @@ class DataSteps:
         self.stages.finish("split", absent=absent)
         if self.config.budget > (pool := int((table["split"] == "pool").sum())):
             raise InputError(
-                f"`budget={self.config.budget}` is above the pool's {counted(pool, 'clip')}. Lower it."
+                f"`budget={self.config.budget}` is above the pool's {pluralise(pool, 'clip')}. Lower it."
             )
         return table
 
     def _caption(self) -> pd.DataFrame:
         path, settings = self.stages.folder / "captions.parquet", self.config.caption
         assert not isinstance(self.drives, pd.DataFrame)
-        asked = choose_settings(**settings)  # A mistake in them must not move the captions aside.
-        wording = {name: value for name, value in settings.items() if name not in HOW_IT_RUNS}
+        # First, as a mistake in the settings must not move the captions aside.
+        asked = resolve_backend(CaptionConfig(**settings))
+        wording = {name: value for name, value in settings.items() if name not in EXECUTION_OPTIONS}
 
         def fits(table: Path) -> bool:
             earlier = CaptionStore(table).load()
@@ -156,7 +158,7 @@ class DataSteps:
 
         self.stages.keep_fitting(fits, path, label=before)
         self.stages.begin("cluster", settings, _CLUSTER_DEFAULTS)
-        with locked_folder(path):
+        with lock_folder(path):
             if (path / DOMAINS_TABLE).exists():
                 assignment = assign(path, clips)
                 if assignment.summary["clips"].any():
@@ -171,5 +173,5 @@ class DataSteps:
 
 
 def _captioned_alike(before: pd.DataFrame, now: pd.DataFrame) -> bool:
-    shared = [name for name in RECORDED if name in before and name in now]
+    shared = [name for name in SETTING_COLUMNS if name in before and name in now]
     return all(set(before[name].astype("str")) == set(now[name].astype("str")) for name in shared)

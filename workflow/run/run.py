@@ -11,7 +11,7 @@ from ...clustering.domains import Domains
 from ...common import display
 from ...common.errors import InputError
 from ...common.files import StrPath
-from ...common.store import locked_folder
+from ...common.store import lock_folder
 from ...sandbox.generate import write_sandbox
 from ...selection.methods.method import Method, find_method
 from ...selection.result import Selection
@@ -108,7 +108,7 @@ def run(
     cache = {} if options.has_own_trainer else {"cache": folder / "cache"}
     base_training = {name: value for name, value in options.train.items() if name != "seed"}
     chosen = options.choose_trainer(source, cache | options.finetune, base_training)
-    with locked_folder(folder):
+    with lock_folder(folder):
         stages = Stages(folder)
         clips, domains, failed = DataSteps(options, stages, source, listing, chosen, progress).prepare()
         if chosen and clips is not None:

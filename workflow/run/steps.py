@@ -100,7 +100,7 @@ class TrainingSteps:
     def _match_design(self, pilots: Pilots, design: dict[str, Any], clips: pd.DataFrame) -> bool:
         """Whether they have at least these sizes and seeds, and come from this pool and these domains."""
         try:
-            pilots.following(clips).check_drawn_from(clips[clips["split"] == "pool"], pilots.made_for)
+            pilots.follow_renames(clips).check_drawn_from(clips[clips["split"] == "pool"], pilots.made_for)
         except InputError:
             return False
         has_design = set(design["sizes"]) <= set(pilots.sizes) and set(design["seeds"]) <= set(pilots.seeds)
@@ -170,10 +170,10 @@ def _ranked_by(pilots: Pilots, clips: pd.DataFrame, scores: Path | None, method:
     if scores is None or "score" not in method.needs:
         return not pilots.rule.by_score
     return pilots.ranking.has_scores_of(
-        pilots.ranking.scored(clips, scores, pilots.rule, "clip_id", method.needs)
+        pilots.ranking.join(clips, scores, pilots.rule, "clip_id", method.needs)
     )
 
 
 def _are_finished(pilots: Pilots, clips: pd.DataFrame) -> bool:
-    table, pool = pilots.following(clips).table, clips[clips["split"] == "pool"]
+    table, pool = pilots.follow_renames(clips).table, clips[clips["split"] == "pool"]
     return bool(table["score"].notna().all()) and set(pool["domain"].dropna()) <= set(table["domain"])

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from ...common.errors import InputError, TrainingError
-from ...common.files import replacing
+from ...common.files import atomic_write
 from ...common.keys import digest
 from ...drives.held_out import HELD_OUT, refuse_held_out
 from ...selection.pilots.results import result_file
@@ -177,7 +177,7 @@ class Trainer:
                 f"The trainer was {before!r} before. Whatever it finished is kept. "
                 "If the two train differently, choose a new folder."
             )
-        with replacing(record) as draft:
+        with atomic_write(record) as draft:
             draft.write_text(self.describe(), "utf-8")
 
 

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from ...common.errors import InputError, TrainingError, some_of
-from ...common.files import replacing
+from ...common.files import atomic_write
 from ...common.keys import digest
 from ...drives.scores import two_stage_total, usable_scores
 from ...selection.pilots.results import read_result
 from ...tables.io import read_table, write_table
-from ...tables.rows import among
+from ...tables.rows import is_in
 
 LOG = "trainer.log"
 
@@ -109,8 +109,8 @@ def read_scores(file: Path, setup: Setup, asked: pd.DataFrame) -> pd.DataFrame:
         owners = asked.reindex(columns=["clip_id", "tokens"]).explode("tokens").drop_duplicates("tokens")
         rows["clip_id"] = rows["token"].map(owners.set_index("tokens")["clip_id"]).fillna(rows["token"])
     if len(asked):
-        others = rows["clip_id"][~among(rows["clip_id"], asked["clip_id"])]
-        if len(others) == len(rows) or among(others, setup.clips["clip_id"]).any():
+        others = rows["clip_id"][~is_in(rows["clip_id"], asked["clip_id"])]
+        if len(others) == len(rows) or is_in(others, setup.clips["clip_id"]).any():
             raise InputError(
                 f"The result scores {some_of(others.unique())}, which are not among the eval_clips. "
                 "Score those alone, each under its clip_id."
@@ -153,7 +153,7 @@ def write_result(scores: Any, setup: Setup, trial: Trial, folder: Path) -> None:
         raise InputError(f"The trainer returned {scores}, which is no score.")
     else:
         table = pd.DataFrame({column: [float(scores)]})
-    with replacing(folder / "result.parquet") as draft:
+    with atomic_write(folder / "result.parquet") as draft:
         write_table(table, draft)
         try:
             read_scores(draft, setup, clips)

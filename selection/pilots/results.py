@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...common.documents import parse_json
 from ...common.errors import InputError, pluralise, some_of
 from ...common.files import open_text
-from ...drives.scores import report_repeats, usable_scores
+from ...drives.scores import report_repeats, two_stage_total, usable_scores
 from ...tables.epdms import SUB_SCORES
 from ...tables.formats.unpacking import reading
 from ...tables.io import TableSource, describe, read_table, table_format
@@ -130,12 +130,23 @@ def result_file(folder: Path) -> Path | None:
 def read_result(file: Path, score_column: str) -> pd.DataFrame:
     """A row for each scene, indexed by its id, or a single row with the total.
 
-    A two-stage result has its total in `attrs["total"]`, since its rows cannot give it.
+    A two-stage result also has the column `total`, since its scenes' scores cannot give that.
     """
-    result = _read_number_or_table(file, score_column)
-    if not np.isfinite(result["score"]).all():
+    table = _read_number_or_table(file, score_column)
+    if key := next((name for name in ("token", "clip_id") if name in table), None):
+        scenes = usable_scores(table, str(file), score_column)
+        require_filled(scenes, key, str(file))
+        report_repeats(scenes, str(file))
+        result, total = scene_results(scenes, key), two_stage_total(table, str(file))
+        return result if total is None else result.assign(total=total)
+    if len(table) != 1:
+        raise InputError(
+            f"{file} has several rows, but no column token or clip_id. Add one, or keep the total."
+        )
+    score = numbers(table, "score", str(file))
+    if not np.isfinite(score[0]):
         raise InputError(f"{file} holds no finite score. Train that pilot again.")
-    return result
+    return pd.DataFrame({"score": score})
 
 
 def _read_number_or_table(file: Path, score_column: str) -> pd.DataFrame:
@@ -144,32 +155,20 @@ def _read_number_or_table(file: Path, score_column: str) -> pd.DataFrame:
             top = text.read(_LONGEST_NUMBER)
         is_number = len(top.split()) == 1 and top.strip().lower().startswith(_NUMBER_STARTS)
         if is_number or not table_format(file):
-            return pd.DataFrame({"score": numbers(pd.DataFrame({"score": [top]}), "score", str(file))})
-    table = read_table(file, "result", ["score"], {"score": score_column})
-    if len(table) == 1 and not {"token", "clip_id"} & set(table):
-        return pd.DataFrame({"score": numbers(table, "score", str(file))})
-    if not {"token", "clip_id"} & set(table):
-        raise InputError(
-            f"{file} has several rows, but no column token or clip_id. Add one, or keep the total."
-        )
-    scenes = usable_scores(table, str(file), score_column)
-    key = "token" if "token" in scenes else "clip_id"
-    require_filled(scenes, key, str(file))
-    report_repeats(scenes, str(file))
-    return scene_results(scenes, key)
+            return pd.DataFrame({"score": [top]})
+    return read_table(file, "result", ["score"], {"score": score_column})
 
 
-def scene_results(scenes: pd.DataFrame, key: str = "token") -> pd.DataFrame:
+def scene_results(scenes: pd.DataFrame, key: str) -> pd.DataFrame:
+    """The score and sub-scores of each scene, indexed by the column `key`. Repeats are averaged."""
     measures = [name for name in ("score", *SUB_SCORES) if name in scenes]
-    result = scenes.dropna(subset="score").groupby(key)[measures].mean()
-    result.attrs["total"] = scenes.attrs.get("total")
-    return result
+    return scenes.dropna(subset="score").groupby(key)[measures].mean()
 
 
 def on_shared_scenes(results: dict[str, pd.DataFrame]) -> dict[str, dict[str, float]]:
     """Average each result over the scenes that all have, or a missing hard scene would pass for a gain."""
     by_scene = {run: scenes for run, scenes in results.items() if scenes.index.name}
-    totals = {run: total for run, scenes in by_scene.items() if (total := scenes.attrs["total"]) is not None}
+    totals = {run: float(scenes["total"].iloc[0]) for run, scenes in by_scene.items() if "total" in scenes}
     if totals and len(totals) < len(by_scene):
         raise InputError(
             f"{some_of(totals)} have two-stage results, and {some_of(sorted(by_scene.keys() - totals))} do "

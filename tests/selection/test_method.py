@@ -5,10 +5,9 @@ import pytest
 from made_up import domains, exact_pilots
 
 import drivemosaic as dm
-from drivemosaic.selection.methods.method import Method
 
 CLIPS, SCORES = domains(a=40, b=40)
-EASIEST = Method("easiest", lambda pool: pool.scores)
+EASIEST = dm.Method("easiest", lambda pool: pool.scores)
 
 
 def test_a_method_from_outside_plans_pilots_and_selects(tmp_path):
@@ -33,10 +32,10 @@ def test_its_folder_collects_results_without_it_but_plans_nothing(tmp_path):
 
 
 def test_it_may_bring_its_own_allocation_or_none():
-    shares = Method("mostly-b", EASIEST.ranking, allocation=lambda pool: {"a": 1, "b": 3}, fit=None)
+    shares = dm.Method("mostly-b", EASIEST.ranking, allocation=lambda pool: {"a": 1, "b": 3}, fit=None)
     pilots = exact_pilots({"a": (9, 50), "b": (0, 1)})
     assert dm.select(CLIPS, 12, scores=SCORES, pilots=pilots, method=shares).allocation == {"a": 3, "b": 9}
-    longest = Method("longest", lambda pool: np.linalg.norm(pool.features, axis=1), allocation=None)
+    longest = dm.Method("longest", lambda pool: np.linalg.norm(pool.features, axis=1), allocation=None)
     scores = SCORES.assign(features=[[row, 1.0] for row in range(80)])
     assert dm.select(CLIPS, 3, scores=scores, method=longest).table["clip_id"].tolist() == (
         SCORES["clip_id"][:-4:-1].tolist()
@@ -51,10 +50,10 @@ def test_it_may_bring_its_own_allocation_or_none():
     [
         ("best", "no method 'best'. Choose default, paper"),
         (EASIEST.ranking, "no method"),
-        (Method("paper", EASIEST.ranking), "already a method 'paper'"),
-        (Method("short", lambda pool: pool.scores[1:]), "a number for each"),
-        (Method("ids", lambda pool: pool.clips["clip_id"]), "a number for each"),
-        (Method("partial", EASIEST.ranking, allocation=lambda pool: {"a": 1}), "every domain a share"),
+        (dm.Method("paper", EASIEST.ranking), "already a method 'paper'"),
+        (dm.Method("short", lambda pool: pool.scores[1:]), "a number for each"),
+        (dm.Method("ids", lambda pool: pool.clips["clip_id"]), "a number for each"),
+        (dm.Method("partial", EASIEST.ranking, allocation=lambda pool: {"a": 1}), "every domain a share"),
     ],
 )
 def test_a_faulty_method_is_refused(method, cause):

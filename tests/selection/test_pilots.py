@@ -3,6 +3,7 @@ import pytest
 from made_up import domains, gain, read_scores
 
 import drivemosaic as dm
+from drivemosaic.drives.scores import two_stage_total
 from drivemosaic.tables.epdms import FRAME_SUB_SCORES
 
 CURVES = {"a": (3.0, 8.0), "b": (6.0, 120.0), "base": (0, 1)}
@@ -161,8 +162,9 @@ def test_a_score_from_before_the_human_filter_fix_is_recomputed_but_not_a_users_
     [("ltf_sim_navtest", 12146, None), ("ltf_sim_navhard", 5912, 0.302699202299486)],
 )
 def test_real_navsim_results_lose_their_summary_rows(shared_data, name, rows, total):
-    scores = read_scores(shared_data / f"navsim_scores/{name}.csv.gz")
-    assert (len(scores), scores.attrs["total"]) == (rows, total)
+    file = shared_data / f"navsim_scores/{name}.csv.gz"
+    scores = read_scores(file)
+    assert (len(scores), two_stage_total(dm.read_table(file, "scores"), name)) == (rows, total)
     assert scores["score"][(scores[list(FRAME_SUB_SCORES)] == 1).all(axis=1)].min() == 0.875
 
 

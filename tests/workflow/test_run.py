@@ -246,7 +246,7 @@ def test_splits_outlast_a_forgotten_config_and_a_narrower_listing(tmp_path):
 
     def splits(table, settings, data_split=None):
         sections = read_config({"split": settings, "drives": {"data_split": data_split}})
-        config = RunConfig(budget=1, method="default", splits=None, **sections)
+        config = RunConfig(budget=1, method=METHODS["default"], splits=None, **sections)
         found = DataSteps(config, stages.Stages(tmp_path), table, {}, base.Trainer(), None).split(table)
         return found.set_index("clip_id")["split"]
 

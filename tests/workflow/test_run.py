@@ -204,6 +204,22 @@ def test_new_code_redoes_labels_planners_and_scores_but_not_captions_or_pilots(a
     assert contents(Path("run/pilots")) == pilots
 
 
+def test_a_released_run_keeps_its_pilots_until_the_base_is_trained_otherwise(again):
+    trainer, record = (
+        json.loads(Path(name).read_text()) for name in ("run/pilots/trainer.json", "run/run.json")
+    )
+    del trainer["code"], trainer["base weights"]
+    trainer["base planner"] = record["stages"]["train the base"]["planner"] = "as version 0.1.0 named it"
+    Path("run/pilots/trainer.json").write_text(json.dumps(trainer))
+    Path("run/run.json").write_text(json.dumps(record))
+    pilots = contents(Path("run/pilots"))
+    for _ in range(2):
+        dm.run("drives", 5, "run", config=CONFIG)
+        assert contents(Path("run/pilots")) == pilots
+    dm.run("drives", 5, "run", config=CONFIG | {"train": {"steps": 4, "vocabulary": 16}})
+    assert Path("run/earlier/pilot-outdated/pilots").exists()
+
+
 def test_other_weights_under_one_name_are_another_base(again):
     options = {"scores": "run/scores.parquet", "splits": "run/splits.csv", "drives": "drives"}
     options |= {"planner": "run/base-planner", "training": {"steps": 2, "cache": "run/cache"}}

@@ -68,8 +68,11 @@ class TrainingSteps:
             return _are_finished(pilots, domains.table) and is_from_other_code(folder, self.trainer)
 
         def fits(folder: Path) -> bool:
-            changes = trainer_changes(folder, identity, defaults)
-            if not (folder / PILOTS_MANIFEST).exists() or set(changes) - {"base weights"}:
+            changes = set(trainer_changes(folder, identity, defaults))
+            # Version 0.1.0 gave the same base planner another fingerprint, which it noted in the stage.
+            noted = {"base planner": self.stages.record_of("train the base").get("planner")}
+            lasting = changes.intersection(trainer_changes(folder, identity | noted, defaults))
+            if not (folder / PILOTS_MANIFEST).exists() or lasting - {"base weights"}:
                 return False
             stored = Pilots.load(folder)
             if not self._match_design(stored, design, domains.table):

@@ -35,7 +35,7 @@ from .training.evaluate import score_planner as score_planner
 from .training.train import train as train
 from .workflow.compare.compare import compare as compare
 from .workflow.export import export as export
-from .workflow.pilots.pilot import pilot as pilot
+from .workflow.pilot import pilot as pilot
 from .workflow.report.page import report as report
 from .workflow.run.run import Run as Run
 from .workflow.run.run import demo as demo

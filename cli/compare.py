@@ -10,7 +10,7 @@ from .outputs import check_output
 from .pilot import Command, Resubmit
 from .run import exit_if_pending
 from .terminal import print_json, print_table, progress, say
-from .values import whole_numbers
+from .values import pop_given, whole_numbers
 
 
 def compare(
@@ -55,32 +55,19 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Run every method at every budget, and report scores and BRMR. A rerun trains only what is new."""
+    given = dict(locals())  # The flags are the keywords of the function.
+    del given["as_json"]
+    given |= {name: whole_numbers(given[name], f"--{name}") for name in ("budgets", "seeds", "sizes")}
+    given["methods"] = [name for listed in methods or () for name in listed.replace(",", " ").split()] or None
+    given["training"] = pop_given(given, "steps", "cache", "data_split", "scene_filter")
+
     from ..selection.evaluation.comparison import findings, format_tables
     from ..workflow.compare.compare import compare as compare_methods
 
     if results:
         check_output(output / "comparison.csv", results)
-    training = {"steps": steps, "cache": cache, "data_split": data_split, "scene_filter": scene_filter}
     with exit_if_pending():
-        comparison = compare_methods(
-            drives,
-            output,
-            results=results,
-            domains=domains or None,
-            methods=[name for listed in methods or () for name in listed.replace(",", " ").split()] or None,
-            budgets=whole_numbers(budgets, "--budgets"),
-            seeds=whole_numbers(seeds, "--seeds"),
-            sizes=whole_numbers(sizes, "--sizes"),
-            splits=splits,
-            planner=planner,
-            training={name: value for name, value in training.items() if value is not None},
-            command=command,
-            resubmit=resubmit,
-            jobs=jobs,
-            score_column=score_column,
-            lower_is_better=lower_is_better,
-            progress=progress,
-        )
+        comparison = compare_methods(**given, progress=progress)
     if as_json:
         print_json(comparison.to_dict())
     else:

@@ -21,18 +21,13 @@ def clips(
     group_by: options.GroupBy = None,
 ) -> None:
     """List the 10 s clips in drives, and check that the drives can be read."""
+    given = dict(locals())  # The flags are the keywords of the function.
+    del given["output"]
+
     from ..drives.clips import clips as list_clips
 
     check_output(output, metadata)
-    table = list_clips(
-        drives,
-        fps=fps,
-        data_split=data_split,
-        scene_filter=scene_filter,
-        metadata=metadata,
-        group_by=group_by,
-        earlier=output if kind_of(output) == "clips" else None,
-    )
+    table = list_clips(**given, earlier=output if kind_of(output) == "clips" else None)
     write_output(table, output, also="clips")
     hours = (table["end_s"] - table["start_s"]).sum() / 3600
     print(
@@ -69,6 +64,9 @@ def split(
     ] = False,
 ) -> None:
     """Split clips into base, pool, validation and test, keeping each drive whole."""
+    given = dict(locals())  # The flags are the keywords of the function.
+    del given["output"], given["overwrite"]
+
     from ..common.store import lock_file
     from ..drives.held_out import SPLITS
     from ..drives.splits import split as split_clips
@@ -76,16 +74,7 @@ def split(
     check_output(output, clips)
     with lock_file(output):
         earlier = output if kind_of(output) == "splits" and not overwrite else None
-        table = split_clips(
-            clips,
-            base=base,
-            validation=validation,
-            test=test,
-            seed=seed,
-            group_by=group_by,
-            earlier=earlier,
-            id_column=id_column,
-        )
+        table = split_clips(**given, earlier=earlier)
         write_output(table, output, also="splits")
     drives = {name: table["drive_id"][table["split"] == name] for name in SPLITS}
     print_table(

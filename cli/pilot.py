@@ -7,7 +7,7 @@ from typer import Exit, Option
 
 from . import options
 from .terminal import print_table, progress, say
-from .values import whole_numbers
+from .values import pop_given, whole_numbers
 
 Command = Annotated[
     str | None,
@@ -51,31 +51,16 @@ def pilot(
     scene_filter: options.SceneFilter = None,
 ) -> None:
     """Plan small pilot trainings, and run them if given a trainer. A rerun collects results."""
-    from ..selection.pilots.folder import format_score
-    from ..workflow.pilots.pilot import pilot as run_pilots
+    given = dict(locals())  # The flags are the keywords of the function.
+    given |= {name: whole_numbers(given[name], f"--{name}") for name in ("sizes", "seeds")}
+    given["exclude"] = exclude or ()
+    given["training"] = pop_given(given, "steps", "data_split", "scene_filter")
 
-    training = {"steps": steps, "data_split": data_split, "scene_filter": scene_filter}
+    from ..selection.pilots.folder import format_score
+    from ..workflow.pilot import pilot as run_pilots
+
     with progress("Pilots") as on_progress:
-        pilots = run_pilots(
-            domains,
-            output,
-            scores=scores,
-            method=method,
-            sizes=whole_numbers(sizes, "--sizes"),
-            seeds=whole_numbers(seeds, "--seeds"),
-            splits=splits,
-            exclude=exclude or (),
-            id_column=id_column,
-            score_column=score_column,
-            lower_is_better=lower_is_better,
-            command=command,
-            jobs=jobs,
-            resubmit=resubmit,
-            drives=drives,
-            planner=planner,
-            training={name: value for name, value in training.items() if value is not None},
-            on_progress=on_progress,
-        )
+        pilots = run_pilots(**given, on_progress=on_progress)
     table = pilots.summary()
     shown = table.astype("str").fillna("")
     shown["score"] = [

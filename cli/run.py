@@ -48,22 +48,12 @@ def run(
     lower_is_better: options.LowerIsBetter = False,
 ) -> None:
     """Go from drives to a trained planner. A rerun does only what changed."""
+    given = dict(locals())  # The flags are the keywords of the function.
+
     from ..workflow.run.run import run as run_loop
 
     with exit_if_pending():
-        result = run_loop(
-            drives,
-            budget,
-            output,
-            config=config,
-            splits=splits,
-            command=command,
-            jobs=jobs,
-            resubmit=resubmit,
-            score_column=score_column,
-            lower_is_better=lower_is_better,
-            progress=progress,
-        )
+        result = run_loop(**given, progress=progress)
     _print_run(result)
 
 

@@ -18,6 +18,11 @@ LIST_VALUES = {
 """What each option's values look like."""
 
 
+def pop_given(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove these options, and return those of them that have a value."""
+    return {name: value for name in names if (value := options.pop(name)) is not None}
+
+
 def whole_numbers(values: list[str] | None, flag: str) -> list[int] | None:
     if any(re.search(r",0\d\d|^\d,\d{3}$", value) for value in values or ()) and flag != "--seeds":
         raise BadParameter("write thousands without a comma, and put spaces between numbers", param_hint=flag)

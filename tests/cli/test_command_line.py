@@ -7,8 +7,8 @@ import pytest
 
 import drivemosaic as dm
 from drivemosaic.training import evaluate as planning
+from drivemosaic.workflow import pilot as piloting
 from drivemosaic.workflow.compare import compare as comparing
-from drivemosaic.workflow.pilots import pilot as piloting
 
 
 class Called(Exception):
@@ -20,9 +20,9 @@ def parsed(run, tmp_path, monkeypatch):
     """The arguments that a command passes on, in a folder with OpenScene roots and plain folders."""
 
     def stop(*paths, **options):
-        raise Called(
-            options | {"path": paths[0] and str(paths[0]), "clips": [*map(str, (*paths, ())[2] or ())]}
-        )
+        path = paths[0] if paths else options.get("drives") or options["domains"]
+        clips = paths[2] if paths else None
+        raise Called(options | {"path": path and str(path), "clips": [*map(str, clips or ())]})
 
     for module, name in ((comparing, "compare"), (piloting, "pilot"), (planning, "score_planner")):
         monkeypatch.setattr(module, name, stop)

@@ -13,8 +13,7 @@ import yaml
 from made_up import clock_video, contents
 
 import drivemosaic as dm
-from drivemosaic.captioning import job
-from drivemosaic.captioning.backends.base import Answer
+from drivemosaic.captioning.backends.registry import BACKENDS
 from drivemosaic.common import keys
 from drivemosaic.selection.methods.method import METHODS
 from drivemosaic.selection.pilots import folder as pilot_folder
@@ -35,23 +34,17 @@ CONFIG = {
 }
 
 
-class ByChecksum:
+class ByChecksum(dm.Captioner):
     """Captions at once, so that these tests spend their time on the loop."""
 
-    def prepare(self, frames):
-        return crc32(frames.pixels.tobytes())
-
-    async def describe(self, checksum, is_retry):
-        return Answer("An odd street." if checksum % 2 else "An even highway.")
-
-    async def close(self):
-        pass
+    def caption(self, frames, prompt):
+        return "An odd street." if crc32(frames.pixels.tobytes()) % 2 else "An even highway."
 
 
 @pytest.fixture(scope="module", autouse=True)
 def quick_captions():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(job, "start_captioner", lambda settings: ByChecksum())
+        patch.setitem(BACKENDS, "transformers", ByChecksum)
         yield
 
 
@@ -144,16 +137,16 @@ def test_a_typo_in_the_config_costs_no_work(finished, again, monkeypatch):
     for typo in ({"finetune": {"recipe": "smal"}}, {"caption": {"backend": "vlm"}}):
         with pytest.raises(dm.InputError, match="There is no"):
             dm.run("drives", 5, "run", config=CONFIG | typo)
-    monkeypatch.delattr(job, "start_captioner")
+    monkeypatch.delattr(ByChecksum, "caption")
     shutil.rmtree("run/cache/trials")
     assert dm.run("drives", 5, "run", config=CONFIG).outcome == finished[1].outcome
     assert again == []
 
 
 def test_defaults_that_are_written_out_redo_nothing(finished, again, monkeypatch):
-    monkeypatch.delattr(job, "start_captioner")
+    monkeypatch.delattr(ByChecksum, "caption")
     spelled = {
-        "caption": {"backend": "transformers", "max_tokens": 56, "frames": 1, "all_frames": False},
+        "caption": {"backend": "transformers", "max_tokens": 256, "frames": 4, "all_frames": False},
         "cluster": {"k": 2, "recipe": "stable", "seed": 0},
         "split": {"base": 0.2, "test": 0.1},
         "train": CONFIG["train"] | {"preset": "small", "batch_size": 32, "seed": 0},
@@ -182,17 +175,17 @@ def test_captions_come_back_with_their_settings(tmp_path, monkeypatch):
         return set(dm.run(tmp_path / "videos", 2, tmp_path / "run", config=config).domains.table["prompt"])
 
     assert (prompts(prompt="First?"), prompts(prompt="Second?")) == ({"First?"}, {"Second?"})
-    monkeypatch.delattr(job, "start_captioner")
-    assert prompts(prompt="First?", frames=1) == {"First?"}
+    monkeypatch.delattr(ByChecksum, "caption")
+    assert prompts(prompt="First?", frames=4) == {"First?"}
 
 
 def test_new_code_redoes_labels_planners_and_scores_but_not_captions_or_pilots(again, tmp_path, monkeypatch):
     code = shutil.copytree(keys._PACKAGE, tmp_path / "code", ignore=shutil.ignore_patterns(".*", "tests"))
     monkeypatch.setattr(keys, "_PACKAGE", code)
-    with (code / "training/labels.py").open("a") as source:
+    with (code / "training/data/labels.py").open("a") as source:
         source.write("\nRULES = RULES[:]\n")
     monkeypatch.setattr(samples, "label_scene", lambda scene, entries: np.zeros((2, len(entries)), np.uint8))
-    monkeypatch.delattr(job, "start_captioner")
+    monkeypatch.delattr(ByChecksum, "caption")
     pilots, scores = contents(Path("run/pilots")), pd.read_parquet("run/scores.parquet")["score"]
     keys.code_digest.cache_clear()
     try:
@@ -489,3 +482,25 @@ def test_the_interval_is_a_paired_t_interval_over_drives():
     outcome = compare_on_test(before, before.assign(score=[0.6, 0.6, 0.7, 0.7, 0.8, 0.8, None]), splits)
     assert (outcome.before, outcome.after, outcome.scenes) == pytest.approx((0.5, 0.7, 6))
     assert outcome.high - 0.2 == pytest.approx(2.920 * 0.1 / 3**0.5, rel=1e-3)
+
+
+def test_a_run_takes_a_captioner_of_your_own_and_captions_once(tmp_path, monkeypatch, caplog):
+    for seconds in range(1, 5):
+        clock_video(tmp_path / f"videos/{seconds}.mp4", seconds, tint=seconds * 30)
+
+    def models():
+        config = {"caption": {"backend": ByChecksum()}, "cluster": {"k": 1}}
+        return set(dm.run(tmp_path / "videos", 2, tmp_path / "run", config=config).domains.table["model"])
+
+    assert models() == {"ByChecksum"}
+    monkeypatch.delattr(ByChecksum, "caption")
+    with caplog.at_level("INFO", "drivemosaic"):
+        assert models() == {"ByChecksum"}
+    assert "Changed for" not in caplog.text
+
+
+def test_a_run_serves_as_its_domains_and_its_planner(finished):
+    folder, result = finished
+    assert dm.keywords(result).equals(dm.keywords(result.domains))
+    scores = dm.score_planner(folder / "drives", result, result.selection)
+    assert set(scores["clip_id"]) == set(result.selection.table["clip_id"])

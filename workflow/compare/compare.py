@@ -74,19 +74,8 @@ def compare(
     if (drives is None) == (results is None):
         raise InputError("Give either DRIVES to train on, or `results=` from runs made elsewhere.")
     if results is not None:
-        design = [
-            domains,
-            methods,
-            budgets,
-            seeds,
-            sizes,
-            splits,
-            planner,
-            training or None,
-            command,
-            trainer,
-        ]
-        if any(setting is not None for setting in design):
+        design = (domains, methods, budgets, seeds, sizes, splits, planner, command, trainer)
+        if training or any(setting is not None for setting in design):
             raise InputError(
                 "`results=` takes only `score_column=` and `lower_is_better=True`. Leave out the rest."
             )

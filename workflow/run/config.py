@@ -7,6 +7,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from ...captioning.backends.base import Captioner
 from ...captioning.config import OPTIONS
 from ...captioning.job import caption
 from ...clustering.cluster import cluster
@@ -19,7 +20,7 @@ from ...drives.splits import split
 from ...selection.methods.method import Method
 from ...selection.select import select
 from ...training.train import train
-from ..pilots.pilot import pilot
+from ..pilot import pilot
 from ..trainers.config import TrainerConfig
 
 Section = dict[str, Any]
@@ -118,12 +119,14 @@ def _has_type(value: object, annotation: Any) -> bool:
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
     if kind in (Union, UnionType):
         return any(_has_type(value, part) for part in parts)
+    if kind is Any:
+        return True
     if kind is Literal:
         return value in parts
     if isinstance(value, list | tuple):
         return kind is Sequence and bool(value) and all(_has_type(item, parts[0]) for item in value)
     if isinstance(value, Mapping):
-        return kind is Mapping and all(_has_type(item, parts[1]) for item in value.values())
-    if isinstance(value, Path):
-        return kind is PathLike
+        return kind in (Mapping, dict) and all(_has_type(item, parts[1]) for item in value.values())
+    if kind in (PathLike, Captioner):
+        return isinstance(value, kind)
     return type(value) is kind or (type(value) is int and kind is float)

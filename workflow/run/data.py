@@ -127,6 +127,8 @@ class DataSteps:
         # First, as a mistake in the settings must not move the captions aside.
         asked = resolve_backend(CaptionConfig(**settings))
         wording = {name: value for name, value in settings.items() if name not in EXECUTION_OPTIONS}
+        if not isinstance(asked.backend, str):
+            wording["backend"] = asked.model
 
         def fits(table: Path) -> bool:
             earlier = CaptionStore(table).load()

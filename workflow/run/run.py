@@ -57,6 +57,11 @@ class Run:
     report: Path
     failed: dict[str, str]
 
+    @property
+    def planner(self) -> Path:
+        """The folder of the Hydra-MDP planner that was fine-tuned on the selection."""
+        return self.report.parent / "planner"
+
     def __repr__(self) -> str:
         return "\n\n".join(
             str(part) for part in (self.domains, self.selection, self.outcome, self.report) if part

@@ -20,7 +20,7 @@ from ...selection.select import select
 from ...tables.io import write_table
 from ..clips import splits_table
 from ..folders import Outcome
-from ..pilots.pilot import is_from_other_code, run_pilots, trainer_changes
+from ..pilot import is_from_other_code, run_pilots, trainer_changes
 from ..trainers.base import Trainer, start_workers
 from ..trainers.trials import PendingError, Progress, Setup, Trial, require_scores, with_drives
 from .config import RunConfig

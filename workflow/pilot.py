@@ -9,27 +9,27 @@ from typing import Any
 
 import pandas as pd
 
-from ...common.errors import InputError
-from ...common.files import StrPath
-from ...common.keys import code_digest, without_defaults
-from ...common.store import lock_folder, write_manifest
-from ...drives.dataset import Dataset, open_dataset
-from ...drives.domain_table import DomainsSource, read_domain_table
-from ...drives.footage.ids import adopt_ids
-from ...drives.held_out import stated_splits
-from ...drives.splits import read_splits, splits_of
-from ...selection.methods.method import Method
-from ...selection.pilots.folder import PILOTS_TABLE, Pilots
-from ...selection.pilots.plan import plan_pilots
-from ...selection.pilots.results import RESULT
-from ...selection.pool import Exclusions
-from ...tables.io import TableSource, describe, write_table
-from ...tables.rows import is_in, numbers
-from ..clips import DATASET_OPTIONS, draw_splits
-from ..folders import FORMAT, SPLITS_TABLE, read_record
-from ..trainers.base import Trainer, start_workers
-from ..trainers.config import TrainerConfig
-from ..trainers.trials import OnProgress, Setup, Trial
+from ..common.errors import InputError
+from ..common.files import StrPath
+from ..common.keys import code_digest, without_defaults
+from ..common.store import lock_folder, write_manifest
+from ..drives.dataset import Dataset, open_dataset
+from ..drives.domain_table import DomainsSource, read_domain_table
+from ..drives.footage.ids import adopt_ids
+from ..drives.held_out import stated_splits
+from ..drives.splits import read_splits, splits_of
+from ..selection.methods.method import Method
+from ..selection.pilots.folder import PILOTS_TABLE, Pilots
+from ..selection.pilots.plan import plan_pilots
+from ..selection.pilots.results import RESULT
+from ..selection.pool import Exclusions
+from ..tables.io import TableSource, describe, write_table
+from ..tables.rows import is_in, numbers
+from .clips import DATASET_OPTIONS, draw_splits
+from .folders import FORMAT, SPLITS_TABLE, read_record
+from .trainers.base import Trainer, start_workers
+from .trainers.config import TrainerConfig
+from .trainers.trials import OnProgress, Setup, Trial
 
 logger = logging.getLogger(__name__)
 

@@ -1,1 +1,0 @@
-"""`pilot`: plans pilots, and runs them with a trainer."""

@@ -125,9 +125,14 @@ def probe_video(path: Path) -> tuple[float, str | None]:
             if ticks <= 0 or not stream.time_base:
                 raise FootageError("it has no timed frames")
             created = (stream.metadata | container.metadata).get("creation_time")
-            return round(float(ticks * stream.time_base), 6), created
+            return round(float(ticks * stream.time_base), 6), created and _escape_undecodable(created)
     except FFmpegError as error:
         raise FootageError(f"it is not a readable video ({error.strerror})") from error
+
+
+def _escape_undecodable(text: str) -> str:
+    """Bytes that are not UTF-8 arrive from paths and tags as lone surrogates, which no table can hold."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def fingerprint(drive: Path) -> str:
@@ -179,7 +184,7 @@ def probe_drives(drives: Sequence[Path], known: pd.DataFrame, failed: dict[str, 
             if isinstance(info, FileInfo):
                 found[drive] = info
             else:
-                failed[str(drive).encode(errors="backslashreplace").decode()] = info
+                failed[_escape_undecodable(str(drive))] = info
     return {drive: found[drive] for drive in drives if drive in found}
 
 

@@ -14,12 +14,12 @@ import drivemosaic as dm
 _serial = count()
 
 
-def record(path, seconds=20, created=None):
+def record(path, seconds=20, created=None, **tags):
     """A video unlike any other."""
     clock_video(path, seconds, fps=1, size=(16, 16), codec="mpeg4")
     plain = path.rename(path.with_name(f".{path.name}"))
     with av.open(str(plain)) as source, av.open(str(path), "w") as copy:
-        copy.metadata.update(comment=str(next(_serial)), **({"creation_time": created} if created else {}))
+        copy.metadata.update(comment=str(next(_serial)), **({"creation_time": created} if created else tags))
         stream = copy.add_stream_from_template(source.streams.video[0])
         for packet in source.demux():
             if packet.dts is not None:
@@ -250,3 +250,13 @@ def test_a_test_folder_beside_a_train_folder_is_held_out(tmp_path, names):
     picked = dm.select(dm.clips(tmp_path).assign(domain="all"), 2)
     assert picked.available == {"all": 2}
     assert set(picked.table["drive_id"]) == {f"set/{names.split()[0]}/a.mp4", "own/test/d.mp4"}
+
+
+def test_a_video_whose_creation_time_is_not_utf8_is_listed(tmp_path):
+    # A muxer writes no such time, so another tag is renamed afterwards.
+    record(path := tmp_path / "a.mkv", THIRTEEN_LONG="2024-05-??")
+    renamed = path.read_bytes().replace(b"THIRTEEN_LONG", b"creation_time")
+    path.write_bytes(renamed.replace(b"2024-05-??", b"2024-05-\xff\xfe"))
+    clips = dm.clips(tmp_path)
+    assert clips["clip_id"].tolist() == ["a.mkv@0000s", "a.mkv@0010s"]
+    assert clips["file_created"].str.startswith("2024-05-").all()

@@ -94,8 +94,7 @@ def read_score_rows(
 def usable_scores(table: pd.DataFrame, where: str, score_column: str) -> pd.DataFrame:
     """Rows with a usable `score`, and whichever sub-scores the table has, as floats.
 
-    NAVSIM's summary rows and invalid rows are left out. A two-stage file's own total, which its rows cannot
-    give, is in `attrs["total"]`.
+    NAVSIM's summary rows and invalid rows are left out.
     """
     table = table.drop(columns="features", errors="ignore").assign(score=numbers(table, "score", where))
     for name in SUB_SCORES:
@@ -103,7 +102,6 @@ def usable_scores(table: pd.DataFrame, where: str, score_column: str) -> pd.Data
         if stages:
             table[name] = np.fmax.reduce([numbers(table, column, where) for column in stages])
 
-    total = two_stage_total(table, where)
     if (ids := _navsim_ids(table)) is not None:
         table = table[~ids.str.fullmatch(_SUMMARY_ROW)]
     rows = len(table)
@@ -118,7 +116,6 @@ def usable_scores(table: pd.DataFrame, where: str, score_column: str) -> pd.Data
         logger.warning(
             f"Left out {pluralise(rows - len(table), 'row')} of {where}: invalid, or without a score."
         )
-    table.attrs["total"] = total
     return table
 
 

@@ -4,7 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Iterable
-from itertools import compress
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import cast
 
@@ -39,9 +39,6 @@ FOOTAGE_COLUMNS = ["clip_id", "drive_id", "source", "start_s", "end_s", "fps", "
 FOOTAGE_COLUMNS += ["file_stamp", "drive_s", "file_created"]
 _SHORTEST_LAST_CLIP_S = 1.0
 _LONGEST_DRIVE_S = 7 * 24 * 3600
-
-Span = tuple[float, float, float]
-"""Start and end in seconds, and the frame rate of a frame folder (NaN where the footage has a clock)."""
 
 
 def clips(
@@ -131,7 +128,7 @@ def _list_footage(
     rows: list[tuple[object, ...]] = []
     assumed_fps: list[str] = []
     for drive, info in probe_drives(drives, known, failed).items():
-        name = names.of(drive, info.fingerprint)
+        name, rate = names.of(drive, info.fingerprint), None
         try:
             if info.seconds is None:
                 rate = fps or known_fps.get(name)
@@ -140,18 +137,18 @@ def _list_footage(
                     assumed_fps.append(name)
                 spans = _cut_frame_folder(drive, rate)
             else:
-                spans = _cut_spans(info.seconds, math.nan)
+                spans = _cut_spans(info.seconds)
         except (FootageError, OSError) as error:
             failed[str(drive)] = str(error)
         else:
-            whole = (str(root), info.fingerprint, info.file_stamp, spans[-1][1], info.file_created)
+            whole = (rate, str(root), info.fingerprint, info.file_stamp, spans[-1][1], info.file_created)
             rows += [(f"{name}@{span[0]:04.0f}s", name, str(drive), *span, *whole) for span in spans]
     if assumed_fps:
         logger.warning(
             f"Took {pluralise(len(assumed_fps), 'frame folder')} ({some_of(assumed_fps)}) to hold "
             f"{ASSUMED_FPS:g} frames a second. If that is wrong, give `fps=`."
         )
-    table = pd.DataFrame(rows, columns=FOOTAGE_COLUMNS).astype({"file_created": "str"})
+    table = pd.DataFrame(rows, columns=FOOTAGE_COLUMNS).astype({"fps": float, "file_created": "str"})
     return table if table.empty else _add_data_splits(assign_trips(table, known))
 
 
@@ -177,18 +174,18 @@ def _add_data_splits(clips: pd.DataFrame) -> pd.DataFrame:
     return clips.assign(data_split=found) if found.notna().any() else clips
 
 
-def _cut_spans(seconds: float, fps: float) -> list[Span]:
+def _cut_spans(seconds: float) -> list[tuple[float, float]]:
+    """The start and end of each clip, in seconds."""
     if seconds > _LONGEST_DRIVE_S:
         raise FootageError(f"it would last {seconds / 86400:,.0f} days, and the limit is 7")
     count = max(1, math.floor((seconds - _SHORTEST_LAST_CLIP_S) / CLIP_SECONDS) + 1)
     starts = [index * CLIP_SECONDS for index in range(count)]
-    ends = [*starts[1:], round(seconds, 6)]
-    return [(start, end, fps) for start, end in zip(starts, ends, strict=True)]
+    return list(pairwise([*starts, round(seconds, 6)]))
 
 
-def _cut_frame_folder(folder: Path, fps: float | None) -> list[Span]:
+def _cut_frame_folder(folder: Path, fps: float | None) -> list[tuple[float, float]]:
     times = np.array([time for time, _ in list_frames(folder, fps)])
     gaps = np.diff(np.unique(times))
     last_frame_s = 1 / fps if fps else min(float(np.median(gaps)), CLIP_SECONDS) if len(gaps) else 1.0
-    spans = _cut_spans(times[-1] + last_frame_s, fps or math.nan)
+    spans = _cut_spans(times[-1] + last_frame_s)
     return [span for span in spans if np.searchsorted(times, span[0]) < np.searchsorted(times, span[1])]

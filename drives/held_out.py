@@ -56,9 +56,8 @@ def split_of_drives(clips: pd.DataFrame, others: Sequence[pd.DataFrame] = ()) ->
     stated = pd.concat([stated_splits(table) for table in tables])
     strictness = np.select([stated == split for split in _STRICTEST_LAST], range(len(_STRICTEST_LAST)), -1)
     if (strictness >= 0).any():
-        drives = group_by_drive(
-            pd.concat([table.filter(DRIVE_COLUMNS) for table in tables], ignore_index=True)
-        )
+        listed = pd.concat([table.filter(DRIVE_COLUMNS) for table in tables], ignore_index=True)
+        drives = group_by_drive(listed)
         strictest = np.full(len(drives), -1)
         np.maximum.at(strictest, drives, strictness)
         strictness = strictest[drives]

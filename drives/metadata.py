@@ -37,10 +37,9 @@ def join_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataF
             f"No {key} in {where} matches a clip. It has {some_of(side[key])}; "
             f"the clips have {some_of(clips[key].dropna().unique())}. Write them the same way."
         )
-    added = [
-        name for name in side if name not in (key, "clip_id") and (name != "source" or name not in clips)
-    ]
-    side = deduplicate(side, key, [str(name) for name in added], where).set_index(key)
+    locating = {key, "clip_id", "source"} if "source" in clips else {key, "clip_id"}
+    added = [str(name) for name in side if name not in locating]
+    side = deduplicate(side, key, added, where).set_index(key)
     listed = side.index.to_series()
     if unmatched.any():
         logger.warning(f"{where} has no row for {pluralise(int(unmatched.sum()), 'clip')}.")
@@ -49,12 +48,9 @@ def join_metadata(clips: pd.DataFrame, metadata: TableSource | None) -> pd.DataF
     joined = side[added].reindex(keys).set_axis(clips.index)
     if "drive_id" in joined and "drive_id" in clips:
         clips = override_drive_ids(clips, joined.pop("drive_id"))
-    return clips.assign(
-        **{
-            str(name): column.where(column.notna(), clips[name]) if name in clips else column
-            for name, column in joined.items()
-        }
-    )
+    for name in joined.columns.intersection(clips.columns):
+        joined[name] = joined[name].where(joined[name].notna(), clips[name])
+    return clips.assign(**{str(name): column for name, column in joined.items()})
 
 
 def _keys_of(clips: pd.DataFrame, listed: pd.Series, where: str) -> pd.Series:

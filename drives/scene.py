@@ -118,8 +118,7 @@ class Scene:
     @property
     def human_plan(self) -> Floats:
         """(8, 3) logged poses at 0.5, 1.0, ..., 4.0 s in the current ego frame, with unwrapped headings."""
-        poses = into_frame(
-            self.current.pose, np.array([frame.pose for frame in (self.current, *self.future)])
-        )
+        logged = np.array([frame.pose for frame in (self.current, *self.future)])
+        poses = into_frame(self.current.pose, logged)
         poses[:, 2] = np.unwrap(poses[:, 2])
         return poses[1:]

@@ -68,10 +68,8 @@ class SceneFilter:
         """The index of each scene's current frame. `max_scenes` spans logs, so it is left to the caller."""
         stride = self.frame_interval or self.num_history_frames + self.num_future_frames
         for index in range(self.num_history_frames - 1, len(frames) - self.num_future_frames, stride):
-            frame = frames[index]
-            if (frame.has_route or not self.has_route) and (
-                self.tokens is None or frame.token in self.tokens
-            ):
+            is_listed = self.tokens is None or frames[index].token in self.tokens
+            if is_listed and (frames[index].has_route or not self.has_route):
                 yield index
 
 
@@ -88,7 +86,7 @@ def read_scene_filter(path: Path) -> SceneFilter:
     unknown = sorted(settings.keys() - {*known, *_IGNORED_KEYS})
     if unknown:
         raise InputError(f"Unknown key {some_of(unknown)} in {path}. A scene filter has {', '.join(known)}.")
-    return SceneFilter(**{key: _parsed(key, settings[key], path) for key in known if key in settings})
+    return SceneFilter(**{key: _parse_setting(key, settings[key], path) for key in known if key in settings})
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
@@ -108,7 +106,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _parsed(key: str, value: Any, path: Path) -> Any:
+def _parse_setting(key: str, value: Any, path: Path) -> Any:
     if value in _NULLS and getattr(SceneFilter, key) is None:
         return None
     if key in _SMALLEST:

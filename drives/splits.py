@@ -19,8 +19,8 @@ from .held_out import HELD_OUT, SPLITS, refuse_unknown_splits, split_of_drives, 
 logger = logging.getLogger(__name__)
 
 USUAL_SHARE = 0.1
-_LOCATION_COLUMNS = ["source", "start_s", "end_s", "fingerprint", "city", "log_name", "data_split", "tokens"]
-_LOCATION_COLUMNS += ["drive_s", "file_created"]
+_COLUMNS = ["clip_id", "drive_id", "split", "source", "start_s", "end_s", "fingerprint", "city", "log_name"]
+_COLUMNS += ["data_split", "tokens", "drive_s", "file_created"]
 _SYNONYMS = {"val": "validation", "valid": "validation"}
 
 
@@ -58,9 +58,8 @@ def split(
     known = split_of_drives(table.drop(columns="split", errors="ignore"), [before])
     rows = pd.DataFrame({"name": table["drive_id"], "stated": stated, "known": known, "drive": drive})
     drives = rows.drop_duplicates(["drive", "name"]).sort_values("name").groupby("drive").first()
-    drives = drives.assign(
-        clips=np.bincount(drive), draw=drive_draws(drives["name"].to_numpy().tolist(), seed)
-    )
+    drives["clips"] = np.bincount(drive)
+    drives["draw"] = drive_draws(drives["name"].to_numpy().tolist(), seed)
     own = drives["stated"].where(drives["stated"].isin(HELD_OUT))
     shares = {
         name: USUAL_SHARE * (name not in set(own)) if share is None else share
@@ -81,11 +80,8 @@ def split(
             f"No drive fell into {' or '.join(empty)}: there are only {len(drives):,}. "
             "Add drives, change the shares or try another `seed=`."
         )
-    result = (
-        table[["clip_id", "drive_id"]]
-        .assign(split=names.array.take(drive))
-        .join(table.filter(_LOCATION_COLUMNS))
-    )
+    table["split"] = names.array.take(drive)
+    result = table.filter(_COLUMNS)
     _report_newly_held_out(result, before)
     return result
 
@@ -100,7 +96,7 @@ def _read_clips(clips: TableSource, id_column: str, group_by: str | int | None) 
         table = regroup(table, str(group_by))
     if "drive_id" not in table:
         logger.warning(f"{where} has no drive_id, so clips of one drive may land in different splits.")
-    return table.filter(["clip_id", "drive_id", "split", *_LOCATION_COLUMNS])
+    return table.filter(_COLUMNS)
 
 
 def _assign_splits(
@@ -113,9 +109,8 @@ def _assign_splits(
             f"`base={base:g}`, `validation={shares['validation']:g}` and `test={shares['test']:g}` leave no "
             "pool. Give shares of 0 or more that add up to less than 1."
         )
-    by_draw = np.array(["test", "validation", "base", "pool"])[
-        np.searchsorted(edges, drives["draw"], "right")
-    ]
+    in_draw_order = np.array(["test", "validation", "base", "pool"])
+    by_draw = in_draw_order[np.searchsorted(edges, drives["draw"], "right")]
     names = fixed.fillna(pd.Series(by_draw, drives.index))
     if not names.isin(["base", "pool"]).any() and fixed.isin(HELD_OUT).all():
         raise InputError(
@@ -160,13 +155,8 @@ def split_names(column: pd.Series) -> pd.Series:
 
 def read_splits(source: TableSource, id_column: str = "clip_id", without: Sequence[str] = ()) -> pd.DataFrame:
     where = describe(source, "splits")
-    table = read_table(
-        source,
-        "splits",
-        [tuple(dict.fromkeys(["clip_id", "drive_id", id_column])), "split"],
-        {"clip_id": id_column},
-        without=without,
-    )
+    any_id = tuple(dict.fromkeys(["clip_id", "drive_id", id_column]))
+    table = read_table(source, "splits", [any_id, "split"], {"clip_id": id_column}, without=without)
     require_filled(table, "split", where)
     table["split"] = split_names(table["split"])
     if len(unknown := table["split"][~table["split"].isin(SPLITS)].unique()):

@@ -61,9 +61,8 @@ def adopt_ids(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     if not {*footage, *ids} <= set(clips) & set(rows):
         return rows
     ours = clips[[*footage, *ids]].dropna()
-    same = pd.MultiIndex.from_frame(rows[[*footage, "clip_id"]]).isin(
-        pd.MultiIndex.from_frame(ours[[*footage, "clip_id"]])
-    )
+    keys = [*footage, "clip_id"]
+    same = pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(ours[keys]))
     found = rows[~same].merge(ours, "left", footage, suffixes=("_listed", ""))
     found = found.fillna({name: found[f"{name}_listed"] for name in ids})
     return pd.concat([rows[same], found[rows.columns]], ignore_index=True)

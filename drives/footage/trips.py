@@ -20,7 +20,7 @@ _GAP_S, _SKEW_S = 5.0, 3.0
 _FILE_COLUMNS = ["clip_id", "drive_id", "fingerprint", "drive_s", "file_created"]
 
 
-def assign_trips(clips: pd.DataFrame, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
+def assign_trips(clips: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
     """Footage clips with their trip as `drive_id`, and `duplicate_of` for a second view of the same seconds.
 
     A trip is named after its first file. It keeps the name that it has in `earlier`, and goes on from there.
@@ -33,18 +33,12 @@ def assign_trips(clips: pd.DataFrame, earlier: pd.DataFrame | None = None) -> pd
     )
 
     # An id that is no file's name was given by the user, and is never replaced.
-    is_given = files["earlier_id"].notna() & ~files["earlier_id"].isin(files.index)
-    by_priority = files.assign(given=is_given, known=files["earlier_id"].notna())
-    by_priority = by_priority.sort_values(
-        ["given", "known", "start_time"], ascending=[False, False, True], kind="stable"
-    )
-    names = (
-        by_priority["earlier_id"]
-        .fillna(by_priority.index.to_series())
-        .groupby(by_priority["trip"])
-        .transform("first")
-    )
-    files["drive_id"] = files["earlier_id"].where(is_given, names)
+    files["is_new"] = files["earlier_id"].isna()
+    files["is_automatic"] = files["is_new"] | files["earlier_id"].isin(files.index)
+    by_priority = files.sort_values(["is_automatic", "is_new", "start_time"], kind="stable")
+    names = by_priority["earlier_id"].fillna(by_priority.index.to_series())
+    trip_names = names.groupby(by_priority["trip"]).transform("first")
+    files["drive_id"] = files["earlier_id"].mask(files["is_automatic"], trip_names)
 
     name = recording_names(clips)
     return clips.assign(
@@ -74,9 +68,9 @@ def join_known_trips(clips: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
     return override_drive_ids(clips, clips["source"].map(found.set_index("source")["drive_id"]).astype("str"))
 
 
-def _describe_files(clips: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.DataFrame:
+def _describe_files(clips: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
     """A row for each file of either table, by name, with its `earlier_id` if it is unchanged."""
-    listed, known = (_one_row_a_file(table) for table in (clips, clips[:0] if earlier is None else earlier))
+    listed, known = _one_row_a_file(clips), _one_row_a_file(earlier)
     files = pd.concat([listed, known[~known.index.isin(listed.index)]]).sort_index()
     is_unchanged = files["fingerprint"] == known["fingerprint"].reindex(files.index)
     files["earlier_id"] = known["drive_id"].reindex(files.index).where(is_unchanged)
@@ -84,20 +78,17 @@ def _describe_files(clips: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.Dat
     files["number"] = files["number"].astype(float)
 
     created = pd.to_datetime(files["file_created"], errors="coerce", utc=True, format="ISO8601")
-    files["start_time"] = (
-        files["start_time"].astype(float).fillna((created - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
-    )
+    created_s = (created - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    files["start_time"] = files["start_time"].astype(float).fillna(created_s)
     # Files whose names follow no pattern have only their folder in common.
     is_unpatterned = ~files["is_dated"] & ~files["device"].duplicated(keep=False)
-    files["device"] = files["device"].mask(
-        is_unpatterned, files["device"].str.replace(r"[^/]*$", "*", regex=True)
-    )
+    folders = files["device"].str.replace(r"[^/]*$", "*", regex=True)
+    files["device"] = files["device"].mask(is_unpatterned, folders)
     # Files that begin together cannot have been counted off by one camera, so their numbers are cars'.
     together = files.groupby(["device", "camera", "start_time"])["number"]
-    are_vehicle_ids = ((together.transform("nunique") > 1) & (together.transform("min") > 1)).groupby(
-        files["device"]
-    )
-    files["device"] += files["number"].astype("str").fillna("").where(are_vehicle_ids.transform("any"), "")
+    is_vehicle_id = (together.transform("nunique") > 1) & (together.transform("min") > 1)
+    has_vehicle_ids = is_vehicle_id.groupby(files["device"]).transform("any")
+    files["device"] += files["number"].astype("str").fillna("").where(has_vehicle_ids, "")
     return files
 
 
@@ -113,14 +104,11 @@ def _key_by_name(files: pd.DataFrame) -> pd.Series:
     alike = files.groupby("without_camera")
     is_camera_for_sure = files["is_dated"] | alike["faces_forward"].transform("any")
     # `city_centre` beside `city_side`, or `cam1` beside `cam2`, may be other drives. Their times must agree.
-    spread = {
-        name: alike[name].transform("max") - alike[name].transform("min")
-        for name in ("drive_s", "start_time")
-    }
+    times = alike[["drive_s", "start_time"]]
+    spread = times.transform("max") - times.transform("min")
     agree = ~(spread["drive_s"] > _SKEW_S) & ~(spread["start_time"] > files["drive_s"])
-    return files["without_camera"].where(
-        (alike["camera"].transform("nunique") > 1) & (is_camera_for_sure | agree)
-    )
+    has_several_cameras = alike["camera"].transform("nunique") > 1
+    return files["without_camera"].where(has_several_cameras & (is_camera_for_sure | agree))
 
 
 def _key_by_start_time(files: pd.DataFrame) -> pd.Series:
@@ -155,12 +143,9 @@ def _find_duplicates(clips: pd.DataFrame, name: pd.Series, files: pd.DataFrame) 
     # Two files of one camera are not two views.
     repeat = files.groupby(["recording", "camera"]).cumcount()
     view = connect_rows(files["recording"] * len(files) + repeat, files["fingerprint"])
-    by_priority = files.assign(
-        view=view, words=files["camera"].str.count(" "), known=files["earlier_id"].notna()
-    )
-    by_priority = by_priority.sort_values(
-        ["known", "faces_forward", "words"], ascending=[False, False, True], kind="stable"
-    )
+    by_priority = files.assign(view=view, is_aside=~files["faces_forward"])
+    by_priority["words"] = files["camera"].str.count(" ")
+    by_priority = by_priority.sort_values(["is_new", "is_aside", "words"], kind="stable")
     original = name.map(by_priority.index.to_series().groupby(by_priority["view"]).transform("first"))
     start = clips["clip_id"].str.replace(r"^.*@", "@", regex=True)
     return (original + start).where(original != name)

@@ -49,7 +49,6 @@ class OpenScene(Dataset):
         else:
             self._paths = find_logs(self.root, data_split)
         self._maps: dict[str, RoadMap | str] = {}
-        self._map_digests: dict[str, str] = {}
 
     @staticmethod
     def front_images(source: Path) -> list[tuple[float, Path]]:
@@ -84,9 +83,7 @@ class OpenScene(Dataset):
         return found
 
     def content_key(self, log: Log) -> object:
-        if (city := str(log.city)) not in self._map_digests:
-            self._map_digests[city] = file_digest(find_map(self.root, city))
-        return file_digest(self._paths[log.name]), self._map_digests[city]
+        return file_digest(self._paths[log.name]), file_digest(find_map(self.root, str(log.city)))
 
     def drive_of(self, log_name: str) -> str:
         return _OFFSETS.sub("", log_name)

@@ -1,6 +1,7 @@
 """Reads a nuPlan `map.gpkg` into a `RoadMap`, reprojected to the frame of the ego poses."""
 
 import logging
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ _DAMAGE = (
     GEOSException,
     ValueError,
 )
+_make_transformer = cache(pyproj.Transformer.from_crs)
 
 
 def read_map(path: Path) -> RoadMap:
@@ -40,7 +42,6 @@ def read_map(path: Path) -> RoadMap:
 class _Layers:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._transformers: dict[str, pyproj.Transformer] = {}
         *_, columns = self._read("meta", ("key", "value"), geometry=False)
         self._projected = dict(zip(*columns, strict=True)).get("projectedCoordSystem")
         if not self._projected:
@@ -70,18 +71,16 @@ class _Layers:
         return ids[order].tolist(), shapes, rows
 
     def _reproject(self, shapes: NDArray[Any], crs: str) -> NDArray[Any]:
-        if crs not in self._transformers:
-            self._transformers[crs] = pyproj.Transformer.from_crs(crs, self._projected, always_xy=True)
-        points = self._transformers[crs].transform(*shapely.get_coordinates(shapes).T, errcheck=True)
+        transformer = _make_transformer(crs, self._projected, always_xy=True)
+        points = transformer.transform(*shapely.get_coordinates(shapes).T, errcheck=True)
         return shapely.set_coordinates(shapes, np.column_stack(points))
 
 
 def _parse_shapes(blobs: NDArray[Any]) -> NDArray[Any]:
     """Some writers store every polygon as a multipolygon, which each scene would have to take apart."""
     shapes = shapely.from_wkb(blobs)
-    wrapped = (shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOLYGON) & (
-        shapely.get_num_geometries(shapes) == 1
-    )
+    is_multi = shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOLYGON
+    wrapped = is_multi & (shapely.get_num_geometries(shapes) == 1)
     shapes[wrapped] = shapely.get_geometry(shapes[wrapped], 0)
     return shapes
 

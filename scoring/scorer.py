@@ -138,10 +138,8 @@ class SceneScorer:
 
     def simulate(self, plan: ArrayLike) -> tuple[Rollout, Records, Workspace]:
         """Simulate one (n, 3) plan of 4 s: its motion, its result, and a workspace with it in slot 0."""
-        poses, workspace = (
-            _prepend_origin(plan_array([plan], SCORED_SECONDS)),
-            make_workspace(self.world.road),
-        )
+        poses = _prepend_origin(plan_array([plan], SCORED_SECONDS))
+        workspace = make_workspace(self.world.road)
         if not _are_valid(poses)[0]:
             raise InputError(BAD_NUMBERS)
         results = evaluate_plans(self.world, poses, workspace)

@@ -1,6 +1,5 @@
 """Puts a result into words: which rule failed, when, and against what."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -89,10 +88,8 @@ def rule_findings(
 
 
 def comfort_findings(previous: Rollout | None, rollout: Rollout) -> Iterator[Finding]:
-    found = (previous and rms_differences(previous, rollout)) or {}
-    for name, limit in RMS_LIMITS.items():
-        if found.get(name, -math.inf) > limit:
-            what = (
-                f"The {name} differs from the previous frame's plan by {found[name]:.2f} RMS, over {limit}."
-            )
+    differences = rms_differences(previous, rollout) if previous else None
+    for name, rms in (differences or {}).items():
+        if rms > (limit := RMS_LIMITS[name]):
+            what = f"The {name} differs from the previous frame's plan by {rms:.2f} RMS, over {limit}."
             yield Finding(EXTENDED_COMFORT, 0.0, False, what)

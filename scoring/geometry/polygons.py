@@ -40,10 +40,8 @@ def pack_polygons(polygons: Sequence[Geometry], origin: Floats, flags: ArrayLike
         parts, part_owners = shapely.get_parts(rings, return_index=True)
         rings, ring_owners = shapely.get_rings(parts, return_index=True)
         owners = part_owners[ring_owners]
-    sizes = shapely.get_num_coordinates(rings).astype(np.int64)
-    return _pack(
-        shapely.get_coordinates(rings), sizes, owners, np.full(len(polygons), flags, np.int64), origin
-    )
+    points, sizes = shapely.get_coordinates(rings), shapely.get_num_coordinates(rings).astype(np.int64)
+    return _pack(points, sizes, owners, np.full(len(polygons), flags, np.int64), origin)
 
 
 def pack_line(points: Floats) -> Packed:

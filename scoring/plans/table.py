@@ -30,7 +30,6 @@ from .timing import (
     resolve_horizons,
     timings_from_options,
     timings_from_samplings,
-    warn_if_likely_5_seconds,
 )
 
 SAMPLING = "trajectory_sampling"
@@ -158,9 +157,7 @@ class PlanTable:
         def name_of(at: int) -> str:
             return f"A plan for token {self.labels['token'][int(rows[at])]} in {self.where}"
 
-        seconds = resolve_horizons(poses, [timing.of(rows) for timing in self._timings], name_of)
-        warn_if_likely_5_seconds(poses, seconds)
-        return seconds
+        return resolve_horizons(poses, [timing.of(rows) for timing in self._timings], name_of)
 
 
 class _PoseStream:

@@ -40,11 +40,11 @@ class Timing(NamedTuple):
 
 def timings_from_options(horizon: float | None, interval: float | None) -> list[Timing]:
     timings = []
-    options: dict[Quantity, Any] = {"time_horizon": horizon, "interval_length": interval}
-    for name, (quantity, value) in zip(("horizon", "interval"), options.items(), strict=True):
+    for name, value in (("horizon", horizon), ("interval", interval)):
         if value is not None:
             if not (isinstance(value, int | float | np.number) and value > 0):
                 raise InputError(f"`{name}=` is {value!r}. Give a number of seconds above 0.")
+            quantity = "time_horizon" if name == "horizon" else "interval_length"
             timings.append(Timing(f"`{name}={{:g}}`", quantity, np.array(value, float)))
     return timings
 
@@ -77,14 +77,11 @@ def resolve_horizons(
             differs = abs(own - seconds) > _ROUNDING * seconds
             seconds = np.where(np.isnan(seconds), own, seconds)
         refuse(differs, "These contradict each other. Correct one, and give no pose for t = 0.")
-    return np.where(abs(seconds - SCORED_SECONDS) <= _ROUNDING * SCORED_SECONDS, SCORED_SECONDS, seconds)
-
-
-def warn_if_likely_5_seconds(poses: ArrayLike, seconds: Floats) -> None:
-    """Ten poses may as well be 0.4 s apart, so the count alone changes no score."""
+    # Ten poses may as well be 0.4 s apart, so the count alone changes no score.
     for count in _POSES_OF_5_SECONDS:
-        if (np.isnan(seconds) & np.equal(poses, count)).any():
+        if (np.isnan(seconds) & (counts == count)).any():
             _warn_once(count)
+    return np.where(abs(seconds - SCORED_SECONDS) <= _ROUNDING * SCORED_SECONDS, SCORED_SECONDS, seconds)
 
 
 @cache
@@ -176,5 +173,4 @@ def plan_array(plans: Any, horizon: float | None = None, interval: float | None 
     if array.ndim != 3 or array.shape[1] == 0 or array.shape[2] != 3 or array.dtype.kind not in "fiu":
         raise InputError(f"The plans are {array.dtype} of shape {array.shape}. {_ADVICE}")
     seconds = resolve_horizons(np.full(len(array), array.shape[1]), timings)
-    warn_if_likely_5_seconds(array.shape[1], seconds)
     return clip_to_scored_horizon(array, seconds)

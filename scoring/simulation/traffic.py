@@ -28,18 +28,13 @@ class Traffic(NamedTuple):
 
 def make_traffic(objects: Objects, poses: Floats) -> Traffic:
     """`poses` is (M, 41, 3). Objects that touch the ego at the start are ignored throughout."""
-    boxes = make_boxes(objects, poses)
+    boxes = np.empty((*poses.shape[:2], len(Box._fields)))
+    boxes[..., :2], boxes[..., 4:] = poses[..., :2], objects.sizes[:, None] / 2
+    boxes[..., 2], boxes[..., 3] = np.cos(poses[..., 2]), np.sin(poses[..., 2])
     masks = np.zeros((math.ceil(len(boxes) / 64), STEPS, 4, _BINS), np.int64)
     _index_boxes(boxes, masks)
     is_stopped = np.hypot(*objects.velocities.T) <= _STOPPED_SPEED
     return Traffic(boxes, objects.categories < len(AGENTS), is_stopped, masks)
-
-
-def make_boxes(objects: Objects, poses: Floats) -> Floats:
-    boxes = np.empty((*poses.shape[:2], len(Box._fields)))
-    boxes[..., :2], boxes[..., 4:] = poses[..., :2], objects.sizes[:, None] / 2
-    boxes[..., 2], boxes[..., 3] = np.cos(poses[..., 2]), np.sin(poses[..., 2])
-    return boxes
 
 
 @inlined

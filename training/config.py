@@ -18,6 +18,7 @@ from .presets import INPUTS, PRESETS, RECIPES, Architecture, Preset, Recipe, loo
 from .vocabulary import Vocabulary, read_vocabulary
 
 _MIN_IMAGE_SIDE = 32
+_RECIPE_OPTIONS = {"batch_size", "learning_rate", "imitation_only"}
 
 
 class TrainingConfig(Config):
@@ -71,26 +72,26 @@ class TrainingConfig(Config):
     @cached_property
     def resolved_recipe(self) -> Recipe:
         """The recipe, with the options that override it."""
-        inherited = self.base_planner if self.recipe is None else None
-        changes = {"imitation_only": inherited.imitation_only} if inherited else {}
-        changes |= self.model_dump(
-            include={"batch_size", "learning_rate", "imitation_only"}, exclude_none=True
-        )
+        changes = self.model_dump(include=_RECIPE_OPTIONS, exclude_none=True)
+        if self.base_planner and self.recipe is None:
+            changes.setdefault("imitation_only", self.base_planner.imitation_only)
         return replace(look_up(RECIPES, self.recipe_name, "recipe"), **changes)
 
     @property
     def fixed_steps(self) -> int | None:
-        """The number of steps, unless it depends on the clips."""
-        if self.epochs or not (self.steps or self.resolved_recipe.steps or self.base_planner):
-            return None
-        return self.steps or self.resolved_recipe.count_steps(
-            0, 0, self.base_planner and self.base_planner.steps
-        )
+        """The steps, unless they depend on the clips. A fine-tuning's default does not, so pilots match."""
+        if self.steps or self.epochs:
+            return self.steps
+        if recipe_steps := self.resolved_recipe.steps:
+            return recipe_steps[1 if self.base_planner else 0]
+        return self.base_planner.steps if self.base_planner else None
 
     def count_steps(self, clips: int, scenes: int) -> int:
-        if self.epochs:
-            return self.resolved_recipe.steps_in(self.epochs, scenes)
-        return self.fixed_steps or self.resolved_recipe.count_steps(clips, scenes, None)
+        recipe = self.resolved_recipe
+        if self.fixed_steps:
+            return self.fixed_steps
+        epochs = self.epochs or next(epochs for most, epochs in recipe.epochs if clips <= most)
+        return math.ceil(epochs * scenes / recipe.batch_size)
 
     def micro_batches_per_step(self, processes: int) -> int:
         """As few as fit in memory, with the same number for each process."""
@@ -133,9 +134,8 @@ class TrainingConfig(Config):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.image_size is not None and (
-            len(self.image_size) != 2 or min(self.image_size) < _MIN_IMAGE_SIDE
-        ):
+        size = self.image_size
+        if size is not None and (len(size) != 2 or min(size) < _MIN_IMAGE_SIDE):
             raise InputError(f"Give `image_size=` as a width and a height of {_MIN_IMAGE_SIDE} or more.")
         if self.steps and self.epochs:
             raise InputError("Both `steps=` and `epochs=` set the length of a training. Give one.")

@@ -47,16 +47,6 @@ class Recipe:
     samples_candidates: bool = False
     """Sampled softmax: each scene trains on a few candidates only. That needs a compact architecture."""
 
-    def count_steps(self, clips: int, scenes: int, base_steps: int | None) -> int:
-        """A fine-tuning's length never depends on its clips, so that pilots and their control are alike."""
-        if self.steps:
-            return self.steps[base_steps is not None]
-        epochs = next(epochs for most, epochs in self.epochs if clips <= most)
-        return base_steps or self.steps_in(epochs, scenes)
-
-    def steps_in(self, epochs: int, scenes: int) -> int:
-        return math.ceil(epochs * scenes / self.batch_size)
-
 
 @dataclass(frozen=True)
 class Preset:

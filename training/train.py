@@ -87,11 +87,11 @@ def train(
     passes = 2 if not parent and isinstance(config.candidates, int) else 1
     preparing, ticks = passes * len(found), count(1)
     store = Cache(cache)
-    preparer = SampleBuilder(finder.dataset, store, config.architecture)
+    builder = SampleBuilder(finder.dataset, store, config.architecture)
 
     def prepare(candidates: Vocabulary | None) -> list[Sample]:
         share = accelerator.process_index / accelerator.num_processes
-        return preparer.samples(found, candidates, lambda: report(next(ticks), preparing + planned), share)
+        return builder.samples(found, candidates, lambda: report(next(ticks), preparing + planned), share)
 
     with (
         lock_folder(folder) if accelerator.is_main_process else nullcontext(),

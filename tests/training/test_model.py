@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from drivemosaic.common.errors import InputError
 from drivemosaic.drives.clips import clips as list_clips
 from drivemosaic.training.data import inputs
-from drivemosaic.training.data.labels import RULES
+from drivemosaic.training.data.samples import RULES
 from drivemosaic.training.evaluate import score_planner
 from drivemosaic.training.model.hydra import HydraMDP, PlannerOutput, choose, entropy, training_loss
 from drivemosaic.training.model.vovnet import VoVNet

@@ -16,7 +16,7 @@ from drivemosaic.training.data import inputs, samples
 from drivemosaic.training.data.cache import Cache
 from drivemosaic.training.data.clips import ClipFinder
 from drivemosaic.training.data.inputs import stitch_cameras
-from drivemosaic.training.data.labels import RULES, label_scene, unpack
+from drivemosaic.training.data.samples import RULES, label_scene, unpack_labels
 
 PLANS = np.array([straight_plan(10, poses=40), straight_plan(10, shift=9, poses=40)], np.float32)
 
@@ -94,7 +94,7 @@ def test_labels_say_which_rule_each_entry_breaks(tmp_path):
     scene = OpenScene(write_root(tmp_path, things=[Thing(25, y=-4)])).scene(token_of(3))
     swerve, brake = straight_plan(10, shift=-3, poses=40), straight_plan(10, acceleration=-2.5, poses=40)
     stored = label_scene(scene, np.array([*PLANS, swerve, brake], np.float32))
-    labels = dict(zip(RULES, unpack(torch.from_numpy(stored)[None])[0].tolist(), strict=True))
+    labels = dict(zip(RULES, unpack_labels(torch.from_numpy(stored)[None])[0].tolist(), strict=True))
     assert stored.nbytes == 2 * 4
     assert labels["no_at_fault_collisions"] == [1, 1, 0, 1]
     assert labels["drivable_area_compliance"] == [1, 0, 1, 1]
@@ -127,7 +127,7 @@ def test_the_cache_is_used_but_never_stale(tmp_path, monkeypatch):
     next(root.rglob("map.gpkg")).unlink()
     wider.write(root)
     drivable = RULES.index("drivable_area_compliance"), 1
-    assert [unpack(each["labels"])[0][drivable] for each in (first, prepared(root, cache))] == [0, 1]
+    assert [unpack_labels(each["labels"])[0][drivable] for each in (first, prepared(root, cache))] == [0, 1]
     write_log(root, log_frames(12, speed=4.0), "trainval")
     assert prepared(root, cache)["status"][0, 4] == 4
 

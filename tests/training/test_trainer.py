@@ -163,15 +163,15 @@ def test_fine_tuning_starts_from_the_base_and_keeps_its_shape(quick, clips):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_a_fine_tunings_steps_do_not_depend_on_its_clips(recipe):
-    count = RECIPES[recipe].count_steps
-    assert count(460, 9_200, base_steps=3_450) == count(2_860, 57_200, base_steps=3_450)
+def test_a_fine_tunings_steps_do_not_depend_on_its_clips(quick, recipe):
+    count = TrainingConfig(base=quick("base").folder, recipe=recipe).count_steps
+    assert count(460, 9_200) == count(2_860, 57_200)
 
 
 def test_the_papers_recipes_count_its_epochs(quick):
-    assert RECIPES["openscene"].count_steps(1_000, 3_200, None) == 40 * 10
-    added = {0: 60, 800: 60, 1_600: 50, 2_400: 45}
-    assert {clips: RECIPES["navtrain"].count_steps(460 + clips, 160, None) for clips in added} == added
+    assert TrainingConfig(recipe="openscene").count_steps(1_000, 3_200) == 40 * 10
+    added, navtrain = {0: 60, 800: 60, 1_600: 50, 2_400: 45}, TrainingConfig(recipe="navtrain")
+    assert {clips: navtrain.count_steps(460 + clips, 160) for clips in added} == added
     assert quick("planner", steps=None, epochs=2, batch_size=13).steps == 2 * 39 // 13
 
 

@@ -74,18 +74,9 @@ def encode_boxes(frame: Frame) -> Floats:
     ahead = 10.0 + 4.0 * abs(frame.dynamics[0])
     x, y = np.stack([now, soon]).transpose(2, 0, 1)
     distance = np.hypot(x - x.clip(0, ahead), y).min(axis=0) + 0.1 * np.hypot(*now.T)
-    heading, kind = objects.poses[:, 2], objects.categories[:, None] == np.arange(len(AGENTS))
-    rows = np.column_stack(
-        [
-            np.ones(len(now)),
-            now,
-            objects.velocities,
-            np.cos(heading),
-            np.sin(heading),
-            objects.sizes / 4,
-            kind,
-        ]
-    )
+    direction = np.cos(objects.poses[:, 2]), np.sin(objects.poses[:, 2])
+    kind = objects.categories[:, None] == np.arange(len(AGENTS))
+    rows = np.column_stack([np.ones(len(now)), now, objects.velocities, *direction, objects.sizes / 4, kind])
     nearest = rows[np.argsort(distance, kind="stable")[: BOXES_SHAPE[0]]]
     return np.pad(nearest, ((0, BOXES_SHAPE[0] - len(nearest)), (0, 0)))
 

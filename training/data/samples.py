@@ -1,4 +1,4 @@
-"""Scenes as a network takes them: prepared once, kept in the cache, and read a batch at a time."""
+"""Each scene's inputs and labels: prepared once, kept in the cache, and read a batch at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -12,16 +12,20 @@ from ...common.errors import InputError
 from ...common.keys import bytes_digest
 from ...drives.dataset import Dataset
 from ...drives.scene import FUTURE_FRAMES, Scene
+from ...scoring.rules.evaluate import progress_share
+from ...scoring.scorer import SceneScorer
+from ...tables.epdms import MULTIPLIERS
 from ..presets import Architecture
 from ..vocabulary import Vocabulary
 from . import inputs
 from .cache import Cache, StoredArray
 from .clips import Clip
-from .inputs import cameras_of, read_front_image, stitch_cameras
-from .labels import label_scene
 
 Batch = dict[str, torch.Tensor]
 _PROBLEM = ("problem", "S400")
+_PASS_OR_FAIL = (*MULTIPLIERS, "time_to_collision_within_bound", "lane_keeping")
+RULES = (*_PASS_OR_FAIL, "ego_progress")
+"""A planner has a head for each, in this order."""
 
 
 class Sample(NamedTuple):
@@ -52,9 +56,8 @@ class SampleBuilder:
             "image": ("u1", (*shape.image_size[::-1], 3)),
         }
         # Stitched cameras are larger decoded than as JPEG files, so they are not stored.
-        self._fields = [
-            (name, *fields[name]) for name in ("status", "human", *shape.inputs) if name in fields
-        ]
+        stored = [name for name in ("status", "human", *shape.inputs) if name in fields]
+        self._fields = [(name, *fields[name]) for name in stored]
 
     def samples(
         self,
@@ -90,14 +93,14 @@ class SampleBuilder:
             frame, images = scene.current, clip.images[row]
             on_disk = [path for path in images if path]
             if len(on_disk) < len(images):
-                cameras = " or ".join(cameras_of(self._shape.inputs))
+                cameras = " or ".join(inputs.cameras_of(self._shape.inputs))
                 raise InputError(f"An image from {cameras} is missing. Download the sensor files.")
             makers = {
                 "status": lambda: inputs.encode_status(frame),
                 "human": lambda: scene.human_plan,
                 "boxes": lambda: inputs.encode_boxes(frame),
                 "lanes": lambda: inputs.encode_lanes(frame, scene.road_map),
-                "image": lambda: read_front_image(on_disk[len(on_disk) // 2], self._shape.image_size),
+                "image": lambda: inputs.read_front_image(on_disk[len(on_disk) // 2], self._shape.image_size),
             }
             return [makers[name]() for name, *_ in self._fields]
 
@@ -120,13 +123,30 @@ class SampleBuilder:
         return records
 
 
+def label_scene(scene: Scene, vocabulary: Vocabulary) -> NDArray[np.uint8]:
+    """(2, K): a bit for each rule that is fully kept, then progress in 255ths. The human filter applies."""
+    scorer = SceneScorer(scene)
+    scores = scorer.score(vocabulary)
+    kept = np.packbits([scores[name] == 1 for name in _PASS_OR_FAIL], axis=0, bitorder="little")[0]
+    # As in the authors' labels, and unlike in the score, progress made by breaking a rule does not count.
+    safe_share = np.prod([scores[name] for name in (*MULTIPLIERS, "ego_progress")], axis=0)
+    any_progress_will_do = progress_share(np.zeros(1), scorer.reference_metres)
+    return np.stack([kept, np.rint(255 * np.maximum(safe_share, any_progress_will_do)).astype(np.uint8)])
+
+
+def unpack_labels(labels: torch.Tensor) -> torch.Tensor:
+    """From (B, 2, K) stored labels to (B, rules, K) targets between 0 and 1."""
+    bits = torch.arange(len(_PASS_OR_FAIL), device=labels.device)[:, None]
+    return torch.cat([(labels[:, :1] >> bits) & 1, labels[:, 1:] / 255], dim=1)
+
+
 def read_batch(samples: Sequence[Sample], shape: Architecture) -> Batch:
     """`status`, `human`, the architecture's inputs and any `labels`, with a row a sample."""
     records = _read_rows([(sample.inputs, sample.row) for sample in samples])
     arrays = {name: records[name].copy() for name in records.dtype.names or () if name != "problem"}
     if "cameras" in shape.inputs:
         paths = ([path for path in sample.clip.images[sample.row] if path] for sample in samples)
-        arrays["cameras"] = np.stack([stitch_cameras(three, shape.image_size) for three in paths])
+        arrays["cameras"] = np.stack([inputs.stitch_cameras(three, shape.image_size) for three in paths])
     if labelled := [(sample.labels, sample.row) for sample in samples if sample.labels]:
         arrays["labels"] = _read_rows(labelled)["labels"].copy()
     return {name: torch.from_numpy(array) for name, array in arrays.items()}

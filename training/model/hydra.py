@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..data.inputs import STATUS_SIZE
-from ..data.labels import RULES, unpack
+from ..data.samples import RULES, unpack_labels
 from ..presets import Architecture
 from ..vocabulary import POSES
 from .layers import QUERY_POSES, ROW_SIZES, SpatialAttention, TransformerLayer, make_encoder, mlp
@@ -89,8 +89,8 @@ class HydraMDP(nn.Module):
 
         If it has (B, k) `candidates`, which are indices into the vocabulary, only those are scored.
         """
-        vocabulary, status = self.vocabulary, scenes["status"]
-        if self.architecture.compact:
+        vocabulary, status, compact = self.vocabulary, scenes["status"], self.architecture.compact
+        if compact:
             vocabulary = vocabulary / vocabulary.new_tensor(_POSE_SCALES)
             status = status / status.new_tensor(_STATUS_SCALES)
         status = self.embed_status(status)[:, None]
@@ -98,9 +98,7 @@ class HydraMDP(nn.Module):
         poses = self.vocabulary[None, :, QUERY_POSES]
         if (sampled := scenes.get("candidates")) is not None:
             candidates, poses = functional.embedding(sampled, candidates[0]), poses[0, sampled]
-        candidates = (
-            candidates + status if self.architecture.compact else candidates.expand(len(status), -1, -1)
-        )
+        candidates = candidates + status if compact else candidates.expand(len(status), -1, -1)
 
         tokens = {name: encoder(scenes[name]) for name, encoder in self.encoders.items()}
         for name, attention in self.spatial.items():
@@ -108,7 +106,7 @@ class HydraMDP(nn.Module):
         scene = torch.cat(list(tokens.values()), dim=1) if tokens else None
         for layer in self.layers:
             candidates = layer(candidates, scene)
-        if not self.architecture.compact:
+        if not compact:
             candidates = candidates + status
         imitation = self.imitation_head(candidates)[..., 0]
         return PlannerOutput(imitation, self.rule_heads(candidates), candidates.mean(dim=1))
@@ -120,7 +118,7 @@ def training_loss(output: PlannerOutput, batch: Mapping[str, Tensor]) -> Tensor:
     loss = functional.cross_entropy(output.imitation + batch.get("log_counts", 0.0), target)
     if "labels" not in batch:
         return loss
-    targets = unpack(batch["labels"])
+    targets = unpack_labels(batch["labels"])
     by_rule = functional.binary_cross_entropy_with_logits(output.rules, targets, reduction="none")
     return loss + by_rule.mean(dim=(0, 2)) @ loss.new_tensor(_LOSS_WEIGHTS)
 

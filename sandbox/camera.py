@@ -42,7 +42,7 @@ class Camera:
         props = list(self._moving_models())
         self._models = [model for model, _ in props]
         self._poses = np.array([poses for _, poses in props]).reshape(len(props), len(TIMES), 3)
-        self._backdrop = backdrop(LANDSCAPES[traffic.road.city.landscape], self.night, self.rain, IMAGE_SIZE)
+        self._backdrop = backdrop(LANDSCAPES[traffic.road.city.landscape], self.night, self.rain)
 
     def _moving_models(self) -> Iterator[tuple[Shapes, Floats]]:
         """Whatever moves or changes, with its poses at `TIMES`."""
@@ -71,9 +71,9 @@ class Camera:
         image = self._backdrop.copy()
         self._rasterise(image, combine(parts), ego)
         if self.night:
-            image.paste((255, 240, 190), mask=headlights(IMAGE_SIZE))
+            image.paste((255, 240, 190), mask=headlights())
         if self.rain:
-            image.paste((205, 215, 228), mask=rainfall(step % _RAIN_PATTERNS, IMAGE_SIZE))
+            image.paste((205, 215, 228), mask=rainfall(step % _RAIN_PATTERNS))
         return image
 
     def _rasterise(self, image: Image.Image, shapes: Shapes, ego: Floats) -> None:
@@ -123,9 +123,9 @@ def _in_view(ego: Floats, points: Floats) -> list[int]:
 
 
 @cache
-def backdrop(landscape: Landscape, night: bool, rain: bool, size: tuple[int, int]) -> Image.Image:
+def backdrop(landscape: Landscape, night: bool, rain: bool) -> Image.Image:
     """Sky down to the middle row, then hills and bare ground."""
-    width, height = size
+    width, height = IMAGE_SIZE
     horizon, random = height // 2, np.random.default_rng(0)
     overhead, haze = np.array(SKIES[night, rain])
     light = NIGHT_LIGHT if night else 0.7 if rain else 1.0
@@ -156,18 +156,18 @@ def backdrop(landscape: Landscape, night: bool, rain: bool, size: tuple[int, int
 
 
 @cache
-def headlights(size: tuple[int, int]) -> Image.Image:
+def headlights() -> Image.Image:
     """A mask of the two pools of light that the ego throws on the road."""
-    across, down = np.meshgrid(np.linspace(-1, 1, size[0]), np.linspace(-1, 1, size[1]))
+    across, down = np.meshgrid(*(np.linspace(-1, 1, pixels) for pixels in IMAGE_SIZE))
     pools = [np.exp(-(((across - way * 0.3 * down) / (0.03 + 0.3 * abs(down))) ** 2)) for way in (-1, 1)]
     return Image.fromarray((70 * np.maximum(*pools) * np.clip(5 * down - 0.3, 0, 1)).astype(np.uint8))
 
 
 @cache
-def rainfall(variant: int, size: tuple[int, int]) -> Image.Image:
+def rainfall(variant: int) -> Image.Image:
     """A mask of falling streaks, and of drops on the windscreen."""
     random = np.random.default_rng(variant)
-    mask = Image.new("L", (2 * size[0], 2 * size[1]))
+    mask = Image.new("L", (2 * IMAGE_SIZE[0], 2 * IMAGE_SIZE[1]))
     draw = ImageDraw.Draw(mask)
     for x, y in random.random((330, 2)) * mask.size:
         length = random.uniform(0.04, 0.09) * mask.height

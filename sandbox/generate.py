@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from itertools import accumulate
 from pathlib import Path
 
 import pandas as pd
@@ -40,29 +41,23 @@ def write_sandbox(
     root = Path(output)
     with lock_folder(root):
         _claim(root, seed)
-        return _grow(root, clips, seed, on_progress)
-
-
-def _grow(root: Path, clips: int, seed: int, on_progress: Callable[[int, int], None] | None) -> pd.DataFrame:
-    written = {path.stem: len(read_log(path).frames) for path in (root / _LOGS).glob("*.pkl")}
-    drives = plan_drives(clips, seed)
-    wanted = {drive.name: drive.clips * FRAMES_PER_CLIP for drive in drives}
-    if any(frames > wanted.get(name, 0) for name, frames in written.items()):
-        raise InputError(
-            f"{root} holds drives beyond the first {pluralise(clips, 'clip')}, and a sandbox only grows. "
-            "Ask for more clips, or choose another output."
-        )
-    _write_maps(root, seed)
-    done = 0
-    for drive in drives:
-        if written.get(drive.name, 0) < wanted[drive.name]:
-            _write_drive(root, drive, written.get(drive.name, 0))
-        done += drive.clips
-        if on_progress:
-            on_progress(done, clips)
-    table = _conditions(drives)
-    write_table(table, root / CONDITIONS)
-    return table
+        drives = plan_drives(clips, seed)
+        written = {path.stem: len(read_log(path).frames) for path in (root / _LOGS).glob("*.pkl")}
+        wanted = {drive.name: drive.clips * FRAMES_PER_CLIP for drive in drives}
+        if any(frames > wanted.get(name, 0) for name, frames in written.items()):
+            raise InputError(
+                f"{root} holds drives beyond the first {pluralise(clips, 'clip')}, and a sandbox only grows. "
+                "Ask for more clips, or choose another output."
+            )
+        _write_maps(root, seed)
+        for drive, done in zip(drives, accumulate(drive.clips for drive in drives), strict=True):
+            if written.get(drive.name, 0) < wanted[drive.name]:
+                _write_drive(root, drive, written.get(drive.name, 0))
+            if on_progress:
+                on_progress(done, clips)
+        table = _conditions(drives)
+        write_table(table, root / CONDITIONS)
+        return table
 
 
 def _claim(root: Path, seed: int) -> None:

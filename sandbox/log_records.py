@@ -1,6 +1,7 @@
 """A simulated drive as the frames of an OpenScene log."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def log_records(traffic: Traffic) -> list[dict[str, Any]]:
     drive, road, name = traffic.drive, traffic.road, traffic.drive.name
     count = drive.clips * FRAMES_PER_CLIP
     tokens = [token(name, frame) for frame in range(count)]
-    route, annotator = [str(block) for block in route_of(road)], _Annotator(traffic)
+    route, annotations = [str(block) for block in route_of(road)], list(_annotate(traffic, tokens))
     speeds = np.gradient(traffic.path.metres_at(traffic.stations), STEP_SECONDS)
     accelerations, yaw_rates = (np.gradient(each, STEP_SECONDS) for each in (speeds, traffic.ego[:, 2]))
     commands = _commands(traffic)
@@ -68,7 +69,7 @@ def log_records(traffic: Traffic) -> list[dict[str, Any]]:
                         "distortion": np.zeros(5),
                     }
                 },
-                "anns": annotator.at(step, frame_token),
+                "anns": annotations[frame],
             }
         )
     return records
@@ -114,27 +115,23 @@ def _lights(traffic: Traffic, step: int) -> list[tuple[int, bool]]:
     return lights
 
 
-class _Annotator:
-    def __init__(self, traffic: Traffic) -> None:
-        actors = traffic.actors
-        self.ego = traffic.ego
-        self.poses = np.array([actor.poses for actor in actors]).reshape(len(actors), len(TIMES), 3)
-        self.velocities = np.gradient(self.poses[..., :2], STEP_SECONDS, axis=1)
-        self.sizes = np.array([SIZES[actor.kind] for actor in actors]).reshape(-1, 3)
-        self.names = np.array([_CATEGORIES.get(actor.kind, actor.kind) for actor in actors], str)
-        self.tracks = [token(traffic.drive.name, "track", number) for number in range(len(actors))]
-
-    def at(self, step: int, frame_token: str) -> dict[str, Any]:
-        poses = into_frame(self.ego[step], self.poses[:, step])
-        velocities = rotated(self.velocities[:, step], -self.ego[step, 2])
-        near = np.hypot(poses[:, 0], poses[:, 1]) < _ANNOTATED_METRES
-        seen = np.flatnonzero(near & np.isfinite(velocities[:, 0]))
-        poses, sizes = poses[seen], self.sizes[seen]
-        tracks = [self.tracks[number] for number in seen]
-        return {
-            "gt_boxes": np.column_stack([poses[:, :2], sizes[:, 2] / 2, sizes, poses[:, 2]]),
-            "gt_names": self.names[seen],
+def _annotate(traffic: Traffic, tokens: list[str]) -> Iterator[dict[str, Any]]:
+    """For each frame's token, the boxes near the ego, in its frame."""
+    actors = traffic.actors
+    in_city = np.array([actor.poses for actor in actors]).reshape(len(actors), len(TIMES), 3)
+    city_velocities = np.gradient(in_city[..., :2], STEP_SECONDS, axis=1)
+    sizes = np.array([SIZES[actor.kind] for actor in actors]).reshape(-1, 3)
+    names = np.array([_CATEGORIES.get(actor.kind, actor.kind) for actor in actors], str)
+    tracks = [token(traffic.drive.name, "track", number) for number in range(len(actors))]
+    for frame, frame_token in enumerate(tokens):
+        step = step_of(frame)
+        x, y, heading = into_frame(traffic.ego[step], in_city[:, step]).T
+        velocities = rotated(city_velocities[:, step], -traffic.ego[step, 2])
+        seen = np.flatnonzero((np.hypot(x, y) < _ANNOTATED_METRES) & np.isfinite(velocities[:, 0]))
+        yield {
+            "gt_boxes": np.column_stack([x, y, sizes[:, 2] / 2, sizes, heading])[seen],
+            "gt_names": names[seen],
             "gt_velocity_3d": np.column_stack([velocities[seen], np.zeros(len(seen))]),
-            "instance_tokens": [frame_token[:8] + track[:8] for track in tracks],
-            "track_tokens": tracks,
+            "instance_tokens": [frame_token[:8] + tracks[number][:8] for number in seen],
+            "track_tokens": [tracks[number] for number in seen],
         }

@@ -63,7 +63,7 @@ def box(
     taper: float = 1.0,
     glows: bool = False,
 ) -> Shapes:
-    """Four walls and a top around the origin. The top is `taper` times the size of the base."""
+    """Four walls, then a top, which `[:4]` leaves off. The top is `taper` times the size of the base."""
     outline = np.array([(1, -1), (1, 1), (-1, 1), (-1, -1)]) * (length / 2, width / 2)
     low, high = np.insert(outline, 2, z[0], axis=1), np.insert(outline * taper, 2, z[1], axis=1)
     after = [1, 2, 3, 0]
@@ -127,12 +127,8 @@ def actor_model(kind: str, paint: Colour, night: bool, rain: bool) -> Shapes:
 def _vehicle(kind: str, paint: Colour, night: bool) -> Shapes:
     length, width, height = SIZES[kind]
     end, side = length / 2, width / 2
-    wheels = [
-        translate(box(0.7, 0.3, (0, 0.4), _BLACK), x, y)
-        for x in (0.8 - end, end - 0.8)
-        for y in (0.15 - side, side - 0.15)
-    ]
-    parts = [*(wheel[:4] for wheel in wheels)]
+    wheel = box(0.7, 0.3, (0, 0.4), _BLACK)[:4]
+    parts = [translate(wheel, x, y) for x in (0.8 - end, end - 0.8) for y in (0.15 - side, side - 0.15)]
     if kind == "truck":
         parts += [box(length, width, (0.4, height), paint), panel(end, (-1, 1), (1.6, 2.5), _GLASS)]
     else:
@@ -201,9 +197,7 @@ def building(wall: Colour, floors: int, night: bool) -> Shapes:
     bands = [
         box(16, 16, (3.6 * floor + 1.4, 3.6 * floor + 3.1), glass, glows=night)[:4] for floor in range(floors)
     ]
-    piers = [
-        box(*size, (0, height), wall)[faces] for size, faces in (((16, 1.6), [0, 2]), ((1.6, 16), [1, 3]))
-    ]
+    along, across = box(16, 1.6, (0, height), wall)[[0, 2]], box(1.6, 16, (0, height), wall)[[1, 3]]
     spots = (-7.2, -2.4, 2.4, 7.2)
-    grid = [translate(piers[0], 0, at) for at in spots] + [translate(piers[1], at) for at in spots]
-    return combine([box(16, 16, (0, height), wall)[:4], *bands, *grid])
+    piers = [translate(along, 0, at) for at in spots] + [translate(across, at) for at in spots]
+    return combine([box(16, 16, (0, height), wall)[:4], *bands, *piers])

@@ -85,10 +85,10 @@ class Road:
 
 def shift_left(ref_line: Floats, offset: float | Floats) -> Floats:
     """The line's poses, moved to their left."""
-    translate = ref_line.copy()
-    translate[..., 0] -= offset * np.sin(ref_line[..., 2])
-    translate[..., 1] += offset * np.cos(ref_line[..., 2])
-    return translate
+    shifted = ref_line.copy()
+    shifted[..., 0] -= offset * np.sin(ref_line[..., 2])
+    shifted[..., 1] += offset * np.cos(ref_line[..., 2])
+    return shifted
 
 
 def reverse(ref_line: Floats) -> Floats:

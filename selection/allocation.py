@@ -23,9 +23,8 @@ def allocate_by_shares(available: Sequence[int], shares: ArrayLike = 1.0) -> NDA
     """Weighted round robin (the Sainte-Laguë method). A domain that runs out leaves its turns to the rest."""
     domain, taken = enumerate_clips(available)
     with np.errstate(divide="ignore"):
-        return domain[
-            np.argsort((taken + 0.5) / np.broadcast_to(shares, len(available))[domain], stable=True)
-        ]
+        due = (taken + 0.5) / np.broadcast_to(shares, len(available))[domain]
+    return domain[np.argsort(due, stable=True)]
 
 
 def allocate_greedily(gains: Sequence[NDArray[np.float64]]) -> NDArray[np.intp]:

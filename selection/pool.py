@@ -22,7 +22,7 @@ from ..drives.splits import read_splits, splits_of
 from ..tables.io import TableSource, describe, read_table, table_format, table_list
 from ..tables.rows import is_in
 from ..tables.schema import ID_COLUMNS, find_column
-from .ranking.features import PLANNER_FEATURES, Features, Floats, Matrix, feature_columns
+from .ranking.features import PLANNER_FEATURES, Floats, Matrix, best_feature_column, known_points
 from .ranking.scores import Needs, RankingInputs, RankingRule
 
 logger = logging.getLogger(__name__)
@@ -46,8 +46,8 @@ class PoolConfig(Config):
     domains: Table
     scores: Table
     splits: Table
-    exclude: Any
-    id_column: str
+    exclude: Any = ()
+    id_column: str = "clip_id"
     score_column: str
     lower_is_better: bool
 
@@ -80,11 +80,7 @@ class Pool:
     @cached_property
     def features(self) -> Matrix:
         """(clips, width): the planner's features, else an embedding, else TF-IDF. NaN if unknown."""
-        if not (columns := feature_columns(self.clips)):
-            raise InputError("The method needs `scores=` with features for the pool's clips, or captions.")
-        features = Features(self.clips, columns[0], self.shuffle)
-        rows = np.flatnonzero(features.known)
-        points = features.points(rows)
+        rows, points = known_points(self.clips, best_feature_column(self.clips, "The method"), self.shuffle)
         matrix = np.full((len(self.clips), points.shape[1]), np.nan, np.float32)
         matrix[self.shuffle[rows]] = points
         return matrix
@@ -212,10 +208,8 @@ def _in_own_pool(clips: pd.DataFrame) -> pd.Series:
     refuse_unknown_splits(clips)
     of_drive = split_of_drives(clips)
     inside = ~of_drive.isin(HELD_OUT) & (stated_splits(clips).fillna(of_drive) != "base")
-    if not inside.all():
-        logger.info(
-            f"Left out {pluralise(int((~inside).sum()), 'clip')} that the clips' own splits hold out."
-        )
+    if outside := int((~inside).sum()):
+        logger.info(f"Left out {pluralise(outside, 'clip')} that the clips' own splits hold out.")
     return inside
 
 
@@ -260,7 +254,6 @@ def _of_drives(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     """Whether each clip is of a drive that `rows` names."""
     if rows.empty:
         return pd.Series(False, clips.index)
-    drives = group_by_drive(
-        pd.concat([table.filter(DRIVE_COLUMNS) for table in (clips, rows)], ignore_index=True)
-    )
+    both = pd.concat([table.filter(DRIVE_COLUMNS) for table in (clips, rows)], ignore_index=True)
+    drives = group_by_drive(both)
     return pd.Series(np.isin(drives[: len(clips)], drives[len(clips) :]), clips.index)

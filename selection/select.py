@@ -7,23 +7,27 @@ from numbers import Real
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import PlainValidator
 
 from ..common.config import NumbersByName, Seed
-from ..common.errors import InputError, pluralise
+from ..common.errors import InputError, pluralise, some_of
 from ..drives.domain_table import DomainsSource, read_domain_table
 from ..tables.io import TableSource
 from .allocation import Bound, Bounds
 from .forecast import Forecaster
 from .methods.method import Method, find_method, share_evenly
+from .pilots.folder import Pilots
 from .pilots.given import GivenPilots, PilotsSource
 from .pool import Exclusions, Pool, PoolConfig, Table, check_picks, filter_pool, make_pool, mark_clips
 from .ranking.rank import interleave, split_by_domain
-from .ranking.scores import join_scores
+from .ranking.scores import RankingInputs, join_scores
 from .result import Selection
 
 logger = logging.getLogger(__name__)
+
+_OTHER_SCORES = "These are not the scores that ranked the pilots, so their curves may not hold."
 
 
 class SelectConfig(PoolConfig):
@@ -76,16 +80,13 @@ def select(
 def _select(config: SelectConfig) -> Selection:
     method, budget, clips = config.method, config.budget, read_domain_table(config.domains, config.id_column)
     given = None if config.pilots is None else GivenPilots.open(config.pilots, clips, config.score_column)
-    folder, join = given.folder if given else None, join_scores
-    if folder and method.uses_pilots:
-        stored = folder.ranking
-        join = stored.for_same_method if folder.method == method.name else stored.for_other_method
-    inputs = join(clips, config.scores, config.rule(method.describe()), method.needs, config.id_column)
-    clips, rule = inputs.clips, inputs.rule
-
+    folder = given.folder if given else None
+    clips, rule, _ = inputs = _join_scores(clips, folder, config)
     marks = mark_clips(clips, config, folder.made_for if folder else None)
-    if given:
-        given.check_pool(clips, marks, rule, has_splits=config.splits is not None)
+    if folder and config.splits is not None:
+        folder.check_splits(clips, marks["split"])
+    if given and not folder:
+        given.check_options(clips, marks, rule)
     pool = make_pool(filter_pool(clips, marks), inputs, marks, config, method.needs)
     if budget > len(pool.clips):
         raise InputError(
@@ -118,6 +119,42 @@ def _select(config: SelectConfig) -> Selection:
     )
 
 
+def _join_scores(clips: pd.DataFrame, folder: Pilots | None, config: SelectConfig) -> RankingInputs:
+    """The clips with `scores=`, and where that has gaps, with the scores that a pilot folder remembers."""
+    method, scores, id_column = config.method, config.scores, config.id_column
+    asked = config.rule(method.describe())
+    if not (folder and method.uses_pilots):
+        return join_scores(clips, scores, asked, method.needs, id_column)
+    ranking, is_loss = folder.ranking, folder.rule.lower_is_better or asked.lower_is_better
+
+    if folder.method != method.name:
+        # Another method ranks by its own rule, but the pilots' scores still serve.
+        stored = ranking.join(clips, None, asked, id_column, method.needs)
+        rule = replace(
+            folder.rule.with_column_of(asked), lower_is_better=is_loss, description=asked.description
+        )
+        clips, rule, output = join_scores(stored, scores, rule, method.needs, id_column)
+        if folder.rule.by_score:
+            clips = clips.assign(score=clips["score"].fillna(stored["score"]))
+            rule = replace(rule, by_score=True)
+            if scores is not None and not ranking.has_scores_of(clips):
+                logger.warning(_OTHER_SCORES)
+        return RankingInputs(clips, rule, output)
+
+    # The curves describe clips ranked as the pilots' were, so the pilots' rule holds.
+    clips = ranking.join(clips, scores, asked, id_column, method.needs)
+    if scores is not None and "score" in method.needs and not ranking.has_scores_of(clips):
+        logger.warning(
+            _OTHER_SCORES
+            if folder.rule.by_score
+            else f"The pilots took {folder.rule}, so the selection does too. "
+            "To take the hardest clips first, run `pilot` in a new folder with `scores=`."
+        )
+    if lacking := [name for name in folder.rule.features if name not in clips]:
+        logger.warning(f"The clips lack the {some_of(lacking)} that ranked the pilots, so rank otherwise.")
+    return RankingInputs(clips, replace(folder.rule, lower_is_better=is_loss))
+
+
 def _allocate(
     pool: Pool, pilots: GivenPilots | None, config: SelectConfig
 ) -> tuple[NDArray[np.intp] | None, Forecaster | None]:
@@ -134,4 +171,4 @@ def _allocate(
         logger.info(f"The method {method.name} uses no pilots, and makes no forecast.")
     elif method.uses_pilots and method.allocation is share_evenly and len(pool.available) > 1:
         logger.info(f"No pilots, so the budget is split evenly over the domains, with {rule}.")
-    return method.allocate(pool) if method.uses_domains else None, None
+    return method.allocate(pool), None

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from ...common import display
-from ..scaling.fit import Floats
 from .paired import Difference, paired_difference
 from .results import DEFAULT, RANDOM, RUN, WHOLE_POOL
 
@@ -25,15 +24,16 @@ class Needed(NamedTuple):
     """If not, `clips` is the largest budget tried, and a lower bound."""
 
 
-def budget_to_reach(target: float, base: float, budgets: Floats, scores: Floats) -> Needed:
-    """The first crossing of straight lines from (0, base) through the scores at rising budgets."""
+def budget_to_reach(target: float, base: float, curve: pd.Series) -> Needed:
+    """The first crossing of straight lines from (0, base) through `curve`, the scores by rising budget."""
+    budgets, scores = np.r_[0, curve.index], np.r_[base, curve]
     if not target > base:
         return Needed(np.nan, is_reached=True)
     if not (scores >= target).any():
         return Needed(float(budgets[-1]), is_reached=False)
-    after = int(np.argmax(scores >= target)) + 1
+    after = int(np.argmax(scores >= target))
     around = slice(after - 1, after + 1)
-    return Needed(float(np.interp(target, np.r_[base, scores][around], np.r_[0, budgets][around])), True)
+    return Needed(float(np.interp(target, scores[around], budgets[around])), True)
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +72,7 @@ class Comparison:
             name, base = {"method": method, "domains": domains}, _mean(_matching(own, bases))
             cells += [name | cell for cell in _rows_by_budget(own, _matching(own, random), base)]
             lead = _difference(groups[leader], own)
-            needed = budget_to_reach(_mean(_matching(own, wholes)), base, *_curve(own))
+            needed = budget_to_reach(_mean(_matching(own, wholes)), base, _by_budget(own))
             methods.append(
                 name
                 | {"lead": lead.mean, "low": lead.low, "high": lead.high}
@@ -97,9 +97,8 @@ class Comparison:
         return cls(table, methods, stored["base"], stored["whole_pool"])
 
     def __repr__(self) -> str:
-        return "\n\n".join(
-            [*(table.to_string(index=False) for table in format_tables(self)), *findings(self)]
-        )
+        tables = (table.to_string(index=False) for table in format_tables(self))
+        return "\n\n".join([*tables, *findings(self)])
 
     def _repr_html_(self) -> str:
         tables = (display.table(table.to_dict("records")) for table in format_tables(self))
@@ -107,10 +106,10 @@ class Comparison:
 
 
 def _rows_by_budget(own: pd.DataFrame, random: pd.DataFrame, base: float) -> list[dict[str, Any]]:
-    targets, cells = dict(zip(*_curve(random), strict=True)), []
+    targets, cells = _by_budget(random), []
     for budget, rows in own.groupby("budget"):
         budget, scores, gain = int(str(budget)), _by_run(rows), _difference(rows, random)
-        needed = budget_to_reach(targets.get(budget, np.nan), base, *_curve(own))
+        needed = budget_to_reach(float(targets.get(budget, np.nan)), base, _by_budget(own))
         needed = Needed(budget, is_reached=True) if own["method"].iloc[0] == RANDOM else needed
         cells.append(
             {"budget": budget, "score": scores.mean(), "deviation": scores.std(), "seeds": len(scores)}
@@ -138,16 +137,14 @@ def _by_run(rows: pd.DataFrame) -> pd.Series:
     return sums["score"] / sums["scenes"]
 
 
-def _curve(rows: pd.DataFrame) -> tuple[Any, Any]:
-    scores = _by_run(rows).groupby("budget").mean()
-    return scores.index.to_numpy(), scores.to_numpy()
+def _by_budget(rows: pd.DataFrame) -> pd.Series:
+    return _by_run(rows).groupby("budget").mean()
 
 
 def _difference(rows: pd.DataFrame, others: pd.DataFrame) -> Difference:
     pairs = rows.merge(others[[*_PAIRED_BY, "score"]], on=_PAIRED_BY)
     if pairs.empty:
-        gaps = _by_run(rows).groupby("budget").mean() - _by_run(others).groupby("budget").mean()
-        return Difference(float(gaps.mean()), np.nan, np.nan)
+        return Difference(float((_by_budget(rows) - _by_budget(others)).mean()), np.nan, np.nan)
     return paired_difference(pairs.assign(difference=pairs["score_x"] - pairs["score_y"]))
 
 

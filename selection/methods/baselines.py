@@ -9,7 +9,7 @@ from ...common.errors import InputError, pluralise
 from ...drives.grouping import Rows
 from ...tables.rows import numbers
 from ..pool import Pool
-from ..ranking.features import Features, Matrix, feature_columns
+from ..ranking.features import Matrix, best_feature_column, known_points
 from ..ranking.rank import Ranking
 
 logger = logging.getLogger(__name__)
@@ -35,10 +35,10 @@ def rank_by_entropy(pool: Pool) -> Ranking:
 
 def rank_by_k_center(pool: Pool) -> Ranking:
     """Coreset selection (Sener and Savarese, 2018). Only the first `pool.budget` clips are ranked."""
-    column, order = _best_column(pool, "coreset"), pool.shuffle
+    column, order = best_feature_column(pool.clips, "`method='coreset'`"), pool.shuffle
     both = [pool.clips[[column]], *([pool.base[[column]]] if column in pool.base and len(pool.base) else [])]
     clips = pd.concat(both, ignore_index=True)
-    rows, points = _points(clips, column, np.r_[order, len(order) : len(clips)])
+    rows, points = known_points(clips, column, np.r_[order, len(order) : len(clips)])
     in_pool = rows < len(order)
     if in_pool.all():
         logger.warning(
@@ -52,7 +52,8 @@ def rank_by_k_center(pool: Pool) -> Ranking:
 
 def share_by_leverage(pool: Pool) -> dict[str, float]:
     """Chameleon's fine-tuning weights (Xie et al., 2025). A domain without features counts as average."""
-    rows, points = _points(pool.clips, _best_column(pool, "chameleon"), pool.shuffle)
+    column = best_feature_column(pool.clips, "`method='chameleon'`")
+    rows, points = known_points(pool.clips, column, pool.shuffle)
     means = pd.DataFrame(points).groupby(pool.domain[pool.shuffle[rows]]).mean()
     centred = (means - means.mean()).reindex(range(len(pool.available))).fillna(0).to_numpy(float)
     axes, lengths, _ = np.linalg.svd(centred, full_matrices=False)
@@ -64,28 +65,29 @@ def share_by_leverage(pool: Pool) -> dict[str, float]:
 def farthest_first(points: Matrix, start: Matrix, count: int) -> Rows:
     """Greedy k-center: each pick is the point farthest from `start` and earlier picks. Ties go to the first.
 
-    The farthest points compete among themselves until one outside their list could win. Only then do the
-    others learn of the picks, in one matrix product.
+    Picks are made within a shortlist of the farthest points, until a point outside it could be farther. Only
+    then are all distances updated, in one matrix product.
     """
     centre = points.mean(axis=0)
     points, start = points - centre, (start - centre if len(start) else np.zeros_like(centre)[None])
-    far, picks = _to_nearest(points, start), list[int]()
+    distance, picks = _squared_distance_to_nearest(points, start), list[int]()
     while len(picks) < count:
-        bar = np.partition(far, -_SHORTLIST)[-_SHORTLIST] if len(far) > _SHORTLIST else -1.0
-        listed = np.union1d(np.flatnonzero(far > bar), np.flatnonzero(far == bar)[:_SHORTLIST])
-        rivals, own, new = points[listed], far[listed], list[int]()
-        while len(picks) + len(new) < count and own[best := own.argmax()] >= max(bar, 0):
+        cutoff = np.partition(distance, -_SHORTLIST)[-_SHORTLIST] if len(distance) > _SHORTLIST else -1.0
+        listed = np.union1d(
+            np.flatnonzero(distance > cutoff), np.flatnonzero(distance == cutoff)[:_SHORTLIST]
+        )
+        shortlist, own, new = points[listed], distance[listed], list[int]()
+        while len(picks) + len(new) < count and own[best := own.argmax()] >= max(cutoff, 0):
             new.append(int(listed[best]))
-            own = np.minimum(own, np.square(rivals - rivals[best]).sum(axis=1))
+            own = np.minimum(own, np.square(shortlist - shortlist[best]).sum(axis=1))
             own[best] = -np.inf
-        far = np.minimum(far, _to_nearest(points, points[new]))
-        far[listed] = own
+        distance = np.minimum(distance, _squared_distance_to_nearest(points, points[new]))
+        distance[listed] = own
         picks += new
     return np.array(picks, np.intp)
 
 
-def _to_nearest(points: Matrix, others: Matrix) -> Matrix:
-    """Squared distances."""
+def _squared_distance_to_nearest(points: Matrix, others: Matrix) -> Matrix:
     step, halves = max(1, _DISTANCES_AT_ONCE // len(others)), 0.5 * np.square(others).sum(axis=1)
     nearest = np.empty(len(points), points.dtype)
     for first in range(0, len(points), step):
@@ -94,22 +96,6 @@ def _to_nearest(points: Matrix, others: Matrix) -> Matrix:
         closeness -= halves[:, None]
         nearest[first : first + step] = np.einsum("ij,ij->i", some, some) - 2 * closeness.max(axis=0)
     return np.maximum(nearest, 0)
-
-
-def _best_column(pool: Pool, method: str) -> str:
-    if not (columns := feature_columns(pool.clips)):
-        raise InputError(
-            f"`method={method!r}` needs `scores=` with features for the pool's clips, or clips with captions."
-        )
-    return columns[0]
-
-
-def _points(clips: pd.DataFrame, column: str, order: Rows) -> tuple[Rows, Matrix]:
-    features = Features(clips, column, order)
-    rows = np.flatnonzero(features.known)
-    if not len(rows):
-        raise InputError(f"No pool clip has a usable {column.replace('_', ' ')}. Fill them in.")
-    return rows, features.points(rows)
 
 
 def _warn_of_missing(clips: int, what: str) -> None:

@@ -97,9 +97,11 @@ class Method:
             )
         return Ranking(sort_by_priority(pool.clips, priority.astype(float), pool.shuffle, pool.domain))
 
-    def allocate(self, pool: Pool) -> NDArray[np.intp]:
-        """The domain of every pick, without pilots."""
-        given = (self.allocation or share_evenly)(pool)
+    def allocate(self, pool: Pool) -> NDArray[np.intp] | None:
+        """The domain of every pick, without pilots. None if the method ignores domains."""
+        if self.allocation is None:
+            return None
+        given = self.allocation(pool)
         shares = np.array([given.get(domain, np.nan) for domain in pool.available], float)
         if not (np.isfinite(shares) & (shares >= 0)).all():
             raise InputError(f"The allocation of {self.name!r} must give every domain a share of 0 or more.")

@@ -104,10 +104,8 @@ class Pilots:
         """Write the folder. It may hold these pilots already, but no others, and no score that they lack."""
         folder = Path(folder)
         with lock_folder(folder):
-            if (folder / PILOTS_MANIFEST).exists():
-                self._refuse_to_lose(self.load(folder), folder)
-            else:
-                refuse_loose_parts(folder)
+            if stored := load_if_present(folder):
+                self._refuse_to_lose(stored, folder)
             self.write(folder)
 
     def _refuse_to_lose(self, stored: Pilots, folder: Path) -> None:
@@ -161,12 +159,12 @@ class Pilots:
 
     def check_splits(self, clips: pd.DataFrame, splits: pd.Series) -> None:
         """Refuse splits that hold out what the pilots trained on, or release what they held out."""
-        then = look_up(clips, self.made_for.reindex(columns=["clip_id", "split"]), "split").astype("str")
+        before = look_up(clips, self.made_for.reindex(columns=["clip_id", "split"]), "split").astype("str")
         listed = pd.concat([own["clip_id"] for own in self.clip_lists.values()] or [clips["clip_id"][:0]])
-        was_trained = (then == "base") | is_in(clips["clip_id"], listed)
-        # What is held out under the pilots' own splits too is no fault of these.
+        was_trained = (before == "base") | is_in(clips["clip_id"], listed)
+        # A drive that the pilots' own splits held out too is not a contradiction.
         was_trained &= ~split_of_drives(clips, [self.made_for]).isin(HELD_OUT)
-        is_moved = then.isin(HELD_OUT) & splits.notna() & (splits != then)
+        is_moved = before.isin(HELD_OUT) & splits.notna() & (splits != before)
         if len(moved := clips["clip_id"][is_moved | (was_trained & splits.isin(HELD_OUT))]):
             raise InputError(
                 f"The splits contradict the pilots in {pluralise(len(moved), 'clip')}: {some_of(moved)}. "
@@ -175,13 +173,17 @@ class Pilots:
             )
 
 
-def refuse_loose_parts(folder: Path) -> None:
-    """For a folder without a manifest."""
+def load_if_present(folder: Path) -> Pilots | None:
+    """The pilots in a folder that is to be written. Parts of pilots without a manifest are refused."""
+    if (folder / PILOTS_MANIFEST).exists():
+        return Pilots.load(folder)
     if any(any(folder.glob(part)) for part in (PILOTS_TABLE, _MADE_FOR, f"*/{CLIP_LIST}")):
         raise InputError(f"{folder} holds parts of other pilots. Choose a new folder, or empty this one.")
+    return None
 
 
 def in_mixtures(table: pd.DataFrame) -> pd.Series:
+    """Whether each row is of a mixed pilot, which has a row for each domain."""
     return table["run"].notna() & table.duplicated(["run", "seed"], keep=False)
 
 

@@ -41,30 +41,6 @@ def made_with(clips: pd.DataFrame, marks: pd.DataFrame, rule: RankingRule) -> st
     return " ".join(options) or _NOTHING
 
 
-def _read_options(table: pd.DataFrame) -> set[str]:
-    cells = table[MADE_WITH].dropna().astype("str").unique() if MADE_WITH in table else []
-    return {option for cell in cells for option in cell.split()} - {_NOTHING}
-
-
-def _refuse_other_options(
-    table: pd.DataFrame, where: str, clips: pd.DataFrame, marks: pd.DataFrame, rule: RankingRule
-) -> None:
-    """Without its folder, a table of our pilots needs the same options again."""
-    lacking = _read_options(table)
-    if lacking:
-        lacking -= set(made_with(clips, marks, rule).split())
-    elif MADE_WITH not in table and _has_our_run_names(table):
-        has_splits = "split" in marks or stated_splits(clips).notna().any()
-        lacking = set() if has_splits else {"splits"}
-    if lacking:
-        names = sorted({option.partition(":")[0].replace("-", "_") for option in lacking})
-        flags = " and ".join(f"`{name}=`" for name in names)
-        raise InputError(
-            f"{where} is from a pilot folder, and does not hold the {flags} that its pilots were made with. "
-            f"Give that folder or `pilot`'s whole result as the pilots, or give the same {flags} again."
-        )
-
-
 def _has_our_run_names(table: pd.DataFrame) -> bool:
     runs = table["run"].dropna() if "run" in table else pd.Series(dtype="str")
     return bool(runs.str.fullmatch(r"base-seed\d+").any() and runs.str.contains(r"-seed\d+").all())
@@ -77,6 +53,8 @@ def _checksum(rows: pd.DataFrame) -> str:
 
 @dataclass(frozen=True)
 class GivenPilots:
+    """A checked pilots table, its name in messages, and the pilot folder that it belongs to, if any."""
+
     table: pd.DataFrame
     where: str
     folder: Pilots | None
@@ -95,29 +73,38 @@ class GivenPilots:
 
     @property
     def lower_is_better(self) -> bool:
-        if self.folder:
-            return self.folder.rule.lower_is_better
-        return "lower-is-better" in _read_options(self.table)
+        return self.folder.rule.lower_is_better if self.folder else "lower-is-better" in self._made_with()
 
-    def check_pool(
-        self, clips: pd.DataFrame, marks: pd.DataFrame, rule: RankingRule, has_splits: bool
-    ) -> None:
-        """Refuse to select from another pool, or by another ranking, than the pilots measured."""
-        if not self.folder:
-            _refuse_other_options(self.table, self.where, clips, marks, rule)
-        elif has_splits:
-            self.folder.check_splits(clips, marks["split"])
+    def check_options(self, clips: pd.DataFrame, marks: pd.DataFrame, rule: RankingRule) -> None:
+        """Without its folder, a table that `pilot` wrote needs the options that it was made with again."""
+        if lacking := self._made_with():
+            lacking -= set(made_with(clips, marks, rule).split())
+        elif MADE_WITH not in self.table and _has_our_run_names(self.table):
+            has_splits = "split" in marks or stated_splits(clips).notna().any()
+            lacking = set() if has_splits else {"splits"}
+        if lacking:
+            names = sorted({option.partition(":")[0].replace("-", "_") for option in lacking})
+            flags = " and ".join(f"`{name}=`" for name in names)
+            raise InputError(
+                f"{self.where} is from a pilot folder, and does not hold the {flags} that its pilots were "
+                "made with. Give that folder or `pilot`'s whole result as the pilots, "
+                f"or give the same {flags} again."
+            )
+
+    def _made_with(self) -> set[str]:
+        cells = self.table[MADE_WITH].dropna().astype("str").unique() if MADE_WITH in self.table else []
+        return {option for cell in cells for option in cell.split()} - {_NOTHING}
 
     def trainings(self, domains: Collection[str]) -> Trainings:
         """A name typed with other capitals, or as 0.0 for 0, means the one domain that is like it."""
-        spellings = pd.Series(list(domains), [_plain(name) for name in domains], "str")
+        spellings = pd.Series(list(domains), [_normalise(name) for name in domains], "str")
         spellings = spellings[~spellings.index.duplicated(keep=False)]
         names = self.table["domain"]
-        meant = {name: spellings.get(_plain(name), name) for name in names.dropna().unique()}
+        meant = {name: spellings.get(_normalise(name), name) for name in names.dropna().unique()}
         return Trainings.of(self.table.assign(domain=names.map(meant)), self.where)
 
 
-def _plain(name: str) -> str:
+def _normalise(name: str) -> str:
     return re.sub(r"\.0?$", "", unicodedata.normalize("NFKC", name).casefold())
 
 

@@ -18,16 +18,15 @@ from ...common.errors import InputError, some_of
 from ...common.files import StrPath, check_writable
 from ...drives.domain_table import PILOT_SIZES, DomainsSource, read_domain_table
 from ...tables.domain_folder import note_pilots
-from ...tables.io import TableSource
 from ...tables.rows import is_in, numbers
 from ..allocation import allocate_by_shares
 from ..methods.method import METHODS, Method, find_method
-from ..pool import Exclusions, Pool, PoolConfig, check_picks, filter_pool, make_pool, mark_clips
+from ..pool import Pool, PoolConfig, check_picks, filter_pool, make_pool, mark_clips
 from ..ranking.features import PLANNER_FEATURES
 from ..ranking.rank import split_by_domain
 from ..ranking.scores import RankingInputs, join_scores
 from ..scaling.fit import check_domain_count
-from .folder import PILOT_COLUMNS, PILOTS_MANIFEST, PILOTS_TABLE, Pilots, in_mixtures, refuse_loose_parts
+from .folder import PILOT_COLUMNS, PILOTS_TABLE, Pilots, in_mixtures, load_if_present
 from .given import MADE_WITH, made_with
 from .results import collect_results
 
@@ -44,33 +43,19 @@ class PilotConfig(PoolConfig):
     """None keeps what the folder has, or takes the default."""
 
     method: Annotated[Method, PlainValidator(find_method)] | None
-    output: Any
     sizes: Counts | None
     seeds: Seeds | None
 
 
-def plan_pilots(
-    domains: DomainsSource,
-    output: StrPath | None = None,
-    *,
-    scores: TableSource | None = None,
-    method: str | Method | None = None,
-    sizes: Sequence[int] | None = None,
-    seeds: Sequence[int] | None = None,
-    splits: TableSource | None = None,
-    exclude: Exclusions = (),
-    id_column: str = "clip_id",
-    score_column: str = "score",
-    lower_is_better: bool = False,
-) -> Pilots:
-    """The pilots of `pilot`, planned and collected but not run."""
-    return _plan(PilotConfig(**locals()))
-
-
-def _plan(config: PilotConfig) -> Pilots:
-    clips = read_domain_table(config.domains, config.id_column)
-    folder = None if config.output is None else Path(config.output)
-    earlier = _earlier_pilots(folder, clips) if folder else None
+def plan_pilots(domains: DomainsSource, output: StrPath | None = None, **options: Any) -> Pilots:
+    """The pilots of `pilot`, planned and collected but not run. `options` are those of `PilotConfig`."""
+    config = PilotConfig(domains=domains, **options)
+    clips = read_domain_table(domains, config.id_column)
+    folder, earlier = None if output is None else Path(output), None
+    if folder:
+        check_writable(folder / PILOTS_TABLE)
+        stored = load_if_present(folder)
+        earlier = stored.follow_renames(clips) if stored else None
     method = config.method or _method_named(earlier.method if earlier else "default")
     method.require_fit()
     needs, asked = method.needs, config.rule(method.describe())
@@ -108,8 +93,8 @@ def _plan(config: PilotConfig) -> Pilots:
             table, failed = collect_results(pilots.table, folder, rule.score_column)
             pilots = replace(pilots, table=table, failed=failed)
         pilots.write(folder)
-        if isinstance(config.domains, str | os.PathLike):
-            note_pilots(Path(config.domains), folder)
+        if isinstance(domains, str | os.PathLike):
+            note_pilots(Path(domains), folder)
     return pilots
 
 
@@ -120,14 +105,6 @@ def _method_named(name: str) -> Method:
         raise InputError(f"The method {name!r} is not built in. To add pilots, give it as `method=`.")
 
     return METHODS.get(name) or Method(name, refuse)
-
-
-def _earlier_pilots(folder: Path, clips: pd.DataFrame) -> Pilots | None:
-    check_writable(folder / PILOTS_TABLE)
-    if (folder / PILOTS_MANIFEST).exists():
-        return Pilots.load(folder).follow_renames(clips)
-    refuse_loose_parts(folder)
-    return None
 
 
 def _add_runs(
@@ -168,8 +145,8 @@ def _clip_lists(designs: Sequence[Design], pool: Pool, method: Method) -> Iterat
     for added, _ in designs:
         # One domain's allocation runs past the pilot, so that its small pilot is a prefix of its large one.
         sizes = list(added.values()) if len(added) > 1 else [pool.available[domain] for domain in added]
-        allocation = names.get_indexer(pd.Index(added))[allocate_by_shares(sizes)] if added else None
-        yield pool.take([] if allocation is None else ranking.pick(orders, allocation, sum(added.values())))
+        allocation = names.get_indexer(pd.Index(added))[allocate_by_shares(sizes)]
+        yield pool.take(ranking.pick(orders, allocation, sum(added.values())))
 
 
 def _missing_designs(
@@ -216,19 +193,20 @@ def _run_name(
     So a list that the table has lost is taken up again, with its result.
     """
     if len(added) != 1:
-        return _free_or_own(f"{'mixed' if added else 'base'}-seed{seed}", clips, lists)
+        return _unique_name(f"{'mixed' if added else 'base'}-seed{seed}", clips, lists)
     ((domain, size),) = added.items()
     slug = re.sub(r"[^a-z0-9]+", "-", domain.lower())[:40].strip("-") or "domain"
     plain = f"{slug}-{size}-seed{seed}"
-    run = _free_or_own(plain, clips, lists)
+    run = _unique_name(plain, clips, lists)
     if run in lists or (domain.isascii() and len(run) <= len(plain + _SUFFIX * _MOST_SUFFIXES)):
         return run
-    # The slug has lost what tells this domain from the others.
+    # The slug does not tell this domain from the others, so add a digest of its full name.
     digest = hashlib.sha256(domain.encode(errors="surrogatepass")).hexdigest()[:8]
-    return _free_or_own(f"{slug}-{digest}-{size}-seed{seed}", clips, lists)
+    return _unique_name(f"{slug}-{digest}-{size}-seed{seed}", clips, lists)
 
 
-def _free_or_own(run: str, clips: pd.DataFrame, lists: Mapping[str, pd.DataFrame]) -> str:
+def _unique_name(run: str, clips: pd.DataFrame, lists: Mapping[str, pd.DataFrame]) -> str:
+    """`run`, with suffixes until no list of other clips has that name."""
     while run in lists and lists[run]["clip_id"].tolist() != clips["clip_id"].tolist():
         run += _SUFFIX
     return run

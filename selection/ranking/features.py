@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ...common.cores import usable_cores
+from ...common.errors import InputError
 from ...drives.grouping import Rows
 from ...tables.rows import vectors
 
@@ -81,6 +82,14 @@ def feature_columns(clips: pd.DataFrame) -> tuple[str, ...]:
     return tuple(name for name in filled if name == "caption" or clips[name].dtype != "str")
 
 
+def best_feature_column(clips: pd.DataFrame, needed_by: str) -> str:
+    if not (columns := feature_columns(clips)):
+        raise InputError(
+            f"{needed_by} needs `scores=` with features for the pool's clips, or clips with captions."
+        )
+    return columns[0]
+
+
 def with_planner_features(clips: pd.DataFrame, matrix: Matrix) -> pd.DataFrame:
     """A row of NaN is a clip without any."""
     offsets = pa.array(np.arange(len(matrix) + 1) * matrix.shape[1])
@@ -126,3 +135,12 @@ class Features:
         spread = sample.std(axis=0) * np.float32(np.sqrt(sample.shape[1]))
         weights = np.random.default_rng(0).standard_normal((sample.shape[1] + 1, _RELU_FEATURES), np.float32)
         return sample.mean(axis=0), np.where(spread > 0, spread, 1), weights
+
+
+def known_points(clips: pd.DataFrame, column: str, order: Rows) -> tuple[Rows, Matrix]:
+    """The positions in `order` of the clips that have these features, and their `Features.points`."""
+    features = Features(clips, column, order)
+    rows = np.flatnonzero(features.known)
+    if not len(rows):
+        raise InputError(f"No pool clip has a usable {column.replace('_', ' ')}. Fill them in.")
+    return rows, features.points(rows)

@@ -3,16 +3,15 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from ...common.errors import InputError, some_of
+from ...common.errors import InputError
 from ...drives.scores import ClipRows, clip_scores, read_score_rows, usable_scores
 from ...tables.io import TableSource, describe
-from ...tables.rows import is_in, numbers, vectors
+from ...tables.rows import is_in, look_up, numbers, vectors
 from .difficulty import to_difficulty
 from .features import PLANNER_FEATURES, Floats, Matrix, feature_columns, with_planner_features
 
@@ -21,7 +20,6 @@ logger = logging.getLogger(__name__)
 Needs = Collection[Literal["score", "features", "entropy", "base"]]
 
 _SAME_SCORE = 1e-6
-_OTHER_SCORES = "These are not the scores that ranked the pilots, so their curves may not hold."
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,10 @@ class RankingRule:
             return hardest
         return f"{hardest}, without near-duplicates by {' or '.join(self.features).replace('_', ' ')}"
 
+    def with_column_of(self, asked: Self) -> Self:
+        """A `score_column=` that was named overrides the one that pilots remember."""
+        return self if asked.score_column == "score" else replace(self, score_column=asked.score_column)
+
 
 class PlannerOutput:
     """A scores table, with a row for each scene or clip, which is joined to clips."""
@@ -52,33 +54,36 @@ class PlannerOutput:
     def __init__(self, source: TableSource, needs: Needs, score_column: str, id_column: str) -> None:
         any_of = tuple(name for name in ("score", "features") if name in needs)
         self._rows = read_score_rows(source, [any_of] if "score" in needs else [], score_column, id_column)
-        self._where, self._score_column = describe(source, "scores"), score_column
+        self._where, self._score_column, self._needs = describe(source, "scores"), score_column, needs
 
-    def has(self, column: str) -> bool:
-        return column in self._rows and bool(self._rows[column].notna().any())
-
-    @cached_property
-    def _scored(self) -> pd.DataFrame:
-        return usable_scores(self._rows, self._where, self._score_column)
-
-    def with_scores(self, clips: pd.DataFrame) -> pd.DataFrame:
-        return clips.assign(score=clip_scores(clips, self._scored, self._where))
-
-    def with_entropy(self, clips: pd.DataFrame) -> pd.DataFrame:
-        if not self.has("entropy"):
-            return clips
-        return clips.assign(entropy=self._means(clips, numbers(self._rows, "entropy", self._where)[:, None]))
+    def join(self, clips: pd.DataFrame, lower_is_better: bool) -> tuple[pd.DataFrame, bool]:
+        """`clips` with what the method needs of this table, and whether that gave them a `score`."""
+        needs, weights = self._needs, None
+        by_score = self._has("score") or ("score" in needs and not self._has("features"))
+        if by_score:
+            scored = usable_scores(self._rows, self._where, self._score_column)
+            clips = clips.assign(score=clip_scores(clips, scored, self._where))
+            if "score" in needs and "features" in needs:
+                # Hard scenes count most, so that two clips are alike if they go wrong in the same way.
+                scores = scored["score"].reindex(self._rows.index).to_numpy(float)
+                difficulty = to_difficulty(-scores if lower_is_better else scores)
+                weights = np.nan_to_num(difficulty, nan=float(np.nanmean(difficulty)))
+        elif "score" in needs:
+            logger.warning("The scores have features but no score column, so no clip counts as harder.")
+        if "features" in needs:
+            clips = self.with_features(clips, weights)
+        if "entropy" in needs and self._has("entropy"):
+            entropy = numbers(self._rows, "entropy", self._where)
+            clips = clips.assign(entropy=self._means(clips, entropy[:, None]))
+        return clips, by_score
 
     def with_features(self, clips: pd.DataFrame, weights: Floats | None = None) -> pd.DataFrame:
         if "features" not in self._rows or not (found := vectors(self._rows, "features", self._where)).size:
             return clips
         return with_planner_features(clips, self._means(clips, found, weights))
 
-    def with_features_of_failures(self, clips: pd.DataFrame, lower_is_better: bool) -> pd.DataFrame:
-        """Hard scenes count most, so that two clips are alike if they go wrong in the same way."""
-        scores = self._scored["score"].reindex(self._rows.index).to_numpy(float)
-        weights = to_difficulty(-scores if lower_is_better else scores)
-        return self.with_features(clips, np.nan_to_num(weights, nan=float(np.nanmean(weights))))
+    def _has(self, column: str) -> bool:
+        return column in self._rows and bool(self._rows[column].notna().any())
 
     def _means(self, clips: pd.DataFrame, values: Matrix, weights: Floats | None = None) -> Matrix:
         known = np.isfinite(values).all(axis=1)
@@ -88,6 +93,8 @@ class PlannerOutput:
 
 
 class RankingInputs(NamedTuple):
+    """All clips with their scores and features, the rule that these allow, and the table they came from."""
+
     clips: pd.DataFrame
     rule: RankingRule
     output: PlannerOutput | None = None
@@ -104,17 +111,7 @@ def join_scores(
         )
     output = None if scores is None else PlannerOutput(scores, needs, rule.score_column, id_column)
     if output:
-        by_score = output.has("score") or ("score" in needs and not output.has("features"))
-        if by_score:
-            clips = output.with_scores(clips)
-        elif "score" in needs:
-            logger.warning("The scores have features but no score column, so no clip counts as harder.")
-        if "features" in needs and "score" in needs and by_score:
-            clips = output.with_features_of_failures(clips, rule.lower_is_better)
-        elif "features" in needs:
-            clips = output.with_features(clips)
-        if "entropy" in needs:
-            clips = output.with_entropy(clips)
+        clips, by_score = output.join(clips, rule.lower_is_better)
         rule = replace(rule, by_score=by_score)
     # Without scores, drives and groups of like captions vary the clips as well as TF-IDF would, and faster.
     features = feature_columns(clips) if "features" in needs else ()
@@ -142,7 +139,7 @@ class RememberedRanking:
         scores: TableSource | None,
         asked: RankingRule,
         id_column: str,
-        needs: Needs = ("score", "features"),
+        needs: Needs,
     ) -> pd.DataFrame:
         """`clips` with `scores`, read as the pilots' were, or else with what ranked the pilots."""
         if self.rule.by_score and asked.lower_is_better and not self.rule.lower_is_better:
@@ -153,81 +150,27 @@ class RememberedRanking:
         has_features = PLANNER_FEATURES in self.rule.features
         if scores is not None:
             used: Needs = [need for need in needs if has_features or need != "features"]
-            clips = join_scores(clips, scores, self._with_column_of(asked), used, id_column).clips
+            clips = join_scores(clips, scores, self.rule.with_column_of(asked), used, id_column).clips
         if self.rule.by_score:
-            then = self._stored(clips, "score")
+            stored = look_up(clips, self.made_for, "score")
             is_new = scores is not None and "score" in clips
-            clips = clips.assign(score=clips["score"].fillna(then) if is_new else then)
+            clips = clips.assign(score=clips["score"].fillna(stored) if is_new else stored)
         return self._with_stored_features(clips) if has_features else clips
-
-    def for_same_method(
-        self,
-        clips: pd.DataFrame,
-        scores: TableSource | None,
-        asked: RankingRule,
-        needs: Needs,
-        id_column: str,
-    ) -> RankingInputs:
-        """The curves describe clips ranked as the pilots' were, so the pilots' rule holds."""
-        clips = self.join(clips, scores, asked, id_column, needs)
-        if scores is not None and "score" in needs and not self.has_scores_of(clips):
-            logger.warning(
-                _OTHER_SCORES
-                if self.rule.by_score
-                else f"The pilots took {self.rule}, so the selection does too. "
-                "To take the hardest clips first, run `pilot` in a new folder with `scores=`."
-            )
-        if lacking := [name for name in self.rule.features if name not in clips]:
-            logger.warning(
-                f"The clips lack the {some_of(lacking)} that ranked the pilots, so rank otherwise."
-            )
-        is_loss = self.rule.lower_is_better or asked.lower_is_better
-        return RankingInputs(clips, replace(self.rule, lower_is_better=is_loss))
-
-    def for_other_method(
-        self,
-        clips: pd.DataFrame,
-        scores: TableSource | None,
-        asked: RankingRule,
-        needs: Needs,
-        id_column: str,
-    ) -> RankingInputs:
-        """Another method ranks by its own rule, but the pilots' scores still serve."""
-        stored = self.join(clips, None, asked, id_column)
-        rule = replace(
-            asked,
-            by_score=self.rule.by_score or asked.by_score,
-            lower_is_better=self.rule.lower_is_better or asked.lower_is_better,
-            score_column=self._with_column_of(asked).score_column,
-        )
-        clips, rule, output = join_scores(stored, scores, rule, needs, id_column)
-        if self.rule.by_score:
-            clips = clips.assign(score=clips["score"].fillna(stored["score"]))
-            rule = replace(rule, by_score=True)
-            if scores is not None and not self.has_scores_of(clips):
-                logger.warning(_OTHER_SCORES)
-        return RankingInputs(clips, rule, output)
 
     def has_scores_of(self, clips: pd.DataFrame) -> bool:
         """Whether the pilots' pool still has the scores that ranked it, and no others."""
         if not self.rule.by_score:
             return PLANNER_FEATURES in self.rule.features
-        then, marks = self._stored(clips, "score"), self.made_for
+        stored, marks = look_up(clips, self.made_for, "score"), self.made_for
         pool = marks["clip_id"][~marks["excluded"] & (marks["split"] == "pool" if "split" in marks else True)]
-        is_new = then.isna() & clips["score"].notna() & is_in(clips["clip_id"], pool)
-        return not (is_new | ((then - clips["score"]).abs() > _SAME_SCORE)).any()
-
-    def _with_column_of(self, asked: RankingRule) -> RankingRule:
-        is_named = asked.score_column != "score"
-        return replace(self.rule, score_column=asked.score_column) if is_named else self.rule
+        is_new = stored.isna() & clips["score"].notna() & is_in(clips["clip_id"], pool)
+        return not (is_new | ((stored - clips["score"]).abs() > _SAME_SCORE)).any()
 
     def _with_stored_features(self, clips: pd.DataFrame) -> pd.DataFrame:
         """Only clips that the pilots did not know keep the features that they come with."""
-        then = vectors(self._stored(clips, PLANNER_FEATURES).to_frame(), PLANNER_FEATURES, "the pilots")
+        cells = look_up(clips, self.made_for, PLANNER_FEATURES)
+        stored = vectors(cells.to_frame(PLANNER_FEATURES), PLANNER_FEATURES, "the pilots")
         if PLANNER_FEATURES in clips:
-            now = vectors(clips, PLANNER_FEATURES, "the scores")
-            then = np.where(np.isnan(then), now, then) if now.shape == then.shape else then
-        return with_planner_features(clips, then)
-
-    def _stored(self, clips: pd.DataFrame, column: str) -> pd.Series:
-        return self.made_for.set_index("clip_id")[column].reindex(clips["clip_id"]).set_axis(clips.index)
+            current = vectors(clips, PLANNER_FEATURES, "the scores")
+            stored = np.where(np.isnan(stored), current, stored) if current.shape == stored.shape else stored
+        return with_planner_features(clips, stored)

@@ -86,15 +86,15 @@ class Trainings:
         return names
 
     def require(self, domains: Collection[str]) -> None:
-        strangers = sorted(set(self.clips.columns) - set(domains))
+        extra = sorted(set(self.clips.columns) - set(domains))
         if unpiloted := [domain for domain in domains if domain not in self.clips]:
-            others = f" They have {some_of(strangers, 8)} instead." if strangers else ""
+            others = f" They have {some_of(extra, 8)} instead." if extra else ""
             raise InputError(
                 f"The pilots have no score for the domain {some_of(unpiloted, 8)}.{others} "
                 "Run pilots for these domains, or keep their clips out with `exclude=`."
             )
-        if strangers:
-            logger.warning(f"The pool has no clips of {some_of(strangers, 8)}, which the pilots have.")
+        if extra:
+            logger.warning(f"The pool has no clips of {some_of(extra, 8)}, which the pilots have.")
 
 
 class Estimate(NamedTuple):
@@ -134,19 +134,13 @@ class Fit(Protocol):
     """Whether it learns from pilots that add several domains at once."""
     drops_diverged: ClassVar[bool]
     """Whether a pilot that is far worse than all others is left out, as a failed training."""
+    noise: float
+    """The standard deviation of one pilot's score."""
+    noise_is_assumed: bool
+    """The pilots were too few for this fit to measure it."""
 
     def __init__(self, trainings: Trainings, scores: Floats) -> None:
         """`scores` has a number for each training, where higher is better."""
-
-    @property
-    def noise(self) -> float:
-        """The standard deviation of one pilot's score."""
-        ...
-
-    @property
-    def noise_is_assumed(self) -> bool:
-        """The pilots were too few for this fit to measure it."""
-        ...
 
     def gain(self, allocation: Mapping[str, int]) -> Estimate:
         """From training on these clips of each domain together."""
@@ -176,12 +170,12 @@ def _with_training_numbers(table: pd.DataFrame, where: str) -> pd.DataFrame:
     is_alike = table["score"].isna() | (table["score"] == scores.transform("first"))
     shared = adding | (adding.groupby(run).transform("any") & is_alike)
     table = table.assign(**{_TRAINING: run.where(shared, table.index + len(table))})
-    if (torn := adding & (scores.transform("nunique") > 1)).any():
+    if (clashing := adding & (scores.transform("nunique") > 1)).any():
         fault = (
-            f"Rows of {where} share a run but not a score ({some_of(table['run'][torn].unique())}). Rows "
+            f"Rows of {where} share a run but not a score ({some_of(table['run'][clashing].unique())}). Rows "
             "that share a run are one training on a mixture: give them one score, or each its own run."
         )
-        if set(table["domain"][torn]) - set(table["domain"][(table["clips"] > 0) & ~torn]):
+        if set(table["domain"][clashing]) - set(table["domain"][(table["clips"] > 0) & ~clashing]):
             raise InputError(fault)
         logger.warning(f"{fault} They are left out.")
-    return table[~torn].drop_duplicates([_TRAINING, "domain", "clips"])
+    return table[~clashing].drop_duplicates([_TRAINING, "domain", "clips"])

@@ -70,10 +70,7 @@ class HierarchicalFit:
             observed, int((parts == 0).sum()), within_squares
         )
         self._fit_overlap(sizes[parts > 1], gains[parts > 1])
-
-    @property
-    def noise(self) -> float:
-        return float(np.median(self._draws.noise)) * self._unit
+        self.noise = float(np.median(self._draws.noise)) * self._unit
 
     def gain(self, allocation: Mapping[str, int]) -> Estimate:
         sizes = np.array([allocation.get(domain, 0) for domain in self._domains]) / self._pilot_size

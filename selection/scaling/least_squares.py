@@ -61,7 +61,8 @@ class LeastSquaresFit:
         return Estimate(draws, mean)
 
     def allocate(self, available: Mapping[str, int]) -> NDArray[np.intp]:
-        if thin := [d for d, most in available.items() if _has_one_size_below(self._pilots[d][0], most)]:
+        sizes = {domain: set(self._pilots[domain][0]) for domain in available}
+        if thin := [domain for domain, own in sizes.items() if len(own) < 2 and min(own) < available[domain]]:
             raise InputError(
                 f"The published curve needs pilots of two sizes, and {some_of(thin, 8)} has scores for only "
                 "one. Finish the other pilot, or give `pilot` more `sizes=`."
@@ -133,7 +134,3 @@ def _least_squares(clips: Floats, gains: Floats, log_tau: Floats) -> tuple[Float
     basis = saturation(clips, np.exp(log_tau)[..., None])
     a = (basis * gains[:, None]).sum(axis=2) / (basis**2).sum(axis=2)
     return a, ((a[..., None] * basis - gains[:, None]) ** 2).sum(axis=2)
-
-
-def _has_one_size_below(sizes: Floats, available: int) -> bool:
-    return len(set(sizes)) < 2 and sizes[0] < available

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _PILOTS_HELP = "A pilot folder, or a table with domain, clips and score."
 _INTERVAL = "Gain (90% interval)"
+_NOT_PASSED_ON = ("output", "target", "weight", "floor", "cap", "as_json")
 
 
 def select(
@@ -54,25 +55,14 @@ def select(
     as_json: options.AsJson = False,
 ) -> None:
     """Pick the clips to train on next, where the pilots say that they gain most."""
+    # The other flags are the keywords of the function.
+    keywords = {name: value for name, value in dict(locals()).items() if name not in _NOT_PASSED_ON}
     from ..selection.select import select as select_clips
 
     check_output(output, domains, pilots, scores, splits, *(exclude or ()))
-    selection = select_clips(
-        domains,
-        budget,
-        pilots=pilots,
-        scores=scores,
-        method=method,
-        weights=named_numbers(weight, "--weight", "lane_keeping=2"),
-        floors=bound(floor, "--floor"),
-        caps=bound(cap, "--cap"),
-        seed=seed,
-        splits=splits,
-        exclude=exclude or (),
-        id_column=id_column,
-        score_column=score_column,
-        lower_is_better=lower_is_better,
-    )
+    weights = named_numbers(weight, "--weight", "lane_keeping=2")
+    floors, caps = bound(floor, "--floor"), bound(cap, "--cap")
+    selection = select_clips(**keywords, weights=weights, floors=floors, caps=caps)
     needed = None if target is None else selection.budget_for(target)
     write_output(selection.table, output)
     if as_json:
@@ -84,15 +74,14 @@ def select(
 
 
 def print_selection(selection: Selection) -> None:
+    headers = ["Domain", "Pool", "Picked"]
     rows = [[name, f"{selection.available[name]:,}", f"{n:,}"] for name, n in selection.allocation.items()]
     if not selection.forecaster:
-        print_table(["Domain", "Pool", "Picked"], rows)
+        print_table(headers, rows)
         return
-    alone = [selection.forecast({name: n}) if n else "" for name, n in selection.allocation.items()]
-    print_table(
-        ["Domain", "Pool", "Picked", "Gain on its own"],
-        [[*row, gain] for row, gain in zip(rows, alone, strict=True)],
-    )
+    for row, (name, clips) in zip(rows, selection.allocation.items(), strict=True):
+        row.append(str(selection.forecast({name: clips})) if clips else "")
+    print_table([*headers, "Gain on its own"], rows)
     print()
     print_table(["Budget", _INTERVAL], [[f"{n:,}", gain] for n, gain in selection.by_budget().items()])
     if names := selection.forecaster.sub_scores:
@@ -137,17 +126,10 @@ def export(
     scene_filter: options.SceneFilter = None,
 ) -> None:
     """Hand a selection, or each pilot, to NAVSIM or GTRS."""
+    keywords = dict(locals())  # The flags are the keywords of the function.
     from ..workflow.export import export as export_clips
 
-    written = export_clips(
-        table,
-        output,
-        format=format,
-        splits=splits,
-        drives=drives,
-        data_split=data_split,
-        scene_filter=scene_filter,
-    )
+    written = export_clips(**keywords)
     print_table(["Name", "Clips", "Tokens", "Logs"], written.to_numpy().tolist())
     folder = shlex.quote(str(output.absolute()))
     say(f"To train on one, give NAVSIM: --config-dir {folder} train_test_split=NAME +log_split=NAME")

@@ -71,7 +71,7 @@ class Forecaster:
         self._score_column = score_column
         if fit.drops_diverged:
             trainings = drop_diverged(trainings, self.direction)
-        # The published fit has no use for mixed pilots, but they too bear out a score.
+        # Mixed pilots can confirm an outlier, even if the fit does not use them.
         self._all, self._columns = trainings, dict[str, Floats]()
         self._used = (trainings.domains_added <= 1) | fit.uses_mixtures
         self.trainings = trainings.only(self._used)
@@ -83,7 +83,7 @@ class Forecaster:
         self._is_base = self.trainings.domains_added == 0
         self.base_score = self.direction * self._base("score")
         self.sub_scores = [n for n in SUB_SCORES if n in trainings.results and self._is_complete(n)]
-        """NAVSIM's, where the base model and every domain have them."""
+        """NAVSIM's sub-scores that the base model and every domain have."""
 
     def forecast(self, clips: AddedClips, measure: str = "score") -> Forecast:
         """The gain in `measure` from adding these clips of each domain to the base set."""
@@ -142,7 +142,7 @@ class Forecaster:
         }
 
     def _values(self, measure: str) -> Floats:
-        """For each training, so that higher is better."""
+        """The measure for each training, screened for typos, and signed so that higher is better."""
         results = self.trainings.results
         column = find_column(results.columns, measure)
         if column is None:

@@ -74,16 +74,13 @@ def select(
     """
     if not (isinstance(budget, Real) and budget >= 1 and budget % 1 == 0):
         raise InputError(f"The budget is {budget}. Give a whole number of clips, at least 1.")
-    return _select(SelectConfig(**locals()))
-
-
-def _select(config: SelectConfig) -> Selection:
-    method, budget, clips = config.method, config.budget, read_domain_table(config.domains, config.id_column)
-    given = None if config.pilots is None else GivenPilots.open(config.pilots, clips, config.score_column)
+    config = SelectConfig(**locals())
+    method, budget, clips = config.method, config.budget, read_domain_table(domains, id_column)
+    given = None if pilots is None else GivenPilots.open(pilots, clips, score_column)
     folder = given.folder if given else None
     clips, rule, _ = inputs = _join_scores(clips, folder, config)
     marks = mark_clips(clips, config, folder.made_for if folder else None)
-    if folder and config.splits is not None:
+    if folder and splits is not None:
         folder.check_splits(clips, marks["split"])
     if given and not folder:
         given.check_options(clips, marks, rule)

@@ -21,7 +21,7 @@ _WHOLE_POOL_NAMES = r"(all|full|whole)([ _-]?(pool|data))?"
 
 
 def read_results(source: TableSource, score_column: str = "score") -> pd.DataFrame:
-    """`RUN`, `score`, `pilot_clips`, `drive_id` and `scenes`, with plain values where the table has none."""
+    """`RUN`, `score`, `pilot_clips`, `drive_id` and `scenes`, with defaults where the table has none."""
     where = describe(source, "results")
     aliases = _ALIASES | ({} if score_column == "score" else {"score": (score_column,)})
     given = read_table(source, "results", ["method", *aliases.values()])
@@ -58,10 +58,11 @@ def read_results(source: TableSource, score_column: str = "score") -> pd.DataFra
     require_filled(table.assign(method=methods), "method", where)
     if (unfinished := table["score"].isna()).any():
         logger.warning(f"Left out {pluralise(int(unfinished.sum()), 'row')} of {where} without a score.")
-    return _checked(table[~unfinished], where)
+    return _check_runs(table[~unfinished], where)
 
 
-def _checked(table: pd.DataFrame, where: str) -> pd.DataFrame:
+def _check_runs(table: pd.DataFrame, where: str) -> pd.DataFrame:
+    """Refuse runs that cannot be compared. Repeats without a seed are numbered."""
     if not (table["budget"] == 0).any():
         raise InputError(f"{where} has no score for the base model. Add it in a row with a budget of 0.")
     if not ((table["method"] == RANDOM) & (table["budget"] > 0)).any():

@@ -1,4 +1,4 @@
-"""A selection method is a ranking of clips and an allocation over domains. `METHODS` has ours."""
+"""A selection method is a ranking of clips and an allocation over domains. See `METHODS`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass

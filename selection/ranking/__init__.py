@@ -1,1 +1,1 @@
-"""Orders the clips within each domain. `rank` is the way in."""
+"""Orders the clips within each domain."""

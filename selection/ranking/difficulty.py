@@ -59,7 +59,7 @@ def _predict_scores(
 ) -> tuple[Floats, float]:
     """Ridge regression's predictions, and Spearman's correlation on held-out drives.
 
-    `scored`, `scores` and `drives` go together, and start with a fair sample.
+    `scored`, `scores` and `drives` have a row for each scored clip, in shuffled order.
     """
     from sklearn.linear_model import Ridge
 

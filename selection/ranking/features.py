@@ -99,7 +99,7 @@ def with_planner_features(clips: pd.DataFrame, matrix: Matrix) -> pd.DataFrame:
 
 
 class Features:
-    """One of `FEATURE_COLUMNS`. Rows count along `order`, which must start with a fair sample."""
+    """One of `FEATURE_COLUMNS`. `rows` are positions in `order`, which must be shuffled."""
 
     def __init__(self, clips: pd.DataFrame, column: str, order: Rows) -> None:
         self.is_text, self._cells, self._order = column == "caption", clips[column], order

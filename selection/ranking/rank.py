@@ -92,7 +92,7 @@ def _pick_greedily(
 
 
 def _depths(original: Rows, orders: Sequence[Rows], owed: NDArray[np.intp], end: int) -> list[int]:
-    """How far down its order each domain must look for the clips that it owes, with as many to spare.
+    """How far down its order each domain must look for the picks allocated to it, and as many again.
 
     A clip counts for less if other domains have a copy, as they may pick theirs first.
     """
@@ -135,7 +135,7 @@ class _Shortlist:
     def __init__(self, gains: MarginalGains, orders: Sequence[Rows], picked: Rows, block_size: int) -> None:
         self._rows = rows = np.concatenate(orders)
         domain = np.repeat(np.arange(len(orders)), [len(order) for order in orders])
-        # Copies that a block's edge parts still lose what they lose in their domain's own order.
+        # Near-duplicates in different blocks do not penalise each other, so cap at the in-domain gain.
         most = gains.in_domain if len(rows) > block_size else gains.initial
         initial, most = np.nan_to_num([gains.initial[rows], most[rows]]).astype(np.float32)
         is_picked = np.isin(rows, picked)
@@ -168,6 +168,6 @@ def _blocks(gains: MarginalGains, rows: Rows, size: int) -> Iterator[tuple[Rows,
             yield from ((part, None) for part in np.split(places, everything[size::size]))
             continue
         points, clips = gains.points[source], rows[places]
-        # Copies go where their original goes, so that no edge parts them.
+        # Near-duplicates are placed by their first one's point, so that they share a block.
         for part in partition(points.take(gains.point[gains.original[clips]], axis=0), everything, size):
             yield places[part], points.take(gains.point[clips[part]], axis=0)

@@ -62,17 +62,17 @@ def _means(values: Floats, groups: NDArray[np.intp]) -> Floats:
 def drop_diverged(trainings: Trainings, direction: int) -> Trainings:
     """Drop the few pilots that lie far below all others, unless a related pilot agrees."""
     scores = trainings.results["score"].to_numpy(float)
-    is_lone = _unconfirmed(trainings, direction * scores, _below_gap(direction * scores, *_DIVERGED))
-    if is_lone.any():
-        names = some_of(trainings.describe(is_lone, scores))
+    is_outlier = _unconfirmed(trainings, direction * scores, _below_gap(direction * scores, *_DIVERGED))
+    if is_outlier.any():
+        names = some_of(trainings.describe(is_outlier, scores))
         logger.warning(f"Left out pilots far worse than all others, as failed trainings: {names}.")
-    return trainings.only(~is_lone)
+    return trainings.only(~is_outlier)
 
 
 def screen_typos(
     trainings: Trainings, values: Floats, is_used: Mask, column: str, direction: int, is_score: bool
 ) -> Floats:
-    """`values`, a column of the pilots. A mistyped one is refused, or left out if it is a lone sub-score.
+    """`values`, a column of the pilots. A typo is refused, or left out if it is an outlying sub-score.
 
     Trainings that the fit does not use still confirm others, and are held only to the coarser checks.
     """
@@ -102,11 +102,11 @@ def screen_typos(
     is_epdms = (column in SUB_SCORES or "pdms" in column.lower()) and own[is_base].any()
     is_impossible = is_above & is_epdms
     is_outside = is_above | (own < low)
-    is_lone = _lone_below(measured, -direction * own, _FENCE, is_outside)
-    if not is_score:  # A score that is far too bad is a failed training, which is the fit's to judge.
-        is_lone |= _lone_below(measured, direction * own, _WIDE_FENCE, is_outside)
-    is_lone = (is_lone & is_used[known]) | _of_other_magnitude(measured, own)
-    if not is_score and (dropped := (is_lone | is_impossible & ~is_base)).any():
+    is_outlier = _outliers_below(measured, -direction * own, _FENCE, is_outside)
+    if not is_score:  # A score that is far too bad is left to `drop_diverged`.
+        is_outlier |= _outliers_below(measured, direction * own, _WIDE_FENCE, is_outside)
+    is_outlier = (is_outlier & is_used[known]) | _of_other_magnitude(measured, own)
+    if not is_score and (dropped := (is_outlier | is_impossible & ~is_base)).any():
         names = some_of(measured.describe(dropped, own))
         logger.warning(f"Left out the {column} of pilots that lie far from all others: {names}.")
         values = values.copy()
@@ -115,7 +115,7 @@ def screen_typos(
 
     far = f"is far from the others, which are near {middle[0]:.3g}"
     repeat = "If it is right, confirm it with another seed."
-    refuse(is_lone & ~is_impossible, far, repeat)
+    refuse(is_outlier & ~is_impossible, far, repeat)
     refuse(_off_by_powers_of_ten(own, is_base, direction), far, "Write all values in one unit.")
     refuse(is_impossible, f"is above {top:g}, the top of its range")
     if is_base.sum() == 1 and abs(middle[0]) > _NEAR_0:
@@ -127,7 +127,9 @@ def screen_typos(
     return values
 
 
-def _lone_below(trainings: Trainings, values: Floats, fence: tuple[float, float], is_outside: Mask) -> Mask:
+def _outliers_below(
+    trainings: Trainings, values: Floats, fence: tuple[float, float], is_outside: Mask
+) -> Mask:
     """Unconfirmed values below the fence, or below a gap and outside the others' range."""
     is_far = _below_fence(values, *fence) | (is_outside & _below_gap(values, *_MISTYPED))
     # A mixed pilot adds up its domains' gains, each of which noise may hide.
@@ -196,10 +198,10 @@ def _unconfirmed(trainings: Trainings, values: Floats, is_far: Mask, strict: boo
 
 
 def _off_by_powers_of_ten(values: Floats, is_base: Mask, direction: int) -> Mask:
-    """Typos may agree with one another, and nothing bears out the base. The digits give those away."""
+    """Values that fit the rest once their decimal point is moved. These count even if they agree."""
     powers = _powers_of_ten(values)
     is_off = powers.round() != 0
-    # A tenfold change happens, and so does any change of a score near 0, but no base beats all pilots so far.
+    # A tenfold change can be real, as can any change of a score near 0, unless it makes the base the best.
     is_usual = np.abs(powers).max() < 1.5 or (np.abs(values[is_base]).max() < _NEAR_0 and values.max() <= 1)
     base_is_best = (is_off & is_base & (direction * values > direction * np.median(values))).any()
     could_be_real = is_usual and not base_is_best

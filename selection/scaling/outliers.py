@@ -102,9 +102,9 @@ def screen_typos(
     is_epdms = (column in SUB_SCORES or "pdms" in column.lower()) and own[is_base].any()
     is_impossible = is_above & is_epdms
     is_outside = is_above | (own < low)
-    is_outlier = _outliers_below(measured, -direction * own, _FENCE, is_outside)
+    is_outlier = _low_outliers(measured, -direction * own, _FENCE, is_outside)
     if not is_score:  # A score that is far too bad is left to `drop_diverged`.
-        is_outlier |= _outliers_below(measured, direction * own, _WIDE_FENCE, is_outside)
+        is_outlier |= _low_outliers(measured, direction * own, _WIDE_FENCE, is_outside)
     is_outlier = (is_outlier & is_used[known]) | _of_other_magnitude(measured, own)
     if not is_score and (dropped := (is_outlier | is_impossible & ~is_base)).any():
         names = some_of(measured.describe(dropped, own))
@@ -127,9 +127,7 @@ def screen_typos(
     return values
 
 
-def _outliers_below(
-    trainings: Trainings, values: Floats, fence: tuple[float, float], is_outside: Mask
-) -> Mask:
+def _low_outliers(trainings: Trainings, values: Floats, fence: tuple[float, float], is_outside: Mask) -> Mask:
     """Unconfirmed values below the fence, or below a gap and outside the others' range."""
     is_far = _below_fence(values, *fence) | (is_outside & _below_gap(values, *_MISTYPED))
     # A mixed pilot adds up its domains' gains, each of which noise may hide.

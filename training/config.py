@@ -79,7 +79,10 @@ class TrainingConfig(Config):
 
     @property
     def fixed_steps(self) -> int | None:
-        """The steps, unless they depend on the clips. A fine-tuning's default does not, so pilots match."""
+        """The number of steps, or None if it depends on the clips.
+
+        By default a fine-tuning's does not, so that pilots and their control train equally long.
+        """
         if self.steps or self.epochs:
             return self.steps
         if recipe_steps := self.resolved_recipe.steps:

@@ -124,7 +124,7 @@ def _infer(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iter
     loader = DataLoader(
         samples,  # pyright: ignore[reportArgumentType]
         preset.scenes_at_once,
-        collate_fn=partial(read_batch, shape=model.architecture),
+        collate_fn=partial(read_batch, architecture=model.architecture),
         num_workers=preset.loader_workers,
         generator=torch.Generator(),
     )

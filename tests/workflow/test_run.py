@@ -182,7 +182,7 @@ def test_captions_come_back_with_their_settings(tmp_path, monkeypatch):
 def test_new_code_redoes_labels_planners_and_scores_but_not_captions_or_pilots(again, tmp_path, monkeypatch):
     code = shutil.copytree(keys._PACKAGE, tmp_path / "code", ignore=shutil.ignore_patterns(".*", "tests"))
     monkeypatch.setattr(keys, "_PACKAGE", code)
-    with (code / "training/data/labels.py").open("a") as source:
+    with (code / "training/data/samples.py").open("a") as source:
         source.write("\nRULES = RULES[:]\n")
     monkeypatch.setattr(samples, "label_scene", lambda scene, entries: np.zeros((2, len(entries)), np.uint8))
     monkeypatch.delattr(ByChecksum, "caption")

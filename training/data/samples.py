@@ -46,17 +46,17 @@ class Sample(NamedTuple):
 class SampleBuilder:
     """Computes each clip's inputs and labels, unless the cache has them."""
 
-    def __init__(self, dataset: Dataset, cache: Cache, shape: Architecture) -> None:
-        self._dataset, self._cache, self._shape = dataset, cache, shape
+    def __init__(self, dataset: Dataset, cache: Cache, architecture: Architecture) -> None:
+        self._dataset, self._cache, self._architecture = dataset, cache, architecture
         fields = {
             "status": ("<f4", inputs.STATUS_SIZE),
             "human": ("<f4", (FUTURE_FRAMES, 3)),
             "boxes": ("<f4", inputs.BOXES_SHAPE),
             "lanes": ("<f4", inputs.LANES_SHAPE),
-            "image": ("u1", (*shape.image_size[::-1], 3)),
+            "image": ("u1", (*architecture.image_size[::-1], 3)),
         }
         # Stitched cameras are larger decoded than as JPEG files, so they are not stored.
-        stored = [name for name in ("status", "human", *shape.inputs) if name in fields]
+        stored = [name for name in ("status", "human", *architecture.inputs) if name in fields]
         self._fields = [(name, *fields[name]) for name in stored]
 
     def samples(
@@ -90,17 +90,17 @@ class SampleBuilder:
 
     def _compute_inputs(self, clip: Clip) -> NDArray[Any]:
         def values(scene: Scene, row: int) -> Iterable[NDArray[Any]]:
-            frame, images = scene.current, clip.images[row]
+            frame, images, size = scene.current, clip.images[row], self._architecture.image_size
             on_disk = [path for path in images if path]
             if len(on_disk) < len(images):
-                cameras = " or ".join(inputs.cameras_of(self._shape.inputs))
+                cameras = " or ".join(inputs.cameras_of(self._architecture.inputs))
                 raise InputError(f"An image from {cameras} is missing. Download the sensor files.")
             makers = {
                 "status": lambda: inputs.encode_status(frame),
                 "human": lambda: scene.human_plan,
                 "boxes": lambda: inputs.encode_boxes(frame),
                 "lanes": lambda: inputs.encode_lanes(frame, scene.road_map),
-                "image": lambda: inputs.read_front_image(on_disk[len(on_disk) // 2], self._shape.image_size),
+                "image": lambda: inputs.read_front_image(on_disk[len(on_disk) // 2], size),
             }
             return [makers[name]() for name, *_ in self._fields]
 
@@ -140,13 +140,14 @@ def unpack_labels(labels: torch.Tensor) -> torch.Tensor:
     return torch.cat([(labels[:, :1] >> bits) & 1, labels[:, 1:] / 255], dim=1)
 
 
-def read_batch(samples: Sequence[Sample], shape: Architecture) -> Batch:
+def read_batch(samples: Sequence[Sample], architecture: Architecture) -> Batch:
     """`status`, `human`, the architecture's inputs and any `labels`, with a row a sample."""
     records = _read_rows([(sample.inputs, sample.row) for sample in samples])
     arrays = {name: records[name].copy() for name in records.dtype.names or () if name != "problem"}
-    if "cameras" in shape.inputs:
+    if "cameras" in architecture.inputs:
         paths = ([path for path in sample.clip.images[sample.row] if path] for sample in samples)
-        arrays["cameras"] = np.stack([inputs.stitch_cameras(three, shape.image_size) for three in paths])
+        stitched = [inputs.stitch_cameras(three, architecture.image_size) for three in paths]
+        arrays["cameras"] = np.stack(stitched)
     if labelled := [(sample.labels, sample.row) for sample in samples if sample.labels]:
         arrays["labels"] = _read_rows(labelled)["labels"].copy()
     return {name: torch.from_numpy(array) for name, array in arrays.items()}

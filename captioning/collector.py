@@ -1,7 +1,7 @@
 """One run's results: each caption goes to the journal as it arrives, and all go to the table at the end."""
 
 import logging
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,14 +14,11 @@ from .backends.base import NoVideoError
 from .backends.registry import captioner_for
 from .backends.transformers_captioner import SMALL_MODEL
 from .config import CaptionConfig
-from .pipeline import ClipResult
+from .pipeline import ClipResult, run_locally
 from .store import RESULT_COLUMNS, CaptionStore, stored_settings
 from .video.frames import IMAGES_COLUMN
 
 logger = logging.getLogger(__name__)
-
-Runner = Callable[[pd.DataFrame, CaptionConfig], Generator[list[ClipResult]]]
-"""Captions the clips, on this machine or on many, and yields their results as they arrive."""
 
 
 @dataclass
@@ -41,11 +38,11 @@ class ResultCollector:
         self._done = self._still = self._shortened = self._tokens = 0
         self._started_at: float | None = None
 
-    def collect(self, runner: Runner, on_progress: Callable[[int, int], None]) -> pd.DataFrame:
+    def collect(self, on_progress: Callable[[int, int], None]) -> pd.DataFrame:
         """Run the job, and save and return the whole table."""
         try:
             if len(self.waiting):
-                self._run(runner, on_progress)
+                self._run(on_progress)
         except BaseException:
             # The journal has the captions all the same, but a table can be used.
             if self._done:
@@ -56,9 +53,12 @@ class ResultCollector:
             self._log_summary()
         return self._save()
 
-    def _run(self, runner: Runner, on_progress: Callable[[int, int], None]) -> None:
+    def _run(self, on_progress: Callable[[int, int], None]) -> None:
         config, settings = self.config, stored_settings(self.config)
         _log_start(config)
+        runner = run_locally
+        if config.ray:
+            from .ray_runner import run_on_ray as runner
         try:
             # The media is fixed here, as a worker on another machine may not see the model's folder.
             with closing(runner(self.waiting, config.with_defaults(media=settings["media"]))) as arrivals:
@@ -72,7 +72,7 @@ class ResultCollector:
             for clip_id in self.waiting["clip_id"]:
                 self.failed.pop(clip_id, None)
             self.config, self._done = config.with_defaults(media="images"), 0
-            self._run(runner, on_progress)
+            self._run(on_progress)
 
     def _add(self, results: Sequence[ClipResult], settings: dict[str, str]) -> None:
         self._started_at = self._started_at or monotonic()

@@ -20,26 +20,27 @@ DRIVING_PROMPT = (
 )
 KEY_VARIABLE = "OPENAI_API_KEY"
 LARGEST_FRAME_PX = 4096
-EXECUTION_OPTIONS = (
-    "url",
-    "batch_size",
-    "retries",
-    "timeout",
-    "tensor_parallel_size",
-    "engine",
-    "ray",
-    "workers",
-)
-"""The options that may change between the runs of one job."""
 
 
-class CaptionConfig(Config):
+class ExecutionConfig(Config):
+    """The options that may change between the runs of one job, as they do not shape a caption."""
+
+    url: str = ""
+    batch_size: Count = 1
+    retries: Annotated[int, Field(ge=0)] = 8
+    timeout: Annotated[float, Field(ge=1)] = 600
+    tensor_parallel_size: Count | None = None
+    engine: dict[str, Any] = Field(default={}, repr=False)
+    ray: bool = False
+    workers: Count | None = None
+
+
+class CaptionConfig(ExecutionConfig):
     """The options of `caption`. One that is None is not given, so that a back end's default can apply."""
 
     backend: Any = None
     """A name in the registry, or a `Captioner`."""
     model: str = ""
-    url: str = ""
     prompt: str = DRIVING_PROMPT
     media: Literal["video", "images"] | None = None
     frames: Count | None = None
@@ -47,13 +48,6 @@ class CaptionConfig(Config):
     max_pixels: Annotated[int, Field(ge=64**2)] | None = None
     all_frames: bool = False
     max_tokens: Count = 256
-    batch_size: Count = 1
-    retries: Annotated[int, Field(ge=0)] = 8
-    timeout: Annotated[float, Field(ge=1)] = 600
-    tensor_parallel_size: Count | None = None
-    engine: dict[str, Any] = Field({}, repr=False)
-    ray: bool = False
-    workers: Count | None = None
     patch_size: Count = Field(1, init=False)
     """Set by the back end: a frame's sides are rounded to a multiple of this."""
     weights: str = Field("", init=False)
@@ -112,3 +106,4 @@ class CaptionConfig(Config):
 
 
 OPTIONS = [name for name, field in CaptionConfig.model_fields.items() if field.init is not False]
+EXECUTION_OPTIONS = tuple(ExecutionConfig.model_fields)

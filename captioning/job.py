@@ -2,14 +2,13 @@
 
 import logging
 import os
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..common.cores import usable_cores
 from ..common.errors import InputError, pluralise
 from ..common.files import StrPath
 from ..common.store import lock_file
@@ -19,11 +18,11 @@ from ..drives.grouping import drive_ids
 from ..tables.io import HasTable, TableSource, describe, read_table, table_format
 from ..tables.rows import deduplicate, is_in, require_filled
 from .backends.base import Captioner
-from .backends.registry import captioner_for, require_extra, resolve_backend, start_captioner
-from .collector import ResultCollector, Runner, record_failure
+from .backends.registry import captioner_for, require_extra, resolve_backend
+from .collector import ResultCollector, record_failure
 from .config import OPTIONS, CaptionConfig
 from .dry_run import estimate_cost
-from .pipeline import ClipResult, Pipeline, chunk_size, iter_clips, split_into_chunks
+from .pipeline import iter_clips
 from .store import (
     RESULT_COLUMNS,
     SETTING_COLUMNS,
@@ -83,7 +82,8 @@ def caption(
     config = resolve_backend(CaptionConfig(**{name: arguments[name] for name in OPTIONS}))
     listing = {name: arguments[name] for name in _LISTING_OPTIONS if arguments[name] is not None}
     captioner = captioner_for(config)
-    runner = _ray_runner() if config.ray and not dry_run else _run_locally
+    if config.ray and not dry_run:
+        require_extra("ray", "`ray=True`")
     on_progress = on_progress or (lambda done, total: None)
     store = None if output is None else CaptionStore(Path(output))
     with lock_file(store.path) if store and not dry_run else nullcontext():
@@ -101,7 +101,7 @@ def caption(
             if earlier is not None and len(waiting):
                 config = captioner.connect(config)
                 check_settings(earlier, config, output)
-            result = ResultCollector(kept, waiting, config, store, failed).collect(runner, on_progress)
+            result = ResultCollector(kept, waiting, config, store, failed).collect(on_progress)
     result.attrs = {"failed": failed}
     return result
 
@@ -123,7 +123,7 @@ def _find_work(
     if needs_frames:
         if isinstance(drives, Dataset) and not isinstance(drives, FORMATS):
             waiting = _with_log_images(waiting, drives)
-        waiting = _drop_clips_without_images(waiting, may_be_none=bool(is_done.any()) or clips.empty)
+        waiting = _drop_clips_without_images(waiting, allow_none=bool(is_done.any()) or clips.empty)
     logger.info(f"{pluralise(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
     return kept, waiting, failed
 
@@ -140,10 +140,8 @@ def _as_table(drives: Any) -> Any:
 
 def _read_clips(table: TableSource, listing: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, str]]:
     """The clips without any captions of theirs, and the reasons why others cannot be read."""
-    clips, where = (
-        read_table(table, "clips", without=[*RESULT_COLUMNS, *SETTING_COLUMNS]),
-        describe(table, "clips"),
-    )
+    where = describe(table, "clips")
+    clips = read_table(table, "clips", without=[*RESULT_COLUMNS, *SETTING_COLUMNS])
     for name in listing:
         raise InputError(f"`{name}=` is for listing drives, and a table lists its own clips. Leave it out.")
     for name in ("clip_id", "source", "start_s", "end_s"):
@@ -166,10 +164,10 @@ def _with_log_images(clips: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     return clips.assign(**{IMAGES_COLUMN: clips["log_name"].map(images.get)})
 
 
-def _drop_clips_without_images(clips: pd.DataFrame, may_be_none: bool) -> pd.DataFrame:
+def _drop_clips_without_images(clips: pd.DataFrame, allow_none: bool) -> pd.DataFrame:
     """OpenScene downloads such as navtrain hold only some images, so a clip without any is no failure."""
     has_images = [not is_from_log(clip) or bool(list_clip_images(clip)) for clip in iter_clips(clips)]
-    if not any(has_images) and not may_be_none:
+    if not any(has_images) and not allow_none:
         raise InputError(
             "None of the clips has a front-camera image on disk. Put the images under sensor_blobs/, "
             "or list the clips with `clips` and partition them with `cluster` with `by='city'`."
@@ -177,17 +175,3 @@ def _drop_clips_without_images(clips: pd.DataFrame, may_be_none: bool) -> pd.Dat
     if skipped := has_images.count(False):
         logger.warning(f"Passed over {pluralise(skipped, 'clip')} with no front image on disk.")
     return clips.loc[has_images]
-
-
-def _run_locally(clips: pd.DataFrame, config: CaptionConfig) -> Generator[list[ClipResult]]:
-    with closing(Pipeline(start_captioner, config, usable_cores())) as pipeline:
-        yield []  # The model has loaded, so the clock starts.
-        chunks = split_into_chunks(iter_clips(clips), chunk_size(len(clips), usable_cores()))
-        yield from pipeline.run(chunks, len(clips))
-
-
-def _ray_runner() -> Runner:
-    require_extra("ray", "`ray=True`")
-    from .ray_runner import run_on_ray
-
-    return run_on_ray

@@ -4,30 +4,31 @@ import asyncio
 import math
 import queue
 import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ..common.cores import usable_cores
 from ..drives.footage.recordings import FootageError
 from .backends.base import Captioner, RefusalError, TooLongError
-from .backends.registry import captioner_for
+from .backends.registry import start_captioner
 from .config import CaptionConfig
 from .video.frames import IMAGES_COLUMN, read_chunk, sample_frames
 from .video.sampling import Clip, Frames
 
 # Five minutes. A longer chunk would keep one decoder at work after the others had finished.
-MOST_CHUNK_CLIPS = 30
+MAX_CHUNK_CLIPS = 30
 _ROWS_AT_ONCE = 1024
 _CLIP_COLUMNS = ("clip_id", "source", "start_s", "end_s", "fps", "log_name", IMAGES_COLUMN)
 
 _ANSWERS_TRIED = 3
 _STILL_FRAMES = 2
-_LEAST_CLIPS_AHEAD = 16
+_MIN_CLIPS_AHEAD = 16
 
 
 def iter_clips(clips: pd.DataFrame) -> Iterator[Clip]:
@@ -39,10 +40,10 @@ def iter_clips(clips: pd.DataFrame) -> Iterator[Clip]:
 
 def chunk_size(clips: int, readers: int) -> int:
     """Small enough that every reader gets a chunk."""
-    return min(MOST_CHUNK_CLIPS, math.ceil(clips / readers))
+    return min(MAX_CHUNK_CLIPS, math.ceil(clips / readers))
 
 
-def split_into_chunks(clips: Iterable[Clip], longest: int = MOST_CHUNK_CLIPS) -> Iterator[list[Clip]]:
+def split_into_chunks(clips: Iterable[Clip], longest: int = MAX_CHUNK_CLIPS) -> Iterator[list[Clip]]:
     """A chunk is consecutive clips of one recording, which are decoded in one pass."""
     chunk: list[Clip] = []
     for clip in clips:
@@ -71,21 +72,25 @@ def reduce_if_still(frames: Frames, config: CaptionConfig) -> Frames:
     return frames.subsample(_STILL_FRAMES) if can_save and frames.is_still() else frames
 
 
-class Pipeline:
-    """One model and the threads that feed it. Several threads may call `run` at once."""
+def run_locally(clips: pd.DataFrame, config: CaptionConfig) -> Generator[list[ClipResult]]:
+    """Caption the clips on this machine, and yield their results as they arrive."""
+    with closing(Pipeline(config, usable_cores())) as pipeline:
+        yield []  # The model has loaded, so the clock starts.
+        yield from pipeline.run(split_into_chunks(iter_clips(clips), chunk_size(len(clips), usable_cores())))
 
-    def __init__(
-        self, start: Callable[[CaptionConfig], Captioner], config: CaptionConfig, decoders: int
-    ) -> None:
-        self._config, self._sampling, self._decoder_count = config, config.sampling, decoders
-        self._needs_frames = captioner_for(config).needs_frames
+
+class Pipeline:
+    """One model, and an event loop with a task for each chunk and clip. Several threads may call `run`."""
+
+    def __init__(self, config: CaptionConfig, decoders: int) -> None:
+        self._config, self._sampling = config, config.sampling
         self._decoders = ThreadPoolExecutor(decoders, "decoder")
+        self._decoder_slots = asyncio.Semaphore(decoders)
         self._model_slots = asyncio.Semaphore(config.batch_size)
         # As many wait as are with the model, since those may all finish at once. This bounds the memory.
-        ahead = max(config.batch_size, _LEAST_CLIPS_AHEAD)
-        self._queue_space = threading.Semaphore(config.batch_size + ahead)
-        self._is_closed, self._closing_lock = False, threading.Lock()
-        self._listeners: weakref.WeakSet[queue.Queue[ClipResult | BaseException]] = weakref.WeakSet()
+        ahead = max(config.batch_size, _MIN_CLIPS_AHEAD)
+        self._queue_space = asyncio.Semaphore(config.batch_size + ahead)
+        self._closing_lock = threading.Lock()
         # A loop of its own, as the caller may be inside one: a notebook is.
         self._loop = asyncio.new_event_loop()
         # For a synchronous captioner. The default pool would cap its concurrency.
@@ -94,61 +99,52 @@ class Pipeline:
         self._thread.start()
 
         async def start_on_loop() -> Captioner:
-            return start(config)
+            return start_captioner(config)
 
         try:
-            self._captioner = asyncio.run_coroutine_threadsafe(start_on_loop(), self._loop).result()
+            self._captioner = self._schedule(start_on_loop()).result()
         except Exception:
             self._end_loop()
             raise
 
-    def run(self, chunks: Iterable[Sequence[Clip]], total: int) -> Iterator[list[ClipResult]]:
-        """Yield the results that have arrived since the last yield, until there are `total`."""
-        arrivals: queue.Queue[ClipResult | BaseException] = queue.Queue()
-        unread, taking = iter(chunks), threading.Lock()
-
-        def read() -> None:
-            try:
-                while not self._is_closed:
-                    with taking:
-                        chunk = next(unread, None)
-                    if chunk is None:
-                        return
-                    self._submit(chunk, arrivals.put)
-            except BaseException as error:
-                arrivals.put(error)
-
+    def run(self, chunks: Iterable[Sequence[Clip]]) -> Iterator[list[ClipResult]]:
+        """Yield the results that have arrived since the last yield. Ends early if the pipeline is closed."""
+        arrivals = queue.Queue[ClipResult | None]()
         with self._closing_lock:
-            if self._is_closed:
+            if self._loop.is_closed():
                 return
-            self._listeners.add(arrivals)
-            for _ in range(self._decoder_count):
-                self._decoders.submit(read)
-        while total:
+            job = self._schedule(self._caption_chunks(chunks, arrivals.put))
+        job.add_done_callback(lambda _: arrivals.put(None))
+        while not (job.done() and arrivals.empty()):
             arrived = [arrivals.get(), *(arrivals.get() for _ in range(arrivals.qsize()))]
-            if finished := [each for each in arrived if isinstance(each, ClipResult)]:
-                total -= len(finished)
-                yield finished
-            for error in arrived:
-                if isinstance(error, BaseException):
-                    raise error
+            if results := [each for each in arrived if each]:
+                yield results
+        if not job.cancelled():
+            job.result()
 
-    def _submit(self, chunk: Sequence[Clip], deliver: Callable[[ClipResult | BaseException], None]) -> None:
-        def finish(done: Future[ClipResult]) -> None:
+    async def _caption_chunks(
+        self, chunks: Iterable[Sequence[Clip]], deliver: Callable[[ClipResult], None]
+    ) -> None:
+        async def decode(chunk: Sequence[Clip]) -> None:
+            frames = read_chunk(chunk, self._sampling) if self._captioner.needs_frames else repeat(None)
+            prepared = map(self._prepare, chunk, frames)
+            for _ in chunk:
+                result, request = await self._loop.run_in_executor(self._decoders, next, prepared)
+                await self._queue_space.acquire()
+                tasks.create_task(caption(result, request))
+            self._decoder_slots.release()
+
+        async def caption(result: ClipResult, request: Any) -> None:
+            deliver(result if result.failure else await self._ask_model(result, request))
             self._queue_space.release()
-            if not done.cancelled():
-                deliver(done.exception() or done.result())
 
-        decoded = read_chunk(chunk, self._sampling) if self._needs_frames else repeat(None)
-        for result, request in map(self._prepare, chunk, decoded):
-            if result.failure:
-                deliver(result)
-                continue
-            self._queue_space.acquire()
-            if self._is_closed:
-                return
-            done = asyncio.run_coroutine_threadsafe(self._caption(result, request), self._loop)
-            done.add_done_callback(finish)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for chunk in chunks:
+                    await self._decoder_slots.acquire()
+                    tasks.create_task(decode(chunk))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
     def _prepare(self, clip: Clip, frames: Frames | FootageError | None) -> tuple[ClipResult, Any]:
         """A clip's result so far, and its request unless it has failed."""
@@ -163,7 +159,8 @@ class Pipeline:
         except Exception as error:
             return ClipResult(clip, failure=f"cannot be prepared for the model ({error})"), None
 
-    async def _caption(self, result: ClipResult, request: Any) -> ClipResult:
+    async def _ask_model(self, result: ClipResult, request: Any) -> ClipResult:
+        """Ask again after a rejected answer, and with half the frames while the request is too long."""
         answers = 0
         while True:
             try:
@@ -190,22 +187,20 @@ class Pipeline:
         return self._captioner.prepare(sample_frames(clip, self._sampling).subsample(frames))
 
     def close(self) -> None:
-        async def cancel_all() -> None:
+        async def shut_down() -> None:
             tasks = asyncio.all_tasks() - {asyncio.current_task()}
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            self._decoders.shutdown()
+            await self._captioner.close()
 
         with self._closing_lock:
-            self._is_closed = True
-            for arrivals in self._listeners:
-                arrivals.put(InterruptedError("The job has stopped."))
-        asyncio.run_coroutine_threadsafe(cancel_all(), self._loop).result()
-        self._queue_space.release(self._decoder_count)
-        self._decoders.shutdown(cancel_futures=True)
-        for ending in (cancel_all, self._captioner.close):
-            asyncio.run_coroutine_threadsafe(ending(), self._loop).result()
-        self._end_loop()
+            self._schedule(shut_down()).result()
+            self._end_loop()
+
+    def _schedule(self, work: Coroutine[Any, Any, Any]) -> Future[Any]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def _end_loop(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)

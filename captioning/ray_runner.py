@@ -11,7 +11,7 @@ import os
 import pickle
 import threading
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import Any, NamedTuple
@@ -24,14 +24,14 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..common.errors import InputError, pluralise
 from .backends.base import OutageError
-from .backends.registry import captioner_for, start_captioner
+from .backends.registry import captioner_for
 from .config import CaptionConfig
-from .pipeline import MOST_CHUNK_CLIPS, ClipResult, Pipeline, chunk_size, iter_clips, split_into_chunks
+from .pipeline import MAX_CHUNK_CLIPS, ClipResult, Pipeline, chunk_size, iter_clips, split_into_chunks
 from .video.sampling import Clip
 
 logger = logging.getLogger(__name__)
 
-_MOST_STARTS = 4
+_MAX_STARTS = 4
 _SHUTDOWN_S = 30
 _RAY_FAILED = "Ray has failed. The same command continues the job."
 
@@ -49,8 +49,8 @@ class ResultQueue:
     async def begin(self, clips: list[Clip]) -> set[int]:
         """The positions of those of a shard's clips that are still to do."""
         self._starts[clips[0]["position"]] += 1
-        if self._starts[clips[0]["position"]] > _MOST_STARTS:
-            failure = f"its Ray worker died {_MOST_STARTS} times, on this clip or on one beside it"
+        if self._starts[clips[0]["position"]] > _MAX_STARTS:
+            failure = f"its Ray worker died {_MAX_STARTS} times, on this clip or on one beside it"
             await self.deliver([ClipResult(clip, failure=failure) for clip in clips])
         return set() if self._has_stopped.is_set() else {clip["position"] for clip in clips} - self._delivered
 
@@ -80,17 +80,17 @@ class Worker:
     def __init__(self, config: CaptionConfig, cores: int, queue: Any) -> None:
         # Ray sets this to the cores that were claimed, and torch has not read it yet.
         os.environ["OMP_NUM_THREADS"] = str(cores)
-        self._queue, self._pipeline = queue, None
+        self._queue = queue
         try:
-            pipeline = self._pipeline = Pipeline(start_captioner, config, cores)
+            self._pipeline = Pipeline(config, cores)
         except (ValueError, OSError) as error:
-            ray.get(queue.stop.remote(error))
+            ray.get(queue.stop.remote(error))  # So no shard has anything to do.
             return
 
         def close_when_stopped() -> None:
             with suppress(RayError):
                 ray.get(queue.until_stopped.remote())
-            pipeline.close()
+            self._pipeline.close()
 
         threading.Thread(target=close_when_stopped, daemon=True).start()
         queue.deliver.remote([])  # The driver's clock starts with the first model.
@@ -99,9 +99,9 @@ class Worker:
         shard: list[Clip] = pickle.loads(row["shard"])
         to_do = ray.get(self._queue.begin.remote(shard))
         chunks = split_into_chunks(clip for clip in shard if clip["position"] in to_do)
-        if self._pipeline and to_do:
+        if to_do:
             try:
-                for results in self._pipeline.run(chunks, len(to_do)):
+                for results in self._pipeline.run(chunks):
                     ray.get(self._queue.deliver.remote(results))
             except (ValueError, OSError) as error:
                 ray.get(self._queue.stop.remote(error))
@@ -130,6 +130,7 @@ def plan_workers(nodes: list[dict[str, float]], config: CaptionConfig) -> Worker
 
 
 def run_on_ray(clips: pd.DataFrame, config: CaptionConfig) -> Generator[list[ClipResult]]:
+    """Caption the clips on the cluster, and yield their results as they arrive."""
     with ExitStack() as cleanup:
         if not ray.is_initialized():
             os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -151,29 +152,25 @@ def run_on_ray(clips: pd.DataFrame, config: CaptionConfig) -> Generator[list[Cli
         execution = threading.Thread(target=execute, daemon=True)
         execution.start()
         try:
-            yield from _receive(queue, len(clips))
+            remaining = len(clips)
+            while remaining:
+                results, error = ray.get(queue.take.remote())
+                remaining -= len(results)
+                yield results
+                if error:
+                    raise error
+        except RayError as lost:
+            raise OutageError(f"{_RAY_FAILED} {lost}") from lost
         finally:
             queue.stop.remote(None)
             execution.join(_SHUTDOWN_S)
-
-
-def _receive(queue: Any, total: int) -> Iterator[list[ClipResult]]:
-    while total:
-        try:
-            results, error = ray.get(queue.take.remote())
-        except RayError as lost:
-            raise OutageError(f"{_RAY_FAILED} {lost}") from lost
-        total -= len(results)
-        yield results
-        if error:
-            raise error
 
 
 def _build_dataset(
     clips: pd.DataFrame, config: CaptionConfig, plan: WorkerPlan, queue: Any
 ) -> ray.data.Dataset:
     # Enough shards at once to occupy a worker's decoders and its model while some of them finish.
-    at_once = plan.cores + math.ceil(2 * config.batch_size / MOST_CHUNK_CLIPS) + 1
+    at_once = plan.cores + math.ceil(2 * config.batch_size / MAX_CHUNK_CLIPS) + 1
     rows, size = iter_clips(clips), chunk_size(len(clips), plan.workers * at_once)
     items = [{"shard": pickle.dumps(shard)} for shard in iter(lambda: list(islice(rows, size)), [])]
     dataset = ray.data.from_items(items, override_num_blocks=len(items))

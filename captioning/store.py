@@ -28,17 +28,6 @@ _JOURNAL_FORMAT = 1
 _NUMBERS = ("drive_s", "frames_sent", "input_tokens")
 _SAME_FOOTAGE = ("fingerprint", "start_s", "end_s", "fps")
 
-SETTING_COLUMNS = (
-    "model",
-    "prompt",
-    "media",
-    "frames",
-    "max_pixels",
-    "frame_size",
-    "all_frames",
-    "max_tokens",
-)
-"""The columns of `stored_settings`."""
 RESULT_COLUMNS = ["caption", "frames_sent", "input_tokens", "captioned_at", "weights"]
 """The columns that a caption adds to its clip's."""
 
@@ -144,6 +133,9 @@ def stored_settings(config: CaptionConfig) -> dict[str, str]:
     }
 
 
+SETTING_COLUMNS = tuple(stored_settings(CaptionConfig(media="images")))
+
+
 def resume_options(config: CaptionConfig, earlier: pd.DataFrame | None) -> CaptionConfig:
     """Take from the earlier captions the options that the back end resumes."""
     names = captioner_for(config).resumed_options
@@ -206,9 +198,8 @@ def reusable_captions(
 def _update_other_files(others: pd.DataFrame, listed: pd.DataFrame, regroup: bool) -> pd.DataFrame:
     """The captions of files that this job was not given. New files may have joined their drives."""
     footage = others.dropna(subset="root")
-    footage = change_root(
-        footage[~is_in(recording_names(footage), recording_names(listed))], Path(listed["root"].iloc[0])
-    )
+    footage = footage[~is_in(recording_names(footage), recording_names(listed))]
+    footage = change_root(footage, Path(listed["root"].iloc[0]))
     if regroup and len(footage):
         footage = assign_trips(footage, pd.concat([footage, listed]))
     return pd.concat([others[others["root"].isna()], footage])

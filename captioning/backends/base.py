@@ -9,7 +9,7 @@ from ...common.errors import InputError
 from ..config import CaptionConfig
 
 _PHRASE_CHARACTERS = 24
-_MOST_REPEATED_SHARE = 0.4
+_MAX_REPEATED_SHARE = 0.4
 _DECLINED = re.compile(r"(I.m sorry|Sorry)?,? ?(but )?I (can.t|cannot) (help|assist)\b.{0,80}")
 _FAILED_FINISHES = {
     "repetition": "the model repeated itself",
@@ -119,7 +119,7 @@ class Answer(NamedTuple):
         if _DECLINED.fullmatch(text):
             return f"the model declined ({text})"
         phrases = [text[at : at + _PHRASE_CHARACTERS] for at in range(len(text) - _PHRASE_CHARACTERS)]
-        is_loop = len(phrases) - len(set(phrases)) > _MOST_REPEATED_SHARE * len(text)
+        is_loop = len(phrases) - len(set(phrases)) > _MAX_REPEATED_SHARE * len(text)
         return _FAILED_FINISHES["repetition"] if is_loop else None
 
 

@@ -17,7 +17,7 @@ from ...common.errors import InputError, some_of
 from ..config import KEY_VARIABLE, CaptionConfig
 from .base import Answer, NoVideoError, OutageError, RefusalError, TooLongError
 
-_MOST_REPLY_BYTES = 8 << 20
+_MAX_REPLY_BYTES = 8 << 20
 # httpx or httpx2, by openai's version. It retries the errors of that library.
 _BASE = next(base for base in openai.DefaultAsyncHttpxClient.__mro__ if base.__name__ == "AsyncClient")
 _http = import_module(_BASE.__module__.partition(".")[0])
@@ -193,8 +193,8 @@ async def _read_body(response: Any) -> None:
     reader = _http.Response(200, headers=response.headers, stream=response.stream, request=request)
     async for part in reader.aiter_bytes():
         body += part
-        if len(body) > _MOST_REPLY_BYTES:
-            raise _http.ReadError(f"the reply is over the limit of {_MOST_REPLY_BYTES >> 20} MiB")
+        if len(body) > _MAX_REPLY_BYTES:
+            raise _http.ReadError(f"the reply is over the limit of {_MAX_REPLY_BYTES >> 20} MiB")
     response.headers.pop("content-encoding", None)
     response.stream = _http.ByteStream(bytes(body))
 

@@ -20,7 +20,7 @@ SHORT_PROMPT = (
 )
 
 _SMOLVLM_TOKEN_PX, _SMOLVLM_TILE_PX = 64, 512
-_LEAST_NEW_TOKENS = 20
+_MIN_NEW_TOKENS = 20
 # Small models fall into loops. This ends them and leaves ordinary repeats, such as "on the road", alone.
 _LONGEST_REPEAT = 5
 _BATCH_WAIT_S = 0.2
@@ -114,7 +114,7 @@ class TransformersCaptioner(Captioner):
                 **inputs,
                 **({"temperature": RETRY_DECODING["temperature"]} if is_retry else {}),
                 do_sample=is_retry,
-                min_new_tokens=min(_LEAST_NEW_TOKENS, self.job_config.max_tokens),
+                min_new_tokens=min(_MIN_NEW_TOKENS, self.job_config.max_tokens),
                 max_new_tokens=self.job_config.max_tokens,
                 no_repeat_ngram_size=_LONGEST_REPEAT + 1,
             )

@@ -36,7 +36,7 @@ for pid in sys.argv[1:]:
 _AS_LONG_AS_FITS = -1
 _TEMPLATE_TOKENS = 128
 # Qwen's processor enlarges smaller frames to about this many tokens.
-_FEWEST_TOKENS_A_PAIR = 192
+_MIN_TOKENS_A_PAIR = 192
 
 
 class VllmCaptioner(Captioner):
@@ -89,7 +89,7 @@ class VllmCaptioner(Captioner):
             return defaults | {"limit_mm_per_prompt": limits, "max_model_len": _AS_LONG_AS_FITS}
         frames = sampling.frames + sampling.frames % 2
         limits = {"image": 0, "video": {"count": 1, "num_frames": frames, **size}}
-        video_tokens = max(self.image_tokens(config, frames, side, side), frames // 2 * _FEWEST_TOKENS_A_PAIR)
+        video_tokens = max(self.image_tokens(config, frames, side, side), frames // 2 * _MIN_TOKENS_A_PAIR)
         text_tokens = _TEMPLATE_TOKENS + len(config.prompt.encode()) + config.max_tokens
         return defaults | {"limit_mm_per_prompt": limits, "max_model_len": video_tokens + text_tokens}
 

@@ -16,8 +16,8 @@ from .sampling import LONGEST_GAP_S, Pixels, Sampling, choose_frames
 
 Span = tuple[float, float]
 
-_MOST_BYTES_HELD = 1 << 28
-_MOST_CLIPS_HELD_BACK = 2
+_MAX_BYTES_HELD = 1 << 28
+_MAX_CLIPS_HELD_BACK = 2
 # Block edges are 4 to 16 pixels apart, so scaling by this much smooths them as the deblocking filter would.
 _SHRINK_THAT_DEBLOCKS = 3
 
@@ -89,10 +89,8 @@ def decode_needed_frames(
     decoder, scale = stream.codec_context, _Scaler(stream, sampling)
     # Clips are read side by side, and skipping by packet needs a decoder that takes them one at a time.
     decoder.thread_count = 1
-    if (
-        decoder.width
-        >= _SHRINK_THAT_DEBLOCKS * sampling.scaled_size(decoder.width or 1, decoder.height or 1)[0]
-    ):
+    scaled_width, _ = sampling.scaled_size(decoder.width or 1, decoder.height or 1)
+    if decoder.width >= _SHRINK_THAT_DEBLOCKS * scaled_width:
         decoder.options = {"skip_loop_filter": "all"}
     # The decoder holds frames back to reorder them, so a clip may be completed by the next one's packets.
     unfinished: deque[_Plan] = deque()
@@ -115,7 +113,7 @@ def decode_needed_frames(
 
     last_decoded = -1
     for plan in _plan_clips(_read_packets(container, spans[0][0]), spans, sampling):
-        if len(unfinished) > _MOST_CLIPS_HELD_BACK:
+        if len(unfinished) > _MAX_CLIPS_HELD_BACK:
             break
         unfinished.append(plan)
         kept = {number: kept.get(number) for each in unfinished for number in (*each.shown, *each.early)}
@@ -138,7 +136,7 @@ def _plan_clips(
         size = sum(each.packet.size for each in held)
         while (not held or held[-1].dts_s < end_s) and (following := next(packets, None)):
             held.append(following)
-            if (size := size + following.packet.size) > _MOST_BYTES_HELD or following.packet.is_corrupt:
+            if (size := size + following.packet.size) > _MAX_BYTES_HELD or following.packet.is_corrupt:
                 return
         times = np.array([each.pts_s for each in held])
         is_key = np.array([each.packet.is_keyframe for each in held], bool)

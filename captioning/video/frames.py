@@ -45,9 +45,8 @@ def read_chunk(clips: Sequence[Clip], sampling: Sampling) -> Iterator[Frames | F
                 with _open_video(source) as container:
                     frames = stack(decode_every_frame(container, spans[done], sampling))
             else:
-                frames = stack(
-                    _load_images(list_clip_images(clips[done]), sampling.times(*spans[done]), sampling)
-                )
+                images = list_clip_images(clips[done])
+                frames = stack(_load_images(images, sampling.times(*spans[done]), sampling))
         except FootageError as error:
             frames = error
         except Exception as error:  # A damaged file can make a decoder raise nearly anything.

@@ -1,7 +1,7 @@
 """Columns of labels, numbers and lists, however their cells were typed, printed or stored."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, cast
 
@@ -20,7 +20,7 @@ _ARRAY_OR_TENSOR = r"(?:array|tensor)\((\[[^()]*\])[^()\]]*\)"
 _FLAT = r"\[\s*[^\[\]\s,][^\[\]]*\]"
 _SHAPE_OF_DEPTH = {1: rf"^\s*{_FLAT}\s*$", 2: rf"^\s*\[\s*({_FLAT}[\s,]*)+\]\s*$"}
 _EMPTY = r"(?i)^\s*(\[\s*\]|nan|none|null|na)?\s*$"
-_PADDING = "[], \t\r\n"
+_PADDING = "[], \t\r\n\v\f"
 
 _INVISIBLE = "\ufeff\u200b\0"
 _MISSING = pa.array(["", "-", "--", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"])
@@ -32,7 +32,7 @@ _GROUPED = r"^[-+]?[1-9]\d?\d?([{0}]\d\d\d)+([{1}]\d*)?$"
 _UNAMBIGUOUSLY_GROUPED = r"\d[{0}]\d\d\d[.,]\d"
 
 
-def column_of(values: Sequence[Any] | Any) -> pa.Array:
+def column_of(values: Any) -> pa.Array:
     """An Arrow column of Python values. Values of mixed types become text."""
     with suppress(pa.ArrowException, OverflowError):
         return pa.array(values, from_pandas=True)
@@ -160,16 +160,17 @@ def _refuse(wrong: Any, rule: str, fix: str) -> None:
         )
 
 
-def word_lists(text: pa.ChunkedArray) -> pa.ChunkedArray:
+def id_lists(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Lists of ids, with or without brackets and quotes."""
     parts = []
+    kind: Any = pa.list_(pa.string())
     for cells in _batches(text):
-        cells = _strip_wrappers(cells)
         for mark in "\"',;":
             cells = pc.replace_substring(cells, mark, " ")
-        words: Any = pc.ascii_split_whitespace(pc.ascii_trim(cells, _PADDING))
-        parts.append(pc.if_else(pc.equal(cells, pa.scalar("")), None, _drop_empty_words(words)))
-    kind: Any = pa.list_(pa.string())
+        words = pc.ascii_trim(cells, _PADDING)
+        # An empty cell is missing and `[]` is an empty list, where splitting would give one empty word.
+        no_words = pc.if_else(pc.equal(cells, pa.scalar("")), None, pa.scalar([], kind))
+        parts.append(pc.if_else(pc.equal(words, pa.scalar("")), no_words, pc.ascii_split_whitespace(words)))
     return pa.chunked_array(parts, kind)
 
 
@@ -177,7 +178,6 @@ def number_lists(text: pa.ChunkedArray, depth: int) -> tuple[pa.ChunkedArray, pa
     """Lists of floats, or at depth 2 lists of those, and which cells were unreadable. Those are null."""
     parts, unreadable = [], []
     for cells in _batches(text):
-        cells = _strip_wrappers(cells)
         shaped = pc.match_substring_regex(cells, _SHAPE_OF_DEPTH[depth])
         lists = _parse_lists(pc.if_else(shaped, cells, None), depth)
         parts.append(lists)
@@ -186,26 +186,16 @@ def number_lists(text: pa.ChunkedArray, depth: int) -> tuple[pa.ChunkedArray, pa
     return pa.chunked_array(parts, kind), pa.chunked_array(unreadable, pa.bool_())
 
 
-def _batches(text: pa.ChunkedArray) -> list[Any]:
-    batches = pa.table([text], ["text"]).to_batches(_ROWS_PER_BATCH)
-    # Through `concat_arrays`, a slice of a huge column gets offsets that fit the smaller type.
-    return [pa.concat_arrays([batch[0]]).cast(pa.string()).fill_null("") for batch in batches]
-
-
-def _strip_wrappers(cells: Any) -> Any:
-    if pc.any(pc.ends_with(pc.ascii_rtrim(cells, _PADDING), ")")).as_py():
-        for wrapper in (_NUMPY_SCALAR, _ARRAY_OR_TENSOR):
-            cells = pc.replace_substring_regex(cells, wrapper, r"\1")
-        cells = pc.replace_substring(pc.replace_substring(cells, "(", "["), ")", "]")
-    return cells
-
-
-def _drop_empty_words(words: Any) -> Any:
-    """Splitting an empty cell gives one empty word."""
-    filled = pc.not_equal(words.values, pa.scalar(""))
-    kept_before = np.concatenate([[0], np.cumsum(np.asarray(filled))])
-    offsets = pa.array(kept_before[np.asarray(words.offsets)], pa.int32())
-    return pa.ListArray.from_arrays(offsets, words.values.filter(filled))
+def _batches(text: pa.ChunkedArray) -> Iterator[Any]:
+    """Printed lists, with tuples as lists and without wrappers such as `array(...)` and `np.float32(...)`."""
+    for batch in pa.table([text], ["text"]).to_batches(_ROWS_PER_BATCH):
+        # Through `concat_arrays`, a slice of a huge column gets offsets that fit the smaller type.
+        cells: Any = pa.concat_arrays([batch[0]]).cast(pa.string()).fill_null("")
+        if pc.any(pc.ends_with(pc.ascii_rtrim(cells, _PADDING), ")")).as_py():
+            for wrapper in (_NUMPY_SCALAR, _ARRAY_OR_TENSOR):
+                cells = pc.replace_substring_regex(cells, wrapper, r"\1")
+            cells = pc.replace_substring(pc.replace_substring(cells, "(", "["), ")", "]")
+        yield cells
 
 
 def _parse_lists(cells: Any, depth: int) -> Any:

@@ -129,9 +129,7 @@ def read_arrow(
         table = _from_memory(source, layout, where)
     for need, own in zip(needs, layout.needs, strict=True):
         if unmet(table.column_names, [own]):
-            option = (
-                _COLUMN_OPTIONS.get(choices(need)[0]) if what in ("captions", "scores", "clips") else None
-            )
+            option = what in ("captions", "scores", "clips") and _COLUMN_OPTIONS.get(choices(need)[0])
             raise InputError(
                 f"No column {' or '.join(map(repr, choices(own)))} in {where}. "
                 f"Its columns are {some_of(filter(None, table.column_names), 20) or 'none'}. "
@@ -170,34 +168,27 @@ def _read_path(path: Path, layout: Layout) -> pa.Table:
     with reading(path):
         if not path.exists():
             raise InputError(f"The {layout.what} table {path} does not exist. Check the path.")
-        table = _read_folder(path, layout) if path.is_dir() else _read_file(path, layout)
+        table = _read_by_format(path, layout)
     check_table(str(path), table)
     return table
 
 
-def _read_folder(folder: Path, layout: Layout) -> pa.Table:
-    shards, clip_files = table_files(folder, beside_footage=layout.what == "captions")
-    if not (shards or clip_files):
-        raise _not_a_table(folder, layout)
-    return read_shards(folder, shards, layout) if shards else read_clip_files(folder, clip_files, layout)
-
-
-def _read_file(path: Path, layout: Layout) -> pa.Table:
+def _read_by_format(path: Path, layout: Layout) -> pa.Table:
     extension = extension_of(path.name)
-    if extension not in _READ_EXTENSIONS:
-        raise _not_a_table(path, layout)
-    if extension == ".parquet":
+    if path.is_dir():
+        shards, clip_files = table_files(path, beside_footage=layout.what == "captions")
+        if shards or clip_files:
+            return read_shards(path, shards, layout) if shards else read_clip_files(path, clip_files, layout)
+    elif extension == ".parquet":
         return read_parquet(path)
-    if extension == ".xlsx":
+    elif extension == ".xlsx":
         return read_excel(path, layout)
-    check_unpacked_size(path)
-    if extension == ".json":
-        return read_json(path, layout)
-    return read_delimited(path, layout.needs) if extension in (".csv", ".tsv") else read_json_lines(path)
-
-
-def _not_a_table(path: Path, layout: Layout) -> InputError:
-    return InputError(
+    elif extension in _READ_EXTENSIONS:
+        check_unpacked_size(path)
+        if extension in (".csv", ".tsv"):
+            return read_delimited(path, layout.needs)
+        return read_json(path, layout) if extension == ".json" else read_json_lines(path)
+    raise InputError(
         f"{path} is not a table. Give the {layout.what} as {', '.join(_READ_EXTENSIONS)}, "
         "or as a folder of Parquet shards or of a .json or .txt file a clip."
     )

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..common.errors import InputError, some_of
-from .cells import Column, as_labels, as_names, as_numbers, is_text, number_lists, word_lists
+from .cells import Column, as_labels, as_names, as_numbers, id_lists, is_text, number_lists
 from .epdms import SUB_SCORES
 
 Need = str | tuple[str, ...]
@@ -100,7 +100,7 @@ def _convert_column(column: pa.ChunkedArray, name: str, where: str) -> Column:
     if name in _NUMBER_COLUMNS:
         return as_numbers(column, name, where)
     if name == "tokens" and is_text(column.type):
-        return word_lists(column)
+        return id_lists(column)
     if name in _LIST_DEPTHS and is_text(column.type):
         lists, unreadable = number_lists(column, _LIST_DEPTHS[name])
         # The column may be prose that shares the name. Whoever needs its numbers names the bad cell.

@@ -20,7 +20,7 @@ from .. import limits
 from ..cells import as_numbers
 from ..schema import Need, unmet
 from .csv_writer import unescape_formulas
-from .unpacking import BLOCK_BYTES, lines_of, open_bytes
+from .unpacking import BLOCK_BYTES, open_bytes, read_lines
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def read_delimited(path: Path, needs: Sequence[Need]) -> pa.Table:
 
 
 def _find_header(path: Path, needs: Sequence[Need]) -> _Header:
-    lines, best = list(islice(lines_of(path), MAX_LINES_ABOVE_HEADER)), None
+    lines, best = list(islice(read_lines(path), MAX_LINES_ABOVE_HEADER)), None
     for number, line in enumerate(lines):
         if not line.strip(f" \r\n{_DELIMITERS}") or line.lower().startswith(("sep=", '"sep=', "```")):
             continue
@@ -116,7 +116,7 @@ def _has_line_break(cells: pa.Array) -> bool:
 
 
 def _refuse_cut_in_quotes(path: Path, header: _Header, table: pa.Table) -> None:
-    """A copy that was interrupted within a row's last cell parses without a rank."""
+    """A copy that was interrupted in a row's last cell would otherwise parse without an error."""
     if len(table) and (cell := table.columns[-1][-1].as_py()):
         ending = (header.delimiter + '"' + cell.replace('"', '""')).encode()
         with path.open("rb") as file:
@@ -170,7 +170,7 @@ def _parse_records(path: Path, header: _Header) -> Iterator[tuple[int, list[str]
     number, lines = header.lines_above + 1, list[str]()
 
     def remember_lines() -> Iterator[str]:
-        for line in islice(lines_of(path), header.lines_above, None):
+        for line in islice(read_lines(path), header.lines_above, None):
             lines.append(line)
             yield line
 

@@ -15,9 +15,9 @@ from ...common.errors import InputError
 from ...common.files import open_text
 from .. import limits
 from ..schema import Layout
-from .python_values import RecordCount, from_python, from_records, storable
+from .python_values import check_records, from_python, from_records, make_storable
 from .shards import split_of_folder, with_default
-from .unpacking import BLOCK_BYTES, lines_of, open_bytes, reading
+from .unpacking import BLOCK_BYTES, open_bytes, read_lines, reading
 
 _EXACT_IN_A_FLOAT = 2**53
 _ROWS_OF_SAMPLE = 1000
@@ -31,7 +31,7 @@ def read_json_lines(path: Path) -> pa.Table:
     table = _read_if_regular(path)
     try:
         if table is None:
-            RecordCount(path, _parse_lines(path))
+            check_records(_parse_lines(path), path)
             table = _read_with_arrow(path, {})
         # Left to itself, Arrow reads an id such as "2024-05-01" as a time, and a long one as a float.
         if kinds := {name: kind for name in table.column_names if (kind := _type_as_written(table[name]))}:
@@ -40,13 +40,13 @@ def read_json_lines(path: Path) -> pa.Table:
         # Arrow refuses a key whose type varies, as with the ids 17 and "17b", and names no line.
         table = from_records(_parse_lines(path), path)
     names = list(dict.fromkeys([*first_row, *table.column_names]))
-    return pa.table([storable(table[name]) for name in names], names)
+    return pa.table([make_storable(table[name]) for name in names], names)
 
 
 def _read_if_regular(path: Path) -> pa.Table | None:
     """None unless the first rows have all the keys. Only then can Arrow start before keys are counted."""
     sample = list(islice(_parse_lines(path), _ROWS_OF_SAMPLE))
-    if RecordCount(path, sample).columns > limits.MAX_CELLS_PER_VALUE:
+    if check_records(sample, path) > limits.MAX_CELLS_PER_VALUE:
         return None
     try:
         return _read_with_arrow(path, {field.name: field.type for field in pa.array(sample).type}, "error")
@@ -87,7 +87,7 @@ def _decode_values(text: str, decoder: json.JSONDecoder) -> list[Any]:
 
 def _parse_lines(path: Path) -> Iterator[dict[str, Any]]:
     decoder = json.JSONDecoder()
-    for number, line in enumerate(lines_of(path), 1):
+    for number, line in enumerate(read_lines(path), 1):
         try:
             rows: list[Any] = _decode_values(line, decoder)
         except RecursionError as error:

@@ -2,10 +2,10 @@
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -119,6 +119,10 @@ class _Chunk:
     min_bytes: int
     max_bytes: int
 
+    @property
+    def is_delta(self) -> bool:
+        return any(name.startswith("DELTA") for name in self.footer.encodings)
+
 
 def _list_chunks(path: Path, file: pq.ParquetFile) -> Iterator[_Chunk]:
     leaves: list[Any] = [file.schema.column(leaf) for leaf in range(file.metadata.num_columns)]
@@ -155,35 +159,32 @@ def _check_chunks(where: Path, chunks: Sequence[_Chunk], packed: int) -> None:
     allowed = limits.max_unpacked_repeats(packed)
     least, most = sum(chunk.min_bytes for chunk in chunks), sum(chunk.max_bytes for chunk in chunks)
     limits.check_unpacked_repeats(where, packed, least)
-    for is_exact in (False, True):
-        for path, some in groupby([x for x in chunks if x.max_bytes > x.min_bytes], lambda chunk: chunk.file):
-            if most <= allowed:
-                return
-            for chunk, file in _open_chunks(list(some), path):
-                if is_exact:
-                    size = 0
-                    for part in _batch_sizes(chunk, file):
-                        size += part
-                        limits.check_unpacked_repeats(where, packed, least + max(size - chunk.min_bytes, 0))
-                    size = max(size, chunk.min_bytes)
-                    least += size - chunk.min_bytes
-                else:
-                    size = _bound_by_dictionary(chunk, file)
-                most, chunk.max_bytes = most - chunk.max_bytes + size, size
-                if most <= allowed:
-                    return
+    if most <= allowed:
+        return
+    repeating = [chunk for chunk in chunks if chunk.max_bytes > chunk.min_bytes]
+    for chunk, file in _open_chunks(repeating):
+        bound = _bound_by_dictionary(chunk, file)
+        most, chunk.max_bytes = most - chunk.max_bytes + bound, bound
+        if most <= allowed:
+            return
+    for chunk, file in _open_chunks(repeating):
+        excess = 0
+        for size in accumulate(_batch_sizes(chunk, file)):
+            excess = max(size - chunk.min_bytes, 0)
+            limits.check_unpacked_repeats(where, packed, least + excess)
+        least, most = least + excess, most - chunk.max_bytes + chunk.min_bytes + excess
+        if most <= allowed:
+            return
 
 
-def _is_indexable(chunk: _Chunk) -> bool:
-    return not any(name.startswith("DELTA") for name in chunk.footer.encodings)
-
-
-def _open_chunks(chunks: Collection[_Chunk], path: Path) -> Iterator[tuple[_Chunk, Any]]:
-    """With text left as indices into its dictionary, where Arrow can do that."""
-    for as_indices in (True, False):
-        if some := [chunk for chunk in chunks if _is_indexable(chunk) == as_indices]:
-            with open_parquet(path, sorted({chunk.leaf for chunk in some if as_indices})) as file:
-                yield from ((chunk, file) for chunk in some)
+def _open_chunks(chunks: Sequence[_Chunk]) -> Iterator[tuple[_Chunk, Any]]:
+    """Each chunk with its open file, which leaves text as indices into its dictionary where Arrow can."""
+    groups = defaultdict[tuple[Path, bool], list[_Chunk]](list)
+    for chunk in chunks:
+        groups[chunk.file, chunk.is_delta].append(chunk)
+    for (path, is_delta), group in groups.items():
+        with open_parquet(path, [] if is_delta else sorted({chunk.leaf for chunk in group})) as file:
+            yield from ((chunk, file) for chunk in group)
 
 
 def _read_leaf(chunk: _Chunk, file: Any, rows: int) -> Iterator[Any]:
@@ -204,7 +205,7 @@ def _lengths(values: Any, chunk: _Chunk) -> Any:
 
 def _bound_by_dictionary(chunk: _Chunk, file: Any) -> int:
     """The first row brings the whole dictionary along, and no repeat is longer than its longest value."""
-    first = next(_read_leaf(chunk, file, 1), None) if _is_indexable(chunk) else None
+    first = None if chunk.is_delta else next(_read_leaf(chunk, file, 1), None)
     if not isinstance(first, pa.DictionaryArray) or not len(first.dictionary):
         return chunk.max_bytes
     longest = pc.max(_lengths(first.dictionary, chunk)).as_py()
@@ -212,7 +213,7 @@ def _bound_by_dictionary(chunk: _Chunk, file: Any) -> int:
 
 
 def _batch_sizes(chunk: _Chunk, file: Any) -> Iterator[int]:
-    for values in _read_leaf(chunk, file, _INDICES_PER_READ if _is_indexable(chunk) else _DELTAS_PER_READ):
+    for values in _read_leaf(chunk, file, _DELTAS_PER_READ if chunk.is_delta else _INDICES_PER_READ):
         if isinstance(values, pa.DictionaryArray):
             yield pc.sum(_lengths(values.dictionary, chunk).take(values.indices)).as_py() or 0
         else:

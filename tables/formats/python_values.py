@@ -24,55 +24,57 @@ _LISTS_OF_IDS = ("clips", "excluded", "selection")
 _TABLES_OF_VECTORS = ("embeddings", "plans")
 
 
-class RecordCount:
-    """Checks records against the limits before they become columns, where a key takes room in every row."""
+def check_records(records: Iterable[Any], where: object) -> int:
+    """Check records against the limits before they become columns, where a key takes room in every row.
 
-    def __init__(self, where: object, records: Iterable[Any] = ()) -> None:
-        self.columns = 0
-        """Nested keys count too."""
-        self._where, self._rows, self._filled = where, 0, 0
-        self._keys: dict[Any, Any] = {}
-        for record in records:
-            self._rows += 1
-            self._visit(record, self._keys, 1)
-        limits.check_filled(where, self._rows * self.columns, max(self._filled, self._rows))
+    Returns the number of columns. Nested keys count too.
+    """
+    rows = columns = filled = 0
 
-    def _visit(self, value: Any, keys: dict[Any, Any], depth: int) -> None:
+    def visit(value: Any, keys: dict[Any, Any], depth: int) -> None:
+        nonlocal rows, columns, filled
         if depth > limits.MAX_DEPTH:
-            raise limits.too_deep(self._where)
+            raise limits.too_deep(where)
         if type(value) is dict:
-            self._filled += len(value)
+            filled += len(value)
             for key, inner in value.items():
                 if key not in keys:
                     keys[key] = {}
-                    self.columns += 1
-                    limits.check_size(self._where, columns=self.columns)
+                    columns += 1
+                    limits.check_size(where, columns=columns)
                 if type(inner) in _CONTAINERS:
-                    self._visit(inner, keys[key], depth + 1)
+                    visit(inner, keys[key], depth + 1)
         elif type(value) in _CONTAINERS and not _CONTAINERS.isdisjoint(map(type, value)):
             for inner in value:
-                self._rows += type(inner) is dict
-                self._visit(inner, keys, depth + 1)
+                rows += type(inner) is dict
+                visit(inner, keys, depth + 1)
+
+    seen_keys: dict[Any, Any] = {}
+    for record in records:
+        rows += 1
+        visit(record, seen_keys, 1)
+    limits.check_filled(where, rows * columns, max(filled, rows))
+    return columns
 
 
 def from_records(records: Iterable[Mapping[Any, Any]], where: object) -> pa.Table:
     rows = [record if type(record) is dict else dict(record) for record in records]
-    RecordCount(where, rows)
+    check_records(rows, where)
     keys = dict.fromkeys(key for row in rows for key in row)
-    columns = [storable(column_of([row.get(key) for row in rows])) for key in keys]
+    columns = [make_storable(column_of([row.get(key) for row in rows])) for key in keys]
     return pa.table(columns, list(map(str, keys)))
 
 
-def column_of_cells(cells: Any, where: object) -> Column:
+def _column_of_cells(cells: Any, where: object) -> Column:
     """`column_of` for cells that may hold records."""
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return cells
     if isinstance(cells, list | tuple):
-        RecordCount(where, [cells])
-    return storable(column_of(cells))
+        check_records([cells], where)
+    return make_storable(column_of(cells))
 
 
-def storable(column: Column) -> Column:
+def make_storable(column: Column) -> Column:
     """Parquet cannot hold an object that is empty in every row, so such a column travels as text."""
     if "struct<>" not in str(column.type):
         return column
@@ -130,15 +132,15 @@ def _from_series(series: pd.Series, layout: Layout, where: str) -> pa.Table:
         ids = _from_frame(index.to_frame(index=False))
     else:
         raise _refusal(f"a Series with no {layout.id} among the levels of its index", layout, where)
-    return _with_values(ids, series, series.name, layout, where)
+    return _with_values(ids, series, layout, where)
 
 
-def _with_values(ids: pa.Table, values: Any, name: object, layout: Layout, where: str) -> pa.Table:
-    column = column_of_cells(values, where)
+def _with_values(ids: pa.Table, values: Any, layout: Layout, where: str) -> pa.Table:
+    column = _column_of_cells(values, where)
     if layout.what in _LISTS_OF_IDS and pa.types.is_boolean(column.type):
         # The ids marked False would count too.
         raise _refusal("True and False", layout, where)
-    return ids.append_column(layout.value or str(name or "value"), column)
+    return ids.append_column(layout.value or str(getattr(values, "name", None) or "value"), column)
 
 
 def _from_list(source: Any, layout: Layout, where: str) -> pa.Table:
@@ -151,18 +153,18 @@ def _from_list(source: Any, layout: Layout, where: str) -> pa.Table:
         return _empty(layout)
     if _are_records(items):
         return from_records(items, where)
-    name = getattr(source, "name", None)
     are_captions = layout.what == "captions"
     for item in items:
         is_id = isinstance(item, Integral) and not isinstance(item, bool) and not are_captions
         if not (isinstance(item, str) or is_id or pd.isna(item) is True):
             raise _refusal(f"a list that holds a value of type {type(item).__name__}", layout, where)
     if are_captions:
-        return _with_values(pa.table({layout.id: pa.array(range(len(items)))}), items, name, layout, where)
+        return _with_values(pa.table({layout.id: pa.array(range(len(items)))}), items, layout, where)
     if layout.value:
         raise _refusal("a list without ids", layout, where)
     # Drives and tokens must not pass for clips.
-    return pa.table({find_column(ID_COLUMNS[1:], str(name)) or layout.id: column_of(items)})
+    name = find_column(ID_COLUMNS[1:], str(getattr(source, "name", None)))
+    return pa.table({name or layout.id: column_of(items)})
 
 
 def _empty(layout: Layout) -> pa.Table:
@@ -202,7 +204,7 @@ def _from_mapping(mapping: Mapping[Any, Any], layout: Layout, where: str) -> pa.
     if any(isinstance(value, Mapping) for value in values):
         raise _refusal("a mapping that holds both records and plain values", layout, where)
     ids = pa.table({layout.id: column_of(list(mapping))})
-    return _with_values(ids, list(mapping.values()), None, layout, where)
+    return _with_values(ids, list(mapping.values()), layout, where)
 
 
 def _is_named_table(wrapper: Mapping[Any, Any], key: Any, layout: Layout) -> bool:
@@ -268,5 +270,5 @@ def _from_columns(columns: Mapping[Any, Any], layout: Layout, where: str) -> pa.
     if len(lengths) > 1:
         raise _refusal(f"lists of different lengths ({some_of(lists)})", layout, where)
     rows = lengths.pop()
-    cells = [column_of_cells(x if name in lists else [x] * rows, where) for name, x in columns.items()]
+    cells = [_column_of_cells(x if name in lists else [x] * rows, where) for name, x in columns.items()]
     return pa.table(cells, list(map(str, columns)))

@@ -43,7 +43,7 @@ def check_unpacked_size(path: Path) -> None:
                 limits.check_expansion(path, packed, unpacked)
 
 
-def lines_of(path: Path) -> Iterator[str]:
+def read_lines(path: Path) -> Iterator[str]:
     """With their line ends as written."""
     with open_text(path, newline="") as text:
         for number, line in enumerate(iter(lambda: text.readline(limits.MAX_CELL_BYTES + 1), ""), 1):

@@ -52,6 +52,7 @@ def cluster(
     ] = False,
 ) -> None:
     """Discover domains in captions, or partition clips by place."""
+    flags = {name: value for name, value in locals().items() if name not in ("output", "overwrite")}
     with lean_imports():
         from ..clustering.cluster import cluster as find_domains
         from ..common.files import check_writable
@@ -60,20 +61,7 @@ def cluster(
     # `cluster` imports scikit-learn as it goes. Only a long embedding job needs garbage collection.
     imports = nullcontext() if features == "mpnet" or model else lean_imports()
     with imports, progress("Embedding") as on_progress:
-        domains = find_domains(
-            captions,
-            k=k,
-            features=features,
-            recipe=recipe,
-            by=by,
-            seed=seed,
-            metadata=metadata,
-            embeddings=embeddings,
-            model=model,
-            id_column=id_column,
-            caption_column=caption_column,
-            on_progress=on_progress,
-        )
+        domains = find_domains(**flags, on_progress=on_progress)
     domains.save(output, overwrite=overwrite)
     if domains.stability:
         chosen = domains.settings["k"]
@@ -129,21 +117,14 @@ def assign(
     as_json: options.AsJson = False,
 ) -> None:
     """Put new clips into existing domains, and say what is new about them."""
+    flags = {name: value for name, value in locals().items() if name not in ("output", "update", "as_json")}
     with lean_imports():
         from ..clustering.assign import assign as assign_clips
         from ..common.store import lock_folder
 
     check_output(output, domains, captions, metadata, embeddings)
     with lock_folder(domains) if update else nullcontext(), progress("Embedding") as on_progress:
-        assignment = assign_clips(
-            domains,
-            captions,
-            metadata=metadata,
-            embeddings=embeddings,
-            id_column=id_column,
-            caption_column=caption_column,
-            on_progress=on_progress,
-        )
+        assignment = assign_clips(**flags, on_progress=on_progress)
         updated = assignment.updated() if update else None
         write_output(assignment.table, output)
         if updated:
@@ -156,14 +137,8 @@ def assign(
         return
     if summary["unseen"]:
         rows = [
-            (
-                row["domain"],
-                f"{row['clips']:,}",
-                f"{row['share']:.0%}",
-                f"{row['pool_share']:.0%}",
-                f"{row['novel']:,}",
-            )
-            for row in summary["domains"]
+            (domain, f"{clips:,}", f"{share:.0%}", f"{pool_share:.0%}", f"{novel:,}")
+            for domain, clips, share, pool_share, novel in assignment.summary.itertuples(index=False)
         ]
         print_table(["Domain", "New clips", "Share of new", "Share of pool", "Novel"], rows)
         print()

@@ -99,9 +99,8 @@ class Assignment:
             lines.append("The new clips hold no domain in a clearly larger share than the pool.")
         if novel:
             about = f": {', '.join(self.novel_keywords)}" if self.novel_keywords else ""
-            lines.append(
-                f"Novel, fitting no domain: {pluralise(novel, 'clip')} ({novel / unseen:.0%}){about}."
-            )
+            clips = pluralise(novel, "clip")
+            lines.append(f"Novel, fitting no domain: {clips} ({novel / unseen:.0%}){about}.")
         return lines
 
     def __repr__(self) -> str:
@@ -191,11 +190,10 @@ def _is_unseen(table: pd.DataFrame, pool: pd.DataFrame) -> NDArray[np.bool_]:
 
 
 def _warn_of_changed_clips(table: pd.DataFrame, pool: pd.DataFrame) -> None:
-    if len(replaced := table["clip_id"][find_changed(table, pool, "fingerprint")]):
+    ids = table["clip_id"]
+    if len(replaced := ids[find_changed(table, pool, "fingerprint")]):
         logger.warning(f"The footage of {some_of(replaced)} was replaced, so the pool's captions are too.")
-    elif "fingerprint" not in table and len(
-        changed := table["clip_id"][find_changed(table, pool, "caption")]
-    ):
+    elif "fingerprint" not in table and len(changed := ids[find_changed(table, pool, "caption")]):
         logger.warning(
             f"The pool has other captions for {some_of(changed)}, and keeps those. "
             "If these are new clips, give them ids of their own."

@@ -7,6 +7,7 @@ from .clustering.cluster import cluster as cluster
 from .clustering.domains import Domains as Domains
 from .clustering.keywords.summary import keywords as keywords
 from .common.errors import InputError as InputError
+from .common.errors import PendingError as PendingError
 from .common.errors import TrainingError as TrainingError
 from .drives.base import Dataset as Dataset
 from .drives.base import Log as Log
@@ -41,6 +42,5 @@ from .workflow.run.run import Run as Run
 from .workflow.run.run import demo as demo
 from .workflow.run.run import run as run
 from .workflow.trainers.base import Trainer as Trainer
-from .workflow.trainers.trials import PendingError as PendingError
 
 __version__: str

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from ..common.documents import shorten
-from ..common.errors import InputError, TrainingError
-from . import caption, compare, domains, footage, pilot, run, score, selection, train
+from ..common.errors import InputError, PendingError, TrainingError
+from . import caption, domains, footage, score, selection, train, workflow
 from .terminal import say, show_library_messages
 from .values import LIST_VALUES, with_options_repeated
 
@@ -43,8 +43,8 @@ def _start(
 
 
 for command in (
-    run.demo,
-    run.run,
+    workflow.demo,
+    workflow.run,
     footage.clips,
     caption.caption,
     domains.cluster,
@@ -57,12 +57,12 @@ for command in (
     train.train,
     score.score,
     score.explain,
-    pilot.pilot,
+    workflow.pilot,
     selection.select,
     selection.forecast,
     selection.export,
-    compare.compare,
-    run.sandbox,
+    workflow.compare,
+    workflow.sandbox,
 ):
     app.command()(command)
 
@@ -81,6 +81,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         say(f"Error: {shorten(error, _LONGEST_ERROR)}")
         sys.exit(2)
+    except PendingError as pending:
+        say(pending)
+        sys.exit(3)
     except (OSError, TrainingError) as error:
         say(f"Error: {shorten(error, _LONGEST_ERROR)}")
         sys.exit(1)

@@ -1,6 +1,7 @@
 """Options as frozen configs, which are validated once, where they enter the package."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -19,6 +20,11 @@ class Config(BaseModel):
         except ValidationError as error:
             raise _as_input_error(error) from None
 
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        """Of a public function's arguments, takes those that are fields."""
+        return cls(**{name: value for name, value in arguments.items() if name in cls.model_fields})
+
 
 def _as_input_error(error: ValidationError) -> InputError:
     first = error.errors()[0]
@@ -34,23 +40,22 @@ def _as_input_error(error: ValidationError) -> InputError:
     return InputError(f"{option} is {shorten(first['input'])}. {expected}.")
 
 
-def _as_python(value: Any) -> Any:
-    """NumPy's numbers and arrays, and a Series' values."""
+def as_python(value: Any) -> Any:
+    """A copy without NumPy's numbers and arrays. A Series is read by its index."""
+    if hasattr(value, "items"):
+        return {str(name): as_python(each) for name, each in value.items()}
+    if isinstance(value, list | range):
+        return [as_python(each) for each in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _as_list(value: Any) -> Any:
-    value = _as_python(value)
+    value = value.tolist() if hasattr(value, "tolist") else value
     return [value] if isinstance(value, int | float | str) else value
 
 
-def _as_dict(value: Any) -> Any:
-    """A Series is read by its index."""
-    return {str(name): _as_python(each) for name, each in value.items()} if hasattr(value, "items") else value
-
-
-Count = Annotated[int, Field(ge=1), BeforeValidator(_as_python)]
-Seed = Annotated[int, Field(ge=0), BeforeValidator(_as_python)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(as_python)]
+Seed = Annotated[int, Field(ge=0), BeforeValidator(as_python)]
 Counts = Annotated[tuple[Count, ...], BeforeValidator(_as_list)]
 Seeds = Annotated[tuple[Seed, ...], BeforeValidator(_as_list)]
-NumbersByName = Annotated[dict[str, float], BeforeValidator(_as_dict)]
+NumbersByName = Annotated[dict[str, float], BeforeValidator(as_python)]

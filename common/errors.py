@@ -15,6 +15,13 @@ class TrainingError(RuntimeError):
     """A training stopped, as when it ran out of memory. Commands print the message and exit with 1."""
 
 
+class PendingError(TrainingError):
+    """A scheduler still has trainings that the next stage needs. Commands exit with 3."""
+
+    def __str__(self) -> str:
+        return "Trainings are pending. Run this again once they finish, or with `resubmit=True` if they died."
+
+
 def some_of(values: Iterable[object], most: int = 3) -> str:
     """List the first few values for a message: `'a', 'b', 'c' and 4 more`."""
     listed = values if isinstance(values, Collection) else list(values)

@@ -22,10 +22,7 @@ NEAR_DUPLICATE_GROUP = "lookalike_group"
 """Clips that share a value in this column have much the same caption."""
 
 
-DomainsSource = TableSource
-
-
-def read_domain_table(source: DomainsSource, id_column: str = "clip_id") -> pd.DataFrame:
+def read_domain_table(source: TableSource, id_column: str = "clip_id") -> pd.DataFrame:
     """One row a clip, from `cluster`'s folder or result, or any table with `clip_id` and `domain`.
 
     A clip whose caption has no usable word has no domain.

@@ -13,7 +13,7 @@ from pydantic import PlainValidator
 
 from ..common.config import NumbersByName, Seed
 from ..common.errors import InputError, pluralise, some_of
-from ..drives.domain_table import DomainsSource, read_domain_table
+from ..drives.domain_table import read_domain_table
 from ..tables.io import TableSource
 from .allocation import Bound, Bounds
 from .forecast import Forecaster
@@ -47,7 +47,7 @@ class SelectConfig(PoolConfig):
 
 
 def select(
-    domains: DomainsSource,
+    domains: TableSource,
     budget: int,
     *,
     pilots: PilotsSource | None = None,

@@ -67,8 +67,7 @@ def train(
 
     The same call again returns at once, or resumes if the first was interrupted.
     """
-    arguments = locals()
-    config = TrainingConfig(**{name: arguments[name] for name in TrainingConfig.model_fields})
+    config = TrainingConfig.from_arguments(locals())
     folder, parent, resolved = Path(output), config.base_planner, config.resolved_recipe
     check_writable(folder / MANIFEST)
     if parent and parent.folder.resolve() == folder.resolve():

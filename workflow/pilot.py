@@ -14,7 +14,7 @@ from ..common.files import StrPath
 from ..common.keys import code_digest, without_defaults
 from ..common.store import lock_folder, write_manifest
 from ..drives.dataset import Dataset, open_dataset
-from ..drives.domain_table import DomainsSource, read_domain_table
+from ..drives.domain_table import read_domain_table
 from ..drives.footage.ids import adopt_ids
 from ..drives.held_out import stated_splits
 from ..drives.splits import read_splits, splits_of
@@ -37,7 +37,7 @@ _TRAINER_MANIFEST = "trainer.json"
 
 
 def pilot(
-    domains: DomainsSource,
+    domains: TableSource,
     output: StrPath | None = None,
     *,
     scores: TableSource | None = None,
@@ -161,7 +161,7 @@ def _default_splits(clips: pd.DataFrame, trainer: Trainer, path: Path) -> TableS
 
 
 def _read_sets(
-    splits: TableSource | None, domains: DomainsSource | None, trainer: Trainer, id_column: str
+    splits: TableSource | None, domains: TableSource | None, trainer: Trainer, id_column: str
 ) -> pd.DataFrame:
     """The splits, with the columns of `domains`. A base set may be listed in the splits alone."""
     if splits is None or not trainer.splits_used:

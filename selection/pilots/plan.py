@@ -16,8 +16,9 @@ from pydantic import PlainValidator
 from ...common.config import Counts, Seeds
 from ...common.errors import InputError, some_of
 from ...common.files import StrPath, check_writable
-from ...drives.domain_table import PILOT_SIZES, DomainsSource, read_domain_table
+from ...drives.domain_table import PILOT_SIZES, read_domain_table
 from ...tables.domain_folder import note_pilots
+from ...tables.io import TableSource
 from ...tables.rows import is_in, numbers
 from ..allocation import allocate_by_shares
 from ..methods.method import METHODS, Method, find_method
@@ -47,7 +48,7 @@ class PilotConfig(PoolConfig):
     seeds: Seeds | None
 
 
-def plan_pilots(domains: DomainsSource, output: StrPath | None = None, **options: Any) -> Pilots:
+def plan_pilots(domains: TableSource, output: StrPath | None = None, **options: Any) -> Pilots:
     """The pilots of `pilot`, planned and collected but not run. `options` are those of `PilotConfig`."""
     config = PilotConfig(domains=domains, **options)
     clips = read_domain_table(domains, config.id_column)

@@ -1,7 +1,7 @@
 """The default fit: a hierarchical Bayesian model of the domains' curves, their noise and their overlap."""
 
-from collections.abc import Callable, Mapping
-from typing import ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,15 @@ from threadpoolctl import threadpool_limits
 from ..allocation import allocate_greedily
 from .fit import Estimate, Floats, Trainings
 from .outliers import remove_seed_effects
-from .posterior import DISCREPANCY, DRAWS, Draws, Observations, draw_categorical, draw_posterior, resample
-from .prior import BASIS_SIZE, basis_at
+from .prior import AMPLITUDE_MEANS, AMPLITUDE_SDS, BASIS_SIZE, NOISE_GRID, basis_at, sample_hyperprior
 
+DRAWS = 2000
+DISCREPANCY = 0.012
+"""Model discrepancy: how far a true curve may lie from a basis curve, however many seeds measure it."""
+
+_BASE_ERRORS = np.linspace(-3.3, 3.3, 15)  # in standard errors
+# Smaller terms change nothing, and would slow the sums as subnormal numbers.
+_LEAST_LOG = -45.0
 # At a strength of 0 gains add, and below it they reinforce one another. 1e-6 stands for 0, as it divides.
 _STRENGTHS = np.array([-0.15, 1e-6, 0.08, 0.17, 0.28, 0.42, 0.6, 0.8, 1.0])
 # The paper's sums are 15 to 29% above what its four cities gave together.
@@ -22,6 +28,102 @@ _CEILING_SIZE = 4.0  # in large pilots: the domains' gains at this size set the 
 _OVERLAP_DISCREPANCY = 0.03  # of a joint gain: how far it may lie from the nearest form and strength
 _TEMPERING, _LEAST_EFFECTIVE_DRAWS = 0.7, 100
 _CURVE_KNOTS = 400
+
+
+class Observations(NamedTuple):
+    """One domain's pilots, averaged over seeds."""
+
+    sizes: Floats
+    gains: Floats
+    """Over the mean base score."""
+    repeats: Floats
+
+
+class Draws(NamedTuple):
+    """Posterior draws, along the first axis."""
+
+    noise: Floats
+    base: Floats
+    """The true base score, less the measured one."""
+    basis: NDArray[np.intp]
+    amplitude: Floats
+    """Like `basis`, (draws, domains)."""
+
+
+def draw_posterior(
+    domains: Sequence[Observations], base_repeats: int, within_squares: float
+) -> tuple[Draws, Floats]:
+    """Draws, and the (domains, basis curves) coefficients of each domain's posterior mean curve.
+
+    `within_squares` is the sum of squares of all pilots about the means of their repeats.
+    """
+    hyperprior, random = sample_hyperprior(), np.random.default_rng(0)
+    noise = np.repeat(NOISE_GRID, len(_BASE_ERRORS))
+    base_error = np.tile(_BASE_ERRORS, len(NOISE_GRID))
+    base = base_error * np.sqrt(noise**2 / base_repeats + DISCREPANCY**2)
+    freedom = base_repeats - 1 + sum((domain.repeats - 1).sum() for domain in domains)
+    log_shared = -0.5 * base_error**2 - freedom * np.log(noise) - 0.5 * within_squares / noise**2
+    log_joint = log_shared[:, None] + np.repeat(hyperprior.log_noise, len(_BASE_ERRORS), axis=0)
+    for domain in domains:
+        likelihood = _Likelihood(domain, noise, base)
+        log_joint += np.log(likelihood.relative @ hyperprior.curves.T) + likelihood.log_scale[:, None]
+    setting, sample = np.divmod(resample(log_joint.ravel(), random), len(hyperprior.curves))
+
+    # Given the noise, the base error and the hyperparameters, domains are independent.
+    settings, setting_of = np.unique(setting, return_inverse=True)
+    prior = hyperprior.curves[sample]
+    drawn = [
+        _Likelihood(domain, noise[settings], base[settings]).draw(setting_of, prior, random)
+        for domain in domains
+    ]
+    basis, amplitude, weights = (np.stack(part, axis=1) for part in zip(*drawn, strict=True))
+    return Draws(noise[setting], base[setting], basis, amplitude), weights.T
+
+
+def resample(log_weights: Floats, random: np.random.Generator) -> NDArray[np.intp]:
+    """Systematic resampling: `DRAWS` positions, each as often as its weight says."""
+    edges = np.exp(log_weights - log_weights.max()).cumsum()
+    return random.permutation(np.searchsorted(edges, (np.arange(DRAWS) + 0.5) / DRAWS * edges[-1]))
+
+
+def draw_categorical(weights: NDArray[np.floating], random: np.random.Generator) -> NDArray[np.intp]:
+    """A categorical draw for each row."""
+    edges = weights.cumsum(axis=1)
+    return (edges < random.random((len(edges), 1)) * edges[:, -1:]).sum(axis=1)
+
+
+class _Likelihood:
+    """Of one domain's pilots, for each basis curve and amplitude component, at each noise and base error."""
+
+    def __init__(self, observed: Observations, noise: Floats, base: Floats) -> None:
+        basis, gains = basis_at(observed.sizes), observed.gains - base[:, None]
+        weights = 1 / (noise[:, None] ** 2 / observed.repeats + DISCREPANCY**2)
+        precision = weights @ basis**2 + 1e-9  # A domain may be in mixed pilots only.
+        estimate = (weights * gains) @ basis / precision
+        residual = (weights * gains**2).sum(axis=1, keepdims=True) - precision * estimate**2
+
+        # A normal component is conjugate to the likelihood, so the amplitude is marginalised exactly.
+        estimate, error = estimate[..., None].astype(np.float32), 1 / precision[..., None].astype(np.float32)
+        variance, deviation = np.float32(AMPLITUDE_SDS**2), estimate - np.float32(AMPLITUDE_MEANS)
+        shrinkage = error / (variance + error)
+        self._means, self._variances = estimate - shrinkage * deviation, shrinkage * variance
+        log = np.log(shrinkage) - deviation**2 / (variance + error) - residual[..., None].astype(np.float32)
+        log = 0.5 * log.reshape(len(noise), -1)
+        top = log.max(axis=1)
+        self.relative = np.exp(np.maximum(log - top[:, None], _LEAST_LOG))
+        self.log_scale = top + 0.5 * np.log(weights).sum(axis=1)
+
+    def draw(
+        self, setting: NDArray[np.intp], prior: NDArray[np.float32], random: np.random.Generator
+    ) -> tuple[NDArray[np.intp], Floats, Floats]:
+        """A basis curve and an amplitude for each draw, and the posterior mean coefficient of each curve."""
+        posterior = (self.relative[setting] * prior).reshape(DRAWS, BASIS_SIZE, -1)
+        of_basis = np.einsum("dbc->db", posterior)
+        basis = draw_categorical(of_basis, random)
+        drawn = setting, basis, draw_categorical(posterior[np.arange(DRAWS), basis], random)
+        amplitude = random.normal(self._means[drawn], np.sqrt(self._variances[drawn]))
+        weights = np.einsum("dbc,dbc->db", posterior, self._means[setting])
+        return basis, amplitude, (weights / of_basis.sum(axis=1, keepdims=True)).mean(axis=0, dtype=float)
 
 
 def joint_gains(solo: Callable[[Floats], Floats], sizes: Floats) -> Floats:

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import multivariate_normal, norm
 
 from drivemosaic.selection.scaling import prior
-from drivemosaic.selection.scaling.posterior import DISCREPANCY, Observations, draw_posterior
+from drivemosaic.selection.scaling.hierarchical import DISCREPANCY, Observations, draw_posterior
 
 AMPLITUDES = np.arange(-3, 5, 0.005)
 

@@ -16,7 +16,6 @@ from drivemosaic.common import keys
 from drivemosaic.common.errors import TrainingError
 from drivemosaic.selection.methods.method import METHODS, Method
 from drivemosaic.workflow.trainers.base import Trainer
-from drivemosaic.workflow.trainers.trials import PendingError
 
 CONFIG = {"pilot": {"sizes": [4, 10]}}
 DESIGN = {"budgets": [6, 12], "seeds": [0, 1], "methods": ["default", "balanced"]}
@@ -222,7 +221,7 @@ def test_a_schedulers_jobs_stay_pending_until_their_results_arrive(clips, run):
         assert len(script_calls()) == submitted
     for _ in ("pilots", "selections"):
         finish_jobs()
-        with pytest.raises(PendingError):
+        with pytest.raises(dm.PendingError):
             dm.compare(clips, "out", command=COMMAND, methods="default", budgets=6, seeds=[0, 1])
     finish_jobs()
     assert "default" in run(*call, "--command", COMMAND).stdout
@@ -231,7 +230,7 @@ def test_a_schedulers_jobs_stay_pending_until_their_results_arrive(clips, run):
 
 def test_an_unusable_result_that_arrives_late_is_reported_and_retried(clips):
     Path("mode").write_text("submit")
-    with pytest.raises(PendingError):
+    with pytest.raises(dm.PendingError):
         dm.run(clips, 12, "run", config=CONFIG, command=COMMAND)
     next(Path("run/trials").glob("base-*")).joinpath("result.csv").write_text("nan")
     Path("mode").write_text("fine")
@@ -272,7 +271,7 @@ def test_a_table_follows_its_own_splits_and_its_new_clips(clips):
 def test_a_run_waits_for_pending_pilots(clips):
     Path("mode").write_text("submit")
     for submitted in (6, 6):
-        with pytest.raises(PendingError):
+        with pytest.raises(dm.PendingError):
             dm.run(clips, 12, "run", config=CONFIG, command=COMMAND.replace("{eval_clips}", "clips.csv"))
         assert len(script_calls()) == submitted and not Path("run/selection.csv").exists()
 

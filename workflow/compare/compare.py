@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...common.errors import InputError, pluralise
+from ...common.errors import InputError, PendingError, pluralise
 from ...common.files import StrPath
 from ...common.keys import digest
 from ...common.store import atomic_update, lock_folder, write_manifest
 from ...drives.clips import clips as list_clips
-from ...drives.domain_table import DomainsSource, read_domain_table
+from ...drives.domain_table import read_domain_table
 from ...drives.splits import splits_of
 from ...selection.evaluation.comparison import Comparison
 from ...selection.evaluation.results import read_results
@@ -26,12 +26,12 @@ from ...tables.io import TableSource, describe, write_table
 from ..clips import SHARES, DrivesSource, attach_splits, draw_splits, is_simulated, open_drives, splits_table
 from ..folders import COMPARISON_MANIFEST, FORMAT, SPLITS_TABLE, claim_comparison_files, read_comparison
 from ..trainers.base import Trainer, start_workers
-from ..trainers.trials import PendingError, Progress, Setup, call_each
+from ..trainers.trials import Progress, Setup, call_each
 from .experiment import CompareConfig, SeedRun
 
 logger = logging.getLogger(__name__)
 
-Partitions = Sequence[DomainsSource] | Mapping[str, DomainsSource]
+Partitions = Sequence[TableSource] | Mapping[str, TableSource]
 
 _SEEDS = (0, 1, 2)
 _SPLIT_SHARES = SHARES | {"base": 0.03}  # as in the paper's OpenScene experiment
@@ -194,7 +194,7 @@ def _read_partitions(pool: pd.DataFrame, given: Partitions) -> dict[str, pd.Data
     return {name: table[placed] for name, table in tables.items()}
 
 
-def _name_partitions(given: Partitions) -> Mapping[str, DomainsSource]:
+def _name_partitions(given: Partitions) -> Mapping[str, TableSource]:
     if isinstance(given, Mapping):
         return given
     listed: list[Any] = list(given) if isinstance(given, list | tuple) else [given]

@@ -11,7 +11,7 @@ from ...captioning.backends.base import Captioner
 from ...captioning.config import OPTIONS
 from ...captioning.job import caption
 from ...clustering.cluster import cluster
-from ...common.config import Count
+from ...common.config import Count, as_python
 from ...common.documents import parse_toml, parse_yaml, shorten
 from ...common.errors import InputError, some_of
 from ...common.files import StrPath, open_text
@@ -65,7 +65,7 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> dic
         raise InputError(
             f"{where} has {some_of(unknown)} at its top. Use the sections {', '.join(_SECTIONS)}."
         )
-    config = {section: _as_python(given.get(section, {})) for section in _SECTIONS}
+    config = {section: as_python(given.get(section, {})) for section in _SECTIONS}
     for section, settings in config.items():
         function, names = _SECTIONS[section]
         for name, value in settings.items():
@@ -91,15 +91,6 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> dic
     if len(set(config["pilot"].get("sizes", PILOT_SIZES))) < 2:
         raise InputError(f"[pilot] of {where} has one size, and a curve needs two. Add another.")
     return config
-
-
-def _as_python(value: Any) -> Any:
-    """A copy without NumPy's numbers and arrays."""
-    if hasattr(value, "items"):
-        return {name: _as_python(each) for name, each in value.items()}
-    if isinstance(value, list | range):
-        return [_as_python(each) for each in value]
-    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _parse(path: Path) -> Mapping[str, Any]:

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from ...clustering.domains import Domains
-from ...common.errors import InputError, TrainingError
+from ...common.errors import InputError, PendingError, TrainingError
 from ...drives.domain_table import PILOT_SIZES
-from ...selection.evaluation.paired import paired_difference
+from ...selection.evaluation.comparison import paired_difference
 from ...selection.methods.method import Method
 from ...selection.pilots.folder import PILOTS_MANIFEST, Pilots
 from ...selection.pilots.plan import plan_pilots
@@ -22,7 +22,7 @@ from ..clips import splits_table
 from ..folders import Outcome
 from ..pilot import is_from_other_code, run_pilots, trainer_changes
 from ..trainers.base import Trainer, start_workers
-from ..trainers.trials import PendingError, Progress, Setup, Trial, require_scores, with_drives
+from ..trainers.trials import Progress, Setup, Trial, require_scores, with_drives
 from .config import RunConfig
 from .stages import Stages
 
@@ -43,10 +43,9 @@ class TrainingSteps:
         setup = Setup(clips, folder, self.config.score_column)
         self.stages.begin("train the base", self.config.train)
         with self.progress("Training the base planner") as on_progress:
-            setup = replace(
-                setup, base=self.trainer.train_base(setup, seed, folder / "base-planner", on_progress)
-            )
+            base = self.trainer.train_base(setup, seed, folder / "base-planner", on_progress)
         self.stages.finish("train the base")
+        setup = replace(setup, base=base)
 
         pool = setup.clips_of("base", "pool") if "base" in method.needs else setup.clips_of("pool")
         self.stages.begin("score the pool", {"base planner": self.trainer.base_key(setup)})
@@ -84,9 +83,7 @@ class TrainingSteps:
         self.stages.keep_fitting(fits, path, label="pilot-outdated")
         self.stages.begin("pilot", identity | design | {"method": method.name}, _PILOT_DEFAULTS | defaults)
         if path.exists() and outlast_their_code(path, pilots := Pilots.load(path)):
-            logger.info(
-                f"Keeping the pilots that an earlier drivemosaic trained. To redo them, delete {path}."
-            )
+            logger.info(f"Kept the pilots that an earlier drivemosaic trained. To redo them, delete {path}.")
         else:
             inputs = {"scores": scores, "method": method, "splits": splits_table(setup.clips)}
             pilots = plan_pilots(domains, path, **inputs, **design, **self.config.scoring)
@@ -135,11 +132,8 @@ class TrainingSteps:
 def select_clips(
     config: RunConfig, stages: Stages, domains: Domains, clips: pd.DataFrame | None, **inputs: Any
 ) -> Selection:
-    stages.begin(
-        "select",
-        {"budget": config.budget, "method": config.method.name, **config.select},
-        {"method": "default"},
-    )
+    settings = {"budget": config.budget, "method": config.method.name, **config.select}
+    stages.begin("select", settings, {"method": "default"})
     inputs |= {"method": config.method, "splits": None if clips is None else splits_table(clips)}
     selection = select(domains, config.budget, **inputs, **config.select, **config.scoring)
     write_table(selection.table, stages.folder / "selection.csv")
@@ -156,25 +150,17 @@ def compare_on_test(before: pd.DataFrame, after: pd.DataFrame, clips: pd.DataFra
     paired = means.merge(after.groupby(keys)["score"].mean().reset_index(name="after")).dropna()
     if paired.empty:
         raise InputError("No test scene could be scored. See the reasons in test/after.parquet.")
-    _, low, high = paired_difference(
-        paired.assign(difference=paired["after"] - paired["score"], seed=0, scenes=1)
-    )
-    ends = (None, None) if math.isnan(low) else (low, high)
-    return Outcome(
-        float(paired["score"].mean()),
-        float(paired["after"].mean()),
-        *ends,
-        len(paired),
-        paired["drive_id"].nunique(),
-    )
+    pairs = paired.assign(difference=paired["after"] - paired["score"], seed=0, scenes=1)
+    low, high = (None if math.isnan(end) else end for end in paired_difference(pairs)[1:])
+    mean_before, mean_after = paired[["score", "after"]].mean().tolist()
+    return Outcome(mean_before, mean_after, low, high, len(paired), paired["drive_id"].nunique())
 
 
 def _ranked_by(pilots: Pilots, clips: pd.DataFrame, scores: Path | None, method: Method) -> bool:
     if scores is None or "score" not in method.needs:
         return not pilots.rule.by_score
-    return pilots.ranking.has_scores_of(
-        pilots.ranking.join(clips, scores, pilots.rule, "clip_id", method.needs)
-    )
+    scored = pilots.ranking.join(clips, scores, pilots.rule, "clip_id", method.needs)
+    return pilots.ranking.has_scores_of(scored)
 
 
 def _are_finished(pilots: Pilots, clips: pd.DataFrame) -> bool:

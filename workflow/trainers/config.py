@@ -1,7 +1,7 @@
 """The options that choose a trainer, which `pilot`, `run` and `compare` share."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 from ...common.config import Config, Count
 from ...common.errors import InputError
@@ -17,11 +17,6 @@ class TrainerConfig(Config):
     resubmit: bool = False
     score_column: str = "score"
     lower_is_better: bool = False
-
-    @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        """Of a public function's arguments, takes those that are fields."""
-        return cls(**{name: arguments[name] for name in cls.model_fields})
 
     @property
     def has_own_trainer(self) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ...common.errors import InputError, TrainingError, some_of
+from ...common.errors import InputError, PendingError, TrainingError, some_of
 from ...common.files import atomic_write
 from ...common.keys import digest
 from ...drives.scores import two_stage_total, usable_scores
@@ -27,13 +27,6 @@ Progress = Callable[[str], AbstractContextManager[OnProgress]]
 """Given a stage's name, yields the `(done, total)` callback for that stage."""
 Result = pd.DataFrame | TrainingError | None
 """A `score` for each `clip_id` or scene, or in one row without ids. None while a scheduler has the trial."""
-
-
-class PendingError(TrainingError):
-    """A scheduler still has trainings that the next stage needs. Call again when they have finished."""
-
-    def __str__(self) -> str:
-        return "Trainings are pending. Run this again once they finish, or with `resubmit=True` if they died."
 
 
 @dataclass(frozen=True)

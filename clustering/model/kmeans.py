@@ -4,6 +4,8 @@ scikit-learn is imported late, because `assign` only needs `nearest_centre`.
 """
 
 import warnings
+from collections.abc import Iterator
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,14 +23,14 @@ _START_POINTS, _START_ITERATIONS = 4000, 20
 MAX_AUTO_K = 12
 STABLE_JACCARD, _EXACT_JACCARD = 0.8, 0.99
 _RESAMPLES, _SHARE_OF_DRIVES_KEPT = 8, 0.8
-_REFIT_ROUNDS, _REFIT_CLIPS, _SILHOUETTE_CLIPS = 2, 4000, 1500
+_REFIT_STARTS, _REFIT_CLIPS, _SILHOUETTE_CLIPS = 16, 4000, 1500
 
 
 def nearest_centre(points: Vectors, centres: Floats) -> Labels:
     return np.argmax(points @ centres.T - (centres**2).sum(axis=1) / 2, axis=1)
 
 
-def fit_k_means(points: Floats, k: int, seed: int, rounds: int = _ROUNDS) -> Floats:
+def fit_k_means(points: Floats, k: int, seed: int) -> Floats:
     """The centres (k, dimensions) of lowest inertia. `points` must be in random order.
 
     Each round makes several short k-means++ starts on a sample, and runs the best one on all points.
@@ -44,12 +46,29 @@ def fit_k_means(points: Floats, k: int, seed: int, rounds: int = _ROUNDS) -> Flo
     start = KMeans(min(k, len(sample)), max_iter=_START_ITERATIONS, random_state=random)
     start.set_params(n_init=_STARTS_PER_ROUND)
     fits = []
-    # With one thread, sums do not depend on the machine. A resample may have fewer than k distinct points.
+    # With one thread, sums do not depend on the machine. Rounding may leave under k distinct points.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for _ in range(rounds):
+        for _ in range(_ROUNDS):
             centres = start.fit(sample).cluster_centers_
             fits.append(KMeans(len(centres), tol=0).set_params(init=centres).fit(points))
     return min(fits, key=lambda fit: fit.inertia_).cluster_centers_.astype(np.float64)
+
+
+def _fit_each_k(points: Floats, max_k: int, seed: int) -> Iterator[Floats]:
+    """The centres for k = 2 to `max_k`, faster than `fit_k_means` would find them.
+
+    Seeding takes half of the time, and the first k points of a k-means++ seeding are one too, so all share.
+    """
+    from sklearn.cluster import KMeans, kmeans_plusplus
+
+    random, most = np.random.RandomState(seed), min(max_k, len(points))
+    seedings = cycle([kmeans_plusplus(points, most, random_state=random)[1] for _ in range(_REFIT_STARTS)])
+    points = points.astype(np.float32)
+    for k in range(2, max_k + 1):
+        start = KMeans(min(k, most), max_iter=_START_ITERATIONS)
+        start.set_params(n_init=_REFIT_STARTS, init=lambda rows, count, **_: rows[next(seedings)[:count]])
+        centres = start.fit(points).cluster_centers_
+        yield KMeans(len(centres), tol=0).set_params(init=centres).fit(points).cluster_centers_
 
 
 def measure_stability(vectors: Vectors, drives: Labels, max_k: int, seed: int) -> Stability:
@@ -58,6 +77,7 @@ def measure_stability(vectors: Vectors, drives: Labels, max_k: int, seed: int) -
     `agreement` is the mean adjusted Rand index. `weakest_domain` is the lowest, over the full fit's domains,
     of the mean Jaccard overlap with the refit's closest domain. `separation` is the silhouette.
     """
+    from sklearn.exceptions import ConvergenceWarning
     from sklearn.metrics import adjusted_rand_score, silhouette_score
 
     random = np.random.default_rng(seed)
@@ -69,12 +89,13 @@ def measure_stability(vectors: Vectors, drives: Labels, max_k: int, seed: int) -
     count = round(_SHARE_OF_DRIVES_KEPT * len(every_drive))
     resamples = [random.permutation(every_drive)[:count] for _ in range(_RESAMPLES)]
     fits: dict[int, list[Labels]] = {k: [] for k in range(2, max_k + 1)}
-    for kept_drives in (every_drive, *resamples):
-        kept = np.flatnonzero(np.isin(drives, kept_drives))
-        points = project(vectors, *fit_pca(vectors[kept], max_k))
-        for k, labels in fits.items():
-            centres = fit_k_means(points[kept], k, int(random.integers(2**31)), _REFIT_ROUNDS)
-            labels.append(nearest_centre(points, centres))
+    # A resample may have fewer than k distinct points.
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for kept_drives in (every_drive, *resamples):
+            kept = np.flatnonzero(np.isin(drives, kept_drives))
+            points = project(vectors, *fit_pca(vectors[kept], max_k))
+            for k, centres in enumerate(_fit_each_k(points[kept], max_k, int(random.integers(2**31))), 2):
+                fits[k].append(nearest_centre(points, centres))
     sample = project(vectors[:_SILHOUETTE_CLIPS], *fit_pca(vectors, max_k))
 
     rows = []

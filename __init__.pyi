@@ -13,7 +13,11 @@ from .drives.base import Dataset as Dataset
 from .drives.base import Log as Log
 from .drives.clips import clips as clips
 from .drives.openscene.dataset import OpenScene as OpenScene
+from .drives.road_map import Block as Block
+from .drives.road_map import Lane as Lane
+from .drives.road_map import RoadMap as RoadMap
 from .drives.scene import Frame as Frame
+from .drives.scene import Objects as Objects
 from .drives.scene import Scene as Scene
 from .drives.splits import split as split
 from .sandbox.generate import write_sandbox as write_sandbox

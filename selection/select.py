@@ -78,6 +78,8 @@ def select(
     method, budget, clips = config.method, config.budget, read_domain_table(domains, id_column)
     given = None if pilots is None else GivenPilots.open(pilots, clips, score_column)
     folder = given.folder if given else None
+    if folder and scores is None:
+        folder.check_score_column(score_column)
     clips, rule, _ = inputs = _join_scores(clips, folder, config)
     marks = mark_clips(clips, config, folder.made_for if folder else None)
     if folder and splits is not None:

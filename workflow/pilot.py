@@ -74,7 +74,7 @@ def pilot(
     if config.has_own_trainer and drives is not None:
         raise InputError("`drives=` trains Hydra-MDP, and you gave a trainer of your own too. Keep one.")
     if drives is None and (training or (planner and not config.has_own_trainer)):
-        raise InputError("`planner=`, `steps=`, `data_split=` and `scene_filter=` need `drives=`. Add it.")
+        raise InputError(f"`{next(iter(training or ['planner']))}=` needs `drives=`. Add it.")
     config.check_planner(planner)
     options = dict(training or {})
     narrowing = [options.pop(name, None) for name in DATASET_OPTIONS]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ...common.errors import InputError, some_of
@@ -46,7 +47,7 @@ class Method:
     name: str
     """Results and pilot folders know the method by it."""
     ranking: Callable[[Pool], ArrayLike | Ranking]
-    """Gives each row of `pool.clips` a priority. The highest is picked first, and NaN last."""
+    """Gives each row of `pool.clips` a priority, a Series by its index. The highest is first, NaN last."""
     _: KW_ONLY
     allocation: Callable[[Pool], Mapping[str, float]] | None = share_evenly
     """Gives each domain's share of the budget where there are no pilots. None ignores domains and pilots."""
@@ -62,6 +63,12 @@ class Method:
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name and callable(self.ranking)):
             raise InputError("A method needs a name, and a function that ranks the pool.")
+        if not (self.allocation is None or callable(self.allocation)):
+            raise InputError("`allocation=` takes a function of the pool that returns shares, or None.")
+        if not isinstance(self.fit, type | None):
+            raise InputError("`fit=` takes None, to ignore pilots. Leave it out for the hierarchical fit.")
+        if isinstance(self.needs, str):
+            object.__setattr__(self, "needs", (self.needs,))
         if unknown := set(self.needs) - {"score", "features", "entropy", "base"}:
             raise InputError(
                 f"A method cannot need {some_of(unknown)}. List score, features, entropy or base."
@@ -87,9 +94,17 @@ class Method:
         return self.description or ("" if is_hardest_first else f"clips ranked by {self.name}")
 
     def rank(self, pool: Pool) -> Ranking:
+        rows = pool.clips.index
         ranking = self.ranking(pool)
         if isinstance(ranking, Ranking):
             return ranking
+        if not pool.clips.index.equals(rows):
+            raise InputError(f"The ranking of {self.name!r} changed `pool.clips` in place. Work on a copy.")
+        if isinstance(ranking, pd.Series) and ranking.index.is_unique:
+            for labels in (pool.clips["clip_id"], rows):
+                if len(ranking) and ranking.index.isin(labels).all():
+                    ranking = ranking.reindex(labels)
+                    break
         priority = np.asarray(ranking)
         if priority.shape != (len(pool.clips),) or priority.dtype.kind not in "biuf":
             raise InputError(
@@ -102,9 +117,10 @@ class Method:
         if self.allocation is None:
             return None
         given = self.allocation(pool)
+        given = given if hasattr(given, "get") else {}
         shares = np.array([given.get(domain, np.nan) for domain in pool.available], float)
         if not (np.isfinite(shares) & (shares >= 0)).all():
-            raise InputError(f"The allocation of {self.name!r} must give every domain a share of 0 or more.")
+            raise InputError(f"The allocation of {self.name!r} must give every domain a share, by its name.")
         return allocate_by_shares(list(pool.available.values()), shares)
 
 

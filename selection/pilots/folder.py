@@ -148,6 +148,15 @@ class Pilots:
         table, made_for = (own.replace({"domain": renamed}) for own in (self.table, self.made_for))
         return replace(self, table=table, made_for=made_for)
 
+    def check_score_column(self, name: str) -> None:
+        """Refuse to let scores that were collected from one column of the results pass for another's."""
+        has_collected = "result" in self.table and self.table["result"].notna().any()
+        if has_collected and name not in (self.rule.score_column, *self.table):
+            raise InputError(
+                f"The pilots' scores are from the column {self.rule.score_column!r} of their results, not "
+                f"{name!r}. Leave out `score_column=`, or run `pilot` with it in a new folder."
+            )
+
     def check_drawn_from(self, pool: pd.DataFrame, clips: pd.DataFrame) -> None:
         """Refuse pilots that trained on clips which are now held out."""
         held_out = clips["clip_id"][~is_in(clips["clip_id"], pool["clip_id"])]

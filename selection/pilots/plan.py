@@ -19,7 +19,7 @@ from ...common.files import StrPath, check_writable
 from ...drives.domain_table import PILOT_SIZES, read_domain_table
 from ...tables.domain_folder import note_pilots
 from ...tables.io import TableSource
-from ...tables.rows import is_in, numbers
+from ...tables.rows import is_in, look_up, numbers
 from ..allocation import allocate_by_shares
 from ..methods.method import METHODS, Method, find_method
 from ..pool import Pool, PoolConfig, check_picks, filter_pool, make_pool, mark_clips
@@ -35,9 +35,14 @@ logger = logging.getLogger(__name__)
 
 _SUFFIX, _MOST_SUFFIXES = "-b", 3
 _MOST_PILOTS = 10_000
+_POSITION = "ranking_position"
 
 Design = tuple[dict[str, int], int]
 """A pilot's clips of each domain, and its seed."""
+
+
+class ChangedRankingError(InputError):
+    """The pilots in a folder were drawn by another ranking."""
 
 
 class PilotConfig(PoolConfig):
@@ -67,6 +72,12 @@ def plan_pilots(domains: TableSource, output: StrPath | None = None, **options: 
     elif method.name != earlier.method:
         raise InputError(f"The pilots in {folder} are for the method {earlier.method}. Choose a new folder.")
     else:
+        if not earlier.rule.by_score:  # Then the scoring options describe only the pilots' results.
+            earlier.check_score_column(asked.score_column)
+            is_loss = earlier.rule.lower_is_better or asked.lower_is_better
+            earlier = replace(
+                earlier, rule=replace(earlier.rule.with_column_of(asked), lower_is_better=is_loss)
+            )
         clips = earlier.ranking.join(clips, config.scores, asked, config.id_column, needs)
         pilots, rule, inputs = earlier, earlier.rule, RankingInputs(clips, earlier.rule)
         if config.scores is not None and "score" in needs and not pilots.ranking.has_scores_of(clips):
@@ -80,6 +91,10 @@ def plan_pilots(domains: TableSource, output: StrPath | None = None, **options: 
     candidates = filter_pool(clips, marks)
     pilots.check_drawn_from(candidates, clips)
     pool = make_pool(candidates, inputs, marks, config, needs)
+    if config.method and method.name not in METHODS:
+        marks[_POSITION] = clips["clip_id"].map(_check_same_ranking(pool, method, earlier))
+    elif earlier and _POSITION in earlier.made_for:
+        marks[_POSITION] = look_up(clips, earlier.made_for, _POSITION)
     if not is_in(pool.clips["domain"], pilots.table["domain"]).all():
         pilots = _add_runs(pilots, pool, method, pilots.sizes, pilots.seeds)
     if earlier and (config.sizes or config.seeds):
@@ -97,6 +112,23 @@ def plan_pilots(domains: TableSource, output: StrPath | None = None, **options: 
         if isinstance(domains, str | os.PathLike):
             note_pilots(Path(domains), folder)
     return pilots
+
+
+def _check_same_ranking(pool: Pool, method: Method, earlier: Pilots | None) -> pd.Series:
+    """Each clip's position in the ranking. An outside method may have been edited under the same name."""
+
+    def positions(pool: Pool) -> pd.Series:
+        return pd.Series(np.argsort(method.rank(pool).order), pool.clips["clip_id"])
+
+    if earlier and _POSITION in earlier.made_for:
+        before = look_up(pool.clips, earlier.made_for, _POSITION).dropna()
+        known = replace(pool, clips=pool.clips.loc[before.index].reset_index(drop=True))
+        if not np.array_equal(positions(known).rank(), before.rank()):
+            raise ChangedRankingError(
+                f"The method {method.name!r} no longer ranks the clips as it did for these pilots. "
+                "Choose a new folder. If it draws at random, seed it with `pool.seed`."
+            )
+    return positions(pool)
 
 
 def _method_named(name: str) -> Method:

@@ -1,6 +1,7 @@
 """Selection methods from outside the package."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from made_up import domains, exact_pilots
 
@@ -59,3 +60,35 @@ def test_it_may_bring_its_own_allocation_or_none():
 def test_a_faulty_method_is_refused(method, cause):
     with pytest.raises(dm.InputError, match=cause):
         dm.select(CLIPS, 5, method=method)
+
+
+HARDNESS = pd.DataFrame({"clip_id": list("abcd"), "domain": "all", "hard": [0.2, 0.9, 0.1, 0.5]})
+
+
+@pytest.mark.parametrize(
+    "ranking",
+    [
+        lambda pool: pool.clips["hard"].sort_values(),
+        lambda pool: pool.clips.set_index("clip_id")["hard"].sort_values(),
+        lambda pool: pool.clips["hard"].nlargest(2),
+    ],
+)
+def test_a_series_of_priorities_is_aligned_by_its_index(ranking):
+    assert dm.select(HARDNESS, 2, method=dm.Method("mine", ranking)).table["clip_id"].tolist() == ["b", "d"]
+
+
+def test_a_ranking_may_not_reorder_the_pool():
+    def in_place(pool):
+        pool.clips.index = pool.clips.index[::-1]  # as sorting it in place does
+        return pool.clips["hard"]
+
+    with pytest.raises(dm.InputError, match="in place"):
+        dm.select(HARDNESS, 2, method=dm.Method("mine", in_place))
+
+
+@pytest.mark.parametrize(
+    "option", [{"allocation": {"all": 1}}, {"allocation": lambda pool: [1]}, {"fit": "paper"}]
+)
+def test_a_wrong_kind_of_option_is_named(option):
+    with pytest.raises(dm.InputError, match=next(iter(option))):
+        dm.select(HARDNESS, 2, method=dm.Method("mine", lambda pool: pool.scores, **option))

@@ -327,3 +327,68 @@ def test_mistakes_are_refused_before_any_training(clips, options, cause):
 
 def test_a_mistyped_folder_after_the_methods_is_named(run):
     assert "folder 'simm'" in run("compare", "-o", "out", "--methods", "random", "simm", code=2).stderr
+
+
+def test_pilots_scores_never_pass_for_another_columns(clips):
+    def both(clips):
+        return {"score": count_nights(clips, 0), "loss": 1 - count_nights(clips, 0)}
+
+    dm.pilot(clips, "pilots", sizes=[4, 10], trainer=both)
+    as_loss = {"score_column": "loss", "lower_is_better": True}
+    with pytest.raises(dm.InputError, match="from the column 'score'"):
+        dm.pilot(clips, "pilots", trainer=both, **as_loss)
+    with pytest.raises(dm.InputError, match="from the column 'score'"):
+        dm.select(clips, 12, pilots="pilots", **as_loss)
+    dm.pilot(clips, "planned", sizes=[4, 10])
+    dm.pilot(clips, "planned", trainer=both, **as_loss)
+    assert dm.select(clips, 12, pilots="planned").allocation["night"] == 12
+
+
+def test_a_retry_gets_columns_that_were_corrected(clips):
+    Path("train.py").write_text(
+        "import sys\nassert 'old/' not in ''.join(map(str, map(list, map(open, sys.argv[1:4]))))\n" + SCRIPT
+    )
+    with pytest.raises(TrainingError):
+        dm.run(clips.assign(place="old/"), 12, "run", config=CONFIG, command=COMMAND)
+    assert dm.run(clips.assign(place="new/"), 12, "run", config=CONFIG, command=COMMAND).outcome.after > 0.4
+
+
+def test_pool_scores_that_were_half_written_are_read_again(clips):
+    Path("mode").write_text("submit")
+    for rows in (None, 20, 1000):
+        if rows:
+            (later,) = Path("run/trials").glob("base-*/later")
+            later.with_name("result.csv").write_text("\n".join(later.read_text().splitlines()[:rows]))
+        with pytest.raises(dm.PendingError):
+            dm.run(clips, 12, "run", config=CONFIG, command=COMMAND)
+    assert len(night_scores()) == sum(clip.startswith("night") for clip in in_splits("run", "pool"))
+
+
+def test_a_given_planner_that_was_trained_again_is_not_mixed_with_its_pilots(clips):
+    Path("planner").mkdir()
+    options = {"splits": dm.split(clips, base=0.2), "trainer": NightPlanner(), "planner": "planner"}
+    Path("planner/skill").write_text("0.1")
+    dm.pilot(clips, "pilots", sizes=[4, 10], **options)
+    Path("planner/skill").write_text("0.2")
+    with pytest.raises(dm.InputError, match="base planner changed"):
+        dm.pilot(clips, "pilots", sizes=[15], **options)
+
+
+def test_a_method_that_was_edited_gets_new_pilots(clips):
+    def by_number(sign):
+        return Method("mine", lambda pool: sign * pool.clips["clip_id"].str[-3:].astype(int))
+
+    def night_pilot(sign):
+        dm.run(clips, 12, "run", config=CONFIG, trainer=count_nights, method=by_number(sign))
+        return pd.read_csv("run/pilots/night-4-seed0/clips.csv")["clip_id"].tolist()
+
+    nights = sorted(clips["clip_id"][clips["domain"] == "night"])
+    assert night_pilot(-1) == night_pilot(-1) == nights[:4] and not Path("run/earlier").exists()
+    assert night_pilot(1) == nights[:-5:-1]
+    for grown in (clips[::2], clips, clips):
+        dm.pilot(grown, "pilots", sizes=[4, 10], method=by_number(1))
+    dm.pilot(clips, "pilots")
+    with pytest.raises(dm.InputError, match="no longer ranks"):
+        dm.pilot(clips, "pilots", seeds=[0, 1], method=by_number(-1))
+    with pytest.raises(dm.InputError, match="Two methods"):
+        dm.compare(clips, "both", trainer=count_nights, methods=[by_number(1), by_number(-1)])

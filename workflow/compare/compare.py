@@ -72,7 +72,7 @@ def compare(
     """
     config = CompareConfig.from_arguments(locals())
     if (drives is None) == (results is None):
-        raise InputError("Give either DRIVES to train on, or `results=` from runs made elsewhere.")
+        raise InputError("Give either drives to train on, or `results=` from runs made elsewhere.")
     if results is not None:
         design = (domains, methods, budgets, seeds, sizes, splits, planner, command, trainer)
         if training or any(setting is not None for setting in design):
@@ -147,6 +147,8 @@ def _split(clips: pd.DataFrame, own: TableSource | None, trainer: Trainer, path:
     else:
         found = splits_of(clips, path if own is None else own)
     table = attach_splits(clips, found, trainer.splits_used, own)
+    if own is None and (new := len(clips) - len(table)):
+        logger.warning(f"Left out {pluralise(new, 'clip')} that {path} lacks. A new folder would use them.")
     if not path.exists():
         write_table(splits_table(table), path)
     return table

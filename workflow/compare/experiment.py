@@ -84,7 +84,8 @@ class CompareConfig(TrainerConfig):
                 # On a command line, the drives may follow the list of methods.
                 what = "method or folder" if info.data.get("drives") is None else "method"
                 raise InputError(f"There is no {what} {method!r}. The methods are {', '.join(known)}.")
-            arms[arm.name] = arm
+            if arms.setdefault(arm.name, arm).method != arm.method:
+                raise InputError(f"Two methods are called {arm.name!r}. Give each a name of its own.")
         return tuple((arms | {RANDOM: known[RANDOM]}).values()) if arms else None
 
     def choose_sizes(self, pool: int) -> tuple[list[int], list[int]]:

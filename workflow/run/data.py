@@ -130,14 +130,14 @@ class DataSteps:
         if not isinstance(asked.backend, str):
             wording["backend"] = asked.model
 
-        def fits(table: Path) -> bool:
+        def matches(table: Path) -> bool:
             earlier = CaptionStore(table).load()
             return earlier is None or not has_other_settings(earlier, asked)
 
         # Under the same config, captions of other settings are refused: this machine may lack the GPU.
         if self.stages.changes("caption", wording):
             label = label_of("caption", self.stages.record_of("caption")["inputs"])
-            self.stages.keep_fitting(fits, path, path.with_name(f"{path.name}.journal"), label=label)
+            self.stages.keep_matching(matches, path, path.with_name(f"{path.name}.journal"), label=label)
         self.stages.begin("caption", wording)
         with self.progress("Captioning") as on_progress:
             captions = caption(self.drives, path, **settings, **self.listing, on_progress=on_progress)
@@ -152,13 +152,13 @@ class DataSteps:
         label = label_of("cluster", settings, _CLUSTER_DEFAULTS)
         before = label_of("cluster", self.stages.record_of("cluster").get("inputs", {}), _CLUSTER_DEFAULTS)
 
-        def fits(folder: Path) -> bool:
+        def matches(folder: Path) -> bool:
             made_by = before if folder == path else folder.parent.name
             if not (made_by.startswith(label) and (folder / DOMAINS_TABLE).exists()):
                 return False
             return bool(settings.get("by")) or _captioned_alike(read_domain_table(folder), clips)
 
-        self.stages.keep_fitting(fits, path, label=before)
+        self.stages.keep_matching(matches, path, label=before)
         self.stages.begin("cluster", settings, _CLUSTER_DEFAULTS)
         with lock_folder(path):
             if (path / DOMAINS_TABLE).exists():

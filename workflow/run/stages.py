@@ -45,21 +45,21 @@ class Stages:
         """Store what the run found. Any stage that begins anew removes it."""
         write_manifest(self.folder / RUN_MANIFEST, FORMAT, {"stages": self._records, "result": result})
 
-    def keep_fitting(self, fits: Callable[[Path], bool], *outputs: Path, label: str) -> None:
-        """Move costly outputs to `earlier/` unless they fit, and bring back any from there that do.
+    def keep_matching(self, matches: Callable[[Path], bool], *outputs: Path, label: str) -> None:
+        """Move costly outputs to `earlier/` unless they match the settings, and bring back any that do.
 
-        `fits` is asked about the first output, wherever that lies. The others go with it.
+        `matches` is asked about the first output, wherever that lies. The others go with it.
         """
-        if any(map(Path.exists, outputs)) and fits(outputs[0]):
+        if any(map(Path.exists, outputs)) and matches(outputs[0]):
             return
         archives = sorted(self.folder.glob("earlier/*/"))
         self.set_aside(*outputs, label=label)
         for archive in archives:
             kept = [archive / output.name for output in outputs if (archive / output.name).exists()]
-            if kept and fits(archive / outputs[0].name):
+            if kept and matches(archive / outputs[0].name):
                 for path in kept:
                     path.rename(self.folder / path.name)
-                logger.info(f"Took {outputs[0].name} back from {archive}, as it fits these settings.")
+                logger.info(f"Took {outputs[0].name} back from {archive}, as it matches these settings.")
                 return
 
     def set_aside(self, *outputs: Path, label: str) -> None:

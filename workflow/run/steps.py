@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from ...drives.domain_table import PILOT_SIZES
 from ...selection.evaluation.comparison import paired_difference
 from ...selection.methods.method import Method
 from ...selection.pilots.folder import PILOTS_MANIFEST, Pilots
-from ...selection.pilots.plan import plan_pilots
+from ...selection.pilots.plan import ChangedRankingError, plan_pilots
 from ...selection.result import Selection
 from ...selection.select import select
 from ...tables.io import write_table
@@ -62,11 +63,11 @@ class TrainingSteps:
         design = _PILOT_DEFAULTS | self.config.pilot
         identity, defaults = self.trainer.identity(setup, "validation"), self.trainer.defaults(setup)
 
-        def outlast_their_code(folder: Path, pilots: Pilots) -> bool:
+        def are_kept_after_upgrade(folder: Path, pilots: Pilots) -> bool:
             """Finished pilots cost too much to redo just because new code changed the base planner."""
             return _are_finished(pilots, domains.table) and is_from_other_code(folder, self.trainer)
 
-        def fits(folder: Path) -> bool:
+        def matches(folder: Path) -> bool:
             changes = set(trainer_changes(folder, identity, defaults))
             # Version 0.1.0 gave the same base planner another fingerprint, which it noted in the stage.
             noted = {"base planner": self.stages.record_of("train the base").get("planner")}
@@ -76,17 +77,22 @@ class TrainingSteps:
             stored = Pilots.load(folder)
             if not self._match_design(stored, design, domains.table):
                 return False
-            return outlast_their_code(folder, stored) or (
+            return are_kept_after_upgrade(folder, stored) or (
                 not changes and _ranked_by(stored, domains.table, scores, method)
             )
 
-        self.stages.keep_fitting(fits, path, label="pilot-outdated")
+        self.stages.keep_matching(matches, path, label="pilot-outdated")
         self.stages.begin("pilot", identity | design | {"method": method.name}, _PILOT_DEFAULTS | defaults)
-        if path.exists() and outlast_their_code(path, pilots := Pilots.load(path)):
+        if path.exists() and are_kept_after_upgrade(path, pilots := Pilots.load(path)):
             logger.info(f"Kept the pilots that an earlier drivemosaic trained. To redo them, delete {path}.")
         else:
             inputs = {"scores": scores, "method": method, "splits": splits_table(setup.clips)}
-            pilots = plan_pilots(domains, path, **inputs, **design, **self.config.scoring)
+            plan = partial(plan_pilots, domains, path, **inputs, **design, **self.config.scoring)
+            try:
+                pilots = plan()
+            except ChangedRankingError:
+                self.stages.set_aside(path, label="pilot-outdated")
+                pilots = plan()
             with self.progress("Pilots") as on_progress:
                 pilots = run_pilots(pilots, path, self.trainer, setup, self.config.jobs, on_progress)
         if pilots.failed:

@@ -13,10 +13,11 @@ import pandas as pd
 
 from ...common.errors import InputError, TrainingError
 from ...common.files import atomic_write
-from ...common.keys import digest
+from ...common.keys import digest, file_digest
 from ...drives.held_out import HELD_OUT, refuse_held_out
 from ...selection.pilots.results import result_file
 from ...tables.io import read_table, write_table
+from ...tables.rows import is_in
 from .trials import (
     Key,
     OnProgress,
@@ -34,6 +35,7 @@ from .trials import (
 logger = logging.getLogger(__name__)
 
 TRIALS = "trials"
+_TRAINED = ".trained"
 _CLIP_DIGEST = "clip_digest"
 
 
@@ -71,6 +73,9 @@ class Trainer:
     def identity(self, setup: Setup, *splits: str) -> dict[str, Any]:
         """What a score on these splits depends on, apart from the added clips and the seed."""
         base = os.path.relpath(setup.base, setup.folder) if setup.base else "the trainer's own"
+        if setup.base and not (setup.base / _TRAINED).exists():  # The user may train a given one again.
+            files = filter(Path.is_file, [setup.base, *sorted(setup.base.rglob("*"))])
+            base = digest(*map(file_digest, files))
         used = [name for name in ("base", *splits) if name in self.splits_used]
         return {"base planner": base} | {f"{name} set": digest_ids(setup.clips_of(name)) for name in used}
 
@@ -92,11 +97,11 @@ class Trainer:
         """Train the base planner within `output` unless it is current, or is there and `keep` is set."""
         clips = setup.clips_of("base")
         folder = output / f"seed{seed}-{digest_ids(clips)[:12]}"
-        if not (folder / ".trained").exists():
+        if not (folder / _TRAINED).exists():
             refuse_held_out(clips, [setup.clips_of(*HELD_OUT)], "The base planner")
             with logging_failure(folder):
                 self.train(clips, seed, folder)
-            (folder / ".trained").touch()
+            (folder / _TRAINED).touch()
         return folder
 
     def score_pool(
@@ -119,11 +124,10 @@ class Trainer:
             if "clip_id" not in new:
                 logger.info("The trainer gives one score for the whole pool, so no clip counts as harder.")
                 return None
-            # A clip that the trainer passes over gets an empty row, or every rerun would ask for it again.
-            passed_over = clips[["clip_id"]][~clips["clip_id"].isin(new["clip_id"])]
-            new = pd.concat([new, passed_over]) if len(passed_over) else new
             new = new.rename(columns={"score": setup.score_column})
-            new[_CLIP_DIGEST] = new["clip_id"].map(keys)
+            # A result that lacks clips may still be being written, so the next call reads it again.
+            is_whole = is_in(clips["clip_id"], new["clip_id"]).all()
+            new[_CLIP_DIGEST] = new["clip_id"].map(keys) if is_whole else ""
             kept = pd.concat([kept, new], ignore_index=True) if len(kept) else new
         if unscored or len(kept) < len(stored):
             write_table(kept, path)

@@ -105,7 +105,8 @@ class CommandTrainer(_OneCallTrainer):
             if isinstance(clips, pd.DataFrame):
                 shared = setup.folder.absolute() / TRIALS / "lists" / f"{digest_ids(clips)[:12]}.csv"
                 values[name] = folder / CLIP_LIST if name == "clips" else shared
-                if not values[name].exists():  # Jobs may be reading it.
+                # A retry must see columns that were corrected since. A pilot's own list stays.
+                if name != "clips" or not trial.folder:
                     write_table(clips, values[name])
         # In one pass, since a path may itself hold a placeholder.
         words = [_PLACEHOLDER.sub(lambda found: str(values[found[1]]), word) for word in self._words]

@@ -8,10 +8,11 @@ from ..common.errors import InputError
 from ..common.files import StrPath
 from .base import Dataset
 from .openscene.dataset import OpenScene
+from .scenarios.dataset import Scenarios
 
 __all__ = ["Dataset", "DatasetSource", "front_images", "is_dataset", "is_log", "open_dataset"]
 
-FORMATS: tuple[type[Dataset], ...] = (OpenScene,)
+FORMATS: tuple[type[Dataset], ...] = (OpenScene, Scenarios)
 """Each is built from a path, and from those options of `open_dataset` that its constructor names."""
 
 DatasetSource = Dataset | StrPath | None
@@ -19,10 +20,13 @@ DatasetSource = Dataset | StrPath | None
 
 
 def open_dataset(
-    drives: DatasetSource, data_split: str | None = None, scene_filter: StrPath | None = None
+    drives: DatasetSource,
+    data_split: str | None = None,
+    scene_filter: StrPath | None = None,
+    egos: str | None = None,
 ) -> Dataset:
     """The dataset in a folder, narrowed by the options. A `Dataset` is returned as it is."""
-    options = {"data_split": data_split, "scene_filter": scene_filter}
+    options = {"data_split": data_split, "scene_filter": scene_filter, "egos": egos}
     given = {name: value for name, value in options.items() if value}
     if isinstance(drives, Dataset):
         if given:

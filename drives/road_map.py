@@ -54,12 +54,17 @@ class RoadMap:
     Roadblocks come before roadblock connectors, lanes before lane connectors, and each kind in id order.
     """
 
+    follows_nuplan = True
+    """Whether scenes on it get the devkit's remedies for nuPlan's logs: routes are repaired, and an object
+    that is seen only once is parked. Otherwise a route is any set of blocks that holds the ego's way."""
+
     def __init__(
         self,
         blocks: Sequence[Block],
         lanes: Sequence[Lane],
         intersections: NDArray[Any],
         car_parks: NDArray[Any],
+        drivable_areas: NDArray[Any] | None = None,
     ) -> None:
         self.blocks, self.lanes = blocks, lanes
         # Reversed, so that a roadblock wins an id that a connector shares.
@@ -73,6 +78,7 @@ class RoadMap:
         ]
         self._intersections = shapely.STRtree(intersections)
         self._car_parks = shapely.STRtree(car_parks)
+        self._drivable_areas = None if drivable_areas is None else shapely.STRtree(drivable_areas)
 
     def blocks_touching(self, region: Geometry) -> list[int]:
         return sorted(
@@ -87,8 +93,13 @@ class RoadMap:
     def intersections_touching(self, region: Geometry) -> list[Geometry]:
         return list(self._intersections.geometries[self._intersections.query(region, "intersects")])
 
-    def car_parks_touching(self, region: Geometry) -> list[Geometry]:
-        return list(self._car_parks.geometries[self._car_parks.query(region, "intersects")])
+    def drivable_touching(self, region: Geometry, blocks: Sequence[int]) -> list[Geometry]:
+        """The map's drivable areas. If it has none, the roadblocks among `blocks`, and the car parks."""
+        if areas := self._drivable_areas:
+            return list(areas.geometries[areas.query(region)])
+        # Connectors are drivable only where an intersection or another of these covers them.
+        roadblocks = [self.blocks[block].polygon for block in blocks if not self.blocks[block].is_connector]
+        return [*roadblocks, *self._car_parks.geometries[self._car_parks.query(region, "intersects")]]
 
     def lanes_of(self, blocks: Sequence[int]) -> list[int]:
         return [lane for block in blocks for lane in self.blocks[block].lanes]

@@ -16,10 +16,8 @@ from ..road_map import RoadMap
 from ..scene_filter import TWO_STAGE_REFUSAL, read_scene_filter
 from .logs import read_log, read_metadata
 from .maps import read_map
-from .root import find_logs, find_map, is_log_path, is_openscene_root
+from .root import find_logs, find_map, is_log_path, is_openscene_root, recording_of
 
-# A log is named for its recording and two offsets into it: 2021.10.05.07.49.39_veh-52_00934_01406.
-_OFFSETS = re.compile(r"(?<=.)_\d{5,}_\d{5,}$")
 _SYNTHETIC_TOKEN = re.compile(r"[0-9a-f]{17}")
 
 
@@ -86,7 +84,7 @@ class OpenScene(Dataset):
         return file_digest(self._paths[log.name]), file_digest(find_map(self.root, str(log.city)))
 
     def drive_of(self, log_name: str) -> str:
-        return _OFFSETS.sub("", log_name)
+        return recording_of(log_name)
 
     def held_out_drives(self) -> pd.DataFrame:
         """From every split of the root, because `mini` repeats logs of `test`."""

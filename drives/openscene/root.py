@@ -1,6 +1,7 @@
 """Where NAVSIM's folder layout and environment variables put logs, sensor files and maps."""
 
 import os
+import re
 from pathlib import Path
 
 from ...common.documents import parse_json
@@ -9,6 +10,8 @@ from ..scene_filter import TWO_STAGE_REFUSAL
 
 # NAVSIM's name for the folder of logs, then OpenScene's own.
 _LOG_FOLDERS = ("navsim_logs", "meta_datas")
+# A log is named for its recording and two offsets into it: 2021.10.05.07.49.39_veh-52_00934_01406.
+_OFFSETS = re.compile(r"(?<=.)_\d{5,}_\d{5,}$")
 
 
 def is_openscene_root(path: Path) -> bool:
@@ -17,6 +20,10 @@ def is_openscene_root(path: Path) -> bool:
 
 def is_log_path(path: Path) -> bool:
     return path.suffix == ".pkl" and path.parent.parent.name in _LOG_FOLDERS
+
+
+def recording_of(log_name: str) -> str:
+    return _OFFSETS.sub("", log_name)
 
 
 def find_logs(root: Path, data_split: str | None = None) -> dict[str, Path]:

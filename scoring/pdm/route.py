@@ -48,11 +48,7 @@ class LocalMap:
             )
         self.centreline_lanes = centreline_lanes(road_map, self.route, pose)
 
-        # Connectors are drivable only where an intersection or another of these covers them.
-        self.drivable = [
-            road_map.blocks[block].polygon for block in blocks if not road_map.blocks[block].is_connector
-        ]
-        self.drivable += road_map.car_parks_touching(region)
+        self.drivable = road_map.drivable_touching(region, blocks)
         self.intersections = road_map.intersections_touching(region)
         self.route_lanes = [road_map.lanes[lane].polygon for lane in on_route]
         self.lanes = [road_map.lanes[lane].polygon for lane in road_map.lanes_of(blocks)]
@@ -67,7 +63,7 @@ class LocalMap:
     @property
     def route_has_gap(self) -> bool:
         """Whether repair left neighbours on the route that the map does not join."""
-        return any(
+        return self.road_map.follows_nuplan and any(
             after not in self.road_map.blocks[before].successors for before, after in pairwise(self.route)
         )
 
@@ -86,7 +82,8 @@ class LocalMap:
 def logged_route(road_map: RoadMap, frame: Frame) -> list[int]:
     ids = list(dict.fromkeys(frame.route))
     if not ids:
-        raise InputError("The route is empty, so progress has no meaning. Leave this token out.")
+        cause = "The route is empty" if road_map.follows_nuplan else "The ego is off every lane"
+        raise InputError(f"{cause}, so progress has no meaning. Leave this token out.")
     if unknown := [id for id in ids if id not in road_map.block_index]:
         raise InputError(
             f"The route is broken: the map has no block {some_of(unknown)}. "
@@ -97,6 +94,8 @@ def logged_route(road_map: RoadMap, frame: Frame) -> list[int]:
 
 def repair(road_map: RoadMap, route: list[int], pose: Floats) -> list[int]:
     """Join the route to the ego, fill its gaps, and cut it where it first crosses itself."""
+    if not road_map.follows_nuplan:
+        return route
     route = _join_to_ego(road_map, route, pose)
     filled = route[:1]
     for block, following in pairwise(route):

@@ -112,7 +112,7 @@ def replay(scene: Scene) -> tuple[Objects, Floats]:
 
     poses = np.full((len(rows), STEPS, 3), np.nan)
     poses[track_rows, frame_numbers * STEPS_PER_FRAME] = observed
-    _interpolate_tracks(poses)
+    _interpolate_tracks(poses, scene.road_map.follows_nuplan)
 
     first = np.unique(track_rows, return_index=True)[1]
     categories = np.concatenate([each.categories for each in seen])[first]
@@ -122,8 +122,8 @@ def replay(scene: Scene) -> tuple[Objects, Floats]:
 
 
 @entry_point
-def _interpolate_tracks(poses: Floats) -> None:
-    """Interpolate each track between its observations. A track seen only once stands there throughout."""
+def _interpolate_tracks(poses: Floats, park: bool) -> None:
+    """Interpolate each track between its observations. With `park`, one seen only once stands throughout."""
     for track in poses:
         first = before = -1
         for after in range(0, STEPS, STEPS_PER_FRAME):
@@ -139,7 +139,7 @@ def _interpolate_tracks(poses: Floats) -> None:
                         change = track[after, axis] - track[before, axis]
                         track[step, axis] = track[before, axis] + share * change
             before = after
-        if first == before:
+        if park and first == before:
             for step in range(STEPS):
                 for axis in range(3):
                     track[step, axis] = track[first, axis]

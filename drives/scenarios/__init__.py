@@ -1,0 +1,1 @@
+"""Motion-forecasting scenarios, from ScenarioNet and Argoverse 2, as driving logs with maps."""

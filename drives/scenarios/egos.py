@@ -20,7 +20,8 @@ _METRES_FROM_LANE = 2.5
 _MOST_RADIANS_PER_STEP, _MOST_METRES_OFF_PACE = 0.2, 0.5
 
 _FITTED_STEPS = 11
-_MOST_ACCELERATION = 4.0
+# Just within the comfort limits, so that noise in a track does not fail every plan of its scenes.
+_ACCELERATION_RANGE = ([-4.0, -4.5], [2.3, 4.5])
 _RIGHT_TURN = np.radians(-45)
 
 
@@ -94,7 +95,7 @@ def _fit_dynamics(centres: Floats, step: int) -> Floats:
     yaw_rate = _derivative_weights(len(window), step - first)[0] @ (headings - headings[0])
     speed, forward = rotated(np.array([velocity, acceleration]), -centres[step, 2])[:, 0]
     # The rear axle does not slide, so its lateral acceleration is that of its turn.
-    accelerations = np.clip([forward, speed * yaw_rate], -_MOST_ACCELERATION, _MOST_ACCELERATION)
+    accelerations = np.clip([forward, speed * yaw_rate], *_ACCELERATION_RANGE)
     return np.array([speed, 0.0, *accelerations])
 
 

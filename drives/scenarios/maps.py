@@ -95,17 +95,15 @@ def _build_layers(features: MapFeatures) -> Layers:
         signalled = [index_of[id] for id in features.lights if id in index_of]
         is_connector = infer_connectors(segments, successors, signalled)
 
-    centrelines = to_lines(baselines)
-    polygons = make_lane_polygons(centrelines, [lane.outline for lane in lanes])
-    drivable_area = make_drivable_area(features, baselines, polygons)
+    drivable_area = make_drivable_area(features, baselines)
     return {
         "baselines": _to_text([shapely.LineString(baseline) for baseline in baselines]),
-        "lane_polygons": _to_text(polygons),
+        "lane_polygons": _to_text(make_lane_polygons(features, baselines, is_connector, drivable_area)),
         "successors": successors,
         "is_connector": is_connector.tolist(),
         "block": group_into_blocks(alongside, lengths, is_connector).tolist(),
         "alongside": [part.tolist() for part in (alongside.data, alongside.indices, alongside.indptr)],
-        "junctions": _to_text(make_junctions(centrelines[is_connector], drivable_area)),
+        "junctions": _to_text(make_junctions(to_lines(baselines)[is_connector], drivable_area)),
         "drivable_areas": _to_text(polygons_of(drivable_area)),
     }
 

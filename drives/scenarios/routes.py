@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from ..scene import Floats, into_frame
 from .maps import ScenarioMap
@@ -23,6 +24,7 @@ _LANE_CHANGE_COST, _JUMP_COST, _COST_PER_RADIAN_TURNED = 4.0, 20.0, 0.5
 _METRES_BETWEEN_FRAMES = 25.0
 
 _ROUTE_METRES = 200.0
+_SHORTEST_LOOP_METRES = 20.0
 _MOST_LANES_ABREAST = 4
 _CARRIAGEWAY_SHARE, _CARRIAGEWAY_METRES = 0.7, 8.0
 _COMMAND_METRES_AHEAD, _COMMAND_METRES_ASIDE = 20.0, 2.0
@@ -37,6 +39,8 @@ class Router:
         self._centrelines = shapely.STRtree([shapely.LineString(lane.baseline) for lane in self.lanes])
         self._lengths = shapely.length(self._centrelines.geometries)
         self._is_connector = np.array([lane.is_connector for lane in self.lanes])
+        joints = [(lane.id, following) for lane in self.lanes for following in lane.successors]
+        self._joints = np.array(joints, int).reshape(-1, 2)
         self._ways: dict[int, dict[int, list[int]]] = {}
 
     def find_routes(self, centres: Floats, poses: Floats) -> list[tuple[list[int], Floats]]:
@@ -46,10 +50,11 @@ class Router:
         """
         path, places = self._join(self._match(centres))
         self._continue(path)
-        ends = np.cumsum(self._lengths[path])
+        # A lane that the ego changes into runs beside the one before, and so adds no length.
+        ends = np.cumsum([0.0, *(self._leads(*pair) * self._lengths[pair[1]] for pair in pairwise(path))])
         by_place: dict[int, tuple[list[int], Floats]] = {}
         for place in set(places.values()):
-            ahead = path[place : 1 + np.searchsorted(ends, ends[place] + _ROUTE_METRES)]
+            ahead = self._cut_loop(path[place : 1 + np.searchsorted(ends, ends[place] + _ROUTE_METRES)])
             # The rear axle may still be in the lane before.
             behind = [lane for lane in path[max(place - 1, 0) : place] if self._leads(lane, ahead[0])]
             lanes = self._widen(behind + ahead)
@@ -67,6 +72,15 @@ class Router:
 
     def _leads(self, lane: int, following: int) -> bool:
         return following in self.lanes[lane].successors
+
+    def _beside(self, lane: int) -> list[int]:
+        alongside = self.map.alongside
+        return alongside.indices[alongside.indptr[lane] : alongside.indptr[lane + 1]].tolist()
+
+    def _links(self, is_chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Whether each lane is chosen, and has both a predecessor and a successor that are."""
+        before, after = self._joints[is_chosen[self._joints].all(axis=1)].T
+        return (np.bincount(before, minlength=len(is_chosen)) * np.bincount(after, minlength=len(is_chosen))) > 0
 
     def _misfits(self, centres: Floats) -> dict[int, dict[int, float]]:
         """By frame, the cost of each lane that the ego may be in."""
@@ -107,8 +121,7 @@ class Router:
         ways = self._ways_from(lane)
         if following in ways:
             return 0.0
-        beside = self.map.alongside.indices[slice(*self.map.alongside.indptr[following : following + 2])]
-        return _JUMP_COST if ways.keys().isdisjoint(beside.tolist()) else _LANE_CHANGE_COST
+        return _JUMP_COST if ways.keys().isdisjoint(self._beside(following)) else _LANE_CHANGE_COST
 
     def _ways_from(self, start: int) -> dict[int, list[int]]:
         """The lanes that can be reached by the next frame without a lane change, each with the way there."""
@@ -141,6 +154,15 @@ class Router:
             path.append(min(options, key=self._bendiness))
             added += self._lengths[path[-1]]
 
+    def _cut_loop(self, path: list[int]) -> list[int]:
+        """Progress is measured at the nearest point of the route, which must not come back to itself."""
+        lines, ends = self._centrelines.geometries[path], np.cumsum(self._lengths[path])
+        driven_between = (ends - self._lengths[path])[:, None] - ends
+        later, earlier = np.nonzero(driven_between > _SHORTEST_LOOP_METRES)
+        changes = np.cumsum([0, *(not self._leads(*pair) for pair in pairwise(path))])
+        meets = shapely.dwithin(lines[later], lines[earlier], 1.0) & (changes[later] == changes[earlier])
+        return path[: later[meets].min(initial=len(path))]
+
     def _bendiness(self, lane: int) -> float:
         """Unlike the net turn, this also counts the swerve into a turning lane."""
         return float(np.abs(wrap(np.diff(self.lanes[lane].headings))).sum())
@@ -153,9 +175,13 @@ class Router:
         needed = _CARRIAGEWAY_SHARE * self._lengths
         needed = np.where(self._is_connector, needed, np.minimum(needed, _CARRIAGEWAY_METRES))
         for _ in range(_MOST_LANES_ABREAST):
-            joining = np.flatnonzero((alongside @ (places >= 0) >= needed) & (places < 0))
-            neighbours = (alongside.indices[slice(*alongside.indptr[lane : lane + 2])] for lane in joining)
-            places[joining] = [places[beside].max() for beside in neighbours]
+            is_wanted = (alongside @ (places >= 0) >= needed) | (places >= 0)
+            # A connector must also lead from the route to the route: others may be red while it is green.
+            optional = self._is_connector & (places < 0)
+            while (stray := optional & is_wanted & ~self._links(is_wanted)).any():
+                is_wanted &= ~stray
+            joining = np.flatnonzero(is_wanted & (places < 0))
+            places[joining] = [places[self._beside(lane)].max() for lane in joining]
         lanes = np.flatnonzero(places >= 0).tolist()
         return sorted(lanes, key=lambda lane: (places[lane], lane in path))
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.spatial import Delaunay
+from scipy.spatial import Delaunay, KDTree
+from shapely.ops import substring
 
 from ..scene import Floats
 from .scenario import MapFeatures
 
 Shapes = NDArray[Any]
 
-# Wide enough that neighbouring lanes leave no gap, in which a car that changes lanes would be off its route.
-_LANE_HALF_WIDTH = 1.95
-_DRIVABLE_HALF_WIDTH = 1.4
+_LANE_HALF_WIDTHS = (1.8, 2.2, 2.6, 3.0, 3.4)
+_STOP_LINE_OVERHANG = 1.0  # The scored car is longer than most, so it overhangs where they stop.
 _JUNCTION_HALF_WIDTH = 4.0
 _TOLERANCE = 0.03
 _POINT_SPACING = 2
@@ -27,28 +27,35 @@ def to_lines(lines: Sequence[Floats]) -> Shapes:
     return shapely.simplify([shapely.LineString(line) for line in lines], _TOLERANCE, preserve_topology=False)
 
 
-def make_lane_polygons(centrelines: Shapes, outlines: Sequence[Floats | None]) -> Shapes:
-    """A lane's own outline, or else a strip around its centreline."""
-    polygons = _strips(centrelines, _LANE_HALF_WIDTH)
-    for index, outline in enumerate(outlines):
-        if outline is not None and len(outline) > 3 and (polygon := shapely.Polygon(outline)).is_valid:
-            polygons[index] = polygon
+def make_lane_polygons(
+    features: MapFeatures, baselines: Sequence[Floats], is_connector: NDArray[np.bool_], drivable_area: Any
+) -> Shapes:
+    """A lane's own outline. Without one, a connector is a strip, and a lane is its share of the road."""
+    polygons = _outlines(features)
+    lanes = np.flatnonzero(shapely.is_missing(polygons) & ~is_connector)
+    if len(lanes):
+        polygons[lanes] = _share_road([baselines[lane] for lane in lanes], drivable_area)
+    for lane in np.flatnonzero(shapely.is_missing(polygons)):
+        line = shapely.LineString(baselines[lane])
+        if features.usable_lanes[lane].id in features.lights:
+            line = substring(line, min(_STOP_LINE_OVERHANG, line.length / 2), line.length)
+        polygons[lane] = _strips(line.simplify(_TOLERANCE, preserve_topology=False), _LANE_HALF_WIDTHS[0])
     return polygons
 
 
-def make_drivable_area(features: MapFeatures, baselines: Sequence[Floats], lane_polygons: Shapes) -> Any:
+def make_drivable_area(features: MapFeatures, baselines: Sequence[Floats]) -> Any:
     """The format's own area, or else the surface between its road edges, or else its lanes."""
     if features.drivable_areas:
         return shapely.union_all(_repair(features.drivable_areas))
     edges = [edge for edge in features.road_edges if len(edge) > 1]
     if not edges:
-        return shapely.union_all(lane_polygons)
+        return shapely.union_all([*_outlines(features), *_strips(to_lines(baselines), _LANE_HALF_WIDTHS[1])])
     surface = _fill_between_edges(edges, np.concatenate([line[::_POINT_SPACING] for line in baselines]))
     # Where a map is cut off, a lane may have an edge on one side only.
     centrelines = to_lines(baselines)
     shapely.prepare(surface)
     unbounded = centrelines[~shapely.contains_properly(surface, centrelines)]
-    return shapely.union(surface, shapely.union_all(_strips(unbounded, _DRIVABLE_HALF_WIDTH)))
+    return shapely.union(surface, shapely.union_all(_strips(unbounded, _LANE_HALF_WIDTHS[0])))
 
 
 def make_junctions(connectors: Shapes, drivable_area: Any) -> Shapes:
@@ -62,7 +69,36 @@ def polygons_of(area: Any) -> Shapes:
     return parts[shapely.area(parts) > 0]
 
 
-def _strips(lines: Shapes, half_width: float) -> Shapes:
+def _outlines(features: MapFeatures) -> Shapes:
+    """None for a lane that has no valid one."""
+    rings = [lane.outline for lane in features.usable_lanes]
+    polygons = np.array([None if ring is None or len(ring) < 4 else shapely.Polygon(ring) for ring in rings])
+    return np.where(shapely.is_valid(polygons), polygons, np.array(None))
+
+
+def _share_road(baselines: Sequence[Floats], drivable_area: Any) -> Shapes:
+    """Polygons that reach the kerb, or just past halfway to the next lane.
+
+    Strips of one width would leave gaps, in which a car that changes lanes is off its route.
+    """
+    points = np.concatenate(baselines)
+    owners = np.repeat(np.arange(len(baselines)), [len(line) for line in baselines])
+    directions = np.concatenate([np.gradient(line, axis=0) for line in baselines])
+    normals = directions[:, ::-1] * [-1, 1] / np.hypot(*directions.T).clip(1e-9)[:, None]
+    tree, sides = KDTree(points), []
+    shapely.prepare(drivable_area)
+    for outwards in (normals, -normals):
+        side, growing = points + _LANE_HALF_WIDTHS[0] * outwards, np.arange(len(points))
+        for wider in _LANE_HALF_WIDTHS[1:]:
+            growing = growing[shapely.contains_xy(drivable_area, side[growing])]
+            growing = growing[owners[tree.query(side[growing])[1]] == owners[growing]]
+            side[growing] = points[growing] + wider * outwards[growing]
+        sides.append(np.split(side, np.flatnonzero(np.diff(owners)) + 1))
+    rings = [shapely.Polygon(np.concatenate([left, right[::-1]])) for left, right in zip(*sides, strict=True)]
+    return _repair(shapely.simplify(_repair(rings), _TOLERANCE, preserve_topology=False))
+
+
+def _strips(lines: Any, half_width: float) -> Any:
     return shapely.buffer(lines, half_width, quad_segs=2, cap_style="flat")
 
 
@@ -82,6 +118,8 @@ def _fill_between_edges(edges: Sequence[Floats], lane_points: Floats) -> Any:
     tangents[: len(directions)] += directions
     tangents[1 : len(points)] += directions
     points = np.concatenate([points, lane_points])
+    # Collinear points would make flat triangles, whose sides overlap.
+    points += np.random.default_rng(0).uniform(-1e-3, 1e-3, points.shape)
 
     mesh = Delaunay(points - points[0])
     triangles = mesh.simplices
@@ -99,8 +137,6 @@ def _merge_triangles(corners: Floats, neighbours: NDArray[Any], is_kept: NDArray
     triangles, opposite = np.nonzero(is_kept[:, None] & ~has_kept_neighbour)
     sides = corners[triangles[:, None], (opposite[:, None] + [1, 2]) % 3]
     faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(sides)))
-    # Islands are faces too. A sliver's centroid may be rounded into one.
-    (ax, ay), (bx, by) = (corners[triangles, 1:] - corners[triangles, :1]).transpose(1, 2, 0)
-    centroids = shapely.points(corners[triangles[np.abs(ax * by - ay * bx) > 1e-3]].mean(axis=1))
+    centroids = shapely.points(corners[triangles].mean(axis=1))  # They tell roads from islands.
     roads = faces[np.unique(shapely.STRtree(centroids).query(faces, "contains")[0])]
-    return shapely.union_all(_repair(shapely.simplify(roads, 1e-3, preserve_topology=False)))
+    return shapely.union_all(_repair(shapely.simplify(roads, 0.01, preserve_topology=False)))

@@ -10,12 +10,12 @@ import pandas as pd
 from scipy.spatial import QhullError
 from shapely.errors import GEOSException
 
-from ...common.errors import InputError, counted
+from ...common.errors import InputError, counted, some_of
 from ...common.files import StrPath
 from ..base import Dataset, Failures, Log
-from ..held_out import HELD_OUT
+from ..held_out import HELD_OUT, standard_splits
 from ..scene import FRAME_SECONDS, Frame, Objects
-from .egos import make_frames
+from .egos import FRAME_MICROSECONDS, make_frames
 from .folder import Entry, index_folder, is_scenario_folder, read_scenario
 from .maps import ScenarioMap, load_map
 from .routes import Router
@@ -39,7 +39,8 @@ class Scenarios(Dataset):
     """The ScenarioNet files and Argoverse 2 forecasting scenarios under `root`, read in place.
 
     `egos` says which cars are listed: `"recorded"`, the car that recorded each scenario, or `"all"`, also the
-    other cars that qualify. Any ego's log can be read by its name, whichever are listed.
+    other cars that qualify. Any ego's log can be read by its name, whichever are listed. `data_split`
+    keeps only the scenarios in `train`, `val` or `test` folders.
 
     A log is named `SCENARIO-recorded` or `SCENARIO-TRACK`, and a token adds the frame's number. `failed` has
     the reason for each file that cannot be used. Only the latest scenario and its map are kept in memory.
@@ -47,15 +48,17 @@ class Scenarios(Dataset):
 
     LOG_SUFFIXES = (".pkl", ".parquet")
 
-    def __init__(self, root: StrPath, egos: Egos = _RECORDED) -> None:
+    def __init__(self, root: StrPath, egos: Egos = _RECORDED, data_split: str | None = None) -> None:
         if egos not in (_RECORDED, "all"):
             raise InputError(f"`egos=` must be 'recorded' or 'all', not {egos!r}.")
         self.root, self.egos, self.failed = Path(root).resolve(), egos, Failures()
+        self.data_split = data_split
         self._entries = index_folder(self.root, self.failed)
+        chosen = _in_split(self._entries, data_split) if data_split else self._entries
         scenarios: dict[str, Entry] = {}
-        for entry in self._entries:
+        for entry in chosen:
             scenarios.setdefault(entry.id, entry)
-        self._repeats = len(self._entries) - len(scenarios)
+        self._repeats = len(chosen) - len(scenarios)
         self._egos = {
             f"{id}-{track}": (entry, track)
             for id, entry in scenarios.items()
@@ -91,7 +94,11 @@ class Scenarios(Dataset):
         return pd.DataFrame(held_out, columns=["drive_id", "data_split"], dtype="str")
 
     def unfiltered(self) -> Dataset:
-        return self if self.egos == "all" else Scenarios(self.root, "all")
+        return self if self.egos == "all" else Scenarios(self.root, "all", self.data_split)
+
+    @property
+    def is_subset(self) -> bool:
+        return bool(self.data_split)
 
     def content_key(self, log: Log) -> object:
         return self._egos[log.name][0].digest
@@ -106,7 +113,7 @@ class Scenarios(Dataset):
     def read_metadata(self, name: str) -> Log:
         entry, blank = self._egos[name][0], np.zeros(4)
         frames = [
-            Frame(token, round(index * FRAME_SECONDS * 1e6), blank[:3], blank, blank, [], [], _NO_OBJECTS)
+            Frame(token, index * FRAME_MICROSECONDS, blank[:3], blank, blank, [], [], _NO_OBJECTS)
             for index, token in enumerate(_make_tokens(name, entry))
         ]
         return Log(name, frames, entry.city, entry.path, entry.data_split)
@@ -151,6 +158,15 @@ class Scenarios(Dataset):
                 raise InputError(f"Cannot use {entry.path}: {str(error).splitlines()[0]}.") from error
             self._opened = _Opened(entry, scenario, Router(road_map))
         return self._opened
+
+
+def _in_split(entries: list[Entry], data_split: str) -> list[Entry]:
+    splits = sorted({entry.data_split for entry in entries if entry.data_split})
+    wanted = standard_splits(pd.Series([data_split])).replace("pool", "train")[0]
+    if wanted not in splits:
+        fix = f"Choose from {some_of(splits)}" if splits else "Leave it out"
+        raise InputError(f"No scenario is in the `data_split=` {data_split!r}. {fix}.")
+    return [entry for entry in entries if entry.data_split == wanted]
 
 
 def _make_tokens(log_name: str, entry: Entry) -> list[str]:

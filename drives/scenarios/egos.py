@@ -19,6 +19,9 @@ _METRES_FROM_LANE = 2.5
 # A track that changes by more in a step has jumped to another object, or flipped.
 _MOST_RADIANS_PER_STEP, _MOST_METRES_OFF_PACE = 0.2, 0.5
 
+FRAME_MICROSECONDS = 500_001
+"""History comfort skips a sample, and so sees a jolt, unless the history is over 1.5 s long."""
+
 _FITTED_STEPS = 11
 # Just within the comfort limits, so that noise in a track does not fail every plan of its scenes.
 _ACCELERATION_RANGE = ([-4.0, -4.5], [2.3, 4.5])
@@ -60,7 +63,7 @@ def make_frames(scenario: Scenario, router: Router, ego: int, tokens: list[str])
     return [
         Frame(
             token,
-            round(step * STEP_SECONDS * 1e6),
+            step // STEPS_PER_FRAME * FRAME_MICROSECONDS,
             poses[step],
             _fit_dynamics(tracks.poses[ego], step),
             command,
@@ -89,11 +92,10 @@ def _fit_dynamics(centres: Floats, step: int) -> Floats:
     The frames of a scenario's first second share its parabola. They are only ever a scene's history.
     """
     first = max(step + 1 - _FITTED_STEPS, 0)
-    window = centres[first : first + _FITTED_STEPS]
-    headings = np.unwrap(window[:, 2])
-    velocity, acceleration = _derivative_weights(len(window), step - first) @ (window - window[0])[:, :2]
-    yaw_rate = _derivative_weights(len(window), step - first)[0] @ (headings - headings[0])
-    speed, forward = rotated(np.array([velocity, acceleration]), -centres[step, 2])[:, 0]
+    moves = centres[first : first + _FITTED_STEPS] - centres[step]
+    moves[:, 2] = wrap(moves[:, 2])
+    rates = _derivative_weights(len(moves), step - first) @ moves
+    (speed, forward), yaw_rate = rates[:, :2] @ [np.cos(centres[step, 2]), np.sin(centres[step, 2])], rates[0, 2]
     # The rear axle does not slide, so its lateral acceleration is that of its turn.
     accelerations = np.clip([forward, speed * yaw_rate], *_ACCELERATION_RANGE)
     return np.array([speed, 0.0, *accelerations])

@@ -38,8 +38,10 @@ class ScenarioMap(RoadMap):
     def __init__(self, features: MapFeatures, layers: Layers) -> None:
         self.features = features
         """With the crosswalks, stop signs and lights, which scoring does not use."""
-        baselines = [shapely.get_coordinates(line) for line in shapely.from_wkb(layers["baselines"])]
-        polygons = shapely.from_wkb(layers["lane_polygons"])
+        self.centrelines = _from_text(layers["baselines"])
+        """Each lane's baseline as a shape."""
+        baselines = [shapely.get_coordinates(line) for line in self.centrelines]
+        polygons = _from_text(layers["lane_polygons"])
         lanes = [
             Lane(
                 index,
@@ -54,7 +56,7 @@ class ScenarioMap(RoadMap):
         ]
         self.alongside = csr_array(tuple(layers["alongside"]), shape=(len(lanes), len(lanes)))
         """[i, j] is how many metres of lane i have lane j next to them, running in the same direction."""
-        junctions, drivable = (shapely.from_wkb(layers[name]) for name in ("junctions", "drivable_areas"))
+        junctions, drivable = (_from_text(layers[name]) for name in ("junctions", "drivable_areas"))
         super().__init__(_make_blocks(lanes), lanes, junctions, np.empty(0, object), drivable)
 
 
@@ -97,7 +99,7 @@ def _build_layers(features: MapFeatures) -> Layers:
 
     drivable_area = make_drivable_area(features, baselines)
     return {
-        "baselines": _to_text([shapely.LineString(baseline) for baseline in baselines]),
+        "baselines": _to_text(to_lines(baselines)),
         "lane_polygons": _to_text(make_lane_polygons(features, baselines, is_connector, drivable_area)),
         "successors": successors,
         "is_connector": is_connector.tolist(),
@@ -110,6 +112,10 @@ def _build_layers(features: MapFeatures) -> Layers:
 
 def _to_text(shapes: Any) -> list[str]:
     return [blob.hex() for blob in shapely.to_wkb(np.array(shapes, object))]
+
+
+def _from_text(texts: list[str]) -> Any:
+    return shapely.from_wkb(np.array([bytes.fromhex(text) for text in texts], object))
 
 
 def _link_lanes(features: MapFeatures, index_of: dict[str, int]) -> list[list[int]]:

@@ -36,7 +36,7 @@ class Router:
 
     def __init__(self, road_map: ScenarioMap) -> None:
         self.map, self.lanes = road_map, road_map.lanes
-        self._centrelines = shapely.STRtree([shapely.LineString(lane.baseline) for lane in self.lanes])
+        self._centrelines = shapely.STRtree(road_map.centrelines)
         self._lengths = shapely.length(self._centrelines.geometries)
         self._is_connector = np.array([lane.is_connector for lane in self.lanes])
         joints = [(lane.id, following) for lane in self.lanes for following in lane.successors]

@@ -7,7 +7,6 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree
-from shapely.ops import substring
 
 from ..scene import Floats
 from .scenario import MapFeatures
@@ -15,7 +14,6 @@ from .scenario import MapFeatures
 Shapes = NDArray[Any]
 
 _LANE_HALF_WIDTHS = (1.8, 2.2, 2.6, 3.0, 3.4)
-_STOP_LINE_OVERHANG = 1.0  # The scored car is longer than most, so it overhangs where they stop.
 _JUNCTION_HALF_WIDTH = 4.0
 _TOLERANCE = 0.03
 _POINT_SPACING = 2
@@ -23,8 +21,13 @@ _LONGEST_SIDE = 25.0
 
 
 def to_lines(lines: Sequence[Floats]) -> Shapes:
-    """Simplified, because buffering and overlaying take time for each point."""
-    return shapely.simplify([shapely.LineString(line) for line in lines], _TOLERANCE, preserve_topology=False)
+    owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
+    return np.asarray(shapely.linestrings(np.concatenate(lines), indices=owners))
+
+
+def _simplify(shapes: Any, tolerance: float = _TOLERANCE) -> Any:
+    """Buffering and overlaying take time for each point."""
+    return shapely.simplify(shapes, tolerance, preserve_topology=False)
 
 
 def make_lane_polygons(
@@ -35,11 +38,13 @@ def make_lane_polygons(
     lanes = np.flatnonzero(shapely.is_missing(polygons) & ~is_connector)
     if len(lanes):
         polygons[lanes] = _share_road([baselines[lane] for lane in lanes], drivable_area)
-    for lane in np.flatnonzero(shapely.is_missing(polygons)):
-        line = shapely.LineString(baselines[lane])
-        if features.usable_lanes[lane].id in features.lights:
-            line = substring(line, min(_STOP_LINE_OVERHANG, line.length / 2), line.length)
-        polygons[lane] = _strips(line.simplify(_TOLERANCE, preserve_topology=False), _LANE_HALF_WIDTHS[0])
+    # The scored car is longer than most, and overhangs where they stop. So a light's lane starts 1 m late.
+    lines = [
+        line[1:] if lane.id in features.lights and len(line) > 2 else line
+        for lane, line in zip(features.usable_lanes, baselines, strict=True)
+    ]
+    connectors = shapely.is_missing(polygons)
+    polygons[connectors] = _strips(to_lines(lines)[connectors], _LANE_HALF_WIDTHS[0])
     return polygons
 
 
@@ -95,11 +100,11 @@ def _share_road(baselines: Sequence[Floats], drivable_area: Any) -> Shapes:
             side[growing] = points[growing] + wider * outwards[growing]
         sides.append(np.split(side, np.flatnonzero(np.diff(owners)) + 1))
     rings = [shapely.Polygon(np.concatenate([left, right[::-1]])) for left, right in zip(*sides, strict=True)]
-    return _repair(shapely.simplify(_repair(rings), _TOLERANCE, preserve_topology=False))
+    return _repair(_simplify(_repair(rings)))
 
 
 def _strips(lines: Any, half_width: float) -> Any:
-    return shapely.buffer(lines, half_width, quad_segs=2, cap_style="flat")
+    return shapely.buffer(_simplify(lines), half_width, quad_segs=2, cap_style="flat")
 
 
 def _repair(areas: Any) -> Any:
@@ -109,7 +114,7 @@ def _repair(areas: Any) -> Any:
 def _fill_between_edges(edges: Sequence[Floats], lane_points: Floats) -> Any:
     """Triangulate the edges' and lanes' points, and keep the triangles that lie on the edges' left."""
     points, owners = shapely.get_coordinates(
-        shapely.segmentize(to_lines(edges), _POINT_SPACING), return_index=True
+        shapely.segmentize(_simplify(to_lines(edges)), _POINT_SPACING), return_index=True
     )
     steps = np.diff(points, axis=0) * (owners[1:] == owners[:-1])[:, None]
     directions = steps / np.hypot(*steps.T).clip(1e-9)[:, None]
@@ -139,4 +144,4 @@ def _merge_triangles(corners: Floats, neighbours: NDArray[Any], is_kept: NDArray
     faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(sides)))
     centroids = shapely.points(corners[triangles].mean(axis=1))  # They tell roads from islands.
     roads = faces[np.unique(shapely.STRtree(centroids).query(faces, "contains")[0])]
-    return shapely.union_all(_repair(shapely.simplify(roads, 0.01, preserve_topology=False)))
+    return shapely.union_all(_repair(_simplify(roads, 0.01)))

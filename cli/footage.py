@@ -17,6 +17,7 @@ def clips(
     fps: options.Fps = None,
     data_split: options.DataSplit = None,
     scene_filter: options.SceneFilter = None,
+    egos: options.Egos = None,
     metadata: options.Metadata = None,
     group_by: options.GroupBy = None,
 ) -> None:

@@ -8,7 +8,8 @@ from typer import Argument, Option
 Drives = Annotated[
     list[Path],
     Argument(
-        metavar="DRIVES...", help="Videos, folders of videos or of frame folders, or an OpenScene root."
+        metavar="DRIVES...",
+        help="Videos, folders of videos or of frame folders, an OpenScene root or a folder of scenarios.",
     ),
 ]
 DomainsFolder = Annotated[Path, Argument(metavar="DOMAINS", help="A folder that `cluster` wrote.")]
@@ -30,8 +31,15 @@ Fps = Annotated[
     float | None,
     Option(help="Frames a second in frame folders. Default: the Unix times in the file names, else 10."),
 ]
-DataSplit = Annotated[str | None, Option(help="OpenScene only: mini, trainval or test.")]
+DataSplit = Annotated[str | None, Option(help="A dataset's own split, such as trainval or test.")]
 SceneFilter = Annotated[Path | None, Option(help="OpenScene only: a NAVSIM scene-filter YAML.")]
+Egos = Annotated[
+    str | None,
+    Option(
+        metavar="recorded|all",
+        help="Scenarios only: a clip of each recording car (the default), or also of the other cars.",
+    ),
+]
 Metadata = Annotated[
     Path | None, Option(help="A side table (city, GPS, ...) to join on clip_id, drive_id or source.")
 ]

@@ -47,6 +47,7 @@ def clips(
     fps: float | None = None,
     data_split: str | None = None,
     scene_filter: StrPath | None = None,
+    egos: str | None = None,
     metadata: TableSource | None = None,
     group_by: str | int | None = None,
     earlier: TableSource | None = None,
@@ -56,6 +57,9 @@ def clips(
     A drive is a trip: its cameras, its consecutive files and their copies share a `drive_id`. A `drive_id` in
     `metadata` overrides that, and so does `group_by`: "file", "folder", a folder level, a regular expression
     for the files' paths, or a column.
+
+    `egos` is for folders of scenarios: "recorded", the default, lists the car that recorded each one, and
+    "all" also the other cars that qualify.
 
     `earlier` is a clips or captions table of the same fleet: its clips keep their ids. Drives that cannot be
     read are left out, logged, and listed with their reasons in the result's `attrs["failed"]`.
@@ -71,8 +75,11 @@ def clips(
             "`data_split=` and `scene_filter=` need an OpenScene root. Leave them out for videos."
         )
 
+    if not datasets and egos:
+        raise InputError("`egos=` needs a folder of scenarios. Leave it out for videos.")
+
     failed = Failures()
-    parts = [open_dataset(each, data_split, scene_filter).clips(failed) for each in datasets]
+    parts = [open_dataset(each, data_split, scene_filter, egos).clips(failed) for each in datasets]
     if folders := [path for path in paths if not is_dataset(path)]:
         known = pd.DataFrame() if earlier is None else read_table(earlier, "earlier clips", ["clip_id"])
         parts.append(_list_footage(folders, fps, known, group_by == AUTO, failed))
@@ -81,7 +88,7 @@ def clips(
         raise InputError(
             f"No clips found in {some_of(checked)}.{reasons} "
             f"Give videos ({', '.join(VIDEO_EXTENSIONS)}), "
-            f"folders of frames ({', '.join(IMAGE_EXTENSIONS)}) or an OpenScene root."
+            f"folders of frames ({', '.join(IMAGE_EXTENSIONS)}), an OpenScene root or a folder of scenarios."
         )
     table = pd.concat([part for part in parts if not part.empty], ignore_index=True)
     if len(clashes := table["source"][table["clip_id"].duplicated(keep=False)].unique()):

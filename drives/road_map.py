@@ -1,5 +1,6 @@
 """A city's road network: lanes, the blocks that group them, intersections and car parks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -57,6 +58,10 @@ class RoadMap:
     follows_nuplan = True
     """Whether scenes on it get the devkit's remedies for nuPlan's logs: routes are repaired, and an object
     that is seen only once is parked. Otherwise a route is any set of blocks that holds the ego's way."""
+    has_light_states = True
+    """False where the dataset never records what the traffic lights show."""
+    horizon = math.inf
+    """How many metres of the route a planner may see."""
 
     def __init__(
         self,

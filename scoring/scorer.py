@@ -33,6 +33,7 @@ BAD_NUMBERS = (
     f"The plan has NaN, or a value beyond ±{LARGEST_VALUE:,.0f}. Give metres and radians in the ego frame."
 )
 _PLANS_PER_CALL = 1024
+_STOPPED_SPEED = 0.5
 
 
 def score_scene(
@@ -81,6 +82,9 @@ class SceneScorer:
         self.human_scores = raw_sub_scores(
             evaluate_plans(self.world, _prepend_origin(scene.human_plan[None]), workspace)
         )
+        if not scene.road_map.has_light_states and _driver_stops(scene):
+            # The reference drives through a red light that it cannot see.
+            self.reference_metres = min(self.reference_metres, float(self.human_scores["ego_progress"][0]))
         self.forgiven = [name for name in _HUMAN_FILTERED if self.human_scores[name][0] == 0]
 
     def score(
@@ -167,6 +171,10 @@ def _prepend_origin(plans: NDArray[Any]) -> Floats:
     poses = np.zeros((len(plans), plans.shape[1] + 1, 3))
     poses[:, 1:] = plans
     return poses
+
+
+def _driver_stops(scene: Scene) -> bool:
+    return any(abs(frame.dynamics[0]) < _STOPPED_SPEED for frame in scene.future)
 
 
 def _are_valid(poses: Floats) -> NDArray[np.bool_]:

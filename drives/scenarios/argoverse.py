@@ -93,6 +93,7 @@ def _read_map(path: Path) -> MapFeatures:
             _points(crossing["edge1"] + crossing["edge2"][::-1])
             for crossing in layers.get("pedestrian_crossings", {}).values()
         ],
+        has_light_states=False,
     )
 
 

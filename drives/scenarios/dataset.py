@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import QhullError
+import scipy
 from shapely.errors import GEOSException
 
 from ...common.errors import InputError, counted, some_of
@@ -154,7 +154,7 @@ class Scenarios(Dataset):
             try:
                 scenario = read_scenario(entry.path)
                 road_map = load_map(scenario.map, entry.digest)
-            except (InputError, OSError, GEOSException, QhullError) as error:
+            except (InputError, OSError, GEOSException, scipy.spatial.QhullError) as error:
                 raise InputError(f"Cannot use {entry.path}: {str(error).splitlines()[0]}.") from error
             self._opened = _Opened(entry, scenario, Router(road_map))
         return self._opened

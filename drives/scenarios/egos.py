@@ -1,14 +1,14 @@
 """Which cars of a scenario can be the ego, and the frames that each of them would have logged.
 
-A frame's motion comes from its own step and those before it, so that it tells a planner nothing of the future.
+A frame's motion comes from its own step and those before it, so it tells a planner nothing of the future.
 """
 
 from functools import cache
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
-from ..scene import AGENTS, CATEGORIES, Floats, Frame, Objects, into_frame, rotated
+from ..scene import AGENTS, CATEGORIES, PAST_FRAMES, Floats, Frame, Objects, into_frame, rotated
 from .lane_graph import split_into_segments
 from .routes import MATCH_ANGLE, Router
 from .scenario import AXLE_TO_CENTRE, STEP_SECONDS, STEPS_PER_FRAME, Scenario, Tracks, move_forward, wrap
@@ -22,7 +22,6 @@ _MOST_RADIANS_PER_STEP, _MOST_METRES_OFF_PACE = 0.2, 0.5
 FRAME_MICROSECONDS = 500_001
 """History comfort skips a sample, and so sees a jolt, unless the history is over 1.5 s long."""
 
-_FITTED_STEPS = 11
 # Just within the comfort limits, so that noise in a track does not fail every plan of its scenes.
 _ACCELERATION_RANGE = ([-4.0, -4.5], [2.3, 4.5])
 _RIGHT_TURN = np.radians(-45)
@@ -45,7 +44,7 @@ def find_other_egos(scenario: Scenario) -> list[int]:
     if not qualifies.any():
         return []
     segments = split_into_segments([lane.centreline for lane in scenario.map.usable_lanes])
-    tree = KDTree(segments.middles, balanced_tree=False)
+    tree = scipy.spatial.KDTree(segments.middles, balanced_tree=False)
 
     def is_on_lane(pose: Floats) -> bool:
         near = np.array(tree.query_ball_point(pose[:2], _METRES_FROM_LANE + segments.lengths.max() / 2), int)
@@ -65,7 +64,7 @@ def make_frames(scenario: Scenario, router: Router, ego: int, tokens: list[str])
             token,
             step // STEPS_PER_FRAME * FRAME_MICROSECONDS,
             poses[step],
-            _fit_dynamics(tracks.poses[ego], step),
+            _fit_dynamics(tracks.poses[ego], step, scenario.fitted_steps),
             command,
             route,
             red_connectors=[lane for lane, red_steps in red_lights.items() if step in red_steps],
@@ -76,7 +75,7 @@ def make_frames(scenario: Scenario, router: Router, ego: int, tokens: list[str])
 
 
 def _find_red_lights(scenario: Scenario, router: Router) -> dict[int, set[int]]:
-    """By lane, the steps in which it may not be entered. A right turn on red is allowed, unless by an arrow."""
+    """By lane, the steps in which it may not be entered. Waymo's cars may turn right on a plain red."""
     red_lights = {}
     for index, lane in enumerate(scenario.map.usable_lanes):
         if states := scenario.map.lights.get(lane.id):
@@ -86,16 +85,16 @@ def _find_red_lights(scenario: Scenario, router: Router) -> dict[int, set[int]]:
     return red_lights
 
 
-def _fit_dynamics(centres: Floats, step: int) -> Floats:
-    """v_x, v_y, a_x, a_y of the rear axle, from a parabola through the second before `step`.
+def _fit_dynamics(centres: Floats, step: int, fitted_steps: int) -> Floats:
+    """v_x, v_y, a_x, a_y of the rear axle, from a parabola through the steps up to `step`.
 
-    The frames of a scenario's first second share its parabola. They are only ever a scene's history.
+    The frames before a log's first scene are only ever history, and may use the steps up to that scene.
     """
-    first = max(step + 1 - _FITTED_STEPS, 0)
-    moves = centres[first : first + _FITTED_STEPS] - centres[step]
+    first = max(step + 1 - fitted_steps, 0)
+    last = max(step, min(fitted_steps - 1, PAST_FRAMES * STEPS_PER_FRAME))
+    moves = into_frame(centres[step], centres[first : last + 1])
     moves[:, 2] = wrap(moves[:, 2])
-    rates = _derivative_weights(len(moves), step - first) @ moves
-    (speed, forward), yaw_rate = rates[:, :2] @ [np.cos(centres[step, 2]), np.sin(centres[step, 2])], rates[0, 2]
+    (speed, _, yaw_rate), (forward, _, _) = _derivative_weights(len(moves), step - first) @ moves
     # The rear axle does not slide, so its lateral acceleration is that of its turn.
     accelerations = np.clip([forward, speed * yaw_rate], *_ACCELERATION_RANGE)
     return np.array([speed, 0.0, *accelerations])

@@ -130,7 +130,7 @@ def _find_files(root: Path, failed: Failures) -> list[Path]:
 
 
 def _find_data_splits(root: Path, paths: list[Path]) -> list[str | None]:
-    """For each file, the name in its path that states a split. Test wins over validation, and that over train.
+    """For each file, the split that a name in its path states: test, or else validation, or else train.
 
     Names count from the root down. The root's own must end in the split, so `test_run` holds nothing out.
     """

@@ -7,10 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It loads a submodule on first use, so commands on other drives do not wait for these.
 from numpy.typing import NDArray
-from scipy.sparse import coo_array, csr_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from ..scene import Floats
 from .scenario import wrap
@@ -43,10 +41,10 @@ def split_into_segments(centrelines: Sequence[Floats]) -> Segments:
     return Segments(lanes, (starts + ends) / 2, np.arctan2(dy, dx), np.hypot(dx, dy))
 
 
-def measure_alongside(segments: Segments) -> csr_array:
+def measure_alongside(segments: Segments) -> "scipy.sparse.csr_array":
     """[i, j] is how many metres of lane i have lane j next to them, running in the same direction."""
     lanes, middles, headings, lengths = segments
-    pairs = KDTree(middles).query_pairs(_SIDE_BY_SIDE_METRES, output_type="ndarray")
+    pairs = scipy.spatial.KDTree(middles).query_pairs(_SIDE_BY_SIDE_METRES, output_type="ndarray")
     pairs = pairs[lanes[pairs[:, 0]] != lanes[pairs[:, 1]]]
     pairs = pairs[np.abs(wrap(headings[pairs[:, 0]] - headings[pairs[:, 1]])) < _SAME_DIRECTION]
     own, other = np.concatenate([pairs, pairs[:, ::-1]]).T
@@ -54,16 +52,16 @@ def measure_alongside(segments: Segments) -> csr_array:
     is_abreast = np.abs(dx * np.cos(headings[own]) + dy * np.sin(headings[own])) <= 0.55 * lengths[other]
     count = int(lanes[-1]) + 1
     own, other_lanes = np.divmod(np.unique((own * count + lanes[other])[is_abreast]), count)
-    return coo_array((lengths[own], (lanes[own], other_lanes)), shape=(count, count)).tocsr()
+    return scipy.sparse.coo_array((lengths[own], (lanes[own], other_lanes)), shape=(count, count)).tocsr()
 
 
 def infer_connectors(
     segments: Segments, successors: Sequence[list[int]], signalled: Collection[int]
 ) -> NDArray[np.bool_]:
-    """The lanes that have a light, and the short ones that cross a lane, or fork from or merge with a turn."""
+    """The lanes with a light, and the short ones that cross a lane, or fork from or merge with a turn."""
     lanes, middles, headings, lengths = segments
     count = len(successors)
-    first, second = KDTree(middles).query_pairs(_CROSSING_METRES, output_type="ndarray").T
+    first, second = scipy.spatial.KDTree(middles).query_pairs(_CROSSING_METRES, output_type="ndarray").T
     crosses = np.abs(np.sin(headings[first] - headings[second])) > np.sin(_CROSSING_ANGLE)
     crosses &= lanes[first] != lanes[second]
     is_connector = np.isin(np.arange(count), lanes[np.concatenate([first[crosses], second[crosses]])])
@@ -83,11 +81,13 @@ def infer_connectors(
     return is_connector
 
 
-def group_into_blocks(alongside: csr_array, lengths: Floats, is_connector: NDArray[np.bool_]) -> Indices:
+def group_into_blocks(
+    alongside: "scipy.sparse.csr_array", lengths: Floats, is_connector: NDArray[np.bool_]
+) -> Indices:
     """Each lane's block: the lanes of its kind that run side by side for most of both their lengths."""
     pairs = alongside.tocoo()
     own, other = pairs.row, pairs.col
     joins = pairs.data > _BLOCK_SHARE * np.maximum(lengths[own], lengths[other])
     joins &= is_connector[own] == is_connector[other]
-    links = coo_array((np.ones(joins.sum()), (own[joins], other[joins])), shape=pairs.shape)
-    return connected_components(links, directed=False)[1]
+    links = scipy.sparse.coo_array((np.ones(joins.sum()), (own[joins], other[joins])), shape=pairs.shape)
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 import shapely
-from scipy.sparse import csr_array
 
 from ...common.errors import InputError
 from ...common.files import cache_folder, replacing
@@ -34,10 +34,13 @@ class ScenarioMap(RoadMap):
     """A lane's id is its index, here and in `features.usable_lanes`. So is a block's."""
 
     follows_nuplan = False
+    # A map is cut off as little as 100 m from the recording car's path, so its edge tells how far that goes.
+    horizon = 95.0
 
     def __init__(self, features: MapFeatures, layers: Layers) -> None:
         self.features = features
         """With the crosswalks, stop signs and lights, which scoring does not use."""
+        self.has_light_states = features.has_light_states
         self.centrelines = _from_text(layers["baselines"])
         """Each lane's baseline as a shape."""
         baselines = [shapely.get_coordinates(line) for line in self.centrelines]
@@ -54,7 +57,7 @@ class ScenarioMap(RoadMap):
             )
             for index, feature in enumerate(features.usable_lanes)
         ]
-        self.alongside = csr_array(tuple(layers["alongside"]), shape=(len(lanes), len(lanes)))
+        self.alongside = scipy.sparse.csr_array(tuple(layers["alongside"]), shape=(len(lanes), len(lanes)))
         """[i, j] is how many metres of lane i have lane j next to them, running in the same direction."""
         junctions, drivable = (_from_text(layers[name]) for name in ("junctions", "drivable_areas"))
         super().__init__(_make_blocks(lanes), lanes, junctions, np.empty(0, object), drivable)

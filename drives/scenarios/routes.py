@@ -80,7 +80,9 @@ class Router:
     def _links(self, is_chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Whether each lane is chosen, and has both a predecessor and a successor that are."""
         before, after = self._joints[is_chosen[self._joints].all(axis=1)].T
-        return (np.bincount(before, minlength=len(is_chosen)) * np.bincount(after, minlength=len(is_chosen))) > 0
+        return (
+            np.bincount(before, minlength=len(is_chosen)) * np.bincount(after, minlength=len(is_chosen))
+        ) > 0
 
     def _misfits(self, centres: Floats) -> dict[int, dict[int, float]]:
         """By frame, the cost of each lane that the ego may be in."""
@@ -168,7 +170,7 @@ class Router:
         return float(np.abs(wrap(np.diff(self.lanes[lane].headings))).sum())
 
     def _widen(self, path: list[int]) -> list[int]:
-        """The path with the other lanes of its carriageway, each before the path's lane that it is next to."""
+        """The path with the other lanes of its carriageway, each before the path's lane beside it."""
         places = np.full(len(self.lanes), -1)
         places[path] = np.arange(len(path))
         alongside = self.map.alongside

@@ -73,6 +73,8 @@ class MapFeatures:
     """Each sign's position, and the ids of the lanes that it controls."""
     lights: dict[str, list[str]] = field(default_factory=dict)
     """By lane id, the state at each step: red, red_arrow, flashing_red, yellow, green or unknown."""
+    has_light_states: bool = True
+    """False for a dataset that never records them."""
 
     @cached_property
     def usable_lanes(self) -> list[LaneFeature]:
@@ -90,6 +92,8 @@ class Scenario:
     recording_car: int
     """Its index in `tracks`."""
     map: MapFeatures
+    fitted_steps: int = 11
+    """How many steps an ego's speed and acceleration are fitted to. Noisy positions need more."""
 
     @property
     def frame_steps(self) -> range:

@@ -1,5 +1,6 @@
-"""Reads the pickles that ScenarioNet's converters make of Waymo Open Motion, nuScenes, nuPlan and Argoverse 2."""
+"""Reads the pickles that ScenarioNet makes of Waymo Open Motion, nuScenes, nuPlan and Argoverse 2."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import shapely
 
 from ..openscene.logs import ArrayUnpickler
-from ..openscene.root import recording_of, standard_city
+from ..openscene.root import recording_of
 from ..scene import CATEGORIES, Floats
 from .scenario import (
     ARGOVERSE_MARGIN,
@@ -46,9 +47,10 @@ _LIGHTS = {
     "TRAFFIC_LIGHT_GREEN": "green",
 }
 _CONNECTOR = "LANE_SURFACE_UNSTRUCTURE"
-# These two give the recording car's rear axle for its centre, and a made-up constant for every speed limit.
+# These two give the recording car's rear axle for its centre, made-up speed limits and no light states.
 _NUSCENES, _ARGOVERSE = "nuscenes", "av2"
 _NUSCENES_CAR = (4.08, 1.73)  # The converter swaps them.
+_NUSCENES_FITTED_STEPS = 21  # It takes key frames to be 0.5 s apart, which they are only to within 0.1 s.
 
 
 class _ScenarioUnpickler(ArrayUnpickler):
@@ -79,13 +81,13 @@ def read_scenarionet(path: Path) -> Scenario:
     car = tracks.ids.index(car_id)
     if source in (_NUSCENES, _ARGOVERSE):
         tracks.poses[car] = move_forward(tracks.poses[car], AXLE_TO_CENTRE)
+    recording = recording_of(str(metadata["log_name"])) if "log_name" in metadata else id
+    city = str(metadata["map"]) if metadata.get("map") else None
+    scenario = Scenario(id, recording, city, tracks, car, _read_map(record, source))
     if source == _NUSCENES:
         tracks.sizes[car] = _NUSCENES_CAR
-        recording = id.partition("_")[0]  # The prediction challenge cuts many scenarios from each scene.
-    else:
-        recording = recording_of(str(metadata["log_name"])) if "log_name" in metadata else id
-    city = standard_city(str(metadata["map"])) if metadata.get("map") else None
-    scenario = Scenario(id, recording, city, tracks, car, _read_map(record, source))
+        # Its prediction challenge cuts many scenarios from each scene.
+        scenario = replace(scenario, recording=id.partition("_")[0], fitted_steps=_NUSCENES_FITTED_STEPS)
     return trim(scenario, ARGOVERSE_MARGIN if source == _ARGOVERSE else 0, _stride(metadata))
 
 
@@ -156,6 +158,7 @@ def _read_map(record: Record, source: str | None) -> MapFeatures:
             ]
             for id, light in (record.get("dynamic_map_states") or {}).items()
         },
+        has_light_states=source not in (_NUSCENES, _ARGOVERSE),
     )
 
 

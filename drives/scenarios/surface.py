@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 import shapely
 from numpy.typing import NDArray
-from scipy.spatial import Delaunay, KDTree
 
 from ..scene import Floats
 from .scenario import MapFeatures
@@ -90,7 +90,7 @@ def _share_road(baselines: Sequence[Floats], drivable_area: Any) -> Shapes:
     owners = np.repeat(np.arange(len(baselines)), [len(line) for line in baselines])
     directions = np.concatenate([np.gradient(line, axis=0) for line in baselines])
     normals = directions[:, ::-1] * [-1, 1] / np.hypot(*directions.T).clip(1e-9)[:, None]
-    tree, sides = KDTree(points), []
+    tree, sides = scipy.spatial.KDTree(points), []
     shapely.prepare(drivable_area)
     for outwards in (normals, -normals):
         side, growing = points + _LANE_HALF_WIDTHS[0] * outwards, np.arange(len(points))
@@ -126,7 +126,7 @@ def _fill_between_edges(edges: Sequence[Floats], lane_points: Floats) -> Any:
     # Collinear points would make flat triangles, whose sides overlap.
     points += np.random.default_rng(0).uniform(-1e-3, 1e-3, points.shape)
 
-    mesh = Delaunay(points - points[0])
+    mesh = scipy.spatial.Delaunay(points - points[0])
     triangles = mesh.simplices
     corners, along = points[triangles], tangents[triangles]
     inwards = corners.mean(axis=1, keepdims=True) - corners

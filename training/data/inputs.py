@@ -110,4 +110,4 @@ def encode_lanes(frame: Frame, road_map: RoadMap) -> Floats:
             *(1 - np.tanh(to_red / metres) for metres in (8.0, 30.0)),
         ]
     )
-    return rows * (arcs <= path.arc[-1])[:, None]
+    return rows * ((arcs <= path.arc[-1]) & (road_map.horizon > _LANE_METRES))[:, None]

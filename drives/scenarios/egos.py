@@ -104,7 +104,7 @@ def _fit_dynamics(centres: Floats, step: int, fitted_steps: int) -> Floats:
 def _derivative_weights(count: int, at: int) -> Floats:
     """(2, count) Savitzky-Golay weights for the first and second derivative at sample `at`."""
     times = (np.arange(count) - at) * STEP_SECONDS
-    return np.linalg.pinv(np.column_stack([np.ones(count), times, times**2 / 2]))[1:]
+    return np.linalg.pinv(np.column_stack([np.ones(count), times, times**2 / 2]))[1:].astype(float)
 
 
 def _observe(tracks: Tracks, step: int, ego: int, origin: Floats) -> Objects:

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +23,7 @@ from .scenarionet import load_pickle, read_scenarionet
 _MAPPING, _SUMMARY = "dataset_mapping.pkl", "dataset_summary.pkl"
 _SCENARIO_FILE = re.compile(r"scenario_.+\.parquet|[^.].*\.pkl")
 _SCENARIONET_WORDS = re.compile(rb"track_length|sdc_id|map_features")
-_FOLDERS_SEARCHED, _PICKLES_SEARCHED, _BYTES_SEARCHED = 200, 20, 1 << 20
+_NAMES_SEARCHED, _PICKLES_SEARCHED, _BYTES_SEARCHED = 1000, 20, 1 << 20
 _SPLIT_FOLDER = re.compile(r"(.*[_-])?(val|validation|test|testing)(_interactive)?", re.IGNORECASE)
 
 
@@ -45,17 +44,24 @@ class Entry(NamedTuple):
 
 def is_scenario_folder(root: Path) -> bool:
     """Looks at the first few folders only, because a folder of camera frames may hold millions of files."""
-    pickles: list[Path] = []
-    for folder, names in islice(_walk(root), _FOLDERS_SEARCHED):
-        files = list(filter(_SCENARIO_FILE.fullmatch, names))
-        if _SUMMARY in files or _MAPPING in files or any(name.endswith(".parquet") for name in files):
+    pickles, searched = list[Path](), 0
+    for folder, names in _walk(root):
+        files = [folder / name for name in names if _SCENARIO_FILE.fullmatch(name)][:_PICKLES_SEARCHED]
+        if _SUMMARY in names or _MAPPING in names or any(map(_is_argoverse, files)):
             return True
-        pickles += [folder / name for name in files[:_PICKLES_SEARCHED]]
+        pickles += [path for path in files if path.suffix == ".pkl"]
+        if (searched := searched + 1 + len(names)) > _NAMES_SEARCHED:
+            break
     for path in pickles[:_PICKLES_SEARCHED]:
         with suppress(OSError), path.open("rb") as file:
             if _SCENARIONET_WORDS.search(file.read(_BYTES_SEARCHED)):
                 return True
     return False
+
+
+def _is_argoverse(path: Path) -> bool:
+    """Footage may come with a table that is also called scenario_something.parquet."""
+    return path.name == f"scenario_{path.parent.name}.parquet" or map_path(path).is_file()
 
 
 def read_scenario(path: Path) -> Scenario:

@@ -86,7 +86,7 @@ class Router:
 
     def _misfits(self, centres: Floats) -> dict[int, dict[int, float]]:
         """By frame, the cost of each lane that the ego may be in."""
-        points = shapely.points(centres[:, :2])
+        points = np.asarray(shapely.points(centres[:, :2]))
         frames, lanes = self._centrelines.query(points, "dwithin", MATCH_METRES)
         lines = self._centrelines.geometries[lanes]
         distances = shapely.distance(points[frames], lines)
@@ -183,7 +183,7 @@ class Router:
             while (stray := optional & is_wanted & ~self._links(is_wanted)).any():
                 is_wanted &= ~stray
             joining = np.flatnonzero(is_wanted & (places < 0))
-            places[joining] = [places[self._beside(lane)].max() for lane in joining]
+            places[joining] = [places[self._beside(lane)].max() for lane in joining.tolist()]
         lanes = np.flatnonzero(places >= 0).tolist()
         return sorted(lanes, key=lambda lane: (places[lane], lane in path))
 

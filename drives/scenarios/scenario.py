@@ -40,7 +40,7 @@ class Tracks:
     @cached_property
     def observed(self) -> NDArray[np.bool_]:
         """(N, T)."""
-        return ~np.isnan(self.poses).any(axis=2)
+        return ~np.isnan(self.poses.sum(axis=2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,7 @@ def make_lane_polygons(
     polygons = _outlines(features)
     lanes = np.flatnonzero(shapely.is_missing(polygons) & ~is_connector)
     if len(lanes):
-        polygons[lanes] = _share_road([baselines[lane] for lane in lanes], drivable_area)
+        polygons[lanes] = _share_road([baselines[lane] for lane in lanes.tolist()], drivable_area)
     # The scored car is longer than most, and overhangs where they stop. So a light's lane starts 1 m late.
     lines = [
         line[1:] if lane.id in features.lights and len(line) > 2 else line
@@ -141,7 +141,7 @@ def _merge_triangles(corners: Floats, neighbours: NDArray[Any], is_kept: NDArray
     has_kept_neighbour = np.append(is_kept, False)[neighbours]  # -1 is the outside.
     triangles, opposite = np.nonzero(is_kept[:, None] & ~has_kept_neighbour)
     sides = corners[triangles[:, None], (opposite[:, None] + [1, 2]) % 3]
-    faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(sides)))
+    faces = shapely.get_parts(shapely.polygonize(np.asarray(shapely.linestrings(sides))))
     centroids = shapely.points(corners[triangles].mean(axis=1))  # They tell roads from islands.
     roads = faces[np.unique(shapely.STRtree(centroids).query(faces, "contains")[0])]
     return shapely.union_all(_repair(_simplify(roads, 0.01)))

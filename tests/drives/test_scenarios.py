@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -80,8 +81,9 @@ def test_the_command_takes_egos(tmp_path, run):
         dm.clips(tmp_path / "videos", egos="all")
 
 
-def test_a_stray_pickle_does_not_make_footage_a_dataset(tmp_path):
+def test_a_stray_pickle_or_table_does_not_make_footage_a_dataset(tmp_path):
     write_pickle(tmp_path / "calibration.pkl", {"focal_length": 1200})
+    pd.DataFrame({"clip_id": ["a"]}).to_parquet(tmp_path / "scenario_tags.parquet")
     assert not is_dataset(tmp_path)
 
 
@@ -166,7 +168,7 @@ def test_what_cannot_be_used_is_counted_with_its_reason(tmp_path):
 
     clips = dm.clips(tmp_path)
     assert clips["drive_id"].tolist() == ["field", "good"] and not (tmp_path / "ran").exists()
-    reasons = {os.path.basename(path): reason for path, reason in clips.attrs["failed"].items()}
+    reasons = {Path(path).name: reason for path, reason in clips.attrs["failed"].items()}
     expected = {
         "sd_cut.pkl": "truncated",
         "code.pkl": "only plain data",

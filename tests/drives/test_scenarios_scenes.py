@@ -1,4 +1,4 @@
-"""The maps, routes and frames made of a scenario, and that a planner learns nothing of the future from them."""
+"""The maps, routes and frames made of a scenario, which tell a planner nothing of the future."""
 
 from functools import partial
 
@@ -51,7 +51,13 @@ def straight(speed, left=0.0):
 
 def planner_inputs(scene):
     frame = scene.current
-    return np.concatenate([inputs.status(frame), *inputs.boxes(frame), *inputs.lanes(frame, scene.road_map)])
+    return np.concatenate(
+        [
+            inputs.encode_status(frame),
+            *inputs.encode_boxes(frame),
+            *inputs.encode_lanes(frame, scene.road_map),
+        ]
+    )
 
 
 @every_source
@@ -68,7 +74,7 @@ def test_the_map_has_the_road_its_junction_and_its_blocks(scenes, source):
     everywhere = shapely.Point(CENTRE).buffer(300)
     road = shapely.union_all(road_map.drivable_touching(everywhere, []))
     junction = shapely.union_all(road_map.intersections_touching(everywhere))
-    x, y = (CENTRE + np.array([[0, 0], [-9.5, -9.5], [-60, -7.3], [-60, 0], [-60, -7.7], [-11, -11]])).T
+    x, y = (CENTRE + np.array([[0, 0], [-9.5, -9.5], [-60, -8.0], [-60, 0], [-60, -8.4], [-11, -11]])).T
     assert shapely.contains_xy(road, x, y).tolist() == [True] * 4 + [False] * 2
     assert shapely.contains_xy(junction, x, y).tolist() == [True] * 2 + [False] * 4
 
@@ -78,9 +84,9 @@ def test_the_map_has_the_road_its_junction_and_its_blocks(scenes, source):
 def test_the_logged_driver_breaks_no_rule_and_is_told_its_turn(scenes, source, turn, lane, command):
     drive = scenes(Mover(before=28, speed=4.5, turn=turn, lane=lane), source=source)
     assert [scene.current.driving_command.argmax() for scene in (drive[0], drive[-1])] == [STRAIGHT, command]
-    for scene in drive[::3]:
+    for scene in drive:
         assert [name for name, value in judge(scene).items() if value < 1] in ([], ["ego_progress", "score"])
-    assert judge(drive[-1], straight(8))["score"] < judge(drive[-1])["score"]
+    assert judge(drive[0], straight(20))["driving_direction_compliance"] == 0
 
 
 @every_source
@@ -105,7 +111,7 @@ def test_the_next_lane_is_on_the_route_and_the_oncoming_one_is_not(scenes, sourc
     scene = scenes(Mover(before=150, lane=0), source=source)[0]
     right, left = judge(scene, straight(7, -3.6)), judge(scene, straight(7, 5))
     assert (right["driving_direction_compliance"], left["driving_direction_compliance"]) == (1, 0)
-    assert (left["drivable_area_compliance"], judge(scene, straight(7, -8))["drivable_area_compliance"]) == (
+    assert (left["drivable_area_compliance"], judge(scene, straight(7, -9))["drivable_area_compliance"]) == (
         1,
         0,
     )
@@ -177,4 +183,13 @@ def test_a_route_leads_through_a_lane_that_is_one_point(tmp_path):
     lane["exit_lanes"] = [7]
     write_pickle(tmp_path / "a.pkl", record)
     scene = Scenarios(tmp_path).scene("a-recorded-03")
-    assert inputs.lanes(scene.current, scene.road_map)[:, 1].max() > 90
+    assert inputs.encode_lanes(scene.current, scene.road_map)[:, 1].max() > 90
+
+
+@pytest.mark.parametrize("kept", [["10", "13"], ["10"], []])
+def test_one_lane_with_few_road_edges_or_none_is_a_map(tmp_path, kept):
+    record = scenarionet_record("a", [Mover(before=150)])
+    record["map_features"] = {id: record["map_features"][id] for id in (str(LANE_IDS["in", 0, 1]), *kept)}
+    write_pickle(tmp_path / "a.pkl", record)
+    scene = Scenarios(tmp_path).scene("a-recorded-03")
+    assert judge(scene)["score"] > 0.9 and judge(scene, straight(7, -6))["score"] == 0

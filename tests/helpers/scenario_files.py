@@ -17,7 +17,7 @@ from drivemosaic.drives.scene import rotated
 
 CENTRE = np.array([4000.0, -2500.0])
 LANE_WIDTH, JUNCTION, ARM = 3.6, 16.0, 220.0
-_KERB = 2 * LANE_WIDTH + 0.3
+_KERB = 2 * LANE_WIDTH + 1.0
 _TURNS = {"straight": (0, 1), "left": (0,), "right": (1,)}
 _NAMES = [(part, arm, lane) for part in ("in", "out", *_TURNS) for arm in range(4) for lane in (0, 1)]
 LANE_IDS = {

@@ -23,7 +23,8 @@ Horizon = Annotated[
 ]
 Interval = Annotated[float | None, Option(help="In place of --horizon: seconds between a plan's poses.")]
 Root = Annotated[
-    Path | None, Argument(metavar="DRIVES", help="An OpenScene root. Default: $OPENSCENE_DATA_ROOT.")
+    Path | None,
+    Argument(metavar="DRIVES", help="An OpenScene root or scenarios. Default: $OPENSCENE_DATA_ROOT."),
 ]
 
 Cache = Annotated[

@@ -10,7 +10,7 @@ import pandas as pd
 import scipy
 from shapely.errors import GEOSException
 
-from ...common.errors import InputError, counted, some_of
+from ...common.errors import InputError, pluralise, some_of
 from ...common.files import StrPath
 from ..base import Dataset, Failures, Log
 from ..held_out import HELD_OUT, standard_splits
@@ -146,7 +146,7 @@ class Scenarios(Dataset):
         if failed is not None:
             failed |= self.failed
         if self._repeats:
-            logger.info(f"Left out {counted(self._repeats, 'file')} whose scenario another file holds too.")
+            logger.info(f"Left out {pluralise(self._repeats, 'file')} whose scenario another file holds too.")
         return super().clips()
 
     def _open(self, entry: Entry) -> _Opened:

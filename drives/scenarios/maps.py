@@ -17,7 +17,7 @@ import scipy
 import shapely
 
 from ...common.errors import InputError
-from ...common.files import cache_folder, replacing
+from ...common.files import atomic_write, cache_folder
 from ...common.keys import result_key
 from ..road_map import Block, Lane, RoadMap
 from .lane_graph import group_into_blocks, infer_connectors, measure_alongside, split_into_segments
@@ -80,7 +80,7 @@ def cached(kind: str, sources: object, compute: Callable[[], Any]) -> Any:
 
 def _store(path: Path, value: Any) -> None:
     # A cache that cannot be written costs only time.
-    with suppress(OSError, InputError), replacing(path) as draft:
+    with suppress(OSError, InputError), atomic_write(path) as draft:
         draft.write_bytes(zlib.compress(json.dumps(value).encode(), 1))
 
 

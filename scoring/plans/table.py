@@ -20,6 +20,7 @@ from ...tables.formats.parquet import open_parquet, read_parquet
 from ...tables.formats.unpacking import reading
 from ...tables.io import TableSource, describe, read_arrow
 from ...tables.schema import fold, with_standard_columns
+from .submission import is_submission, read_submission
 from .timing import (
     QUANTITIES,
     Quantity,
@@ -48,7 +49,7 @@ _QUANTITY_OF: dict[str, Quantity] = {
 
 Rows = NDArray[np.int64]
 PlanSource: TypeAlias = TableSource | pd.Series | Mapping[str, Any]
-"""A table, or a plan for each token."""
+"""A table, NAVSIM's submission file, or a plan for each token."""
 BAD_SHAPE = "The plan is empty or unreadable, or one of its poses is not [x, y, heading]."
 _ROWS_PER_READ = 16_384
 _PLANS_WORTH_STREAMING = 1024
@@ -81,8 +82,8 @@ class PlanTable:
         self, source: PlanSource, horizon: float | None = None, interval: float | None = None
     ) -> None:
         self._timings = timings_from_options(horizon, interval)
-        source = _as_table(source)
         self.where = describe(source, "plans")
+        source = _as_table(read_submission(Path(self.where)) if is_submission(source) else source)
         self._stream = _PoseStream.open(source)
         table = self._stream.labels if self._stream else read_arrow(source, "plans", ["token", "poses"])
         if not len(table):

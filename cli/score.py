@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Argument, Exit, Option
 
 from ..common.errors import InputError, pluralise
-from .options import AsJson, DataSplit, OutputTable, SceneFilter
+from .options import AsJson, DataSplit, Egos, OutputTable, SceneFilter
 from .outputs import check_output, check_replaceable
 from .start_up import lean_imports
 from .terminal import print_json, printable, progress, say
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _REASONS_SHOWN = 5
-_PLANS_HELP = "A table with token, poses (n × [x, y, heading] in the ego frame) and optionally plan."
+_PLANS_HELP = (
+    "A table with token, poses (n × [x, y, heading] in the ego frame) and optionally plan, "
+    "or NAVSIM's submission.pkl."
+)
 Horizon = Annotated[
     float | None, Option(help="Seconds to a plan's last pose. Default: what the table states, else 4.")
 ]
@@ -38,7 +41,10 @@ def score(
     plans: Annotated[Path | None, Option(help=_PLANS_HELP)] = None,
     horizon: Horizon = None,
     interval: Interval = None,
-    planner: Annotated[Path | None, Option(help="In place of --plans: a folder that `train` wrote.")] = None,
+    planner: Annotated[
+        str | None,
+        Option(help="In place of --plans: a folder that `train` wrote, human or constant-velocity."),
+    ] = None,
     clips: Annotated[
         list[Path] | None, Option(help="With --planner: a table of the clips to score. Default: all.")
     ] = None,
@@ -48,6 +54,7 @@ def score(
     cache: Cache = None,
     data_split: DataSplit = None,
     scene_filter: SceneFilter = None,
+    egos: Egos = None,
     cores: Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")] = None,
     traffic: Annotated[
         str, Option(help="Only log-replay: reactive traffic is not supported.")
@@ -62,12 +69,14 @@ def score(
         raise InputError(TWO_STAGE_REFUSAL)
     if traffic.replace("_", "-") != "log-replay":
         raise InputError("Reactive traffic is not supported. Use --traffic log-replay, or the NAVSIM devkit.")
-    if (plans is None) == (planner is None):
+    if bool(plans) == bool(planner):
         raise InputError("Say what to score with one of --plans and --planner.")
     if (clips and not planner) or (split and not clips):
         raise InputError("--clips needs --planner, and --split needs --clips. Add those, or leave these out.")
     if planner and (horizon is not None or interval is not None):
         raise InputError("--horizon and --interval describe --plans. Leave them out with --planner.")
+    if egos and (plans or clips):
+        say("The table names the scenes, so --egos changes nothing.")
 
     with lean_imports():
         from ..common.compiling import start_numba
@@ -85,7 +94,7 @@ def score(
             from ..training.evaluate import score_planner
 
             scores = score_planner(
-                drives, planner, clips, cache=cache, split=split, on_progress=report, **shared
+                drives, planner, clips, cache=cache, split=split, egos=egos, on_progress=report, **shared
             )
         else:
             scores = score_plans(
@@ -125,6 +134,7 @@ def explain(
     drives: Root = None,
     plans: Annotated[Path | None, Option(help=f"{_PLANS_HELP} Default: the human's own drive.")] = None,
     plan: Annotated[str | None, Option(help="Which of the token's plans, by the column 'plan'.")] = None,
+    planner: Annotated[str | None, Option(help="In place of --plans: human or constant-velocity.")] = None,
     horizon: Horizon = None,
     interval: Interval = None,
     output: Annotated[
@@ -137,7 +147,7 @@ def explain(
     from ..scoring.explain.explanation import explain as explain_plan
 
     explanation = explain_plan(
-        drives, token, plans, plan, horizon=horizon, interval=interval, data_split=data_split
+        drives, token, plans, plan, planner=planner, horizon=horizon, interval=interval, data_split=data_split
     )
     if output:
         explanation.draw(output)

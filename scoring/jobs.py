@@ -4,11 +4,13 @@ import multiprocessing
 import pickle
 import tempfile
 from collections import deque
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
@@ -19,6 +21,9 @@ from .plans.table import PlanTable, Rows
 from .plans.timing import SCORED_SECONDS
 from .rules.comfort import extended_comfort
 from .scorer import SceneScorer
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class LogJob(NamedTuple):
@@ -94,27 +99,39 @@ def score_in_processes(
 ) -> Generator[SceneResult, None, None]:
     """For many scenes with few plans each. Preparing a scene holds the GIL, so threads would not help."""
     names = dataset.log_names() if log_names is None else sorted(filter(dataset.has_log, log_names))
+    with closing(map_in_processes(partial(_score_log, dataset, table), names, processes)) as logs:
+        for results, failed_there in logs:
+            failed |= failed_there
+            yield from results
+
+
+def _score_log(dataset: Dataset, table: PlanTable, log_name: str) -> tuple[list[SceneResult], Failures]:
+    failed = Failures()
+    return list(score_in_threads(dataset, table, [log_name], 1, failed)), failed
+
+
+def map_in_processes(
+    work: Callable[[Item], Result], items: Iterable[Item], processes: int
+) -> Generator[Result, None, None]:
+    """`map` in new processes. Each is sent `work` once, so it may hold large arguments."""
     with tempfile.TemporaryDirectory(prefix="drivemosaic-") as scratch:
         # Large arguments would make each process wait for the one before to finish its imports.
         inputs = Path(scratch, "inputs")
-        inputs.write_bytes(pickle.dumps((dataset, table)))
+        inputs.write_bytes(pickle.dumps(work))
         pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start_worker, (inputs,))
         try:
-            for results, failed_there in pool.map(_run_in_worker, names):
-                failed |= failed_there
-                yield from results
+            yield from pool.map(_run_in_worker, items)
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-_worker_inputs: tuple[Dataset, PlanTable]
+_work: Callable[[Any], Any]
 
 
 def _start_worker(inputs: Path) -> None:
-    global _worker_inputs
-    _worker_inputs = pickle.loads(inputs.read_bytes())
+    global _work
+    _work = pickle.loads(inputs.read_bytes())
 
 
-def _run_in_worker(log_name: str) -> tuple[list[SceneResult], Failures]:
-    failed = Failures()
-    return list(score_in_threads(*_worker_inputs, [log_name], 1, failed)), failed
+def _run_in_worker(item: Any) -> Any:
+    return _work(item)

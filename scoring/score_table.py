@@ -48,6 +48,7 @@ def score(
 
     Plans last 4 s, unless `horizon`, `interval` (seconds between poses) or columns of those names say
     otherwise. A plan may be a NAVSIM `Trajectory`, and a dict or Series of plans by token serves as a table.
+    So does NAVSIM's submission file (.pkl), of which the first-stage predictions are scored.
 
     A scene's plans are spread over `cores` threads. `processes` also spreads thousands of scenes over new
     processes, so the calling script then needs an `if __name__ == "__main__"` guard.
@@ -93,6 +94,14 @@ def _max_processes(dataset: Dataset, table: PlanTable, listed: frozenset[str]) -
     return min(logs, scenes // _SCENES_WORTH_A_PROCESS, _BYTES_FOR_COPIES_OF_PLANS // table.bytes_held)
 
 
+def warn_of_route_gaps(tokens: list[str]) -> None:
+    if tokens:
+        logger.warning(
+            f"The route has a gap that cannot be filled in {pluralise(len(tokens), 'scene')} "
+            f"({some_of(tokens)}). As in NAVSIM, it ends there."
+        )
+
+
 class _ResultCollector:
     """The table of scores, filled in scene by scene."""
 
@@ -131,11 +140,7 @@ class _ResultCollector:
             logger.warning(
                 f"No plan for {pluralise(len(unplanned), 'token')} of the filter: {some_of(unplanned)}."
             )
-        if gaps := self._route_gaps:
-            logger.warning(
-                f"The route has a gap that cannot be filled in {pluralise(len(gaps), 'scene')} "
-                f"({some_of(gaps)}). As in NAVSIM, it ends there."
-            )
+        warn_of_route_gaps(self._route_gaps)
 
     def to_frame(self) -> pd.DataFrame:
         reasons = pa.array(list(self._reasons), pa.large_string()).take(self._reason_numbers).to_pandas()

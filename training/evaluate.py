@@ -1,31 +1,40 @@
-"""Runs trained planners on scenes, and scores the trajectories that they choose."""
+"""Runs trained planners on scenes, and scores the trajectories that they choose.
 
+PyTorch is imported where it is used, because the reference planners are scored without it.
+"""
+
+import logging
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count, groupby
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import torch
-from accelerate import PartialState
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader
 
 from ..common.errors import InputError
 from ..common.files import StrPath
 from ..drives.dataset import Dataset, DatasetSource, open_dataset
 from ..scoring.jobs import LogJob, run_jobs
+from ..scoring.plans.reference import REFERENCE_NAMES, ReferencePlanner, find_reference_planner
+from ..scoring.score_reference import ClipIds, score_reference_planner
 from ..scoring.score_table import score
 from ..tables.epdms import SUB_SCORES
 from .data.cache import Cache
 from .data.clips import ClipFinder, ClipTables
-from .data.samples import Sample, SampleBuilder, read_batch
-from .model.hydra import HydraMDP, choose, entropy, threads_for
-from .planner import Planner
 from .presets import PRESETS, look_up
 from .vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from .data.samples import Sample
+    from .model.hydra import HydraMDP
+    from .planner import Planner
+
+logger = logging.getLogger(__name__)
 
 SCORE_COLUMNS = ["token", "clip_id", "valid", *SUB_SCORES, "score", "reason"]
 _LARGEST_REUSED_BYTES = 31 << 20
@@ -40,6 +49,7 @@ def score_planner(
     cache: StrPath | None = None,
     data_split: str | None = None,
     scene_filter: StrPath | None = None,
+    egos: str | None = None,
     on_progress: Callable[[int, int], None] | None = None,
     split: str | None = None,
     cores: int | None = None,
@@ -50,6 +60,10 @@ def score_planner(
     The columns are `token`, `clip_id`, `valid`, NAVSIM's sub-scores, `score`, `reason`, `entropy` (of the
     imitation head, in nats) and `features`. Of a table with several splits, only the pool is scored, unless
     `split` names others. `cores` and `processes` are the scorer's: see `scoring.score_table.score`.
+
+    `planner` is a folder that `train` wrote, or a reference planner, which has no entropy or features:
+    "human" (the logged drive) or "constant-velocity". Without `clips`, `egos="all"` also scores the other
+    cars of scenarios.
     """
     folder = getattr(planner, "planner", planner)
     if not isinstance(folder, str | os.PathLike):
@@ -57,8 +71,17 @@ def score_planner(
             f"This {type(planner).__name__} names no planner. Give a folder that `train` wrote, "
             "such as planner/ or base-planner/ in a run's folder."
         )
-    stored, finder = Planner.read(folder), ClipFinder(open_dataset(drives, data_split, scene_filter))
+    reference = _choose_reference_planner(folder)
+    finder = ClipFinder(open_dataset(drives, data_split, scene_filter, egos))
     report = on_progress or (lambda done, total: None)
+    if reference:
+        named = None if clips is None else _read_clip_ids(finder, clips, split)
+        scores = score_reference_planner(finder.dataset, reference, named, cores, processes, report)
+        return scores.assign(entropy=np.nan, features=None)
+
+    from .planner import Planner
+
+    stored = Planner.read(folder)
     plans = plan_scenes(finder, stored, clips, split, cache, lambda done, total: report(done, 2 * total))
     usable = plans[plans["problem"] == ""]
     scores = score(
@@ -73,15 +96,41 @@ def score_planner(
     return _join_scores(plans, scores)[[*SCORE_COLUMNS, "entropy", "features"]]
 
 
+def _choose_reference_planner(name: StrPath) -> ReferencePlanner | None:
+    """None for a folder. A trained planner keeps its folder's name, even if that is `human`."""
+    reference, folder = find_reference_planner(name), Path(name)
+    if not (reference or folder.is_dir()):
+        raise InputError(
+            f"{name} holds no finished planner. Give a folder that `train` wrote, or {REFERENCE_NAMES}."
+        )
+    if reference and folder.is_dir():
+        is_trained = (folder / "planner.json").is_file()
+        logger.info(f"Scoring the {'planner in the folder' if is_trained else 'reference planner'} {name}.")
+        return None if is_trained else reference
+    return reference
+
+
+def _read_clip_ids(finder: ClipFinder, clips: ClipTables, split: str | None) -> dict[str, ClipIds]:
+    """By log. `ClipFinder.find` would read each log once more, and stop at a damaged one."""
+    by_log: dict[str, dict[str, str]] = defaultdict(dict)
+    for clip in finder._read_tables(clips, split, for_training=False):
+        for token in sorted(clip.tokens):
+            by_log[clip.log_name].setdefault(token, clip.id)
+    return dict(by_log)
+
+
 def plan_scenes(
     finder: ClipFinder,
-    planner: Planner,
+    planner: "Planner",
     clips: ClipTables | None,
     split: str | None,
     cache: StrPath | None,
     report: Callable[[int, int], None] = lambda done, total: None,
 ) -> pd.DataFrame:
     """A row a scene: the `candidate` that the planner chooses, or the `problem` that prevents it."""
+    from .data.samples import SampleBuilder
+    from .model.hydra import threads_for
+
     model = planner.load()
     found = finder.find(clips, split, planner.architecture.inputs, for_training=False)
     ticks, total = count(1), len(found) + sum(len(clip.tokens) for clip in found)
@@ -114,8 +163,14 @@ def _join_scores(plans: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     return table.assign(valid=table["reason"].isna())
 
 
-@torch.inference_mode()
-def _infer(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iterator[tuple[object, ...]]:
+def _infer(planner: "Planner", model: "HydraMDP", samples: Sequence["Sample"]) -> Iterator[tuple[Any, ...]]:
+    import torch
+    from accelerate import PartialState
+    from torch.utils.data import DataLoader
+
+    from .data.samples import read_batch
+    from .model.hydra import choose, entropy
+
     preset, device = look_up(PRESETS, planner.preset, "preset"), PartialState().device
     model.to(device).eval()
     # glibc would return each batch's activations to the system, and fault them in again for the next. Once
@@ -130,9 +185,10 @@ def _infer(planner: Planner, model: HydraMDP, samples: Sequence[Sample]) -> Iter
     )
     waiting = iter(samples)
     for batch in loader:
-        judgement = model({name: values.to(device) for name, values in batch.items()})
-        chosen = choose(judgement, planner.imitation_only)
-        results = chosen.tolist(), entropy(judgement).tolist(), judgement.features.cpu().numpy()
+        with torch.inference_mode():
+            judgement = model({name: values.to(device) for name, values in batch.items()})
+            chosen = choose(judgement, planner.imitation_only)
+            results = chosen.tolist(), entropy(judgement).tolist(), judgement.features.cpu().numpy()
         for candidate, nats, features, sample in zip(*results, waiting, strict=False):
             yield sample.token, candidate, nats, features
 

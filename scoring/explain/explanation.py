@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from ...common import display
 from ...common.errors import InputError, some_of
 from ...common.files import StrPath
-from ...drives.dataset import DatasetSource, open_dataset
+from ...drives.dataset import Dataset, DatasetSource, open_dataset
 from ...drives.scene import Scene
 from ...tables.epdms import EXTENDED_COMFORT, epdms
+from ..plans.reference import REFERENCE_NAMES, find_reference_planner
 from ..plans.table import BAD_SHAPE, PlanSource, PlanTable
 from ..plans.timing import SCORED_SECONDS, Plans, plan_array
 from ..rules.comfort import Rollout, extended_comfort
@@ -77,6 +78,7 @@ def explain(
     plans: PlanSource | Plans | None = None,
     plan: str | int | None = None,
     *,
+    planner: str | None = None,
     horizon: float | None = None,
     interval: float | None = None,
     data_split: str | None = None,
@@ -84,9 +86,16 @@ def explain(
     """Explain a token's row of a plans table, picked by `plan`; one plan; or else the human's drive.
 
     A scene, or a row of `score`'s result, may stand for the token. `horizon` and `interval` are `score`'s.
+    In place of plans, `planner` may be "human" or "constant-velocity", as in `score_planner`.
     """
     dataset, row = open_dataset(drives, data_split), _as_row(token)
     token, log_name = str(row["token"]), row.get("log_name")
+    if planner is not None:
+        if any(option is not None for option in (plans, plan, horizon, interval)):
+            raise InputError(
+                "`planner=` makes its own plan. Leave out `plans=`, `plan=`, `horizon=` and `interval=`."
+            )
+        return _explain_reference_planner(dataset, token, log_name, planner)
     plan = row.get("plan") if plan is None and plans is not None else plan
     if not isinstance(plans, str | os.PathLike | pd.DataFrame | pd.Series | Mapping | pa.Table):
         plans = cast(Plans | None, plans)
@@ -108,6 +117,16 @@ def explain(
             earlier_plan = _find_plan(table, before, None)
             previous = SceneScorer(dataset.scene(before)).simulate(earlier_plan)[0]
     return explain_scene(scene, poses, previous, horizon=SCORED_SECONDS)
+
+
+def _explain_reference_planner(dataset: Dataset, token: str, log_name: str | None, name: str) -> Explanation:
+    if not (planner := find_reference_planner(name)):
+        raise InputError(f"`planner=` must be {REFERENCE_NAMES}, not {str(name)!r}.")
+    scene, previous = dataset.scene(token, log_name), None
+    with suppress(InputError):  # As in `score`, extended comfort is then undefined.
+        before = dataset.scene(scene.past[-1].token, scene.log_name)
+        previous = SceneScorer(before).simulate(planner(before))[0]
+    return explain_scene(scene, planner(scene), previous)
 
 
 def explain_scene(

@@ -1,0 +1,32 @@
+"""The two reference planners, which plan as NAVSIM's agents of the same names do."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...drives.scene import FRAME_SECONDS, FUTURE_FRAMES, Floats, Scene
+
+ReferencePlanner = Callable[[Scene], Floats]
+"""Gives (8, 3) x, y and heading at 0.5, 1.0, ..., 4.0 s, in the ego frame."""
+
+
+def plan_as_human(scene: Scene) -> Floats:
+    return scene.human_plan
+
+
+def plan_constant_velocity(scene: Scene) -> Floats:
+    """Straight ahead at the current speed. As in NAVSIM, a car that is reversing goes forward too."""
+    poses = np.zeros((FUTURE_FRAMES, 3))
+    poses[:, 0] = np.hypot(*scene.current.dynamics[:2]) * FRAME_SECONDS * np.arange(1, FUTURE_FRAMES + 1)
+    return poses
+
+
+REFERENCE_PLANNERS: dict[str, ReferencePlanner] = {
+    "human": plan_as_human,
+    "constant-velocity": plan_constant_velocity,
+}
+REFERENCE_NAMES = " or ".join(REFERENCE_PLANNERS)
+
+
+def find_reference_planner(name: object) -> ReferencePlanner | None:
+    return REFERENCE_PLANNERS.get(name.replace("_", "-")) if isinstance(name, str) else None

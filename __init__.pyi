@@ -16,6 +16,7 @@ from .drives.openscene.dataset import OpenScene as OpenScene
 from .drives.road_map import Block as Block
 from .drives.road_map import Lane as Lane
 from .drives.road_map import RoadMap as RoadMap
+from .drives.scenarios.dataset import Scenarios as Scenarios
 from .drives.scene import Frame as Frame
 from .drives.scene import Objects as Objects
 from .drives.scene import Scene as Scene

@@ -2,11 +2,12 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -68,6 +69,8 @@ class Dataset(ABC):
     """
 
     scene_filter: SceneFilter | None = None
+    failed: Mapping[str, str] = MappingProxyType({})
+    """By path, why each file is left out that cannot even be listed as a log."""
     _latest_log: Log | None = None
 
     @abstractmethod

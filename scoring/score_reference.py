@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from ..common.cores import usable_cores
 from ..common.errors import InputError, pluralise, some_of
 from ..drives.base import Dataset, Failures, Log
-from ..drives.scenarios.dataset import Scenarios
 from ..drives.scene import FUTURE_FRAMES, PAST_FRAMES, Floats
 from ..tables.epdms import SUB_SCORES
 from .jobs import LogJob, map_in_processes, run_jobs
@@ -87,8 +86,7 @@ def score_reference_planner(
 def _list_missing(dataset: Dataset, clips: Mapping[str, ClipIds] | None) -> list[_Row]:
     """Invalid rows for what the dataset does not list: damaged scenarios, and logs that only `clips` has."""
     if clips is None:
-        damaged = dataset.failed if isinstance(dataset, Scenarios) else {}
-        return [_Row(None, None, f"Cannot use {path}: {reason}.") for path, reason in damaged.items()]
+        return [_Row(None, None, f"Cannot use {path}: {reason}.") for path, reason in dataset.failed.items()]
     absent = sorted(name for name in clips if not dataset.has_log(name))
     lacking = f"{pluralise(len(absent), 'log')} of the clips: {some_of(absent)}"
     if absent and dataset.is_subset:

@@ -113,7 +113,7 @@ def _choose_reference_planner(name: StrPath) -> ReferencePlanner | None:
 def _read_clip_ids(finder: ClipFinder, clips: ClipTables, split: str | None) -> dict[str, ClipIds]:
     """By log. `ClipFinder.find` would read each log once more, and stop at a damaged one."""
     by_log: dict[str, dict[str, str]] = defaultdict(dict)
-    for clip in finder._read_tables(clips, split, for_training=False):
+    for clip in finder.read_tables(clips, split, for_training=False):
         for token in sorted(clip.tokens):
             by_log[clip.log_name].setdefault(token, clip.id)
     return dict(by_log)
@@ -134,8 +134,8 @@ def plan_scenes(
     model = planner.load()
     found = finder.find(clips, split, planner.architecture.inputs, for_training=False)
     ticks, total = count(1), len(found) + sum(len(clip.tokens) for clip in found)
-    preparer = SampleBuilder(finder.dataset, Cache(cache), planner.architecture)
-    samples = preparer.samples(found, on_clip=lambda: report(next(ticks), total))
+    builder = SampleBuilder(finder.dataset, Cache(cache), planner.architecture)
+    samples = builder.samples(found, on_clip=lambda: report(next(ticks), total))
     usable = [sample for sample in samples if not sample.problem]
     if not usable:
         raise InputError(f"No scene can be planned for. In {samples[0].token}: {samples[0].problem}")
@@ -186,9 +186,9 @@ def _infer(planner: "Planner", model: "HydraMDP", samples: Sequence["Sample"]) -
     waiting = iter(samples)
     for batch in loader:
         with torch.inference_mode():
-            judgement = model({name: values.to(device) for name, values in batch.items()})
-            chosen = choose(judgement, planner.imitation_only)
-            results = chosen.tolist(), entropy(judgement).tolist(), judgement.features.cpu().numpy()
+            output = model({name: values.to(device) for name, values in batch.items()})
+            chosen = choose(output, planner.imitation_only)
+            results = chosen.tolist(), entropy(output).tolist(), output.features.cpu().numpy()
         for candidate, nats, features, sample in zip(*results, waiting, strict=False):
             yield sample.token, candidate, nats, features
 

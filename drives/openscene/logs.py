@@ -20,6 +20,7 @@ import numpy as np
 from ...common.errors import InputError, some_of
 from ...common.files import file_stamp
 from ..base import Log
+from ..pickles import ArrayUnpickler
 from ..scene import AGENTS, CATEGORIES, FRONT_CAMERAS, Floats, Frame, Objects
 from .root import sensor_folder
 
@@ -31,35 +32,6 @@ _CITY_ALIASES = {"las_vegas": "us-nv-las-vegas-strip"}
 _CATEGORY_INDEX = {name: index for index, name in enumerate(CATEGORIES)}
 _DAMAGE = (KeyError, TypeError, ValueError, OverflowError)
 _LOGS_CACHED = 4096
-
-
-def _latin1_bytes(text: str, _encoding: str) -> bytes:
-    return text.encode("latin1")
-
-
-# Taken from NumPy's own pickles, because their module paths differ between its versions.
-_CONSTRUCTORS: dict[tuple[str, str], Any] = {
-    ("numpy", "ndarray"): np.ndarray,
-    ("numpy", "dtype"): np.dtype,
-    ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
-    ("numpy.core.multiarray", "scalar"): np.float64(0).__reduce__()[0],
-    ("numpy.core.numeric", "_frombuffer"): np.empty(0).__reduce_ex__(5)[0],
-    # How protocol 2 spells an array's bytes.
-    ("_codecs", "encode"): _latin1_bytes,
-    ("__builtin__", "bytes"): lambda: b"",
-}
-
-
-class ArrayUnpickler(pickle.Unpickler):
-    """Builds only plain data and NumPy arrays."""
-
-    def find_class(self, module_name: str, global_name: str, /) -> Any:
-        key = (module_name.replace("numpy._core", "numpy.core"), global_name)
-        if key not in _CONSTRUCTORS:
-            raise pickle.UnpicklingError(
-                f"it asks for {module_name}.{global_name}, and only plain data and NumPy arrays are loaded"
-            )
-        return _CONSTRUCTORS[key]
 
 
 def read_log(path: Path) -> Log:

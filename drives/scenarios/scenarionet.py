@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ..openscene.logs import ArrayUnpickler
 from ..openscene.root import recording_of
+from ..pickles import ArrayUnpickler
 from ..scene import CATEGORIES, Floats
 from .scenario import (
     ARGOVERSE_MARGIN,

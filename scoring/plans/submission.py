@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...common.errors import InputError, pluralise
-from ...drives.openscene.logs import ArrayUnpickler
+from ...drives.pickles import ArrayUnpickler
 from ...tables.limits import check_unpacked_repeats
 from .timing import QUANTITIES
 

@@ -65,7 +65,7 @@ class ClipFinder:
     ) -> list[Clip]:
         """The clips that have scenes, in log and time order. Without tables, all of them."""
         by_log: dict[str, list[ClipRequest]] = defaultdict(list)
-        for clip in self._read_tables(
+        for clip in self.read_tables(
             self.dataset.clips({}) if tables is None else tables, split, for_training
         ):
             by_log[clip.log_name].append(clip)
@@ -104,7 +104,7 @@ class ClipFinder:
                 stamps = [stat and (stat.st_size, stat.st_mtime_ns) for stat in stats]
                 yield Clip(clip.id, log.name, tokens, images, digest(sources, tokens), digest(stamps))
 
-    def _read_tables(self, tables: ClipTables, split: str | None, for_training: bool) -> list[ClipRequest]:
+    def read_tables(self, tables: ClipTables, split: str | None, for_training: bool) -> list[ClipRequest]:
         """Each clip once, in id order. For training, clips of held-out drives are refused."""
         wanted, found = _parse_split(split), dict[str, ClipRequest]()
         stated: list[pd.DataFrame] = []  # what the tables say of drives and splits

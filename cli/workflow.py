@@ -94,6 +94,7 @@ def run(
     budget: options.Budget,
     config: Annotated[Path | None, Option(help="A TOML or YAML file with a section for each stage.")] = None,
     splits: OwnSplits = None,
+    egos: options.Egos = None,
     command: Command = None,
     jobs: Annotated[int, Option(help="Trainings to run at a time.")] = 1,
     resubmit: Resubmit = False,
@@ -171,6 +172,7 @@ def compare(
         Option(metavar="N...", help="Clips in a domain's pilots. Default: 0.4 and 1 times the least budget."),
     ] = None,
     splits: OwnSplits = None,
+    egos: options.Egos = None,
     planner: Annotated[
         Path | None, Option(help="The base planner. Default: train a small one for each seed.")
     ] = None,

@@ -1,7 +1,7 @@
 """The clips that `pilot`, `run` and `compare` work on: where they come from, and their splits."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -20,22 +20,28 @@ from ..sandbox.generate import MANIFEST as SANDBOX_MANIFEST
 from ..tables.domain_folder import DOMAINS_MANIFEST
 from ..tables.io import TableSource, describe, read_table, table_format
 from ..tables.rows import deduplicate, is_in
+from .folders import SPLITS_TABLE
 
 DrivesSource = Dataset | StrPath | TableSource
 """A dataset or its folder, a folder of videos or frames, or a table of clips."""
 
-DATASET_OPTIONS = ("data_split", "scene_filter")
+DATASET_OPTIONS = ("data_split", "scene_filter", "egos")
 SHARES = {"base": 0.2, "validation": USUAL_SHARE, "test": USUAL_SHARE}
 _SEEDS_TRIED = 200
 
 
 def open_drives(
-    drives: DrivesSource, options: Mapping[str, Any]
+    drives: DrivesSource, options: Mapping[str, Any], tables: Iterable[TableSource] = ()
 ) -> tuple[Dataset | Path | pd.DataFrame, dict[str, Any]]:
-    """A dataset, footage or a table, and those `options` that opening it has not used."""
+    """A dataset, footage or a table, and those `options` that opening it has not used.
+
+    Unless `egos` is given, a dataset also lists the other egos if one of the `tables` names any.
+    """
     path = Path(drives) if isinstance(drives, str | os.PathLike) else None
     if isinstance(drives, Dataset) or (path and is_dataset(path)):
         dataset = open_dataset(path or drives, *map(options.get, DATASET_OPTIONS))  # pyright: ignore[reportArgumentType]
+        if not options.get("egos") and _names_unlisted_logs(tables, dataset):
+            dataset = dataset.unfiltered()
         return dataset, {name: value for name, value in options.items() if name not in DATASET_OPTIONS}
     if path and not (
         table_format(path) or path.suffix in (".json", ".xlsx") or (path / DOMAINS_MANIFEST).exists()
@@ -44,6 +50,16 @@ def open_drives(
     table = deduplicate(read_table(drives, "clips", ["clip_id"]), "clip_id", [], describe(drives, "clips"))
     table = assign_missing_trips(table).reset_index(drop=True)
     return table.assign(drive_id=drive_ids(table)), dict(options)
+
+
+def given_splits(own: TableSource | None, folder: Path) -> list[TableSource]:
+    """The user's splits, or else those that the output folder has, if it has any."""
+    return [own] if own is not None else list(folder.glob(SPLITS_TABLE))
+
+
+def _names_unlisted_logs(tables: Iterable[TableSource], dataset: Dataset) -> bool:
+    ids = (read_table(table, "clips", without=["tokens"]).get("clip_id", ()) for table in tables)
+    return any(map(dataset.has_log, set().union(*ids).difference(dataset.log_names())))
 
 
 def is_simulated(drives: DrivesSource) -> bool:

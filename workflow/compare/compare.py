@@ -16,6 +16,7 @@ from ...common.files import StrPath
 from ...common.keys import digest
 from ...common.store import atomic_update, lock_folder, write_manifest
 from ...drives.clips import clips as list_clips
+from ...drives.dataset import Dataset
 from ...drives.domain_table import read_domain_table
 from ...drives.splits import splits_of
 from ...selection.evaluation.comparison import Comparison
@@ -23,7 +24,16 @@ from ...selection.evaluation.results import read_results
 from ...selection.methods.method import Method
 from ...selection.result import Selection
 from ...tables.io import TableSource, describe, write_table
-from ..clips import SHARES, DrivesSource, attach_splits, draw_splits, is_simulated, open_drives, splits_table
+from ..clips import (
+    SHARES,
+    DrivesSource,
+    attach_splits,
+    draw_splits,
+    given_splits,
+    is_simulated,
+    open_drives,
+    splits_table,
+)
 from ..folders import COMPARISON_MANIFEST, FORMAT, SPLITS_TABLE, claim_comparison_files, read_comparison
 from ..trainers.base import Trainer, start_workers
 from ..trainers.trials import Progress, Setup, call_each
@@ -48,6 +58,7 @@ def compare(
     seeds: Sequence[int] | int | None = None,
     sizes: Sequence[int] | int | None = None,
     splits: TableSource | None = None,
+    egos: str | None = None,
     planner: StrPath | None = None,
     training: Mapping[str, Any] | None = None,
     command: str | None = None,
@@ -74,7 +85,7 @@ def compare(
     if (drives is None) == (results is None):
         raise InputError("Give either drives to train on, or `results=` from runs made elsewhere.")
     if results is not None:
-        design = (domains, methods, budgets, seeds, sizes, splits, planner, command, trainer)
+        design = (domains, methods, budgets, seeds, sizes, splits, egos, planner, command, trainer)
         if training or any(setting is not None for setting in design):
             raise InputError(
                 "`results=` takes only `score_column=` and `lower_is_better=True`. Leave out the rest."
@@ -104,7 +115,10 @@ def _run_experiment(
     config: CompareConfig, folder: Path, progress: Progress
 ) -> tuple[pd.DataFrame, Selection | None]:
     """The results table, and a selection for the report."""
-    drives, options = open_drives(config.drives, config.training or {})
+    options = (config.training or {}) | ({"egos": config.egos} if config.egos else {})
+    partitions = {} if config.domains is None else _name_partitions(config.domains)
+    tables = [each for each in partitions.values() if not isinstance(each, str) or Path(each).exists()]
+    drives, options = open_drives(config.drives, options, [*given_splits(config.splits, folder), *tables])
     options = options if config.has_own_trainer else {"cache": folder / "cache", **options}
     if not (trainer := config.choose_trainer(drives, options)):
         raise InputError(
@@ -119,8 +133,7 @@ def _run_experiment(
     clips = drives if isinstance(drives, pd.DataFrame) else list_clips(drives)
     setup = Setup(_split(clips, config.splits, trainer, folder / SPLITS_TABLE), folder, config.score_column)
     pool = setup.clips_of("pool").drop(columns="split")
-    given = _default_partitions(clips, folder) if config.domains is None else config.domains
-    partitions = _read_partitions(pool, given)
+    partitions = _read_partitions(pool, partitions or _default_partitions(drives, clips, folder))
     budgets, sizes = config.choose_sizes(len(next(iter(partitions.values()))))
     seeds, cache = list(dict.fromkeys(config.seeds or _SEEDS)), Path(options.get("cache") or folder / "cache")
     runs = []
@@ -166,10 +179,17 @@ def _prepare_base(
     return None
 
 
-def _default_partitions(clips: pd.DataFrame, folder: Path) -> Partitions:
-    """The folder's domains, and the clips' own domains or cities. Failing both, captions are clustered."""
+def _default_partitions(drives: object, clips: pd.DataFrame, folder: Path) -> Partitions:
+    """The folder's domains, and the clips' own domains or cities. Failing both, captions are clustered.
+
+    A dataset is captioned from its logs for that.
+    """
     columns, own = [name for name in ("domain", "city") if name in clips][:1], folder / "domains"
     if not (columns or own.is_dir()):
+        if isinstance(drives, Dataset):
+            from ...captioning.job import caption  # It loads the video decoder.
+
+            clips = caption(drives, folder / "captions.parquet", backend="logs")
         if "caption" not in clips:
             raise InputError("The clips have no domain, city or caption. Give a partition as `domains=`.")
         from ...clustering.cluster import cluster  # It loads scikit-learn.

@@ -69,6 +69,7 @@ class CompareConfig(TrainerConfig):
     seeds: Seeds | None
     sizes: Counts | None
     splits: Any
+    egos: str | None
     planner: Path | None
     training: dict[str, Any] | None
 

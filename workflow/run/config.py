@@ -28,7 +28,7 @@ Section = dict[str, Any]
 _TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precision"
 _TRAINING += " scenes_at_once checkpoint_seconds"
 _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
-    "drives": (caption, "fps data_split scene_filter metadata group_by"),
+    "drives": (caption, "fps data_split scene_filter egos metadata group_by"),
     "caption": (caption, " ".join(OPTIONS)),
     "cluster": (cluster, "k features recipe by seed model"),
     "split": (split, "base validation test seed"),

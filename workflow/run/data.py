@@ -10,7 +10,6 @@ from ...captioning.backends.registry import resolve_backend
 from ...captioning.config import EXECUTION_OPTIONS, CaptionConfig
 from ...captioning.job import caption
 from ...captioning.store import SETTING_COLUMNS, CaptionStore, has_other_settings
-from ...captioning.video.frames import list_clip_images
 from ...clustering.assign import assign
 from ...clustering.cluster import DEFAULT_K, cluster
 from ...clustering.domains import Domains
@@ -70,14 +69,8 @@ class DataSteps:
         failed = described.attrs.pop("failed", {})
         clips = self.split(described)
         if isinstance(self.drives, Dataset) and not settings.get("by"):
-            if any(map(list_clip_images, described.to_dict("records"))):
-                described = self._caption()
-                failed = described.attrs.pop("failed")
-            else:
-                logger.warning(
-                    "These drives have no front images to caption, so the domains are their cities."
-                )
-                settings = {"by": "city"}
+            described = self._caption()
+            failed = described.attrs.pop("failed")
         if self.trainer and clips is not None:
             # With this column, `select` and `pilot` on these domains keep held-out clips out too.
             described = described.drop(columns="split", errors="ignore").merge(clips[["clip_id", "split"]])

@@ -16,7 +16,7 @@ from ...sandbox.generate import write_sandbox
 from ...selection.methods.method import Method, find_method
 from ...selection.result import Selection
 from ...tables.io import TableSource
-from ..clips import DrivesSource, is_simulated, open_drives
+from ..clips import DrivesSource, given_splits, is_simulated, open_drives
 from ..folders import Outcome, check_run_folder
 from ..report.page import report
 from ..trainers.base import Trainer
@@ -85,6 +85,7 @@ def run(
     *,
     config: Mapping[str, Mapping[str, Any]] | StrPath | None = None,
     splits: TableSource | None = None,
+    egos: str | None = None,
     method: str | Method | None = None,
     command: str | None = None,
     trainer: Trainer | Callable[..., Any] | None = None,
@@ -97,7 +98,7 @@ def run(
     """Caption, cluster, train the base planner, score the pool, pilot, select, train and report.
 
     `drives` is a dataset, plain footage, or a table with captions or domains. `config` has a section of
-    settings for each stage. `splits` replaces the run's own, and `method` the config's.
+    settings for each stage. `splits` replaces the run's own, and `egos` and `method` the config's.
 
     The trainer is your `command` or `trainer`, as for `pilot`, or else Hydra-MDP, which needs a dataset.
     Calling it again does only what changed, and resumes what was interrupted. It raises `PendingError` while
@@ -105,11 +106,12 @@ def run(
     """
     sections, folder = read_config(config), Path(output)
     configured = sections["select"].pop("method", "default")
+    sections["drives"] |= {"egos": egos} if egos else {}
     options = RunConfig.from_arguments(locals() | sections | {"method": find_method(method or configured)})
     if splits is not None and options.split:
         raise InputError("Both `splits=` and the config's [split] are given. Keep one.")
     check_run_folder(folder)
-    source, listing = open_drives(drives, options.drives)
+    source, listing = open_drives(drives, options.drives, given_splits(splits, folder))
     cache = {} if options.has_own_trainer else {"cache": folder / "cache"}
     base_training = {name: value for name, value in options.train.items() if name != "seed"}
     chosen = options.choose_trainer(source, cache | options.finetune, base_training)

@@ -38,7 +38,7 @@ class ResultCollector:
         self._done = self._still = self._shortened = self._tokens = 0
         self._started_at: float | None = None
 
-    def collect(self, on_progress: Callable[[int, int], None]) -> pd.DataFrame:
+    def collect(self, runner: Runner, on_progress: Callable[[int, int], None]) -> pd.DataFrame:
         """Run the job, and save and return the whole table."""
         try:
             if len(self.waiting):
@@ -53,12 +53,9 @@ class ResultCollector:
             self._log_summary()
         return self._save()
 
-    def _run(self, on_progress: Callable[[int, int], None]) -> None:
+    def _run(self, runner: Runner, on_progress: Callable[[int, int], None]) -> None:
         config, settings = self.config, stored_settings(self.config)
         _log_start(config)
-        runner = run_locally
-        if config.ray:
-            from .ray_runner import run_on_ray as runner
         try:
             # The media is fixed here, as a worker on another machine may not see the model's folder.
             with closing(runner(self.waiting, config.with_defaults(media=settings["media"]))) as arrivals:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,13 @@ from ..drives.grouping import drive_ids
 from ..tables.io import HasTable, TableSource, describe, read_table, table_format
 from ..tables.rows import deduplicate, is_in, require_filled
 from .backends.base import Captioner
+from .backends.logs_captioner import uses_logs, without_model_options
 from .backends.registry import captioner_for, require_extra, resolve_backend
-from .collector import ResultCollector, record_failure
+from .collector import ResultCollector, Runner, record_failure
 from .config import OPTIONS, CaptionConfig
 from .dry_run import estimate_cost
-from .pipeline import iter_clips
+from .logs.runner import caption_from_logs, has_images
+from .pipeline import iter_clips, run_locally
 from .store import (
     RESULT_COLUMNS,
     SETTING_COLUMNS,
@@ -35,7 +38,7 @@ from .video.frames import IMAGES_COLUMN, is_from_log, list_clip_images
 
 logger = logging.getLogger(__name__)
 
-_LISTING_OPTIONS = ("fps", "data_split", "scene_filter", "metadata", "group_by")
+_LISTING_OPTIONS = ("fps", "data_split", "scene_filter", "egos", "metadata", "group_by")
 
 
 def caption(
@@ -63,6 +66,7 @@ def caption(
     fps: float | None = None,
     data_split: str | None = None,
     scene_filter: StrPath | None = None,
+    egos: str | None = None,
     metadata: TableSource | None = None,
     group_by: str | int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
@@ -70,7 +74,8 @@ def caption(
     """Cut drives into clips and caption them with a VLM. The result has the clips' columns and `caption`.
 
     `drives` may also be a table of clips with their `source`, such as a `Selection`. `backend` is "server",
-    "vllm", "transformers" or a `Captioner`, which has the defaults of the options left as None.
+    "vllm", "transformers" or a `Captioner`, which has the defaults of the options left as None. Or it is
+    "logs", which describes a clip from its map, boxes and motion, and is the default if there are no images.
 
     With `output`, captions are saved as they arrive, clips captioned there before are not captioned again,
     and the result is that whole table. Drives and clips that fail are left out, logged, and listed with
@@ -79,21 +84,29 @@ def caption(
     A dry run writes nothing and needs no model. It returns the clips still to caption, with their tokens.
     """
     arguments = dict(locals())
-    config = resolve_backend(CaptionConfig(**{name: arguments[name] for name in OPTIONS}))
+    config = CaptionConfig(**{name: arguments[name] for name in OPTIONS})
     listing = {name: arguments[name] for name in _LISTING_OPTIONS if arguments[name] is not None}
-    captioner = captioner_for(config)
-    if config.ray and not dry_run:
-        require_extra("ray", "`ray=True`")
+    given = drives if isinstance(drives, list | tuple) else [drives]
+    datasets = [each for each in given if isinstance(each, Dataset)]
     on_progress = on_progress or (lambda done, total: None)
     store = None if output is None else CaptionStore(Path(output))
     with lock_file(store.path) if store and not dry_run else nullcontext():
         earlier = store.load() if store else None
-        config = resume_options(config, earlier)
+        list_once = cache(partial(_list_clips, drives, listing, earlier))
+        runner: Runner = run_locally
+        if uses_logs(config, earlier, lambda: has_images(list_once()[0], datasets)):
+            config, runner = without_model_options(config), partial(caption_from_logs, datasets=datasets)
+        elif config.ray and not dry_run:
+            require_extra("ray", "`ray=True`")
+            from .ray_runner import run_on_ray as runner
+        config = resume_options(resolve_backend(config), earlier)
+        captioner = captioner_for(config)
         check_settings(earlier, config, output)
         if earlier is None and not dry_run:
             # A first listing can take minutes, and a wrong URL should not wait for it.
             config = captioner.connect(config)
-        kept, waiting, failed = _find_work(drives, listing, earlier, captioner.needs_frames)
+        clips, failed = list_once()
+        kept, waiting = _find_work(drives, clips, listing, earlier, captioner.needs_frames)
         if dry_run:
             result = estimate_cost(waiting, config, failed, on_progress)
             result = result.drop(columns=IMAGES_COLUMN, errors="ignore").reset_index(drop=True)
@@ -101,21 +114,30 @@ def caption(
             if earlier is not None and len(waiting):
                 config = captioner.connect(config)
                 check_settings(earlier, config, output)
-            result = ResultCollector(kept, waiting, config, store, failed).collect(on_progress)
+            result = ResultCollector(kept, waiting, config, store, failed).collect(runner, on_progress)
     result.attrs = {"failed": failed}
     return result
 
 
+def _list_clips(
+    drives: Any, listing: dict[str, Any], earlier: pd.DataFrame | None
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The clips, and the reasons why others cannot be read."""
+    if (table := _as_table(drives)) is not None:
+        return _read_clips(table, listing)
+    clips = list_clips(drives, earlier=earlier, **listing)
+    return clips, clips.attrs.pop("failed")
+
+
 def _find_work(
-    drives: Any, listing: dict[str, Any], earlier: pd.DataFrame | None, needs_frames: bool
-) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
-    """The earlier captions that stay, the clips to caption, and the reasons why others cannot be read."""
-    if (table := _as_table(drives)) is None:
-        clips = list_clips(drives, earlier=earlier, **listing)
-        failed: dict[str, str] = clips.attrs.pop("failed")
-    else:
-        clips, failed = _read_clips(table, listing)
-    kept = clips.iloc[:0]
+    drives: Any,
+    clips: pd.DataFrame,
+    listing: dict[str, Any],
+    earlier: pd.DataFrame | None,
+    needs_frames: bool,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The earlier captions that stay, and the clips to caption."""
+    table, kept = _as_table(drives), clips.iloc[:0]
     if earlier is not None:
         kept = reusable_captions(earlier, clips, whole_files=table is None, regroup="group_by" not in listing)
     is_done = is_in(clips["clip_id"], kept["clip_id"])
@@ -125,7 +147,7 @@ def _find_work(
             waiting = _with_log_images(waiting, drives)
         waiting = _drop_clips_without_images(waiting, allow_none=bool(is_done.any()) or clips.empty)
     logger.info(f"{pluralise(len(waiting), 'clip')} to caption, {is_done.sum():,} done before.")
-    return kept, waiting, failed
+    return kept, waiting
 
 
 def _as_table(drives: Any) -> Any:
@@ -170,7 +192,7 @@ def _drop_clips_without_images(clips: pd.DataFrame, allow_none: bool) -> pd.Data
     if not any(has_images) and not allow_none:
         raise InputError(
             "None of the clips has a front-camera image on disk. Put the images under sensor_blobs/, "
-            "or list the clips with `clips` and partition them with `cluster` with `by='city'`."
+            "or caption them from their maps and boxes with `backend='logs'`."
         )
     if skipped := has_images.count(False):
         logger.warning(f"Passed over {pluralise(skipped, 'clip')} with no front image on disk.")

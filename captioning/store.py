@@ -17,6 +17,7 @@ from ..drives.footage.trips import assign_trips
 from ..drives.grouping import recording_names
 from ..tables.io import check_table_path, read_table, write_table
 from ..tables.rows import is_in
+from .backends.logs_captioner import LOGS, is_from_logs, uses_logs
 from .backends.registry import captioner_for, resolve_backend
 from .config import CaptionConfig
 
@@ -121,6 +122,8 @@ def _to_json(value: Any) -> Any:
 
 def stored_settings(config: CaptionConfig) -> dict[str, str]:
     """The options that shape a caption, as its row stores them."""
+    if config.backend == LOGS:
+        return dict.fromkeys(SETTING_COLUMNS, "unused") | {"model": LOGS}
     return {
         "model": config.model,
         "prompt": config.prompt,
@@ -145,6 +148,8 @@ def resume_options(config: CaptionConfig, earlier: pd.DataFrame | None) -> Capti
 
 
 def has_other_settings(earlier: pd.DataFrame, config: CaptionConfig) -> bool:
+    if uses_logs(config, earlier, has_images=lambda: True):
+        return not is_from_logs(earlier)
     wanted = stored_settings(resume_options(resolve_backend(config), earlier))
     return any(_differing_values(earlier, name, value) for name, value in wanted.items() if name in earlier)
 

@@ -16,8 +16,11 @@ def caption(
     drives: options.Drives,
     output: options.OutputTable,
     backend: Annotated[
-        Literal["transformers", "vllm", "server"] | None,
-        Option(help="Default: server with --url; vllm where it and an 80 GB GPU are; else transformers."),
+        Literal["transformers", "vllm", "server", "logs"] | None,
+        Option(
+            help="logs needs no model: it reads the map and the boxes. Default: server with --url; logs for "
+            "drives with no images; vllm where it and an 80 GB GPU are; else transformers."
+        ),
     ] = None,
     model: Annotated[
         str | None,
@@ -86,10 +89,11 @@ def caption(
     fps: options.Fps = None,
     data_split: options.DataSplit = None,
     scene_filter: options.SceneFilter = None,
+    egos: options.Egos = None,
     metadata: options.Metadata = None,
     group_by: options.GroupBy = None,
 ) -> None:
-    """Caption every clip that the output does not have yet, with a vision-language model."""
+    """Caption every clip that the output does not have yet, with a vision-language model or from its log."""
     given = dict(locals())  # The flags are the keywords of the function.
     given["prompt"] = _read_prompt(prompt, given.pop("prompt_file"))
     given["engine"] = dict(map(_parse_engine_setting, engine or []))

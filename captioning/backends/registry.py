@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from ...common.errors import InputError
 from ..config import LARGEST_FRAME_PX, CaptionConfig
 from .base import Captioner
+from .logs_captioner import LOGS, LogsCaptioner
 from .server_captioner import ServerCaptioner
 from .transformers_captioner import TransformersCaptioner
 from .vllm_captioner import VllmCaptioner
@@ -13,6 +14,7 @@ BACKENDS: dict[str, type[Captioner]] = {
     "server": ServerCaptioner,
     "vllm": VllmCaptioner,
     "transformers": TransformersCaptioner,
+    LOGS: LogsCaptioner,
 }
 """The default is the first whose `is_default` holds. Each imports its libraries only when it is used."""
 

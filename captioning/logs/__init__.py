@@ -1,0 +1,1 @@
+"""Captions from the map, boxes and motion in a log, with no model."""

@@ -3,12 +3,14 @@
 import base64
 import io
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
+from ...captioning.logs.reader import ClipReader
 from ...captioning.video.frames import sample_frames
 from ...captioning.video.sampling import Clip, Sampling
 from ...clustering.captions import caption_text
@@ -17,8 +19,10 @@ from ...clustering.geography import has_column
 from ...clustering.keywords.table import breakdown
 from ...clustering.model.projection import caption_map
 from ...common.errors import InputError, pluralise
+from ...drives.dataset import Dataset
 from ...drives.footage.recordings import FootageError
 from ...drives.grouping import sample_each_group, shuffle_by_id
+from .birds_eye import draw_from_above
 from .charts import colour
 
 logger = logging.getLogger(__name__)
@@ -29,8 +33,9 @@ _MOST_CITIES = 12
 _THUMBNAIL = Sampling(frames=1, size=320)
 
 
-def domain_sections(domains: Domains) -> dict[str, Any]:
-    cards = _cards(domains)
+def domain_sections(domains: Domains, datasets: Sequence[Dataset] = ()) -> dict[str, Any]:
+    """`datasets` hold the clips whose `source` is not a file in a known format."""
+    cards = _cards(domains, ClipReader(datasets))
     return {
         "clips": len(domains.table),
         "unplaced": int(domains.table["domain"].isna().sum()),
@@ -45,14 +50,15 @@ def domain_sections(domains: Domains) -> dict[str, Any]:
     }
 
 
-def _cards(domains: Domains) -> list[dict[str, Any]]:
+def _cards(domains: Domains, reader: ClipReader) -> list[dict[str, Any]]:
     table = domains.table
     shown = table[
         table["clip_id"].isin([clip for profile in domains.profiles for clip in profile.example_clips])
     ]
     has_footage = {"source", "start_s", "end_s"} <= set(table)
     located = shown.dropna(subset=["source", "start_s", "end_s"]).to_dict("records") if has_footage else []
-    pictures = {clip["clip_id"]: _thumbnail(clip) for clip in located}
+    located.sort(key=lambda clip: str(clip["source"]))
+    pictures = {clip["clip_id"]: _thumbnail(clip, reader) for clip in located}
     if missing := list(pictures.values()).count(None):
         logger.info(f"No thumbnail for {pluralise(missing, 'clip')}, whose footage cannot be read from here.")
     return [
@@ -68,13 +74,18 @@ def _cards(domains: Domains) -> list[dict[str, Any]]:
     ]
 
 
-def _thumbnail(clip: Clip) -> str | None:
+def _thumbnail(clip: Clip, reader: ClipReader) -> str | None:
+    """The clip's middle image, or else the view from above."""
     try:
-        pixels = sample_frames(clip, _THUMBNAIL).pixels[0]
+        picture = Image.fromarray(sample_frames(clip, _THUMBNAIL).pixels[0])
     except (FootageError, InputError):
-        return None
+        try:
+            logged = reader.read(clip)
+            picture = draw_from_above(logged.frames, logged.road_map, _THUMBNAIL.size)
+        except InputError:
+            return None
     jpeg = io.BytesIO()
-    Image.fromarray(pixels).save(jpeg, "JPEG", quality=80)
+    picture.save(jpeg, "JPEG", quality=80)
     return base64.b64encode(jpeg.getvalue()).decode()
 
 
@@ -94,7 +105,7 @@ def _sample(domains: Domains) -> dict[str, Any]:
         "groups": groups[rows].tolist(),
         "captions": [""] * len(rows)
         if text is None
-        else [(c or "")[:_LONGEST_CAPTION] for c in text.to_pylist()],
+        else [str(c or "")[:_LONGEST_CAPTION] for c in text.to_pylist()],
         "points": [] if plane is None else plane.round(4).tolist(),
     }
 

@@ -1,0 +1,61 @@
+import base64
+import io
+import re
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from scenario_files import Mover, write_scenarionet, write_scenarios
+
+import drivemosaic as dm
+from drivemosaic.drives.scenarios.dataset import Scenarios
+from drivemosaic.workflow.report.birds_eye import draw_from_above
+from drivemosaic.workflow.report.domains import domain_sections
+
+EGO, PEDESTRIAN, ROAD = (18, 87, 176), (194, 24, 155), (207, 207, 207)
+
+
+def picture_sizes(domains, tmp_path):
+    page = dm.report(domains, tmp_path / "r.html").read_text()
+    found = re.findall(r'<img src="data:image/jpeg;base64,([^"]+)"', page)
+    return [Image.open(io.BytesIO(base64.b64decode(text))).size for text in found]
+
+
+@pytest.mark.parametrize("arm", [0, 1])
+def test_ahead_is_up_and_left_is_left(tmp_path, arm):
+    walker = Mover(165, 0, arm=arm, left=6, kind="PEDESTRIAN", length=0.7)
+    write_scenarionet(tmp_path, "s", [Mover(180, 0, arm=arm), walker])
+    log = (dataset := Scenarios(tmp_path)).read_log("s-recorded")
+    pixels = np.asarray(draw_from_above(log.frames, dataset.road_map(log), 300))
+    ego, pedestrian, road = (
+        np.argwhere((pixels == colour).all(axis=2)) for colour in (EGO, PEDESTRIAN, ROAD)
+    )
+    pixels_a_metre = 300 / 60
+    np.testing.assert_allclose(
+        (ego.mean(axis=0) - pedestrian.mean(axis=0)) / pixels_a_metre, [15, 6], atol=0.5
+    )
+    assert np.ptp(road[:, 1]) / pixels_a_metre == pytest.approx(16.4, abs=1)
+
+
+def test_scenarios_get_the_view_from_above_while_their_files_are_there(tmp_path):
+    folder = write_scenarios(tmp_path / "scenarios", 3)
+    domains = dm.cluster(dm.caption(folder), by="drive_id")
+    (folder / "sd_s0.pkl").unlink()
+    (folder / "sd_s1.pkl").write_bytes(b"damaged")
+    assert picture_sizes(domains, tmp_path) == [(320, 320)]
+
+
+def test_a_log_s_image_comes_first(tmp_path):
+    dm.write_sandbox(root := tmp_path / "root", 2)
+    domains = dm.cluster(dm.caption(root, backend="logs"), by="clip_id")
+    assert picture_sizes(domains, tmp_path) == [(320, 180)] * 2
+    shutil.rmtree(root / "sensor_blobs")
+    assert picture_sizes(domains, tmp_path) == [(320, 320)] * 2
+
+
+def test_a_given_dataset_is_drawn_without_its_files(tmp_path):
+    dataset = Scenarios(write_scenarios(tmp_path, 1))
+    domains = dm.cluster(dm.caption(dataset).assign(source="elsewhere"), by="drive_id")
+    without, given = (domain_sections(domains, each)["cards"][0]["examples"][0] for each in ([], [dataset]))
+    assert without["picture"] is None and given["picture"]

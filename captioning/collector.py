@@ -1,7 +1,7 @@
 """One run's results: each caption goes to the journal as it arrives, and all go to the table at the end."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,11 +14,14 @@ from .backends.base import NoVideoError
 from .backends.registry import captioner_for
 from .backends.transformers_captioner import SMALL_MODEL
 from .config import CaptionConfig
-from .pipeline import ClipResult, run_locally
+from .pipeline import ClipResult
 from .store import RESULT_COLUMNS, CaptionStore, stored_settings
 from .video.frames import IMAGES_COLUMN
 
 logger = logging.getLogger(__name__)
+
+Runner = Callable[[pd.DataFrame, CaptionConfig], Generator[list[ClipResult]]]
+"""Captions the waiting clips, and yields the results as they arrive."""
 
 
 @dataclass
@@ -42,7 +45,7 @@ class ResultCollector:
         """Run the job, and save and return the whole table."""
         try:
             if len(self.waiting):
-                self._run(on_progress)
+                self._run(runner, on_progress)
         except BaseException:
             # The journal has the captions all the same, but a table can be used.
             if self._done:
@@ -69,7 +72,7 @@ class ResultCollector:
             for clip_id in self.waiting["clip_id"]:
                 self.failed.pop(clip_id, None)
             self.config, self._done = config.with_defaults(media="images"), 0
-            self._run(on_progress)
+            self._run(runner, on_progress)
 
     def _add(self, results: Sequence[ClipResult], settings: dict[str, str]) -> None:
         self._started_at = self._started_at or monotonic()

@@ -98,6 +98,10 @@ class RoadMap:
     def intersections_touching(self, region: Geometry) -> list[Geometry]:
         return list(self._intersections.geometries[self._intersections.query(region, "intersects")])
 
+    def in_car_park(self, points: NDArray[Any]) -> NDArray[np.intp]:
+        """The indices of those shapely points that lie in a car park."""
+        return np.unique(self._car_parks.query(points, "intersects")[0])
+
     def drivable_touching(self, region: Geometry, blocks: Sequence[int]) -> list[Geometry]:
         """The map's drivable areas. If it has none, the roadblocks among `blocks`, and the car parks."""
         if areas := self._drivable_areas:

@@ -46,7 +46,7 @@ class ClipReader:
         # A table may lack `log_name`. A scenario's log is named as its clip is, and OpenScene's as its file.
         names = (str(clip.get("log_name")), str(clip["clip_id"]), source.stem)
         if (name := next(filter(dataset.has_log, names), None)) is None:
-            damage = dataset.failed.get(str(source.resolve())) if isinstance(dataset, Scenarios) else None
+            damage = dataset.failed.get(str(source.resolve()))
             raise InputError(f"Cannot use {source}: {damage or 'it does not hold this clip'}.")
         if self._log is None or self._log[0] is not dataset or self._log[1].name != name:
             self._log = dataset, dataset.read_log(name)

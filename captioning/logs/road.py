@@ -81,7 +81,7 @@ def survey_road(path: EgoPath, first_frame: int) -> Road:
     if on_freeway or (_is_fast(path) and not junctions and (count or 0) > 1):
         kind = "highway"
     else:
-        in_car_park = np.unique(path.map._car_parks.query(path.points, "intersects")[0])
+        in_car_park = path.map.in_car_park(path.points)
         kind = "car park" if len(in_car_park) > len(path.points) / 2 else "street"
     return Road(kind, count, junctions, to_red, list(dict.fromkeys(bends)), _find_lane_changes(path))
 

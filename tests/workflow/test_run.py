@@ -301,10 +301,12 @@ def test_the_runs_domains_keep_held_out_clips_out_by_themselves(finished):
     assert dm.select(finished[0] / "run/domains", 1).available == finished[1].selection.available
 
 
-def test_logs_without_images_are_partitioned_by_city(again, caplog):
-    shutil.rmtree("drives/sensor_blobs")
-    assert set(dm.run("drives", 5, "run", config=CONFIG).domains.names) == set(dm.clips("drives")["city"])
-    assert "no front images" in caplog.text
+def test_logs_without_images_are_captioned_from_their_maps(finished, tmp_path):
+    shutil.copytree(
+        finished[0] / "drives", tmp_path / "drives", ignore=shutil.ignore_patterns("sensor_blobs")
+    )
+    result = dm.run(tmp_path / "drives", 5, tmp_path / "run", config=CONFIG)
+    assert set(result.domains.table["model"]) == {"logs"} and len(result.domains.names) == 2
 
 
 def test_a_planner_that_has_seen_the_validation_set_is_refused(again):

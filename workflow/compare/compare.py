@@ -193,8 +193,9 @@ def _default_partitions(drives: object, clips: pd.DataFrame, folder: Path) -> Pa
         if "caption" not in clips:
             raise InputError("The clips have no domain, city or caption. Give a partition as `domains=`.")
         from ...clustering.cluster import cluster  # It loads scikit-learn.
+        from ..run.data import cluster_defaults
 
-        cluster(clips).save(own)
+        cluster(clips, **cluster_defaults(clips)).save(own)
     return [own, *columns] if own.is_dir() else columns
 
 

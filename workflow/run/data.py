@@ -3,9 +3,11 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from ...captioning.backends.logs_captioner import is_from_logs
 from ...captioning.backends.registry import resolve_backend
 from ...captioning.config import EXECUTION_OPTIONS, CaptionConfig
 from ...captioning.job import caption
@@ -40,6 +42,7 @@ from .stages import Stages, label_of
 logger = logging.getLogger(__name__)
 
 _CLUSTER_DEFAULTS = {"k": DEFAULT_K, "features": "tfidf", "recipe": "stable", "seed": 0}
+_LEAST_CAPTIONS_A_DOMAIN = 3
 
 
 @dataclass(frozen=True)
@@ -161,10 +164,18 @@ class DataSteps:
                 domains = assignment.as_pool()
             else:
                 largest = max(self.config.pilot.get("sizes", PILOT_SIZES))
-                domains = cluster(clips, **settings, pilot_size=largest)
+                defaults = {} if settings.get("by") else cluster_defaults(clips)
+                domains = cluster(clips, **defaults | settings, pilot_size=largest)
             domains.save(path, overwrite=True)
         self.stages.finish("cluster")
         return domains
+
+
+def cluster_defaults(clips: pd.DataFrame) -> dict[str, Any]:
+    """Captions from logs repeat, so a small fleet's may be too few for the usual number of domains."""
+    if not is_from_logs(clips) or "caption" not in clips:
+        return {}
+    return {"k": max(1, min(DEFAULT_K, clips["caption"].nunique() // _LEAST_CAPTIONS_A_DOMAIN))}
 
 
 def _captioned_alike(before: pd.DataFrame, now: pd.DataFrame) -> bool:

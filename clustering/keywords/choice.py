@@ -187,7 +187,10 @@ def _parse(term: str) -> tuple[str, list[str]]:
 @cache
 def _stem(word: str) -> str:
     """Enough to see that `clouds` and `cloudy`, or `parked` and `parking`, are one word."""
-    return re.sub(r"(?<=\w{3})(ies|ing|ed|es|time|ness|[sye])$", "", word.partition("-")[2] or word)
+    first, _, rest = word.partition("-")
+    if first in ("left", "right"):  # A left-turn and a right-turn are not one word.
+        return first + rest
+    return re.sub(r"(?<=\w{3})(ies|ing|ed|es|time|ness|[sye])$", "", rest or word)
 
 
 def _are_related(first: str, second: str) -> bool:

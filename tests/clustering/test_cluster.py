@@ -300,3 +300,9 @@ def test_the_number_of_threads_changes_nothing(tmp_path):
         subprocess.run(command, cwd=tmp_path, env=os.environ | limits, check=True, capture_output=True)
     one, four = (dm.Domains.load(tmp_path / threads) for threads in "14")
     assert np.array_equal(one.model["centres"], four.model["centres"]) and one.table.equals(four.table)
+
+
+def test_left_and_right_turns_are_told_apart_by_name():
+    texts = ["A left-turn at a junction.", "A right-turn at a junction.", "A u-turn at a junction."]
+    domains = dm.cluster(pd.DataFrame({"clip_id": range(30), "caption": texts * 10}), k=3)
+    assert {profile.keywords[0] for profile in domains.profiles} == {"left-turn", "right-turn", "u-turn"}

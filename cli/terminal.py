@@ -35,8 +35,16 @@ def say(message: object) -> None:
 
 
 class _MessageHandler(logging.Handler):
+    """Shows a message, or one of each `topic`, once: a run lists its drives and trains many times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        if (topic := getattr(record, "topic", record.getMessage())) not in self._shown:
+            self._shown.add(topic)
+            say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
 def show_library_messages() -> None:

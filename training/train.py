@@ -101,7 +101,8 @@ def train(
         usable = _drop_unusable(samples)
         for problem, scenes in Counter(each.problem for each in samples if each.problem).most_common(1):
             left_out = pluralise(len(samples) - len(usable), "scene")
-            logger.warning(f"Left out {left_out} of {len(samples):,}. For {scenes:,} of them: {problem}")
+            message = f"Left out {left_out} of {len(samples):,}. For {scenes:,} of them: {problem}"
+            logger.warning(message, extra={"topic": problem})
         steps = config.count_steps(len(found), len(usable))
         checkpoint = checkpoint_path(folder, fingerprint)
 

@@ -82,8 +82,9 @@ class LocalMap:
 def logged_route(road_map: RoadMap, frame: Frame) -> list[int]:
     ids = list(dict.fromkeys(frame.route))
     if not ids:
-        cause = "The route is empty" if road_map.follows_nuplan else "The ego is off every lane"
-        raise InputError(f"{cause}, so progress has no meaning. Leave this token out.")
+        if not road_map.follows_nuplan:
+            raise InputError("The ego is off every lane, so progress has no meaning.")
+        raise InputError("The route is empty, so progress has no meaning. Leave this token out.")
     if unknown := [id for id in ids if id not in road_map.block_index]:
         raise InputError(
             f"The route is broken: the map has no block {some_of(unknown)}. "

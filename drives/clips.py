@@ -117,7 +117,8 @@ def _check_input(drive: object) -> Dataset | Path:
         raise InputError(f"{path} does not exist. Give a video, a folder of drives or an OpenScene root.")
     if not path.is_dir() and not path.name.lower().endswith(VIDEO_EXTENSIONS):
         raise InputError(
-            f"{path} is not a video ({', '.join(VIDEO_EXTENSIONS)}). For frames, give their folder."
+            f"{path} is not a video ({', '.join(VIDEO_EXTENSIONS)}). "
+            "For frames or scenarios, give their folder."
         )
     return path
 

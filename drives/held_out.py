@@ -42,6 +42,12 @@ def stated_splits(table: pd.DataFrame) -> pd.Series:
     return stated
 
 
+def usable_held_out_sets(clips: pd.DataFrame, splits: pd.Series) -> set[str]:
+    """Which of `HELD_OUT` can judge a planner. A benchmark's test set withholds the future: no scenes."""
+    tokens = clips["tokens"] if "tokens" in clips else splits
+    return {name for name in HELD_OUT if any(map(np.size, tokens[splits == name]))}
+
+
 def refuse_unknown_splits(clips: pd.DataFrame) -> None:
     if "split" in clips and len(unknown := clips["split"][standard_splits(clips["split"]).isna()].dropna()):
         raise InputError(

@@ -14,7 +14,14 @@ from ..tables.rows import deduplicate, is_in, look_up, require_filled
 from .footage.ids import adopt_ids
 from .footage.trips import assign_missing_trips, join_known_trips, regroup
 from .grouping import DRIVE_COLUMNS, drive_ids, group_by_drive, refuse_reused_ids
-from .held_out import HELD_OUT, SPLITS, refuse_unknown_splits, split_of_drives, stated_splits
+from .held_out import (
+    HELD_OUT,
+    SPLITS,
+    refuse_unknown_splits,
+    split_of_drives,
+    stated_splits,
+    usable_held_out_sets,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +45,8 @@ def split(
     """Give every clip its drive's split: `clip_id`, `drive_id`, `split` and what locates the clip.
 
     `validation` and `test` are shares of the drives, decided by a hash of each drive's id alone. Each is a
-    tenth, unless the clips have such a set of their own, which is always kept. `base` is a share too when it
-    is below 1. Otherwise it is a number of clips: whole drives join the base set until it has that many.
+    tenth, unless the clips have such a set of their own with scenes. Theirs is always kept. `base` is a
+    share too when it is below 1. Otherwise it is a number of clips, which whole drives fill.
 
     The drives of `earlier` keep their splits, but for pool drives that a larger `base` takes.
     `group_by` is as for `clips`.
@@ -61,8 +68,9 @@ def split(
     drives["clips"] = np.bincount(drive)
     drives["draw"] = drive_draws(drives["name"].to_numpy().tolist(), seed)
     own = drives["stated"].where(drives["stated"].isin(HELD_OUT))
+    own_sets = usable_held_out_sets(table, stated)
     shares = {
-        name: USUAL_SHARE * (name not in set(own)) if share is None else share
+        name: USUAL_SHARE * (name not in own_sets) if share is None else share
         for name, share in (("test", test), ("validation", validation))
     }
     names = _assign_splits(drives, own, base, shares)
@@ -74,13 +82,14 @@ def split(
         )
         names = _assign_splits(drives, kept, base, shares)
 
+    table["split"] = names.array.take(drive)
     wanted = {"base": base, "pool": 1, **shares}
-    if empty := [name for name in SPLITS if wanted[name] and name not in set(names)]:
+    filled = set(names).difference(HELD_OUT) | usable_held_out_sets(table, table["split"])
+    if empty := [name for name in SPLITS if wanted[name] and name not in filled]:
         logger.warning(
             f"No drive fell into {' or '.join(empty)}: there are only {len(drives):,}. "
             "Add drives, change the shares or try another `seed=`."
         )
-    table["split"] = names.array.take(drive)
     result = table.filter(_COLUMNS)
     _report_newly_held_out(result, before)
     return result

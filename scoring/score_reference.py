@@ -83,6 +83,12 @@ def score_reference_planner(
     return table.assign(valid=table["reason"].isna())[["token", "clip_id", "valid", *_METRICS, "reason"]]
 
 
+def list_damaged(dataset: Dataset, clips: Mapping[str, ClipIds] | None) -> pd.DataFrame:
+    """`token`, `clip_id`, `valid` and `reason` of the scenes that damaged files keep from being scored."""
+    rows = [row[:3] for row in _list_missing(dataset, clips)]
+    return pd.DataFrame(rows, columns=["token", "clip_id", "reason"], dtype="str").assign(valid=False)
+
+
 def _list_missing(dataset: Dataset, clips: Mapping[str, ClipIds] | None) -> list[_Row]:
     """Invalid rows for what the dataset does not list: damaged scenarios, and logs that only `clips` has."""
     if clips is None:
@@ -92,7 +98,7 @@ def _list_missing(dataset: Dataset, clips: Mapping[str, ClipIds] | None) -> list
     if absent and dataset.is_subset:
         logger.info(f"The data split or scene filter leaves out {lacking}.")
         return []
-    if len(absent) == len(clips):
+    if absent and len(absent) == len(clips):
         raise InputError(f"The drives lack {lacking}. Give the drives that the clips were cut from.")
     return [
         _Row(token, clip_id, dataset.why_not_found(token, {}))

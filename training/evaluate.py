@@ -21,7 +21,7 @@ from ..common.files import StrPath
 from ..drives.dataset import Dataset, DatasetSource, open_dataset
 from ..scoring.jobs import LogJob, run_jobs
 from ..scoring.plans.reference import REFERENCE_NAMES, ReferencePlanner, find_reference_planner
-from ..scoring.score_reference import ClipIds, score_reference_planner
+from ..scoring.score_reference import ClipIds, list_damaged, score_reference_planner
 from ..scoring.score_table import score
 from ..tables.epdms import SUB_SCORES
 from .data.cache import Cache
@@ -93,7 +93,11 @@ def score_planner(
         processes=processes,
         progress=lambda done, total: report(total + done, 2 * total),
     )
-    return _join_scores(plans, scores)[[*SCORE_COLUMNS, "entropy", "features"]]
+    table = _join_scores(plans, scores)[[*SCORE_COLUMNS, "entropy", "features"]]
+    if not finder.dataset.failed:
+        return table
+    named = None if clips is None else _read_clip_ids(finder, clips, split)
+    return pd.concat([table, list_damaged(finder.dataset, named)], ignore_index=True)
 
 
 def _choose_reference_planner(name: StrPath) -> ReferencePlanner | None:

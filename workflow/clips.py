@@ -14,7 +14,14 @@ from ..common.files import StrPath
 from ..drives.dataset import Dataset, is_dataset, open_dataset
 from ..drives.footage.trips import assign_missing_trips
 from ..drives.grouping import drive_ids
-from ..drives.held_out import HELD_OUT, SPLITS, refuse_unknown_splits, split_of_drives, stated_splits
+from ..drives.held_out import (
+    HELD_OUT,
+    SPLITS,
+    refuse_unknown_splits,
+    split_of_drives,
+    stated_splits,
+    usable_held_out_sets,
+)
 from ..drives.splits import USUAL_SHARE, drive_draws, read_splits, split, splits_of
 from ..sandbox.generate import MANIFEST as SANDBOX_MANIFEST
 from ..tables.domain_folder import DOMAINS_MANIFEST
@@ -82,10 +89,8 @@ def draw_splits(
         refuse_unknown_splits(clips)
         found = stated.mask(of_drive.isin(HELD_OUT), of_drive).fillna(of_drive).fillna("pool")
         return splits_table(clips.assign(split=found))
-    shares = {
-        name: share * (name in used and not (name in HELD_OUT and (of_drive == name).any()))
-        for name, share in shares.items()
-    }
+    wanted = set(used) - usable_held_out_sets(clips, of_drive)
+    shares = {name: share * (name in wanted) for name, share in shares.items()}
     drawn = drive_ids(clips[~of_drive.isin(HELD_OUT)]).unique().tolist()
     return split(clips, **_choose_seed(drawn, {**shares, **settings}))
 

@@ -134,6 +134,10 @@ def _yaml(fields: Mapping[str, object]) -> str:
 
 
 def _check_loadable(name: str, clips: pd.DataFrame) -> None:
+    if (clips["clip_id"] == clips["log_name"]).any():  # Only a scenario's clip is its whole log.
+        raise InputError(
+            "NAVSIM can load only OpenScene clips, and these are scenarios. Use the table as it is."
+        )
     if len(lost := clips["clip_id"][clips[_NAVSIM_COLUMNS].isna().any(axis=1)]):
         raise InputError(
             f"The clips {some_of(lost)} have no {', '.join(_NAVSIM_COLUMNS)}. "

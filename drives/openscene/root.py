@@ -36,7 +36,9 @@ def find_logs(root: Path, data_split: str | None = None) -> dict[str, Path]:
     if not is_openscene_root(root):
         above = next((parent for parent in root.absolute().parents if is_openscene_root(parent)), None)
         fix = (
-            f"Give {above}, and narrow it with `data_split=`" if above else "Give the folder that holds them"
+            f"Give {above}, and narrow it with `data_split=`"
+            if above
+            else "Give the folder that holds them, or a folder of scenarios"
         )
         raise InputError(f"{root} is not an OpenScene root: it has no navsim_logs/<split>/*.pkl. {fix}.")
     root = root.resolve()

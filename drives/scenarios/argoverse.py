@@ -33,7 +33,7 @@ _OBJECTS = {
     "bus": ("vehicle", 12.0, 2.5),
     "pedestrian": ("pedestrian", 0.5, 0.5),
     "cyclist": ("bicycle", 2.0, 0.7),
-    "motorcyclist": ("bicycle", 2.0, 0.7),
+    "motorcyclist": ("vehicle", 2.0, 0.7),
     "riderless_bicycle": ("generic_object", 1.7, 0.5),
     "construction": ("traffic_cone", 0.4, 0.4),
 }
@@ -91,7 +91,7 @@ def _read_map(path: Path) -> MapFeatures:
         ],
         crosswalks=[
             _points(crossing["edge1"] + crossing["edge2"][::-1])
-            for crossing in layers.get("pedestrian_crossings", {}).values()
+            for crossing in (layers.get("pedestrian_crossings") or {}).values()
         ],
         has_light_states=False,
     )

@@ -1,6 +1,7 @@
 """A folder of scenarios as a `Dataset`. A log, which is also a clip, is one ego in one scenario."""
 
 import logging
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -52,6 +53,8 @@ class Scenarios(Dataset):
         if egos not in (_RECORDED, "all"):
             raise InputError(f"`egos=` must be 'recorded' or 'all', not {egos!r}.")
         self.root, self.egos, self.failed = Path(root).resolve(), egos, Failures()
+        if not self.root.is_dir():
+            raise InputError(f"{root} is not a folder. Give the folder that holds the scenarios.")
         self.data_split = data_split
         self._entries = index_folder(self.root, self.failed)
         chosen = _in_split(self._entries, data_split) if data_split else self._entries
@@ -162,11 +165,12 @@ class Scenarios(Dataset):
 
 def _in_split(entries: list[Entry], data_split: str) -> list[Entry]:
     splits = sorted({entry.data_split for entry in entries if entry.data_split})
-    wanted = standard_splits(pd.Series([data_split])).replace("pool", "train")[0]
-    if wanted not in splits:
+    meant = standard_splits(pd.Series([data_split])).replace("pool", "train")[0]
+    wanted = {"train", "validation"} if re.search("train.?val", data_split) else {meant}
+    if wanted.isdisjoint(splits):
         fix = f"Choose from {some_of(splits)}" if splits else "Leave it out"
         raise InputError(f"No scenario is in the `data_split=` {data_split!r}. {fix}.")
-    return [entry for entry in entries if entry.data_split == wanted]
+    return [entry for entry in entries if entry.data_split in wanted]
 
 
 def _make_tokens(log_name: str, entry: Entry) -> list[str]:

@@ -24,7 +24,7 @@ _MAPPING, _SUMMARY = "dataset_mapping.pkl", "dataset_summary.pkl"
 _SCENARIO_FILE = re.compile(r"scenario_.+\.parquet|[^.].*\.pkl")
 _SCENARIONET_WORDS = re.compile(rb"track_length|sdc_id|map_features")
 _NAMES_SEARCHED, _PICKLES_SEARCHED, _BYTES_SEARCHED = 1000, 20, 1 << 20
-_SPLIT_FOLDER = re.compile(r"(.*[_-])?(val|validation|test|testing)(_interactive)?", re.IGNORECASE)
+_SPLIT_FOLDER = re.compile(r"(.*[_-])?(val|validation|test|testing)(_interactive)?(_\d+)?", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
@@ -140,7 +140,9 @@ def _find_data_splits(root: Path, paths: list[Path]) -> list[str | None]:
 
     Names count from the root down. The root's own must end in the split, so `test_run` holds nothing out.
     """
-    own = [root.name] if _SPLIT_FOLDER.fullmatch(root.name) else []
+    # Argoverse 2 gives each scenario a folder, which lies in that of its split.
+    name = root.parent.name if root / f"scenario_{root.name}.parquet" in paths else root.name
+    own = [name] if _SPLIT_FOLDER.fullmatch(name) else []
     parts = [[*own, *Path(os.path.relpath(path.with_suffix(""), root)).parts] for path in paths]
     names = pd.Series(sorted({name for each in parts for name in each}), dtype="str")
     meanings = dict(zip(names, standard_splits(names), strict=True))

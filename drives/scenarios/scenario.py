@@ -20,6 +20,7 @@ AXLE_TO_CENTRE = 1.461
 ARGOVERSE_MARGIN = 5
 """Steps dropped at both ends of an Argoverse 2 scenario, where its smoothing of positions halves speeds."""
 
+_MOST_METRES_PER_STEP = 15.0
 _FARTHEST = 1e8
 _LONGEST_LINE = 1e5
 _SHORTEST_LANE = 0.05
@@ -108,6 +109,9 @@ def trim(scenario: Scenario, margin: int = 0, stride: int = 1) -> Scenario:
         raise ValueError("the recording car is observed for too short a time")
     if (np.diff(steps) > 1).any():
         raise ValueError("the recording car's track has gaps")
+    positions = scenario.tracks.poses[scenario.recording_car, steps, :2]
+    if np.abs(np.diff(positions, axis=0)).max() > _MOST_METRES_PER_STEP:
+        raise ValueError("the recording car's track jumps")
     kept = slice(steps[0] + margin, steps[-1] + 1 - margin, stride)
     lights = {lane: states[kept] for lane, states in scenario.map.lights.items()}
     return replace(

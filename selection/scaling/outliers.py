@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ...common.errors import InputError, some_of
 from ...tables.epdms import SUB_SCORES
+from ...tables.rows import numbers
 from .fit import Floats, Trainings
 
 logger = logging.getLogger(__name__)
@@ -115,16 +116,24 @@ def screen_typos(
 
     far = f"is far from the others, which are near {middle[0]:.3g}"
     repeat = "If it is right, confirm it with another seed."
-    refuse(is_outlier & ~is_impossible, far, repeat)
+    can_be_typo = ~_are_scored_by_scene(measured)
+    refuse(is_outlier & ~is_impossible & can_be_typo, far, repeat)
     refuse(_off_by_powers_of_ten(own, is_base, direction), far, "Write all values in one unit.")
     refuse(is_impossible, f"is above {top:g}, the top of its range")
-    if is_base.sum() == 1 and abs(middle[0]) > _NEAR_0:
+    if is_base.sum() == 1 and can_be_typo[is_base].all() and abs(middle[0]) > _NEAR_0:
         for signed in (own, -own):
             refuse(is_base & _below_fence(signed, *_WIDE_FENCE) & _below_gap(signed, *_MISTYPED), far, repeat)
     if is_above.sum() == 1:
         name = some_of(measured.describe(is_above, own))
         logger.warning(f"Only {name} is above {top:g}, so forecasts of the {column} may be too. Check it.")
     return values
+
+
+def _are_scored_by_scene(trainings: Trainings) -> Mask:
+    """Scores that are the means of a result file with NAVSIM's sub-scores, and that nobody typed over."""
+    results = trainings.results.reindex(columns=["score", "collected", *SUB_SCORES])
+    is_collected = np.isclose(*(numbers(results, name, trainings.where) for name in ("score", "collected")))
+    return is_collected & results[list(SUB_SCORES)].notna().any(axis=1).to_numpy()
 
 
 def _low_outliers(trainings: Trainings, values: Floats, fence: tuple[float, float], is_outside: Mask) -> Mask:

@@ -219,3 +219,18 @@ def test_a_later_pass_builds_nothing_until_a_file_changes(tmp_path, monkeypatch,
     score()
     write(drives, "s0", [Mover(left=-30)])
     assert not score()["valid"][0] and calls == ["_summarise", "_build_layers"]
+
+
+def test_a_shard_or_one_scenario_of_a_held_out_split_is_held_out(tmp_path):
+    write_scenarionet(tmp_path / "validation/validation_0", "a")
+    own_folder = write_argoverse(tmp_path / "val", "b").parent
+    for drives in (tmp_path / "validation/validation_0", own_folder):
+        assert dm.clips(drives)["data_split"].tolist() == ["validation"]
+
+
+def test_a_recording_car_that_jumps_is_damage(tmp_path):
+    write_scenarionet(tmp_path, "a")
+    record = scenarionet_record("b")
+    record["tracks"][str(record["metadata"]["sdc_id"])]["state"]["position"][40, :2] += 900
+    write_pickle(tmp_path / "b.pkl", record)
+    assert list(dm.clips(tmp_path).attrs["failed"].values()) == ["the recording car's track jumps"]

@@ -181,3 +181,13 @@ def test_one_value_above_1_does_not_silently_lift_the_bound(caplog):
     assert "Only 'mixed, 1000 clips: 1.01' is above 1" in caplog.text
     with pytest.raises(dm.InputError, match=r"'d, 250 clips: 1\.02'"):
         dm.forecast(pilots(0.98, 0.1, d250=1.02), {"a": 9})
+
+
+def test_a_far_base_that_was_measured_scene_by_scene_is_no_typo():
+    clips = pd.DataFrame({"clip_id": range(90), "domain": ["a", "b", "c"] * 30})
+    rows = [("base", 0, 0.3), *((name, size, 0.6 + size / 5000) for name in "abc" for size in (5, 10))]
+    typed = pd.DataFrame(rows, columns=["domain", "clips", "score"])
+    with pytest.raises(dm.InputError, match="far from the others"):
+        dm.select(clips, 9, pilots=typed)
+    measured = typed.assign(collected=typed["score"], lane_keeping=typed["score"])
+    assert dm.select(clips, 9, pilots=measured).forecast(measure="lane_keeping").mean > 0.2

@@ -1,5 +1,7 @@
 """`run`, `pilot` and `compare` on generated scenarios of both formats."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from scenario_files import write_argoverse, write_scenarionet, write_scenarios
@@ -46,3 +48,33 @@ def test_a_damaged_scenario_is_counted_and_stops_nothing(tmp_path):
     )
     result = dm.run(tmp_path / "scenarios", 4, tmp_path / "run", config=CONFIG)
     assert [name.endswith("cut.pkl") for name in result.failed] == [True] and result.outcome.scenes
+
+
+def test_a_test_split_without_a_future_stays_held_out_and_another_is_drawn(tmp_path):
+    write_scenarios(tmp_path / "av2/train", 14, write_argoverse)
+    for name in "ab":
+        write_argoverse(tmp_path / "av2/val", f"val-{name}")
+        write_argoverse(tmp_path / "av2/test", f"test-{name}", steps=50)
+    result = dm.run(tmp_path / "av2", 4, tmp_path / "run", config=CONFIG)
+    for splits in (
+        pd.read_csv(tmp_path / "run/splits.csv"),
+        dm.split(dm.clips(tmp_path / "av2"), base=2, seed=0),
+    ):
+        origins = splits.groupby("split")["data_split"].agg(set)
+        assert (origins["test"], origins["validation"]) == ({"test", "train"}, {"validation"})
+    assert result.outcome.scenes and len(dm.clips(tmp_path / "av2", data_split="trainval")) == 16
+    with pytest.raises(dm.InputError, match="these are scenarios"):
+        dm.export(result.selection, tmp_path / "navsim")
+
+
+def test_a_scenario_that_is_damaged_later_stops_no_training_and_no_scoring(tmp_path, caplog):
+    drives = write_scenarios(tmp_path / "scenarios", 4)
+    clips = dm.clips(drives)
+    path = Path(clips["source"][0])
+    path.write_bytes(path.read_bytes()[:500])
+    planner = dm.train(drives, clips, tmp_path / "planner", steps=2, vocabulary=8)
+    assert path.name in caplog.text
+    for named, rows in ((clips, 8), (None, 1)):
+        scores = dm.score_planner(drives, planner, named)
+        reasons = scores["reason"][~scores["valid"]]
+        assert len(reasons) == rows and reasons.str.contains(path.name).all() and scores["valid"].sum() == 24

@@ -71,9 +71,14 @@ class ClipFinder:
             by_log[clip.log_name].append(clip)
         if absent := sorted(name for name in by_log if not self.dataset.has_log(name)):
             lacking = f"{pluralise(len(absent), 'log')} of the clips: {some_of(absent)}"
-            if not self.dataset.is_subset:
+            if self.dataset.is_subset:
+                logger.info(f"The data split or scene filter leaves out {lacking}.")
+            elif self.dataset.failed and len(absent) < len(by_log):
+                path, reason = next(iter(self.dataset.failed.items()))
+                damaged = pluralise(len(self.dataset.failed), "file")
+                logger.warning(f"Left out {lacking}. {damaged} cannot be used, such as {path}: {reason}.")
+            else:
                 raise InputError(f"The drives lack {lacking}. Give the drives that the clips were cut from.")
-            logger.info(f"The data split or scene filter leaves out {lacking}.")
         clips = [
             clip
             for log in self.dataset.logs(by_log.keys(), metadata_only=True)

@@ -158,6 +158,7 @@ class SeedRun:
             means = on_shared_scenes({run: scored[arm, run] for run in pilots.clip_lists})
             for name, values in pd.DataFrame(means).T.items():
                 pilots.table[name] = pilots.table["run"].map(values)
+            pilots.table["collected"] = pilots.table["score"]
             write_table(pilots.table, self._path(arm, "pilots"))
         return planned
 

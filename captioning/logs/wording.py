@@ -23,7 +23,7 @@ _AT_THE_LIGHT_METRES = 15.0
 _PLACES = {None: "a junction", "lights": "a signalised junction", "stop sign": "a junction with a stop sign"}
 _MANOEUVRES = {
     "left": "turns left at {place}, swinging {degrees}° leftward in the left-turn",
-    "right": "turns right at {place}, swinging {degrees}° rightward in the right-turn",
+    "right": "turns right at {place}, steering {degrees}° rightward in the right-turn",
     "u-turn": "makes a U-turn at {place}",
     "straight": "goes straight through {place}",
     "inside": "is in {place}",

@@ -32,7 +32,9 @@ def compare(count: int, folder: Path) -> None:
     ours = measure(*DRIVEMOSAIC, "cluster", captions, "-o", domains, repeats=2)
     print(f"{count:,} captions\n  cluster    {ours}", flush=True)
     if count <= MOST_FOR_PUBLISHED:
-        theirs = measure(sys.executable, __file__, "published", captions, out, repeats=2)
+        theirs = measure(
+            sys.executable, __file__, "published", captions, folder / "theirs.parquet", repeats=2
+        )
         print(f"  published  {theirs}  {theirs.seconds / ours.seconds:.1f} times as long", flush=True)
     for command in (
         ["assign", domains, captions, "-o", out],

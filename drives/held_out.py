@@ -44,7 +44,7 @@ def stated_splits(table: pd.DataFrame) -> pd.Series:
 
 def usable_held_out_sets(clips: pd.DataFrame, splits: pd.Series) -> set[str]:
     """Which of `HELD_OUT` can judge a planner. A benchmark's test set withholds the future: no scenes."""
-    tokens = clips["tokens"] if "tokens" in clips else splits
+    tokens = clips.get("tokens", splits)
     return {name for name in HELD_OUT if any(map(np.size, tokens[splits == name]))}
 
 

@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 _NUMPY_SCALAR: Any = np.float64(0).__reduce__()[0]
-_NUMPY_RECONSTRUCT: Any = np.empty(0).__reduce__()[0]
 
 
 class _DataType:
@@ -26,6 +25,8 @@ class _DataType:
 
 class _Array(np.ndarray):
     """An array that is filled once, and only with as many values as its shape says."""
+
+    __slots__ = ()
 
     def __new__(cls, *_: object) -> NoReturn:
         raise pickle.UnpicklingError("it builds an array in a way that NumPy's pickles do not")
@@ -52,7 +53,7 @@ def _array_from_buffer(data: bytes, data_type: _DataType, shape: Any, order: Any
 _CONSTRUCTORS: dict[tuple[str, str], Any] = {
     ("numpy", "ndarray"): _Array,
     ("numpy", "dtype"): _DataType,
-    ("numpy.core.multiarray", "_reconstruct"): lambda *_: _NUMPY_RECONSTRUCT(_Array, (0,), "b"),
+    ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
     ("numpy.core.multiarray", "scalar"): _make_scalar,
     ("numpy.core.numeric", "_frombuffer"): _array_from_buffer,
     # How protocol 2 spells an array's bytes.

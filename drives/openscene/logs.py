@@ -12,6 +12,7 @@ import pickle
 import zlib
 from collections.abc import Sized
 from functools import cached_property, lru_cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -143,7 +144,7 @@ class RecordedFrame(Frame):
             tracks, names = list(annotations["track_tokens"]), np.asarray(annotations["gt_names"]).tolist()
             boxes = np.asarray(annotations["gt_boxes"], float).reshape(len(tracks), 7)
             velocities = np.asarray(annotations["gt_velocity_3d"], float).reshape(len(tracks), 3)
-            categories = np.array([_CATEGORY_INDEX.get(name, -1) for name in names], int).reshape(len(tracks))
+            categories = np.fromiter(map(_CATEGORY_INDEX.get, names, repeat(-1)), int).reshape(len(tracks))
         except _DAMAGE as error:
             raise self._damaged("object annotations (anns)") from error
         if (categories < 0).any():

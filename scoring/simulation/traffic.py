@@ -1,6 +1,7 @@
 """Log replay of other road users, with a bitmask index as the broad phase of collision checks."""
 
 import math
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
@@ -102,8 +103,9 @@ def replay(scene: Scene) -> tuple[Objects, Floats]:
     """
     frames = [scene.current, *scene.future]
     seen = [frame.objects for frame in frames]
-    rows: dict[str, int] = {}
-    track_rows = np.array([rows.setdefault(track, len(rows)) for each in seen for track in each.tracks], int)
+    tracks = list(chain.from_iterable(each.tracks for each in seen))
+    rows = dict(zip(dict.fromkeys(tracks), count()))
+    track_rows = np.fromiter(map(rows.get, tracks), int, len(tracks))
     frame_numbers = np.repeat(np.arange(len(frames)), [len(each.tracks) for each in seen])
     origins = into_frame(scene.current.pose, np.array([frame.pose for frame in frames]))
     observed = np.concatenate(

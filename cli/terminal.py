@@ -12,6 +12,7 @@ from datetime import timedelta
 _SECONDS_BETWEEN_LOG_LINES = 15
 _FLAG_OF = {"floors": "floor", "caps": "cap", "weights": "weight"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_own_options: set[str] = set()
 
 
 def printable(text: object) -> str:
@@ -25,9 +26,16 @@ def with_flags(message: str) -> str:
 
     def flag(option: re.Match[str]) -> str:
         name, value = _FLAG_OF.get(option[1], option[1]).replace("_", "-"), option[2].strip("'")
+        if _own_options and option[1] not in _own_options:
+            return f"{option[1]} = {option[2]}" if option[2] else option[1]
         return f"--{name}" if value in ("", "True") else f"--{name} {value}"
 
     return re.sub(r"`([a-z_]+)=([^`]*)`", flag, message)
+
+
+def show_only_own_flags(options: Iterable[str]) -> None:
+    """For a command that calls other commands' functions, whose options it has as settings or not at all."""
+    _own_options.update(options)
 
 
 def say(message: object) -> None:
@@ -48,6 +56,7 @@ class _MessageHandler(logging.Handler):
 
 
 def show_library_messages() -> None:
+    _own_options.clear()
     logger = logging.getLogger(__name__.partition(".")[0])
     logger.setLevel(logging.INFO)
     logger.handlers = [_MessageHandler()]

@@ -13,7 +13,7 @@ from .domains import print_domains
 from .footage import exit_if_failed
 from .outputs import check_output
 from .selection import print_selection
-from .terminal import print_json, print_table, progress, say
+from .terminal import print_json, print_table, progress, say, show_only_own_flags
 from .values import pop_given, whole_numbers
 
 if TYPE_CHECKING:
@@ -103,6 +103,7 @@ def run(
 ) -> None:
     """Go from drives to a trained planner. A rerun does only what changed."""
     given = dict(locals())  # The flags are the keywords of the function.
+    show_only_own_flags(given)
 
     from ..workflow.run.run import run as run_loop
 
@@ -190,6 +191,7 @@ def compare(
     """Run every method at every budget, and report scores and BRMR. A rerun trains only what is new."""
     given = dict(locals())  # The flags are the keywords of the function.
     del given["as_json"]
+    show_only_own_flags(given)
     given |= {name: whole_numbers(given[name], f"--{name}") for name in ("budgets", "seeds", "sizes")}
     given["methods"] = [name for listed in methods or () for name in listed.replace(",", " ").split()] or None
     given["training"] = pop_given(given, "steps", "cache", "data_split", "scene_filter")

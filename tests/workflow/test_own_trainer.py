@@ -392,3 +392,13 @@ def test_a_method_that_was_edited_gets_new_pilots(clips):
         dm.pilot(clips, "pilots", seeds=[0, 1], method=by_number(-1))
     with pytest.raises(dm.InputError, match="Two methods"):
         dm.compare(clips, "both", trainer=count_nights, methods=[by_number(1), by_number(-1)])
+
+
+def test_a_runs_messages_name_its_settings_and_not_flags_that_it_lacks(run):
+    Path("run.toml").write_text("[train]\nsteps = 5")
+    options = "clips.csv", "-o", "run", "--command", COMMAND
+    assert (
+        "Error: steps is for Hydra-MDP"
+        in run("run", *options, "--budget", 5, "--config", "run.toml", code=2).stderr
+    )
+    assert "--budget 5000 is above" in run("run", *options, "--budget", 5000, code=2).stderr

@@ -103,4 +103,4 @@ def test_the_wheel_holds_one_package_with_its_assets(tmp_path):
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
     assert {name.split("/")[0].split("-")[0] for name in names} == {"drivemosaic"}
     assets = {f"drivemosaic/workflow/report/{file.name}" for file in (ROOT / "workflow/report").glob("*.*")}
-    assert assets | {"drivemosaic/py.typed"} <= set(names)
+    assert assets | {"drivemosaic/py.typed", "drivemosaic/__init__.pyi"} <= set(names)

@@ -132,8 +132,8 @@ def screen_typos(
 def _are_scored_by_scene(trainings: Trainings) -> Mask:
     """Scores that are the means of a result file with NAVSIM's sub-scores, and that nobody typed over."""
     results = trainings.results.reindex(columns=["score", "collected", *SUB_SCORES])
-    is_collected = np.isclose(*(numbers(results, name, trainings.where) for name in ("score", "collected")))
-    return is_collected & results[list(SUB_SCORES)].notna().any(axis=1).to_numpy()
+    scores, collected = (numbers(results, name, trainings.where) for name in ("score", "collected"))
+    return np.isclose(scores, collected) & results[list(SUB_SCORES)].notna().any(axis=1).to_numpy()
 
 
 def _low_outliers(trainings: Trainings, values: Floats, fence: tuple[float, float], is_outside: Mask) -> Mask:

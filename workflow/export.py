@@ -134,7 +134,9 @@ def _yaml(fields: Mapping[str, object]) -> str:
 
 
 def _check_loadable(name: str, clips: pd.DataFrame) -> None:
-    if (clips["clip_id"] == clips["log_name"]).any():  # Only a scenario's clip is its whole log.
+    # A scenario's clip is its whole log, and its tokens are the log's name with a frame's number.
+    frames = clips[clips["clip_id"] == clips["log_name"]].explode("tokens")
+    if any(str(token).startswith(f"{log}-") for log, token in frames[["log_name", "tokens"]].to_numpy()):
         raise InputError(
             "NAVSIM can load only OpenScene clips, and these are scenarios. Use the table as it is."
         )

@@ -22,6 +22,10 @@ FUTURE_FRAMES = 8
 FRONT_CAMERAS = ("CAM_L0", "CAM_F0", "CAM_R0")
 AGENTS = ("vehicle", "pedestrian", "bicycle")
 CATEGORIES = (*AGENTS, "traffic_cone", "barrier", "czone_sign", "generic_object")
+NO_SCENE_MESSAGE = (
+    f"No frame of the clips is a scene, which needs {PAST_FRAMES} frames before it and "
+    f"{FUTURE_FRAMES} after. Give more clips, and check `data_split=` and `scene_filter=`."
+)
 
 
 def rotated(vectors: Floats, angle: float) -> Floats:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.ndimage import gaussian_filter1d
 
 from ..drives.scene import Floats
-from ..scoring.vehicle import AXLE_TO_CENTRE, HALF_LENGTH
+from ..drives.vehicle import AXLE_TO_CENTRE, HALF_LENGTH
 from .driver import TIMES, DrivingPath, DrivingStyle, Stop
 from .fleet import Drive
 from .roads import Link, Road, poses_at, reverse, shift_left

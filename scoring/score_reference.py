@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..common.cores import usable_cores
 from ..common.errors import InputError, pluralise, some_of
 from ..drives.base import Dataset, Failures, Log
-from ..drives.scene import FUTURE_FRAMES, PAST_FRAMES, Floats
+from ..drives.scene import NO_SCENE_MESSAGE, Floats
 from ..tables.epdms import SUB_SCORES
 from .jobs import LogJob, map_in_processes, run_jobs
 from .plans.reference import ReferencePlanner
@@ -68,10 +68,7 @@ def score_reference_planner(
             by_log.update(batch)
             report(len(by_log), len(logs))
     if not (rows := [row for name in logs for row in by_log.get(name, ())] + unlisted):
-        raise InputError(
-            f"No frame of the clips is a scene, which needs {PAST_FRAMES} frames before it and "
-            f"{FUTURE_FRAMES} after. Give more clips, and check `data_split=` and `scene_filter=`."
-        )
+        raise InputError(NO_SCENE_MESSAGE)
     if len(by_log) < len(logs):
         report(len(logs), len(logs))
     warn_of_route_gaps([str(row.token) for row in rows if row.route_has_gap])

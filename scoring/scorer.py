@@ -10,6 +10,7 @@ from ..common.compiling import Records
 from ..common.cores import usable_cores
 from ..common.errors import InputError
 from ..drives.scene import Floats, Scene
+from ..drives.vehicle import BATCH, STEPS
 from ..tables.epdms import MULTIPLIERS, epdms
 from .pdm.planner import plan_reference
 from .pdm.route import LocalMap
@@ -26,7 +27,6 @@ from .rules.evaluate import (
     safe_progress,
 )
 from .simulation.traffic import make_traffic, replay
-from .vehicle import BATCH, STEPS
 
 _HUMAN_FILTERED = (*MULTIPLIERS, "time_to_collision_within_bound", "lane_keeping")
 BAD_NUMBERS = (

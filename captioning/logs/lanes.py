@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from ...common.errors import InputError
 from ...drives.road_map import RoadMap
-from ...drives.scenarios.scenario import AXLE_TO_CENTRE, arc_lengths, move_forward, wrap
+from ...drives.scenarios.scenario import arc_lengths, move_forward, wrap
 from ...drives.scene import Floats, Frame
+from ...drives.vehicle import AXLE_TO_CENTRE
 
 NO_LANE = -1
 LOOK_AHEAD_METRES = 60.0

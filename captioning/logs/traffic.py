@@ -8,8 +8,9 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
-from ...drives.scenarios.scenario import AXLE_TO_CENTRE, wrap
+from ...drives.scenarios.scenario import wrap
 from ...drives.scene import CATEGORIES, Floats
+from ...drives.vehicle import AXLE_TO_CENTRE
 from .lanes import LOOK_AHEAD_METRES, EgoPath, project
 from .road import STANDING_MPS
 

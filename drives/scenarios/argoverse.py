@@ -9,9 +9,9 @@ import shapely
 
 from ...common.documents import parse_json
 from ..scene import CATEGORIES, Floats
+from ..vehicle import AXLE_TO_CENTRE
 from .scenario import (
     ARGOVERSE_MARGIN,
-    AXLE_TO_CENTRE,
     LaneFeature,
     MapFeatures,
     Scenario,

@@ -9,9 +9,10 @@ import numpy as np
 import scipy
 
 from ..scene import AGENTS, CATEGORIES, PAST_FRAMES, Floats, Frame, Objects, into_frame, rotated
+from ..vehicle import AXLE_TO_CENTRE
 from .lane_graph import split_into_segments
 from .routes import MATCH_ANGLE, Router
-from .scenario import AXLE_TO_CENTRE, STEP_SECONDS, STEPS_PER_FRAME, Scenario, Tracks, move_forward, wrap
+from .scenario import STEP_SECONDS, STEPS_PER_FRAME, Scenario, Tracks, move_forward, wrap
 
 _CAR_METRES = (3.8, 5.8)
 _LEAST_METRES_DRIVEN = 5.0

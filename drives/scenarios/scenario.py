@@ -1,6 +1,7 @@
 """The plain form that both formats are read into: tracks at 10 Hz, and the features of a local map.
 
-Everything is in metres, seconds and radians, in the frame of the scenario's map.
+Everything is in metres, seconds and radians, in the frame of the scenario's map. Every ego is driven
+as the car that is scored, with its box centred on the ego's own.
 """
 
 from dataclasses import dataclass, field, replace
@@ -14,8 +15,6 @@ from ..scene import FRAME_SECONDS, Floats
 
 STEP_SECONDS = 0.1
 STEPS_PER_FRAME = round(FRAME_SECONDS / STEP_SECONDS)
-AXLE_TO_CENTRE = 1.461
-"""Of the car that is scored. Every ego is driven as that car, with its box centred on the ego's own."""
 
 ARGOVERSE_MARGIN = 5
 """Steps dropped at both ends of an Argoverse 2 scenario, where its smoothing of positions halves speeds."""

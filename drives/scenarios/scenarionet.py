@@ -10,9 +10,9 @@ import shapely
 from ..openscene.root import recording_of
 from ..pickles import ArrayUnpickler
 from ..scene import CATEGORIES, Floats
+from ..vehicle import AXLE_TO_CENTRE
 from .scenario import (
     ARGOVERSE_MARGIN,
-    AXLE_TO_CENTRE,
     STEP_SECONDS,
     LaneFeature,
     MapFeatures,

@@ -12,10 +12,10 @@ from PIL import Image, ImageDraw, ImageFont
 from ...common.errors import InputError
 from ...common.files import atomic_write
 from ...drives.scene import Floats, into_frame
+from ...drives.vehicle import STEP_SECONDS, STEPS_PER_FRAME
 from ..geometry.boxes import Box, corner, ego_box, slide
 from ..rules.comfort import Rollout
 from ..scorer import SceneScorer
-from ..vehicle import STEP_SECONDS, STEPS_PER_FRAME
 from .findings import Finding
 
 _PIXELS = 1800  # Drawn at twice the saved size, for smooth edges.

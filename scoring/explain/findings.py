@@ -7,13 +7,13 @@ import numpy as np
 
 from ...common.compiling import Record
 from ...drives.scene import CATEGORIES
+from ...drives.vehicle import LAST_STEP, STEP_SECONDS
 from ...tables.epdms import EXTENDED_COMFORT
 from ..rules.collisions import FRONT_CONTACT, OUT_OF_LANE, STOPPED_OBJECT
 from ..rules.comfort import LIMITS, RMS_LIMITS, Rollout, rms_differences
 from ..rules.evaluate import Workspace
 from ..rules.road import DIRECTION_WINDOW_STEPS, LANE_KEEPING_STEPS
 from ..scorer import SceneScorer
-from ..vehicle import LAST_STEP, STEP_SECONDS
 
 _CONTACTS = {
     STOPPED_OBJECT: "hits {}, which is standing",

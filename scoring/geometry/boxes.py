@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...common.compiling import compiled, inlined
-from ..vehicle import AXLE_TO_CENTRE, HALF_LENGTH, HALF_WIDTH
+from ...drives.vehicle import AXLE_TO_CENTRE, HALF_LENGTH, HALF_WIDTH
 
 _SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(7, -1, -1))
 _COSINE_SERIES = tuple((-1) ** n / math.factorial(2 * n) for n in range(7, -1, -1))

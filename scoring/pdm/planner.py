@@ -14,6 +14,7 @@ from shapely.ops import substring
 
 from ...common.compiling import Record, Records, entry_point, inlined, record_type
 from ...drives.scene import AGENTS, Floats, Frame, Objects, into_frame, out_of_frame
+from ...drives.vehicle import AXLE_TO_CENTRE, HALF_LENGTH, HALF_WIDTH, STEP_SECONDS, STEPS
 from ...tables.epdms import epdms
 from ..geometry.boxes import corner, distance_between, ego_box
 from ..geometry.polygons import (
@@ -35,7 +36,6 @@ from ..rules.evaluate import (
     safe_progress,
 )
 from ..simulation.traffic import box_of, make_traffic
-from ..vehicle import AXLE_TO_CENTRE, HALF_LENGTH, HALF_WIDTH, STEP_SECONDS, STEPS
 from .route import LocalMap
 
 _FORECAST_RADIUS = 100.0

@@ -13,10 +13,10 @@ import shapely
 from ...common.errors import InputError, some_of
 from ...drives.road_map import Lane, RoadMap, square_around
 from ...drives.scene import Floats, Frame, Scene, into_frame, out_of_frame
+from ...drives.vehicle import AXLE_TO_CENTRE
 from ..geometry.boxes import corner, ego_box, wrap
 from ..geometry.polygons import Packed, Path, make_path, pack_polygons
 from ..rules.road import DRIVABLE, INTERSECTION, ON_ROUTE, Road
-from ..vehicle import AXLE_TO_CENTRE
 
 _MAP_RADIUS = 100.0
 

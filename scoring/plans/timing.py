@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...common.errors import InputError
 from ...drives.scene import Floats
-from ..vehicle import LAST_STEP, STEP_SECONDS
+from ...drives.vehicle import LAST_STEP, STEP_SECONDS
 
 logger = logging.getLogger(__name__)
 

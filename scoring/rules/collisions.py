@@ -9,10 +9,10 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ...common.compiling import Record, Records, compiled, inlined
+from ...drives.vehicle import AXLE_TO_CENTRE, HALF_LENGTH, STEP_SECONDS, STEPS
 from ..geometry.boxes import Box, boxes_touch, slide
 from ..geometry.grid import Cells
 from ..simulation.traffic import LOOKAHEAD_STEPS, Traffic, bins_of, box_of, nearby
-from ..vehicle import AXLE_TO_CENTRE, HALF_LENGTH, STEP_SECONDS, STEPS
 from .road import INTERSECTION, NEVER, Road, box_at, is_in, is_out_of_lane
 
 NOT_AT_FAULT, STOPPED_OBJECT, FRONT_CONTACT, OUT_OF_LANE = range(4)

@@ -8,7 +8,7 @@ import numpy as np
 from ...common.compiling import Record, compiled, inlined, record_type
 from ...common.errors import InputError
 from ...drives.scene import Floats, Scene
-from ..vehicle import AXLE_TO_CENTRE, BATCH, STEP_SECONDS, STEPS
+from ...drives.vehicle import AXLE_TO_CENTRE, BATCH, STEP_SECONDS, STEPS
 
 LIMITS = {
     "longitudinal acceleration": (-4.05, 2.40, "m/s²"),

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from ...common.compiling import Records, entry_point, record_type
 from ...drives.scene import Floats
+from ...drives.vehicle import AXLE_TO_CENTRE, BATCH, LAST_STEP, STEPS
 from ...tables.epdms import FRAME_SUB_SCORES, MULTIPLIERS
 from ..geometry.boxes import ego_box
 from ..geometry.grid import Cells, empty_cells
 from ..geometry.polygons import Packed, project
 from ..simulation.tracker import MOTION, simulate
 from ..simulation.traffic import Traffic
-from ..vehicle import AXLE_TO_CENTRE, BATCH, LAST_STEP, STEPS
 from .collisions import check_collisions, check_time_to_collision
 from .comfort import SIGNALS, check_comfort
 from .road import EGO_STATE, NEVER, Road, check_direction_and_lane, check_drivable_area, check_lights

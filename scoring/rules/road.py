@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...common.compiling import Record, Records, compiled, inlined, record_type
+from ...drives.vehicle import HALF_LENGTH, HALF_WIDTH, STEPS, STEPS_PER_FRAME
 from ..geometry.boxes import Box, bounds, corner
 from ..geometry.grid import Cells, cell_at, flags_at, near_centreline
 from ..geometry.polygons import Packed, Path, contains, overlaps, touches
-from ..vehicle import HALF_LENGTH, HALF_WIDTH, STEPS, STEPS_PER_FRAME
 
 DRIVABLE, ON_ROUTE, INTERSECTION = 1, 2, 4
 DIRECTION_WINDOW_STEPS = 11

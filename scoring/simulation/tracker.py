@@ -6,8 +6,8 @@ import numpy as np
 
 from ...common.compiling import Record, compiled, record_type
 from ...drives.scene import Floats
+from ...drives.vehicle import BATCH, LAST_STEP, STEP_SECONDS, STEPS, WHEELBASE
 from ..geometry.boxes import cos_sin, wrap
-from ..vehicle import BATCH, LAST_STEP, STEP_SECONDS, STEPS, WHEELBASE
 
 _HORIZON = 10
 _STOPPING_SPEED = 0.2

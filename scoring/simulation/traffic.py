@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ...common.compiling import entry_point, inlined
 from ...drives.scene import AGENTS, Floats, Objects, Scene, into_frame, out_of_frame
+from ...drives.vehicle import STEPS, STEPS_PER_FRAME
 from ..geometry.boxes import Box, bounds, boxes_touch, ego_box, wrap
-from ..vehicle import STEPS, STEPS_PER_FRAME
 
 LOOKAHEAD_STEPS = 9
 _STOPPED_SPEED = 0.05

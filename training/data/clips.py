@@ -15,7 +15,7 @@ from ...common.keys import digest
 from ...drives.base import Log
 from ...drives.dataset import Dataset
 from ...drives.held_out import HELD_OUT, SPLITS, refuse_held_out
-from ...drives.scene import FUTURE_FRAMES, PAST_FRAMES
+from ...drives.scene import NO_SCENE_MESSAGE
 from ...drives.splits import split_names
 from ...tables.io import TableSource, describe, read_table, table_list
 from ...tables.rows import require_filled
@@ -85,10 +85,7 @@ class ClipFinder:
             for clip in self._find_in_log(log, by_log.get(log.name, []), cameras_of(inputs))
         ]
         if not clips:
-            raise InputError(
-                f"No frame of the clips is a scene, which needs {PAST_FRAMES} frames before it and "
-                f"{FUTURE_FRAMES} after. Give more clips, and check `data_split=` and `scene_filter=`."
-            )
+            raise InputError(NO_SCENE_MESSAGE)
         return clips
 
     def _find_in_log(self, log: Log, requests: list[ClipRequest], cameras: Sequence[str]) -> Iterator[Clip]:

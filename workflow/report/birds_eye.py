@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from ...drives.road_map import RoadMap, square_around
 from ...drives.scene import CATEGORIES, Floats, Frame, into_frame, out_of_frame
-from ...scoring.vehicle import AXLE_TO_CENTRE, HALF_LENGTH, HALF_WIDTH
+from ...drives.vehicle import AXLE_TO_CENTRE, HALF_LENGTH, HALF_WIDTH
 
 _OVERSAMPLING = 2  # For smooth edges.
 _SIDE_METRES = (60.0, 140.0)

@@ -158,7 +158,7 @@ def test_a_json_id_that_first_appears_late_stays_as_written(tmp_path, late):
         ("c.csv", b"Clip ID,CLIP_ID,caption\n1,2,a\n", "more than one column named 'clip_id'"),
         ("c.jsonl", b'[{"clip_id": "1", "caption": "a"}]', "lines=True"),
         ("c.csv", b"clip_id,caption,caption\n1,a,b\n", "more than one column"),
-        ("c.csv.gz", gzip.compress(b"clip_id,caption\n" + b"1,a\n" * 99)[:-12], "Cannot read"),
+        ("c.csv.gz", gzip.compress(b"clip_id,caption\n" + b"1,a\n" * 99, mtime=0)[:-12], "Cannot read"),
         ("c.jsonl", b'{"clip_id": "1", "caption": "a"}\n{"clip_id": "2", "cap', "Line 2"),
         ("c.parquet", b"not parquet", "Cannot read"),
         ("c.xls", b"PK", r"not a table.*\.csv"),

@@ -8,7 +8,7 @@ import typer
 
 from ..common.documents import shorten
 from ..common.errors import InputError, PendingError, TrainingError
-from . import caption, domains, footage, score, selection, train, workflow
+from . import caption, domains, export, footage, report, score, selection, train, workflow
 from .terminal import say, show_library_messages
 from .values import LIST_VALUES, with_options_repeated
 
@@ -52,7 +52,7 @@ for command in (
     domains.rename,
     domains.merge,
     domains.assign,
-    domains.report,
+    report.report,
     footage.split,
     train.train,
     score.score,
@@ -60,7 +60,7 @@ for command in (
     workflow.pilot,
     selection.select,
     selection.forecast,
-    selection.export,
+    export.export,
     workflow.compare,
     workflow.sandbox,
 ):

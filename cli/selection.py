@@ -1,8 +1,7 @@
-"""The commands that spend a budget: `select`, `forecast` and `export`."""
+"""The commands that spend a budget: `select` and `forecast`."""
 
 from __future__ import annotations
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,7 @@ from typer import Argument, Option
 
 from . import options
 from .outputs import check_output, write_output
-from .terminal import print_json, print_table, say, with_flags
+from .terminal import print_json, print_table, with_flags
 from .values import bound, named_clips, named_numbers
 
 if TYPE_CHECKING:
@@ -112,24 +111,3 @@ def forecast(
         print_json({measure: vars(gain) for measure, gain in gains.items()})
     else:
         print_table(["Measure", _INTERVAL], list(gains.items()))
-
-
-def export(
-    table: Annotated[Path, Argument(metavar="TABLE", help="A selection, or a pilot folder.")],
-    output: options.OutputFolder,
-    format: Annotated[str, Option(help="navsim: splits that NAVSIM and GTRS load.")] = "navsim",
-    splits: Annotated[
-        Path | None, Option(help="Adds the base set, and exports each split. Default: the run folder's.")
-    ] = None,
-    drives: Annotated[Path | None, Option(help="The OpenScene root, if the tables have no tokens.")] = None,
-    data_split: options.DataSplit = None,
-    scene_filter: options.SceneFilter = None,
-) -> None:
-    """Hand a selection, or each pilot, to NAVSIM or GTRS."""
-    keywords = dict(locals())  # The flags are the keywords of the function.
-    from ..workflow.export import export as export_clips
-
-    written = export_clips(**keywords)
-    print_table(["Name", "Clips", "Tokens", "Logs"], written.to_numpy().tolist())
-    folder = shlex.quote(str(output.absolute()))
-    say(f"To train on one, give NAVSIM: --config-dir {folder} train_test_split=NAME +log_split=NAME")

@@ -2,16 +2,16 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from ..common.config import Config, Counts, Seed
+from ..common.config import Config, Counts, Seed, as_python
 from ..common.errors import InputError, some_of
 from .planner import Planner
 from .presets import INPUTS, PRESETS, RECIPES, Architecture, Preset, Recipe, look_up
@@ -39,6 +39,7 @@ class TrainingConfig(Config):
     imitation_only: bool | None = None
     mixed_precision: Literal["no", "bf16", "fp16"] | None = None
     scenes_at_once: int | None = None
+    loader_workers: Annotated[int, Field(ge=0), BeforeValidator(as_python)] | None = None
     checkpoint_seconds: float = 60.0
 
     @cached_property
@@ -71,35 +72,39 @@ class TrainingConfig(Config):
 
     @cached_property
     def resolved_recipe(self) -> Recipe:
-        """The recipe, with the options that override it."""
-        changes = self.model_dump(include=_RECIPE_OPTIONS, exclude_none=True)
-        if self.base_planner and self.recipe is None:
-            changes.setdefault("imitation_only", self.base_planner.imitation_only)
+        """The recipe, with the options that override it. A base planner's count unless its recipe changes."""
+        changes, base = self.model_dump(include=_RECIPE_OPTIONS, exclude_none=True), self.base_planner
+        if base and self.recipe is None:
+            changes.setdefault("imitation_only", base.imitation_only)
+        if base and self.recipe_name == base.recipe:
+            changes = {name: base.details[name] for name in _RECIPE_OPTIONS & base.details.keys()} | changes
         return replace(look_up(RECIPES, self.recipe_name, "recipe"), **changes)
 
     @property
-    def fixed_steps(self) -> int | None:
-        """The number of steps, or None if it depends on the clips.
+    def precision(self) -> str:
+        launched_with = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+        return self.mixed_precision or (self.base_planner.precision if self.base_planner else launched_with)
 
-        By default a fine-tuning's does not, so that pilots and their control train equally long.
-        """
-        if self.steps or self.epochs:
-            return self.steps
-        if recipe_steps := self.resolved_recipe.steps:
-            return recipe_steps[1 if self.base_planner else 0]
-        return self.base_planner.steps if self.base_planner else None
+    @property
+    def micro_batch_size(self) -> int:
+        return self.scenes_at_once or (self.base_planner or self.defaults).scenes_at_once
+
+    @property
+    def workers(self) -> int:
+        return self.defaults.loader_workers if self.loader_workers is None else self.loader_workers
 
     def count_steps(self, clips: int, scenes: int) -> int:
+        """The length of a training on so many clips, which have so many scenes in all."""
+        if self.steps:
+            return self.steps
         recipe = self.resolved_recipe
-        if self.fixed_steps:
-            return self.fixed_steps
         epochs = self.epochs or next(epochs for most, epochs in recipe.epochs if clips <= most)
-        return math.ceil(epochs * scenes / recipe.batch_size)
+        steps = math.ceil(epochs * scenes / recipe.batch_size)
+        return steps if self.epochs else max(steps, recipe.min_steps[1 if self.base else 0])
 
     def micro_batches_per_step(self, processes: int) -> int:
         """As few as fit in memory, with the same number for each process."""
-        largest = self.scenes_at_once or self.defaults.scenes_at_once
-        return processes * math.ceil(self.resolved_recipe.batch_size / (processes * largest))
+        return processes * math.ceil(self.resolved_recipe.batch_size / (processes * self.micro_batch_size))
 
     @field_validator(
         "steps", "epochs", "batch_size", "learning_rate", "scenes_at_once", "vocabulary", mode="before"
@@ -159,17 +164,25 @@ class TrainingConfig(Config):
         return self
 
 
+def count_fine_tuning_steps(base: Planner, clips: int, scenes: int, options: Mapping[str, Any]) -> int:
+    """The length of a fine-tuning of `base` on so many clips and scenes, base set included.
+
+    `options` are `train`'s, and their `steps` decide if given. For runs that are compared, count the largest
+    one's clips, and give the result to all as `steps`.
+    """
+    return TrainingConfig.from_arguments({**options, "base": base.folder}).count_steps(clips, scenes)
+
+
 def fine_tuning_defaults(base: Planner, recipe: str | None) -> dict[str, object]:
-    """What each option means in a fine-tuning of `base`, if it is left out."""
+    """What each option means in a fine-tuning of `base`, if it is left out. `steps` follow the data."""
     config = TrainingConfig(base=base.folder, recipe=recipe)
     resolved = config.resolved_recipe
     is_as_recipe = RECIPES[config.recipe_name].imitation_only == base.imitation_only
     return {
         "recipe": base.recipe if is_as_recipe else None,
-        "steps": config.fixed_steps,
         "batch_size": resolved.batch_size,
         "learning_rate": resolved.learning_rate,
         "imitation_only": resolved.imitation_only,
-        "mixed_precision": "no",
-        "scenes_at_once": config.defaults.scenes_at_once,
+        "mixed_precision": config.precision,
+        "scenes_at_once": config.micro_batch_size,
     }

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from accelerate import PartialState
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
@@ -13,7 +15,7 @@ from ..common.files import StrPath
 from ..common.keys import PLANNER_CODE, code_digest, file_digest, result_key
 from ..common.store import atomic_update, read_manifest, write_manifest
 from .model.hydra import HydraMDP
-from .presets import Architecture
+from .presets import PRESETS, Architecture, look_up
 from .vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
@@ -42,7 +44,7 @@ class Planner:
     imitation_only: bool
     steps: int
     details: dict[str, Any]
-    """For the reader: the remaining settings, the counts of clips and scenes, and the last loss."""
+    """The remaining settings, the counts of clips and scenes, and the last loss."""
 
     @classmethod
     def read(cls, folder: StrPath) -> "Planner":
@@ -64,6 +66,16 @@ class Planner:
     def clip_ids(self) -> list[str]:
         """Every clip that it or its base was trained on."""
         return self.details["clip_ids"]
+
+    @property
+    def precision(self) -> str:
+        """The `mixed_precision` that it was trained with."""
+        return self.details.get("mixed_precision", "no")
+
+    @property
+    def scenes_at_once(self) -> int:
+        """The most scenes that its training held in memory. Older folders do not say."""
+        return self.details.get("scenes_at_once") or look_up(PRESETS, self.preset, "preset").scenes_at_once
 
     @property
     def weights(self) -> Path:
@@ -101,6 +113,12 @@ class Planner:
         with atomic_update(self.folder, stale=earlier) as draft:
             save_file(tensors, draft / self.weights.name)
             write_manifest(draft / MANIFEST, FORMAT_VERSION, fields)
+
+
+def device_for(architecture: Architecture) -> torch.device:
+    """Where a model trains and plans: this process's GPU if it has one, but the CPU for a small model."""
+    is_small = architecture.compact and "cameras" not in architecture.inputs
+    return torch.device("cpu") if is_small else PartialState().device
 
 
 def _stored_name(name: str) -> str:

@@ -37,10 +37,10 @@ class Recipe:
     """Scenes in an optimiser step, over all processes."""
     learning_rate: float
     imitation_only: bool
-    epochs: tuple[tuple[float, int], ...] = ()
+    epochs: tuple[tuple[float, int], ...]
     """Pairs of the most clips, and the epochs for that many."""
-    steps: tuple[int, int] | None = None
-    """In place of epochs: the steps of a training from scratch, and of a fine-tuning."""
+    min_steps: tuple[int, int] = (1, 1)
+    """However few the scenes are: of a training from scratch, and of a fine-tuning."""
     anneals: bool = False
     """The rate warms up, then falls to zero."""
     weight_decay: float = 0.0
@@ -63,7 +63,8 @@ RECIPES = {
         32,
         4e-3,
         imitation_only=False,
-        steps=(900, 300),
+        epochs=((math.inf, 10),),
+        min_steps=(900, 300),
         anneals=True,
         weight_decay=0.3,
         samples_candidates=True,

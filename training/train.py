@@ -57,6 +57,7 @@ def train(
     imitation_only: bool | None = None,
     mixed_precision: str | None = None,
     scenes_at_once: int | None = None,
+    loader_workers: int | None = None,
     checkpoint_seconds: float = 60.0,
 ) -> Path:
     """Train Hydra-MDP on the scenes of `clips`, or fine-tune `base` on them. Returns the planner folder.
@@ -119,6 +120,7 @@ def train(
                 "batch_size": resolved.batch_size,
                 "learning_rate": resolved.learning_rate,
                 "mixed_precision": accelerator.mixed_precision,
+                "scenes_at_once": config.micro_batch_size,
                 "last_loss": loss,
                 "clip_ids": sorted({*(parent.clip_ids if parent else ()), *(c.id for c in found)}),
             }
@@ -155,7 +157,7 @@ def _fingerprint(clips: Sequence[Clip], config: TrainingConfig, precision: str) 
         asdict(config.architecture),
         start,
         asdict(config.resolved_recipe),
-        (config.seed, config.fixed_steps, config.epochs, precision),
+        (config.seed, config.steps, config.epochs, precision),
     )[:16]
 
 

@@ -18,14 +18,13 @@ from safetensors.torch import load_file, save_file
 from drivemosaic.common.errors import InputError, TrainingError
 from drivemosaic.drives.dataset import open_dataset
 from drivemosaic.drives.openscene import dataset as scenes
-from drivemosaic.training.config import TrainingConfig
+from drivemosaic.training.config import TrainingConfig, count_fine_tuning_steps
 from drivemosaic.training.data.cache import Cache
 from drivemosaic.training.data.clips import ClipFinder
 from drivemosaic.training.data.samples import SampleBuilder
 from drivemosaic.training.evaluate import score_planner
 from drivemosaic.training.loop import MicroBatches
 from drivemosaic.training.planner import Planner
-from drivemosaic.training.presets import RECIPES
 from drivemosaic.training.train import train
 
 KILLED_AFTER_TWO_STEPS = """
@@ -162,10 +161,13 @@ def test_fine_tuning_starts_from_the_base_and_keeps_its_shape(quick, clips):
     assert 0 < max((after[name] - before[name]).abs().max() for name in before) < 1e-3
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_a_fine_tunings_steps_do_not_depend_on_its_clips(quick, recipe):
-    count = TrainingConfig(base=quick("base").folder, recipe=recipe).count_steps
-    assert count(460, 9_200) == count(2_860, 57_200)
+def test_the_default_length_follows_the_data_above_a_floor(quick):
+    base = quick("base", batch_size=32)
+    assert [count_fine_tuning_steps(base, 1_300, scenes, {}) for scenes in (40, 5_200)] == [300, 1_625]
+    assert count_fine_tuning_steps(base, 1_300, 5_200, {"batch_size": 64, "cache": "any"}) == 813
+    assert count_fine_tuning_steps(base, 1_300, 5_200, {"steps": 7}) == 7
+    assert count_fine_tuning_steps(base, 1_260, 1_600, {"recipe": "navtrain"}) == 600
+    assert [TrainingConfig().count_steps(1_300, scenes) for scenes in (40, 5_200)] == [900, 1_625]
 
 
 def test_the_papers_recipes_count_its_epochs(quick):

@@ -1,0 +1,63 @@
+"""What a language model writes around its answer: thinking, code fences and JSON wrappers."""
+
+import re
+
+from .documents import parse_json
+
+WRAPPER_HINT = r"[<◁{]|```|~~~|\[/?(?:THINK|think)|\[\""
+"""Every text that `strip_wrappers` changes has a match, without spaces. Python's `re` and RE2 read it alike."""
+
+_THOUGHT = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reasoning|reflection|scratchpad)"
+_OPENS = rf"<{_THOUGHT}>|◁think▷|\[think\]|<\|begin_of_thought\|>|<\|channel\|?>(?:analysis|thought)"
+_CLOSES = (
+    rf"</{_THOUGHT}>|◁/think▷|\[/think\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>|<channel\|>"
+)
+_THINKING = re.compile(rf"(?:{_OPENS}).*?(?:{_CLOSES}|\Z)", re.IGNORECASE | re.DOTALL)
+_THINKING_END = re.compile(_CLOSES, re.IGNORECASE)
+_MARKUP = re.compile(
+    r"(?:```|~~~)(?:(?:jsonl?|json5|yaml|text|txt|plaintext|markdown|md|xml)\b|[\w+-]+(?=\r?\n))?"
+    r"|</?(?:answer|output|response|caption|description)>|<\|\w+\|>",
+    re.IGNORECASE,
+)
+_ANSWER_KEYS = frozenset(
+    {
+        "caption",
+        "description",
+        "scene_description",
+        "scene",
+        "summary",
+        "text",
+        "answer",
+        "response",
+        "output",
+    }
+)
+_THINKING_KEY = re.compile(_THOUGHT, re.IGNORECASE)
+
+
+def strip_thinking(reply: str) -> str:
+    """Thinking that is never closed runs to the end. Some chat templates open it in the prompt."""
+    return _THINKING_END.split(_THINKING.sub(" ", reply))[-1].strip()
+
+
+def strip_wrappers(reply: str) -> str:
+    """The answer alone, which is empty if the reply is all thinking. JSON becomes `key: value` lines."""
+    answer = _MARKUP.sub(" ", strip_thinking(reply)).strip()
+    if not answer.startswith(("{", '["', "[{")):
+        return answer
+    try:
+        return _write_plainly(parse_json(answer))
+    except ValueError:
+        return answer
+
+
+def _write_plainly(value: object) -> str:
+    if isinstance(value, dict):
+        return "\n".join(
+            _write_plainly(each) if key.lower() in _ANSWER_KEYS else f"{key}: {_write_plainly(each)}"
+            for key, each in value.items()
+            if not _THINKING_KEY.fullmatch(key)
+        )
+    if isinstance(value, list):
+        return ", ".join(map(_write_plainly, value)) or "none"
+    return value if isinstance(value, str) else str(value).lower()

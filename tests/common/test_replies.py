@@ -1,0 +1,38 @@
+import re
+
+import pytest
+
+from drivemosaic.common.replies import WRAPPER_HINT, strip_wrappers
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<think>Is it snow?\nNo.</think>\n\nA wet road.",
+        "Is it snow? No.</think> A wet road.",
+        "<THINKING>Snow?</THINKING>A wet road.<reasoning>Or snow",
+        "<seed:think>Snow?</seed:think>A wet road.",
+        "◁think▷Snow?◁/think▷A wet road.",
+        "[THINK]Snow?[/THINK]A wet road.",
+        "<|channel|>analysis<|message|>Snow?<|end|><|channel|>final<|message|>A wet road.<|return|>",
+        "<think>Snow?</think><answer>A wet road.</answer>",
+        "```\nA wet road.\n```",
+        "```A wet road.```",
+        '```json {"caption": "A wet road."} ```',
+        '{"reasoning": "Snow?", "Description": "A wet road."}',
+        '["A wet road."]',
+    ],
+)
+def test_only_the_answer_is_left(reply):
+    assert strip_wrappers(reply) == "A wet road."
+    assert re.search(WRAPPER_HINT, reply)
+
+
+def test_json_fields_keep_their_names():
+    reply = '{"road": "highway", "cyclists": [], "rain": false, "cars": {"parked": 2}}'
+    assert strip_wrappers(reply) == "road: highway\ncyclists: none\nrain: false\ncars: parked: 2"
+
+
+@pytest.mark.parametrize("text", ["I think the gap is <5 m.", '{"road": "cut o', "[left] A car."])
+def test_other_text_stays(text):
+    assert strip_wrappers(text) == text

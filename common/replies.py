@@ -5,7 +5,7 @@ import re
 from .documents import parse_json
 
 WRAPPER_HINT = r"[<◁{]|```|~~~|\[/?(?:THINK|think)|\[\""
-"""Every text that `strip_wrappers` changes has a match, without spaces. Python's `re` and RE2 read it alike."""
+"""Matches, within one word, in every text that `strip_wrappers` changes. It also suits RE2."""
 
 _THOUGHT = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reasoning|reflection|scratchpad)"
 _OPENS = rf"<{_THOUGHT}>|◁think▷|\[think\]|<\|begin_of_thought\|>|<\|channel\|?>(?:analysis|thought)"

@@ -2,26 +2,28 @@
 
 from functools import lru_cache
 
-from . import negation
+# A word's roles are bit flags.
+CONTENT, PLURAL, FILLER, FULL_STOP, COMMA, COLON, AND, OR, OF = (1 << bit for bit in range(9))
+ARTICLE, ANY, AUXILIARY, HEDGE, SEEN, SHOWS, TRACE, PREPOSITION = (1 << bit for bit in range(9, 17))
+NEW_CLAUSE, APPEAR, NO, NOT, WITHOUT, EMPTY, ABSENT, NONE = (1 << bit for bit in range(17, 25))
+LINE_BREAK, EXAMPLE, ACTOR, ACTIVITY = (1 << bit for bit in range(25, 29))
 
 _WORDS = {
-    negation.FULL_STOP: ". ! ? ; ( ) [ ] { } | ¶",
-    negation.LINE_BREAK: "¶",
-    negation.COMMA: ",",
-    negation.COLON: ": =",
-    negation.AND: "and &",
-    negation.OR: "or nor /",
-    negation.OF: "of from",
-    negation.ARTICLE: (
-        "a an the this that these those its their his her our your some several many few both each"
-    ),
-    negation.ANY: "any single anything one",
-    negation.AUXILIARY: (
+    FULL_STOP: ". ! ? ; ( ) [ ] { } | ¶",
+    LINE_BREAK: "¶",
+    COMMA: ",",
+    COLON: ": =",
+    AND: "and &",
+    OR: "or nor /",
+    OF: "of from",
+    ARTICLE: ("a an the this that these those its their his her our your some several many few both each"),
+    ANY: "any single anything one",
+    AUXILIARY: (
         "is are was were be been being am can could may might must will would should do does did has have "
         "had appear appears appeared seem seems seemed remain remains to"
     ),
     # Passed over inside a noun phrase: no *other visible* cars.
-    negation.HEDGE: (
+    HEDGE: (
         "other others additional further more any single visible discernible noticeable apparent obvious "
         "significant notable immediate distinct specific particular observable evident actual real such "
         "nearby currently immediately clearly directly readily easily visibly actually completely entirely "
@@ -29,36 +31,36 @@ _WORDS = {
         "distinctly"
     ),
     # Say that a thing is there: are not *visible*.
-    negation.SEEN: (
+    SEEN: (
         "visible present seen observed observable detected detectable discernible noticeable apparent "
         "evident shown depicted captured found spotted noted sight view around anywhere "
         "scene frame image picture photo video clip area vicinity"
     ),
     # Come between a negation and its object: does not *contain* cars.
-    negation.SHOWS: (
+    SHOWS: (
         "see show shows showing contain contains include includes feature features depict depicts observe "
         "detect spot encounter reveal reveals notice have has"
     ),
-    negation.NEW_CLAUSE: (
+    NEW_CLAUSE: (
         "but while although though however whereas yet as because since so where when there here it they he "
         "she we i you which who except apart aside besides only just"
     ),
-    negation.APPEAR: "appear appears exist exists",
-    negation.NO: "no neither nor zero",
-    negation.NOT: "not never nowhere hardly barely",
-    negation.WITHOUT: "without lacks lacking lack",
+    APPEAR: "appear appears exist exists",
+    NO: "no neither nor zero",
+    NOT: "not never nowhere hardly barely",
+    WITHOUT: "without lacks lacking lack",
     # Negate what follows their "of": *devoid* of cars.
-    negation.EMPTY: "devoid free clear empty void absence absent lack none bereft",
-    negation.ABSENT: "absent missing nonexistent lacking",
+    EMPTY: "devoid free clear empty void absence absent lack none bereft",
+    ABSENT: "absent missing nonexistent lacking",
     # Negate what precedes their colon: pedestrians: *none*.
-    negation.NONE: "none no false null nil 0 zero absent",
+    NONE: "none no false null nil 0 zero absent",
     # Stand for what follows their "of": no *sign* of cars.
-    negation.TRACE: "sign signs evidence indication indications trace traces presence",
-    negation.EXAMPLE: "such like including",
+    TRACE: "sign signs evidence indication indications trace traces presence",
+    EXAMPLE: "such like including",
     # "no pedestrian traffic" negates pedestrians, not traffic.
-    negation.ACTOR: "pedestrian foot human vehicle vehicular cyclist bicycle construction",
-    negation.ACTIVITY: "activity traffic movement movements count",
-    negation.PREPOSITION: (
+    ACTOR: "pedestrian foot human vehicle vehicular cyclist bicycle construction",
+    ACTIVITY: "activity traffic movement movements count",
+    PREPOSITION: (
         "from in on at by with within into onto over under above below behind beside between among along "
         "alongside across through throughout toward towards near past against amid for during after before "
         "off out up down about via per than like beyond upon due including"
@@ -126,15 +128,54 @@ double solid separated separating divided goes
 """
 VAGUE_WORDS = frozenset(_VAGUE.split())
 
+# What a phrase passes over, or takes for "is": "the road appears to be quite wet" has "road is wet".
+_PASSED_OVER = """
+a an the this these those its their his her our your some other any also very quite rather still currently
+relatively fairly mostly largely generally completely entirely extremely clearly visibly
+predominantly somewhat
+"""
+PASSED_OVER = frozenset(_PASSED_OVER.split())
+_LINKING_VERBS = (
+    "is are was were be been being appear appears appeared seem seems looks remain remains to : ="
+)
+LINKING_VERBS = frozenset(_LINKING_VERBS.split())
+DEFINITE = frozenset({"the", "this", "that", "these", "those"})
+
+_IRREGULAR_PLURALS = {
+    "person": "people",
+    "child": "children",
+    "man": "men",
+    "woman": "women",
+    "policeman": "policemen",
+    "goose": "geese",
+    "wolf": "wolves",
+    "leaf": "leaves",
+    "calf": "calves",
+}
+
+
+def plural_of(word: str) -> str:
+    if word in _IRREGULAR_PLURALS:
+        return _IRREGULAR_PLURALS[word]
+    if word.endswith(("s", "x", "z", "ch", "sh")):
+        return f"{word}es"
+    return f"{word[:-1]}ies" if word.endswith("y") and word[-2:-1] not in "aeiou" else f"{word}s"
+
+
+def singulars_of(word: str) -> list[str]:
+    """The words whose plural this may be. "buses" gives "buse" too, which no caption has."""
+    candidates = [word[:-1], word[:-2], f"{word[:-3]}y", *_IRREGULAR_PLURALS]
+    return [each for each in candidates if len(each) > 1 and plural_of(each) == word]
+
 
 @lru_cache(maxsize=1 << 17)
 def role_of(word: str) -> int:
     role = _ROLES.get(word, 0)
     if word in _FILLER_WORDS:
-        return role | negation.FILLER
+        return role | FILLER
     is_word = any(character.isalpha() for character in word) and (len(word) > 1 or not word.isascii())
-    if is_word and (not role & ~(negation.ACTOR | negation.ACTIVITY) or word in _ALSO_CONTENT):
-        role |= negation.CONTENT
+    if is_word and (not role & ~(ACTOR | ACTIVITY) or word in _ALSO_CONTENT):
+        role |= CONTENT
         if word in _PLURALS or (word.endswith("s") and not word.endswith(("ss", "us", "is"))):
-            role |= negation.PLURAL
-    return role or negation.FILLER
+            role |= PLURAL
+    return role or FILLER

@@ -9,15 +9,40 @@ from numba import njit
 from numpy.typing import NDArray
 
 from ...common.compiling import entry_point
+from .lexicon import (
+    ABSENT,
+    ACTIVITY,
+    ACTOR,
+    AND,
+    ANY,
+    APPEAR,
+    ARTICLE,
+    AUXILIARY,
+    COLON,
+    COMMA,
+    CONTENT,
+    EMPTY,
+    EXAMPLE,
+    FILLER,
+    FULL_STOP,
+    HEDGE,
+    LINE_BREAK,
+    NEW_CLAUSE,
+    NO,
+    NONE,
+    NOT,
+    OF,
+    OR,
+    PLURAL,
+    PREPOSITION,
+    SEEN,
+    SHOWS,
+    TRACE,
+    WITHOUT,
+)
 
 Roles = NDArray[np.int32]
 Marks = NDArray[np.int8]
-
-# A word's roles are bit flags. `lexicon` lists the words that have each.
-CONTENT, PLURAL, FILLER, FULL_STOP, COMMA, COLON, AND, OR, OF = (1 << bit for bit in range(9))
-ARTICLE, ANY, AUXILIARY, HEDGE, SEEN, SHOWS, TRACE, PREPOSITION = (1 << bit for bit in range(9, 17))
-NEW_CLAUSE, APPEAR, NO, NOT, WITHOUT, EMPTY, ABSENT, NONE = (1 << bit for bit in range(17, 25))
-LINE_BREAK, EXAMPLE, ACTOR, ACTIVITY = (1 << bit for bit in range(25, 29))
 
 PRESENT, IN_SCOPE, NEGATED_NOUN, NEGATED_ADJECTIVE = range(4)
 """Marks. In "no traffic lights and not raining", `traffic`, `lights` and `raining` get the last three."""

@@ -1,0 +1,1 @@
+"""Searching captions, by query or by example."""

@@ -1,0 +1,1 @@
+"""Tags for driving conditions, read from captions with a taxonomy of phrases."""

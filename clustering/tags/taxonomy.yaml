@@ -1,0 +1,365 @@
+# The built-in tags, by group. docs/finding.md describes the format.
+#   synonyms  other names of the tag: a search for one is a search for the tag
+#   phrases   kinds of it and evidence of it: a search for one finds only that phrase
+#   except    where those words mean something else; ~ stands for any of them
+# A word also matches its plural, | separates alternatives, and * stands for up to three words.
+
+# What follows one of these is imagined, not seen.
+hedges: >
+  possible, potential, hypothetical, unexpected, anticipate|anticipating|anticipated|expect|expecting,
+  watch|watching|look|looking|lookout|check|checking|scan|scanning|monitor|monitoring|alert|vigilant for,
+  watch|watching|look|looking out for, prepare|prepared|ready for, beware|mindful|wary|cautious|careful of,
+  be aware of, risk|chance|possibility|likelihood|threat|danger|case|event of, in case, if|whether|unless,
+  if|whether|unless|case there|it is, may|might|could encounter|contain|include, there may|might|could,
+  warn|warns|warning|warned|caution|cautions|cautioning of|about|for, rather than, instead of, unlike,
+  resemble|resembles|resembling, free from, protect|protects|protecting|protection|shelter from,
+  designated|reserved|designed|intended|meant|suitable|dedicated|safe|safety|space|room|area|zone|place for,
+  crosswalk|crossing|sidewalk|walkway|path|pathway|lane|signal|light|red|green|shade|shelter|access for,
+  visibility|guidance|marked|available|used|clear|road|street|way|passage|barrier|side|right|left for,
+  picture|pictures|mural|logo|symbol|icon|statue|sculpture|drawing|silhouette|graphic|painting of
+
+light:
+  day:
+    synonyms: daytime, daylight, day time
+    phrases: midday, noon, afternoon, morning, sunny, sunlight, sunlit, sunshine, blue sky, sky is * blue
+    except: time|hour|part of day, day or night, early morning, daytime running
+  night:
+    synonyms: nighttime, night time, after dark
+    phrases: >
+      nightfall, midnight, nocturnal, nightly, nightscape, moonlight, moonlit, darkness, pitch black|dark,
+      dark sky|road|street|highway|scene|environment|surroundings|condition|outside|evening|intersection,
+      dark urban|city|rural|suburban|residential|wet|empty|deserted|quiet|unlit|winding,
+      sky|scene|surroundings|environment|it|lighting|light|street|area|image is dark|black, late evening,
+      dimly|poorly lit road|street|highway|urban|intersection|city|suburban|residential|rural|two|multi,
+      illuminated|lit by * streetlight|streetlamp|headlight|lamp, illuminated|lit by * street light|lamp|lighting,
+      streetlights|streetlamps|headlights illuminate|illuminating|casting|cast|glowing,
+      street lights|lamps illuminate|illuminating|casting|cast|glowing
+    except: night club|market, day or night, dark gray|grey|cloud|cloudy, is dark and cloudy|overcast|stormy|gray|grey
+  twilight:
+    synonyms: dawn or dusk
+    phrases: dusk, dawn, sunset, sunrise, sundown, daybreak, golden|blue hour, setting|rising sun, sun is setting|rising
+  glare:
+    phrases: lens|sun flare, blinding, dazzling, dazzle, low sun, backlit, overexposed, sun is low
+weather:
+  clear_sky:
+    synonyms: sunny, clear weather, clear sky
+    phrases: >
+      sunshine, cloudless, sunlit, bright sun|sunlight, blue sky, sky is * blue, sky|weather|day is clear,
+      clear day|daytime|night|blue|bright, fair weather
+  overcast:
+    synonyms: cloudy
+    phrases: gray|grey sky, sky is gray|grey, cloud cover, gray|grey|dark|heavy|thick|storm clouds, gloomy
+    except: partly|partially|slightly cloudy
+  rain:
+    synonyms: rainy, raining, rainfall, wet weather
+    phrases: >
+      downpour, drizzle, drizzling, drizzly, raindrop, rainstorm, rained, rainwater, showers, thunderstorm,
+      monsoon, cloudburst, water droplet|drop, droplets|drops on * windshield|windscreen|lens|camera|glass,
+      wipers
+    except: >
+      recent|earlier|previous|past|after|impending|upcoming|approaching|imminent|following|recently|prior ~,
+      rained recently|earlier, rain tree|gutter|shelter|cloud|jacket|cover, rain has stopped
+  snow:
+    synonyms: snowy, snowing, snowfall
+    phrases: >
+      snowflake, snowstorm, blizzard, snowbank, snowdrift, snowed, snowpack, slush, slushy, sleet, flurry,
+      whiteout, wintry, snowcovered
+    except: snow white
+  fog:
+    synonyms: foggy, mist, misty
+    phrases: smog, smoggy, fogbank, thick|dense|heavy haze
+  storm:
+    synonyms: stormy
+    phrases: >
+      thunderstorm, rainstorm, snowstorm, sandstorm, duststorm, blizzard, lightning, hail, hailstorm, hurricane,
+      typhoon, tornado, strong|high wind
+    except: storm drain|sewer|grate|cloud|water, hail taxi|cab
+surface:
+  wet_road:
+    synonyms: wet
+    phrases: puddle, damp, rain slicked|slick|soaked, standing water, glistening road|asphalt|pavement|street
+    except: wet paint|cement|concrete|market|floor
+  ice:
+    synonyms: icy
+    phrases: frost, frosty, frozen, iced
+    except: ice cream|rink|hockey|skating, frozen food|yogurt
+  flood:
+    synonyms: flooded, flooding
+    phrases: floodwater, submerged, waterlogged, inundated, deep water, under water
+    except: flood light|lighting, flooded with|by light|sunlight
+  unpaved:
+    phrases: dirt|gravel|muddy|sandy|mud road|track|lane|surface|street, road|surface is dirt|gravel|muddy
+  damaged_road:
+    phrases: >
+      pothole, sinkhole, bumpy, cracked|uneven|damaged|broken|rough road|asphalt|pavement|surface,
+      road|asphalt|pavement|surface is cracked|uneven|damaged|rough, cracks
+  cobblestone:
+    synonyms: cobbled, cobble
+    phrases: brick road|street, brick paved road|street
+  speed_bump:
+    synonyms: speed hump|table|cushion, road hump
+    phrases: hump, bump
+road:
+  highway:
+    synonyms: freeway, motorway, expressway, interstate
+    phrases: autobahn, turnpike, tollway, beltway, autoroute
+    except: >
+      highway|freeway|expressway overpass|bridge|sign|viaduct, under|beneath|underneath|below * ~,
+      elevated highway|freeway|expressway
+  ramp:
+    synonyms: on|off|exit|entrance|entry ramp, onramp, offramp, slip road
+    phrases: interchange, highway|freeway|motorway exit
+    except: curb|wheelchair|loading|pedestrian|accessibility ramp
+  multi_lane:
+    synonyms: multilane
+    phrases: multiple|several|three|four|five|six|3|4|5|6 lane, dual carriageway
+  narrow_road:
+    phrases: narrow * road|street|lane, road|street is narrow, alley, alleyway, single lane|track road|street
+  one_way:
+    synonyms: oneway
+  curve:
+    synonyms: bend, curved road, curving
+    phrases: winding, curvy, hairpin, switchback, road|street is curved
+    except: ~ arrow|roof|facade|building|design|architecture|glass
+  slope:
+    synonyms: incline
+    phrases: uphill, downhill, steep, hilly, sloping|sloped road|street, up|down hill, crest
+    except: grassy|grass|green|vegetated ~, steep roof|embankment
+  tunnel:
+    except: tunnel like|effect|vision, tunnel of trees|foliage|greenery, tree|green|natural|leafy tunnel
+  bridge:
+    synonyms: viaduct
+    phrases: drawbridge, causeway
+    except: pedestrian|foot|sky|overhead|under|beneath|underneath bridge
+  overpass:
+    synonyms: flyover
+    phrases: >
+      underpass, footbridge, skybridge, skywalk, pedestrian|foot|sky|overhead|under|beneath|underneath bridge,
+      elevated highway|freeway|expressway|walkway|road|roadway
+  parking_lot:
+    synonyms: car park, carpark, parking area
+    phrases: parking garage|structure|deck
+  toll:
+    synonyms: tollbooth, tollgate, toll booth|plaza|gate
+    except: toll road|free
+  bike_lane:
+    synonyms: bicycle|cycle|cycling|bike lane|path|track, cycleway, bikeway
+  bus_stop:
+    synonyms: bus shelter|station|bay
+junction:
+  intersection:
+    synonyms: junction, crossroad, cross road
+    phrases: cross street, intersecting road|street, four|three|all|4|3 way stop
+    except: junction box
+  roundabout:
+    synonyms: traffic circle, rotary
+  traffic_light:
+    synonyms: traffic signal, stoplight, stop light, signal light
+    phrases: signalised, signalized, red|green|yellow|amber light|signal
+    except: non ~
+  red_light:
+    phrases: >
+      red signal|stoplight, red traffic|stop light|signal, light|signal|stoplight is * red,
+      light|lights|signal|signals showing|displaying|shows|displays|show|display|turns|turned red
+  stop_sign:
+    phrases: four|three|all|4|3 way stop
+    except: bus stop
+  crosswalk:
+    synonyms: pedestrian|zebra|pelican crossing, cross walk, ped crossing
+    except: pedestrian crossing road|street|in|from, crossing|crosswalk sign
+  railway_crossing:
+    synonyms: railroad|rail|level|train|grade crossing
+    phrases: crossing|crosses|cross|across * railway|railroad|rail|train|tram track
+surroundings:
+  urban:
+    synonyms: city
+    phrases: downtown, cityscape, metropolitan, skyscraper, high rise, highrise, town center|centre
+  residential:
+    synonyms: suburban, suburb
+    phrases: neighborhood, neighbourhood, houses, homes, housing, townhouse
+  commercial:
+    phrases: storefront, shopfront, shop, store, shopping, mall, restaurant, retail, business district
+    except: commercial vehicle|truck|van
+  industrial:
+    phrases: warehouse, factory, loading dock|bay, shipping container, shipyard
+  rural:
+    synonyms: countryside, country road|lane
+    phrases: farmland, farm, village, pasture, cornfield, open fields, desert, prairie
+  vegetation:
+    synonyms: greenery
+    phrases: tree, forest, forested, wooded, woods, woodland, foliage, bushes, shrub, hedge, nature
+  mountain:
+    synonyms: mountainous
+    phrases: alpine, canyon, cliff, mountainside
+    except: mountain bike
+  waterfront:
+    phrases: river, lake, harbor, harbour, ocean, sea, coast, coastal, beach, canal, marina, body of water
+  school_zone:
+    phrases: school
+    except: school bus, driving school
+traffic:
+  heavy_traffic:
+    synonyms: dense|congested traffic, congestion, congested, traffic jam
+    phrases: >
+      gridlock, gridlocked, bumper to bumper, stop and go, rush hour, tailback, queue, queued, queuing, queueing,
+      traffic is heavy|dense|busy|slow, slow|busy traffic, slow moving traffic, busy * street|road|highway|intersection
+    except: queue of people|pedestrians
+  light_traffic:
+    synonyms: sparse|minimal|low|little traffic
+    phrases: >
+      traffic is light|sparse|minimal|low, no traffic, empty|deserted|quiet * road|street|highway,
+      road|street|highway is empty|deserted|quiet
+    except: traffic light|signal|sign|control|cone
+  oncoming_traffic:
+    synonyms: oncoming
+    phrases: opposing traffic, traveling|travelling|driving|moving|approaching|coming in|from opposite
+    except: oncoming lane
+  parked_vehicle:
+    synonyms: parked, parked car
+  lead_vehicle:
+    synonyms: leading vehicle|car, lead car
+    phrases: >
+      following|follow|follows|behind * car|vehicle|truck|bus|van|suv|sedan|taxi,
+      car|vehicle|truck|bus|van|suv|sedan|taxi ahead
+road_users:
+  pedestrian:
+    synonyms: ped, people, person
+    phrases: >
+      man, woman, child, kid, walker, jogger, runner, jaywalker, passerby, passersby, worker, crowd, individuals,
+      individual walking|standing|is|wearing|in|on, someone, on foot
+    except:
+      - &pictured >
+        ~ sign|signage|symbol|icon|marking|warning|logo|pictogram|lane|path|pathway|route|signal|zone|area|only,
+        ~ crossing sign|warning|symbol
+      - >
+        pedestrian crossing|crosswalk|walkway|sidewalk|bridge|overpass|underpass|island|refuge|light|traffic,
+        pedestrian friendly|safety|access|use|barrier|railing|fence|plaza|street|infrastructure|footpath|walk,
+        pedestrian tunnel|shelter|gate|entrance|or|and|right|overhead|guardrail|footbridge|push|button,
+        ped crossing|xing, first|third person, man made, ~ riding|cycling|biking, person on * bicycle|bike|motorcycle|scooter
+  pedestrian_crossing_road:
+    synonyms: jaywalker, jaywalking, crossing pedestrian|ped
+    phrases: >
+      pedestrians|peds|people|person|man|woman|child|children crossing|cross|crosses,
+      pedestrian|ped|person|man|woman|child is crossing, pedestrian|ped crosses,
+      pedestrian|ped crossing road|street|crosswalk|in|from, walking|walks|running|runs across
+  child:
+    synonyms: kid
+    phrases: toddler, schoolchild, schoolchildren, boy, girl, stroller, pram, pushchair
+    except: *pictured
+  wheelchair:
+    phrases: mobility scooter
+    except: [*pictured, wheelchair ramp|access|accessible]
+  cyclist:
+    synonyms: bicyclist, bicycle, bike, cycling, biking
+    phrases: biker, tricycle, ebike, pedaling, pedalling
+    except:
+      - *pictured
+      - >
+        ~ rack|parking|stand|station|shop|share|sharing|track|trail|box|storage|rental|dock|friendly|infrastructure,
+        parked|motor|dirt|rental|stationary bike|bicycle, bicycle|bike is parked|locked|leaning,
+        bicycle|bicycles|bike|bikes parked|locked|leaning
+  motorcycle:
+    synonyms: motorbike, motorcyclist, motor bike|cycle
+    phrases: moped, scooter, two wheeler
+    except: [*pictured, mobility scooter, ~ parking]
+  truck:
+    synonyms: lorry
+    phrases: semi trailer, tractor trailer, tanker, pickup, big rig, 18|eighteen wheeler, hgv, cement|concrete mixer
+    except: [*pictured, truck stop, pickup point]
+  bus:
+    phrases: minibus, coach, double decker, trolleybus, schoolbus
+    except: [*pictured, bus stop|shelter|station|bay|terminal|depot|interchange]
+  train:
+    phrases: tram, streetcar, locomotive, light rail, railcar
+    except: [*pictured, ~ track|station|crossing|line|stop|platform|bridge]
+manoeuvre:
+  left_turn:
+    synonyms: turn|turns|turning|turned left
+    except: &road_marking >
+      turn lane|arrow|only|sign|signal|marking|pocket, or left|right turn, or turn left|right, turn left|right or,
+      arrow|arrows|sign|signs|marking|markings * indicating|indicates|indicate|for|to|showing * turn,
+      road|street|lane turns, must|can|may|only turn
+  right_turn:
+    synonyms: turn|turns|turning|turned right
+    except: *road_marking
+  u_turn:
+    synonyms: uturn
+    except: u turn lane|arrow|sign
+  lane_change:
+    synonyms: change|changes|changing|changed|switch|switches|switching lane
+  merge:
+    synonyms: merging
+    phrases: merged
+    except: merge sign|arrow
+  overtaking:
+    synonyms: overtake
+    phrases: overtook, overtaken
+  cut_in:
+    synonyms: cuts|cutting in
+    phrases: cut|cuts|cutting off, swerves|swerving|swerved into
+  stopped:
+    synonyms: standstill
+    phrases: >
+      halts, come|comes|coming|came to * stop|halt, wait|waits|waiting|stop|stops|stopping at, ego is stationary,
+      it is stationary, ego vehicle|car is stationary|waiting
+    except: bus stop, people|pedestrians|peds|person|pedestrian waiting
+  braking:
+    synonyms: brakes
+    phrases: brake light, decelerates, decelerating, slows, slowing, emergency|sudden|hard stop|brake
+  reversing:
+    synonyms: reverses
+    phrases: in reverse, backing|backs up|out|into
+works:
+  construction:
+    synonyms: roadwork, road work, work zone, workzone, construction zone|site|work|area
+    phrases: >
+      worksite, work site|crew, road crew|worker|repair|maintenance, resurfacing, repaving, excavator, bulldozer,
+      backhoe, digger, steamroller, road roller, flagger, flagman, men at work, maintenance work|crew
+    except: brick|concrete|modern|steel|glass construction
+  traffic_cone:
+    synonyms: cone
+    phrases: pylon, traffic|orange|construction barrel|drum, delineator
+    except: ice cream cone, pine cone, electricity|power|bridge pylon, cone of light
+  barrier:
+    synonyms: barricade
+  road_closure:
+    synonyms: lane closure, closed road|lane
+    phrases: road|lane|street closed, road|lane|street is closed|blocked, detour, diversion, roadblock, blocked lane|road
+rare_events:
+  animal:
+    synonyms: wildlife
+    phrases: >
+      dog, puppy, cat, deer, stag, fawn, elk, moose, cow, cattle, livestock, horse, pony, donkey, sheep, goat, pig,
+      boar, bear, fox, coyote, wolf, raccoon, squirrel, rabbit, hare, kangaroo, camel, monkey, elephant, bison,
+      buffalo, antelope, reindeer, badger, skunk, possum, hedgehog, turtle, snake, alligator, bird, goose, duck,
+      turkey, chicken, pigeon, seagull, crow, swan, herd, roadkill
+    except:
+      - *pictured
+      - >
+        ~ eye|park|hospital|clinic|shop|restaurant|statue|mural|excavator, hot dog, fried chicken, crow flies,
+        bear|bears left|right|in|logo|text|name|words|sign|number, snakes through|along|up|down|around
+  emergency_vehicle:
+    synonyms: emergency services|responder, first responder
+    phrases: >
+      ambulance, police, fire truck|engine|brigade|apparatus, firetruck, firefighter, paramedic, patrol|squad|cop car,
+      sheriff, state trooper, highway patrol, siren, emergency|rescue|enforcement vehicle|car|van|truck,
+      emergency response vehicle, policeman
+    except: [*pictured, police station|office|department|headquarters|building|post|box|tape, ~ bay|entrance|access]
+  accident:
+    synonyms: crash, collision
+    phrases: crashed, collided, collides, wreck, wrecked, wreckage, overturned, pileup, pile up, rear ended, jackknifed, fender bender
+    except: crash barrier|cushion|attenuator, collision warning|avoidance|risk, avoid|avoids|avoiding|prevent|near * ~
+  broken_down_vehicle:
+    synonyms: broken down, breakdown
+    phrases: stalled, disabled|stranded vehicle|car|truck, tow truck, flat tire|tyre, hazard lights
+    except: breakdown of|lane, breakdown is
+  debris:
+    phrases: >
+      fallen tree|branch|rock|cargo|load|object|ladder|pole, rockfall, landslide, mudslide, spilled|lost cargo|load,
+      object|obstacle|tire|tyre|box|mattress|ladder|rock|branch * in|on|across road|lane|roadway
+  fire:
+    phrases: flames, burning, wildfire, blaze, ablaze, smoke
+    except: fire hydrant|truck|engine|station|escape|lane|department|brigade|apparatus|alarm|exit|extinguisher|hose|access
+  wrong_way:
+    phrases: wrong direction|side, against traffic
+    except: wrong way sign

@@ -6,6 +6,9 @@ from .clustering.assign import assign as assign
 from .clustering.cluster import cluster as cluster
 from .clustering.domains import Domains as Domains
 from .clustering.keywords.summary import keywords as keywords
+from .clustering.search.find import find as find
+from .clustering.search.matches import Matches as Matches
+from .clustering.tags.tag import tag as tag
 from .common.errors import InputError as InputError
 from .common.errors import PendingError as PendingError
 from .common.errors import TrainingError as TrainingError

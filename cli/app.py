@@ -8,7 +8,7 @@ import typer
 
 from ..common.documents import shorten
 from ..common.errors import InputError, PendingError, TrainingError
-from . import caption, domains, export, footage, report, score, selection, train, workflow
+from . import caption, domains, export, footage, report, score, search, selection, train, workflow
 from .terminal import say, show_library_messages
 from .values import LIST_VALUES, with_options_repeated
 
@@ -47,6 +47,8 @@ for command in (
     workflow.run,
     footage.clips,
     caption.caption,
+    search.tag,
+    search.find,
     domains.cluster,
     domains.keywords,
     domains.rename,
@@ -68,6 +70,8 @@ for command in (
 
 
 def _spelled_out(words: Sequence[str]) -> list[str]:
+    if words and words[0] == "find":
+        return search.protect_exclusions(words)
     if any(word.partition("=")[0] in LIST_VALUES for word in words):
         group: Any = typer.main.get_command(app)
         if words[0] in group.commands:

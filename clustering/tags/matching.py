@@ -33,9 +33,11 @@ from .phrases import GAP, LONGEST_GAP, Phrase, split_token
 from .taxonomy import Taxonomy, load_taxonomy
 
 Flags = NDArray[np.bool_]
+Counts = NDArray[np.uint8]
 
 _EVIDENCE, _NEGATIVE_EVIDENCE, _EXCEPTION, _HEDGE = range(4)
 _LONGEST_HEDGED = 8
+_MOST_MENTIONS = 255
 _GAP, _END = -1, -2
 
 
@@ -91,6 +93,10 @@ class TagMatcher:
 
     def match(self, captions: ParsedCaptions) -> Flags:
         """(captions, tags)"""
+        return self.count(captions) > 0
+
+    def count(self, captions: ParsedCaptions) -> Counts:
+        """(captions, tags): how many of a tag's phrases a caption affirms, repeats included."""
         tokens = captions.spellings
         spellings = _Spellings(
             *_flatten([[self._numbers.get(word, 0) for word in split_token(token)] for token in tokens]),
@@ -98,7 +104,7 @@ class TagMatcher:
             np.array([token in LINKING_VERBS for token in tokens], np.bool_),
             np.array([token in DEFINITE for token in tokens], np.bool_),
         )
-        found = np.zeros((len(captions.bounds) - 1, self._width), np.bool_)
+        found = np.zeros((len(captions.bounds) - 1, self._width), np.uint8)
         _match_captions(captions.ids, captions.marks, captions.bounds, spellings, self._patterns, found)
         return found
 
@@ -124,7 +130,7 @@ def _match_captions(
     bounds: Codes,
     spellings: _Spellings,
     patterns: _Patterns,
-    found: Flags,
+    found: Counts,
 ) -> None:
     parts, part_starts, roles, is_verb, is_definite = spellings
     places, accepts, phrases, by_word, word_starts = patterns
@@ -170,7 +176,7 @@ def _match_captions(
             kind, tag = phrases[phrase, 1], phrases[phrase, 2]
             if kind == _EXCEPTION:
                 excepted_to[tag] = max(excepted_to[tag], end)
-            elif not found[row, tag] and excepted_to[tag] <= start:
+            elif found[row, tag] < _MOST_MENTIONS and excepted_to[tag] <= start:
                 holds = True
                 for at in range(start, end):
                     holds &= kind == _NEGATIVE_EVIDENCE or not is_absent[at]
@@ -179,7 +185,7 @@ def _match_captions(
                     other = matches[later][0]
                     holds = phrases[other, 1] != _EXCEPTION or phrases[other, 2] != tag
                     later += 1
-                found[row, tag] = holds
+                found[row, tag] += holds
 
 
 @njit

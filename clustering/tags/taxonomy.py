@@ -38,10 +38,17 @@ class Tag:
 
 @dataclass(frozen=True)
 class Taxonomy:
-    """Tags by name, and the hedges: phrases such as "watch for", whose object is not in the scene."""
+    """The tags, and what else it takes to read a caption or a query.
+
+    Attributes:
+        tags: By name, in the order of their columns.
+        hedges: Phrases such as "watch for", whose object is not in the scene.
+        same_words: Sets of words that a search takes for one, such as "curb" and "kerb".
+    """
 
     tags: Mapping[str, Tag]
     hedges: tuple[Phrase, ...] = ()
+    same_words: tuple[frozenset[str], ...] = ()
 
 
 TaxonomySource: TypeAlias = StrPath | Mapping[str, Any] | None
@@ -80,7 +87,10 @@ def _extend(base: Taxonomy, document: Any) -> Taxonomy:
     if replace not in ("true", "false", "yes", "no"):
         raise ValueError(f"`replace` is {shorten(replace)}, and must be true or false")
     hedges = (*base.hedges, *map(parse_phrase, _split_phrases(entries.pop("hedges", None), "hedges")))
-    if not entries and "hedges" not in document:
+    same_words = (
+        parse_phrase(text)[0] for text in _split_phrases(entries.pop("same_words", None), "same_words")
+    )
+    if not document:
         raise ValueError(f"it has no tags. Give each one's name and phrases, {_EXAMPLE}")
     tags = {} if replace in ("true", "yes") else dict(base.tags)
     for key, entry in entries.items():
@@ -92,7 +102,7 @@ def _extend(base: Taxonomy, document: Any) -> Taxonomy:
             tags[name] = _extend_tag(name, known, fields)
     if not tags:
         raise ValueError("it replaces the built-in tags with none")
-    return Taxonomy(tags, hedges)
+    return Taxonomy(tags, hedges, (*base.same_words, *same_words))
 
 
 def _extend_tag(name: Any, known: Tag, fields: Any) -> Tag:

@@ -18,6 +18,13 @@ hedges: >
   visibility|guidance|marked|available|used|clear|road|street|way|passage|barrier|side|right|left for,
   picture|pictures|mural|logo|symbol|icon|statue|sculpture|drawing|silhouette|graphic|painting of
 
+# A search takes these for one word.
+same_words: >
+  sidewalk|footpath|footway, curb|kerb, gray|grey, center|centre, color|colour, tire|tyre, taxi|cab|taxicab,
+  windshield|windscreen, streetlight|streetlamp|lamppost, car|automobile|sedan|hatchback, guardrail|guiderail,
+  trash|garbage|rubbish, headlight|headlamp, stroller|pram|pushchair, shop|store,
+  harbor|harbour, plow|plough, snowplow|snowplough, maneuver|manoeuvre, neighborhood|neighbourhood
+
 light:
   day:
     synonyms: daytime, daylight, day time
@@ -57,8 +64,8 @@ weather:
       monsoon, cloudburst, water droplet|drop, droplets|drops on * windshield|windscreen|lens|camera|glass,
       wipers
     except: >
-      recent|earlier|previous|past|after|impending|upcoming|approaching|imminent|following|recently|prior ~,
-      rained recently|earlier, rain tree|gutter|shelter|cloud|jacket|cover, rain has stopped
+      impending|upcoming|approaching|imminent|incoming|forecast ~, about|going to rain, cloudy|overcast|gloomy|gray|grey or ~,
+      rain tree|gutter|shelter|cloud|jacket|cover
   snow:
     synonyms: snowy, snowing, snowfall
     phrases: >

@@ -1,0 +1,143 @@
+"""A query, read into clauses that must all hold. Each clause is a choice of tags, words and phrases."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from ...common.documents import shorten
+from ...common.errors import InputError
+from ..tags.phrases import GAP, Phrase, parse_phrase, split_words
+from ..tags.taxonomy import Tag, Taxonomy
+from ..text.lexicon import ANY, ARTICLE, AUXILIARY, NEW_CLAUSE, OF, PREPOSITION, role_of, singulars_of
+
+NEGATIONS = frozenset({"no", "not", "without", "except", "excluding", "neither"})
+ALTERNATIVES = frozenset({"or", "nor"})
+_QUESTION_WORDS = frozenset(
+    {"and", "how", "what", "all", "me", "find", "show", "clip", "clips", "scene", "scenes"}
+)
+_FUNCTION_WORD = ANY | ARTICLE | AUXILIARY | NEW_CLAUSE | OF | PREPOSITION
+_PIECE = re.compile(
+    r'(?P<minus>(?<!\S)-)?(?:["“”](?P<quoted>[^"“”]*)["“”]?|(?P<bare>[^\s"“”|,]+))|(?P<mark>[|,])'
+)
+
+
+@dataclass(frozen=True)
+class Clause:
+    """Holds if a caption has any of `choices`, or none of them if it `is_excluded`.
+
+    `choices` are named as they are shown: a tag by its name, and a word or phrase in quotes.
+    """
+
+    choices: Mapping[str, Tag]
+    is_excluded: bool = False
+
+    def __str__(self) -> str:
+        names = " or ".join(self.choices)
+        return "not " * self.is_excluded + (f"({names})" if len(self.choices) > 1 else names)
+
+
+def parse_query(query: str, taxonomy: Taxonomy) -> list[Clause]:
+    """`or` binds tightest, so that `rain or snow at night` is `(rain or snow) and night`."""
+    clauses: list[Clause] = []
+    is_excluded = is_alternative = False
+    for item in _read_items(query, taxonomy):
+        if isinstance(item, str):
+            is_excluded |= item in NEGATIONS
+            is_alternative |= item in ALTERNATIVES
+            continue
+        if is_alternative and clauses:
+            last = clauses.pop()
+            if is_excluded and not last.is_excluded:
+                raise InputError(
+                    f"The query {shorten(query)!r} excludes a word after `or`. Search for each apart."
+                )
+            clauses.append(Clause({**last.choices, **item}, last.is_excluded))
+        else:
+            clauses.append(Clause(item, is_excluded))
+        is_excluded = is_alternative = False
+    if not clauses:
+        raise InputError(f"The query {shorten(query)!r} has no word to search for. Try 'cyclists at night'.")
+    if is_excluded or is_alternative:
+        raise InputError(
+            f"The query {shorten(query)!r} ends in `or` or a negation. Add the word that follows."
+        )
+    return clauses
+
+
+def is_stop_word(word: str) -> bool:
+    return word in _QUESTION_WORDS or bool(role_of(word) & _FUNCTION_WORD)
+
+
+def literal(words: Iterable[str], taxonomy: Taxonomy | None = None) -> dict[str, Tag]:
+    """These words in a row, each in the singular or plural. With a taxonomy, also in its other spellings."""
+    words, places = list(words), []
+    for word in words:
+        forms = {word, *singulars_of(word)}
+        forms = forms.union(*(same for same in (taxonomy.same_words if taxonomy else ()) if same & forms))
+        places.append(frozenset().union(*(parse_phrase(form)[0] for form in forms)))
+    return {f'"{" ".join(words)}"': Tag("", (tuple(places),))}
+
+
+def _read_items(query: str, taxonomy: Taxonomy) -> Iterator[dict[str, Tag] | str]:
+    """Things to search for, and the negations and alternatives between them."""
+    run: list[str] = []
+    # In "rain, snow or fog", the comma is an "or" too.
+    query = re.sub(r",(?=(?:\s*[\w-]+\s*,)*\s*[\w-]+,?\s+or\s)", " or ", query, flags=re.IGNORECASE)
+    for piece in _PIECE.finditer(query):
+        words = split_words(piece["quoted"] or piece["bare"] or "")
+        if piece["minus"] or not piece["bare"]:
+            yield from _read_words(run, taxonomy)
+            run = []
+        if piece["mark"] == "|" or (piece["minus"] and words):
+            yield "or" if piece["mark"] else "not"
+        if piece["quoted"] and words:
+            yield literal(words)
+        elif len(words) > 1 and not (NEGATIONS | ALTERNATIVES) & set(words):
+            # Words joined by hyphens or underscores are one thing.
+            yield from _read_words(run, taxonomy)
+            yield _find_named(words, taxonomy) or literal(words, taxonomy)
+            run = []
+        else:
+            run += words
+    yield from _read_words(run, taxonomy)
+
+
+def _read_words(words: list[str], taxonomy: Taxonomy) -> Iterator[dict[str, Tag] | str]:
+    """The longest run of words that the taxonomy knows is one thing, so "fire truck" is no fire."""
+    while words:
+        if words[0] in NEGATIONS | ALTERNATIVES:
+            yield words[0]
+            words = words[1:]
+            continue
+        for length in range(len(words), 0, -1):
+            if found := _find_named(words[:length], taxonomy):
+                break
+            if _is_compound(words[:length], taxonomy) or length == 1:
+                found = {} if length == 1 and is_stop_word(words[0]) else literal(words[:length], taxonomy)
+                break
+        else:
+            return
+        if found:
+            yield found
+        words = words[length:]
+
+
+def _find_named(words: list[str], taxonomy: Taxonomy) -> dict[str, Tag]:
+    """The tag that has these words as its name, or else as a synonym."""
+    named = [name for name, tag in taxonomy.tags.items() if _is_one_of(words, tag.synonyms[:1])]
+    named += [name for name, tag in taxonomy.tags.items() if _is_one_of(words, tag.synonyms)]
+    return {name: taxonomy.tags[name] for name in named[:1]}
+
+
+def _is_compound(words: list[str], taxonomy: Taxonomy) -> bool:
+    if any(is_stop_word(word) or word in NEGATIONS | ALTERNATIVES for word in words):
+        return False
+    return any(_is_one_of(words, tag.phrases + tag.exceptions) for tag in taxonomy.tags.values())
+
+
+def _is_one_of(words: list[str], phrases: Iterable[Phrase]) -> bool:
+    solid = ([place for place in phrase if place != GAP] for phrase in phrases)
+    return any(
+        len(places) == len(words) and all(word in place for word, place in zip(words, places, strict=True))
+        for places in solid
+    )

@@ -1,0 +1,120 @@
+"""Count a few tags in many captions. One pass over the bytes finds the sentences that are worth parsing."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+from numpy.typing import NDArray
+
+from ...common.compiling import entry_point
+from ..tags.matching import Counts, Flags, TagMatcher
+from ..tags.phrases import GAP
+from ..tags.tag import map_batches
+from ..tags.taxonomy import Taxonomy
+from ..text.lexicon import SPELLED_OUT
+from ..text.terms import parse_captions
+from ..text.tokens import Codes, tokenise
+
+Bytes = NDArray[np.uint8]
+
+_SAMPLE = 1000
+_HASH_BITS = 18
+_FULL_STOP, _SPACE = b". "
+# A byte's class: 1 to 36 for a letter or digit, 0 between words, or `_ODD`. A caption with such a byte may
+# be wrapped, or change when Unicode is normalised, so it is parsed whole.
+_ODD = 64
+_CLASSES = np.zeros(256, np.uint8)
+_CLASSES[128:] = _CLASSES[list(b"<{[`~")] = _ODD
+_CLASSES[list(b"abcdefghijklmnopqrstuvwxyz0123456789")] = range(1, 37)
+_CLASSES[list(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ")] = range(1, 27)
+
+
+def count_mentions(captions: pa.ChunkedArray, taxonomy: Taxonomy) -> Counts:
+    """(captions, tags): how often each caption affirms each tag."""
+    matcher, is_anchor = TagMatcher(taxonomy), np.zeros(1 << _HASH_BITS, np.bool_)
+    for word in _choose_anchors(captions, taxonomy):
+        _add_anchor(np.frombuffer(word.encode(), np.uint8), is_anchor)
+
+    def count_batch(batch: pa.Array) -> Counts:
+        buffers: list[Any] = batch.fill_null(pa.scalar("", batch.type)).buffers()
+        first = 0 if batch.null_count else batch.offset
+        offsets = np.frombuffer(buffers[1], np.int64)[first:][: len(batch) + 1]
+        text, ends = _keep_sentences(np.frombuffer(buffers[2], np.uint8), offsets, is_anchor)
+        rows = np.flatnonzero(np.diff(ends))
+        bounds = np.append(ends[rows], ends[-1])
+        kept = pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(bounds.data), pa.py_buffer(text.data))
+        counts = np.zeros((len(batch), len(taxonomy.tags)), np.uint8)
+        counts[rows] = matcher.count(parse_captions(kept))
+        return counts
+
+    return map_batches(count_batch, captions)
+
+
+def sample_evenly(captions: pa.ChunkedArray, size: int) -> pa.Array:
+    """About `size` captions from all over the table. `take` would first copy the whole column."""
+    is_drawn = np.random.default_rng(0).random(len(captions)) * len(captions) < size
+    return captions.filter(is_drawn).combine_chunks()
+
+
+def _choose_anchors(captions: pa.ChunkedArray, taxonomy: Taxonomy) -> set[str]:
+    """Words of which every match has one: those of each phrase's rarest place."""
+    spellings, ids, _ = tokenise(sample_evenly(captions, _SAMPLE))
+    frequency = Counter(dict(zip(spellings, np.bincount(ids).tolist(), strict=True)))
+    phrases = (phrase for tag in taxonomy.tags.values() for phrase in tag.synonyms + tag.phrases)
+    places = ([place for place in phrase if place != GAP] for phrase in phrases)
+    rarest = (min(each, key=lambda place: sum(frequency[word] for word in place)) for each in places)
+    words = set[str]().union(*rarest)
+    words |= {short for short, spelled_out in SPELLED_OUT.items() if words & set(spelled_out)}
+    words |= {f"{word}n" for word in words} | {"t"} if words & {"not", "is", "do", "does"} else set()
+    # Marks, such as the colon that stands for "is", have no letters to look for: "" matches everywhere.
+    return {max(re.split(r"[^a-z0-9]", word), key=len) for word in words if word.isascii()}
+
+
+@njit
+def _slot(word: np.uint64) -> np.uint64:
+    """Fibonacci hashing. A collision only costs the parsing of one more sentence."""
+    return (word * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - _HASH_BITS)
+
+
+@entry_point
+def _add_anchor(letters: Bytes, is_anchor: Flags) -> None:
+    word = np.uint64(0)
+    for letter in letters:
+        word = word << np.uint64(6) | np.uint64(_CLASSES[letter])
+    is_anchor[_slot(word)] = True
+
+
+@entry_point
+def _keep_sentences(text: Bytes, offsets: Codes, is_anchor: Flags) -> tuple[Bytes, Codes]:
+    """The sentences that have an anchor, and where each caption's start. No negation passes a full stop."""
+    kept, ends = np.empty(offsets[-1] - offsets[0], np.uint8), np.zeros(len(offsets), np.int64)
+    filled = 0
+    for row in range(len(offsets) - 1):
+        caption = text[offsets[row] : offsets[row + 1]]
+        word, classes, copied_to = np.uint64(0), np.uint64(0), 0
+        for at in range(len(caption) + 1):
+            kind = np.uint64(_CLASSES[caption[np.uint64(at)]] if at < len(caption) else 0)
+            classes |= kind
+            # No branch depends on where words end, since the processor cannot predict that.
+            if is_anchor[_slot(word)] & (kind == 0) and at > copied_to:
+                start, end = at - 1, at
+                while start > copied_to and not (
+                    caption[start - 1] == _FULL_STOP and caption[start] == _SPACE
+                ):
+                    start -= 1
+                while end < len(caption) and not (caption[end - 1] == _FULL_STOP and caption[end] == _SPACE):
+                    end += 1
+                for place in range(start, end):
+                    kept[np.uint64(filled + place - start)] = caption[np.uint64(place)]
+                filled, copied_to = filled + end - start, end
+            word = (word << np.uint64(6) | kind) * np.uint64(kind != 0)
+        if classes & np.uint64(_ODD):
+            filled = ends[row]
+            for letter in caption:
+                kept[filled] = letter
+                filled += 1
+        ends[row + 1] = filled
+    return kept[:filled], ends

@@ -15,6 +15,8 @@ def clips(
     drives: options.Drives,
     output: options.OutputTable,
     fps: options.Fps = None,
+    include: options.Include = None,
+    ignore: options.Ignore = None,
     data_split: options.DataSplit = None,
     scene_filter: options.SceneFilter = None,
     egos: options.Egos = None,

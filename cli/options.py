@@ -29,7 +29,19 @@ Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Seed of every random ch
 
 Fps = Annotated[
     float | None,
-    Option(help="Frames a second in frame folders. Default: the Unix times in the file names, else 10."),
+    Option(
+        help="Frames a second of frame folders and raw streams. Default: their own times, else 10 and 25."
+    ),
+]
+Include = Annotated[
+    list[str] | None,
+    Option(
+        metavar="PATTERN", help="Only the folders, videos or frames that fit: CAM_FRONT. May be repeated."
+    ),
+]
+Ignore = Annotated[
+    list[str] | None,
+    Option(metavar="PATTERN", help="Folders, videos or frames to leave out: '*_mask.png'. May be repeated."),
 ]
 DataSplit = Annotated[str | None, Option(help="A dataset's own split, such as trainval or test.")]
 SceneFilter = Annotated[Path | None, Option(help="OpenScene only: a NAVSIM scene-filter YAML.")]

@@ -1,50 +1,32 @@
 """Cut drives into 10 s clips, each with an id that lasts."""
 
 import logging
-import math
 import os
-from collections.abc import Iterable
-from itertools import compress, pairwise
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import cast
 
-import numpy as np
 import pandas as pd
 
-from ..common.errors import InputError, pluralise, some_of
+from ..common.errors import InputError, some_of
 from ..common.files import StrPath
 from ..tables.io import TableSource, read_table
 from .base import Failures
 from .dataset import Dataset, is_dataset, open_dataset
-from .footage.ids import RecordingNames, choose_root
-from .footage.recordings import (
-    ASSUMED_FPS,
-    IMAGE_EXTENSIONS,
-    VIDEO_EXTENSIONS,
-    FootageError,
-    find_drives,
-    frame_names,
-    list_frames,
-    probe_drives,
-    times_in_names,
-)
-from .footage.trips import AUTO, assign_trips, regroup, report_grouping
-from .grouping import CLIP_SECONDS, recording_names
-from .held_out import HELD_OUT, standard_splits
+from .footage.listing import FootageConfig, list_footage
+from .footage.names import IMAGE_EXTENSIONS, VIDEO_EXTENSIONS
+from .footage.trips import AUTO, regroup, report_grouping
 from .metadata import join_metadata
 
 logger = logging.getLogger(__name__)
-
-FOOTAGE_COLUMNS = ["clip_id", "drive_id", "source", "start_s", "end_s", "fps", "root", "fingerprint"]
-FOOTAGE_COLUMNS += ["file_stamp", "drive_s", "file_created"]
-_SHORTEST_LAST_CLIP_S = 1.0
-_LONGEST_DRIVE_S = 7 * 24 * 3600
 
 
 def clips(
     drives: Dataset | StrPath | Iterable[Dataset | StrPath],
     *,
     fps: float | None = None,
+    include: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] | None = None,
     data_split: str | None = None,
     scene_filter: StrPath | None = None,
     egos: str | None = None,
@@ -58,6 +40,9 @@ def clips(
     `metadata` overrides that, and so does `group_by`: "file", "folder", a folder level, a regular expression
     for the files' paths, or a column.
 
+    `fps` times frame folders and raw streams. `include` and `ignore` are shell patterns, such as "CAM_FRONT"
+    or "*_mask.png", for the names of folders, videos and sequences of frames. `ignore` wins.
+
     `egos` is for folders of scenarios: "recorded", the default, lists the car that recorded each one, and
     "all" also the other cars that qualify.
 
@@ -67,22 +52,25 @@ def clips(
     is_one = isinstance(drives, str | Dataset | pd.DataFrame) or not isinstance(drives, Iterable)
     checked = [_check_input(each) for each in ([drives] if is_one else cast(Iterable[object], drives))]
     paths = list(dict.fromkeys(each for each in checked if isinstance(each, Path)))
-    if fps is not None and not 0 < fps < math.inf:
-        raise InputError(f"`fps=` must be above 0, not {fps}. Give the frames a second of the frame folders.")
+    config = FootageConfig.from_arguments(locals())
     datasets = [*(each for each in checked if isinstance(each, Dataset)), *filter(is_dataset, paths)]
     if not datasets and (data_split or scene_filter):
         raise InputError(
             "`data_split=` and `scene_filter=` need an OpenScene root. Leave them out for videos."
         )
-
     if not datasets and egos:
         raise InputError("`egos=` needs a folder of scenarios. Leave it out for videos.")
+    folders = [path for path in paths if not is_dataset(path)]
+    if not folders and (config.include or config.ignore):
+        raise InputError(
+            "`include=` and `ignore=` are for videos and frame folders. Leave them out for logs."
+        )
 
     failed = Failures()
     parts = [open_dataset(each, data_split, scene_filter, egos).clips(failed) for each in datasets]
-    if folders := [path for path in paths if not is_dataset(path)]:
+    if folders:
         known = pd.DataFrame() if earlier is None else read_table(earlier, "earlier clips", ["clip_id"])
-        parts.append(_list_footage(folders, fps, known, group_by == AUTO, failed))
+        parts.append(list_footage(folders, config, known, group_by == AUTO, failed))
     if all(part.empty for part in parts):
         reasons = "".join(f" {path}: {reason.rstrip('.')}." for path, reason in list(failed.items())[:3])
         raise InputError(
@@ -121,79 +109,3 @@ def _check_input(drive: object) -> Dataset | Path:
             "For frames or scenarios, give their folder."
         )
     return path
-
-
-def _list_footage(
-    inputs: list[Path], fps: float | None, known: pd.DataFrame, forget_trips: bool, failed: Failures
-) -> pd.DataFrame:
-    found = (find_drives(path, failed) if path.is_dir() else [path] for path in inputs)
-    drives = sorted({drive for some in found for drive in some}, key=str)
-    known = _known_files(known, forget_trips)
-    root = choose_root(inputs, drives, known)
-    names = RecordingNames(root, known)
-    known_fps = known.dropna(subset="fps").set_index("name")["fps"].to_dict()
-
-    rows: list[tuple[object, ...]] = []
-    assumed_fps: list[str] = []
-    for drive, info in probe_drives(drives, known, failed).items():
-        name, rate = names.of(drive, info.fingerprint), None
-        try:
-            if info.seconds is None:
-                rate = fps or known_fps.get(name)
-                if rate is None and times_in_names(frame_names(drive)) is None:
-                    rate = ASSUMED_FPS
-                    assumed_fps.append(name)
-                spans = _cut_frame_folder(drive, rate)
-            else:
-                spans = _cut_spans(info.seconds)
-        except (FootageError, OSError) as error:
-            failed[str(drive)] = str(error)
-        else:
-            whole = (rate, str(root), info.fingerprint, info.file_stamp, spans[-1][1], info.file_created)
-            rows += [(f"{name}@{span[0]:04.0f}s", name, str(drive), *span, *whole) for span in spans]
-    if assumed_fps:
-        logger.warning(
-            f"Took {pluralise(len(assumed_fps), 'frame folder')} ({some_of(assumed_fps)}) to hold "
-            f"{ASSUMED_FPS:g} frames a second. If that is wrong, give `fps=`."
-        )
-    table = pd.DataFrame(rows, columns=FOOTAGE_COLUMNS).astype({"fps": float, "file_created": "str"})
-    return table if table.empty else _add_data_splits(assign_trips(table, known))
-
-
-def _known_files(earlier: pd.DataFrame, forget_trips: bool) -> pd.DataFrame:
-    """A row for each file of an earlier table, with its `name`."""
-    if "file_created" not in earlier:
-        earlier = earlier.assign(file_stamp=None)  # so that each video is opened for its time
-    known = earlier.reindex(columns=FOOTAGE_COLUMNS).dropna(subset="root").astype({"clip_id": "str"})
-    known = known.assign(name=recording_names(known)).drop_duplicates("name", keep="last")
-    return known.assign(drive_id=known["name"]) if forget_trips else known
-
-
-def _add_data_splits(clips: pd.DataFrame) -> pd.DataFrame:
-    """A `test` or `val` folder beside a `train` folder is a data set's own split."""
-    parents = {Path(source).parent for source in clips["source"].unique()}
-    folders = sorted({folder for parent in parents for folder in (parent, *parent.parents)})
-    splits = standard_splits(pd.Series([folder.name for folder in folders], dtype="str"))
-    found = pd.Series(None, clips.index, "str")
-    for folder in compress(folders, splits.isin(HELD_OUT)):
-        beside = pd.Series([path.name for path in folder.parent.glob("*/")], dtype="str")
-        if (standard_splits(beside) == "pool").any():
-            found[clips["source"].str.startswith(f"{folder}{os.sep}")] = folder.name
-    return clips.assign(data_split=found) if found.notna().any() else clips
-
-
-def _cut_spans(seconds: float) -> list[tuple[float, float]]:
-    """The start and end of each clip, in seconds."""
-    if seconds > _LONGEST_DRIVE_S:
-        raise FootageError(f"it would last {seconds / 86400:,.0f} days, and the limit is 7")
-    count = max(1, math.floor((seconds - _SHORTEST_LAST_CLIP_S) / CLIP_SECONDS) + 1)
-    starts = [index * CLIP_SECONDS for index in range(count)]
-    return list(pairwise([*starts, round(seconds, 6)]))
-
-
-def _cut_frame_folder(folder: Path, fps: float | None) -> list[tuple[float, float]]:
-    times = np.array([time for time, _ in list_frames(folder, fps)])
-    gaps = np.diff(np.unique(times))
-    last_frame_s = 1 / fps if fps else min(float(np.median(gaps)), CLIP_SECONDS) if len(gaps) else 1.0
-    spans = _cut_spans(times[-1] + last_frame_s)
-    return [span for span in spans if np.searchsorted(times, span[0]) < np.searchsorted(times, span[1])]

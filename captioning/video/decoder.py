@@ -7,28 +7,21 @@ from itertools import chain
 
 import av
 import numpy as np
-from av.container import InputContainer
 from av.error import InvalidDataError
-from av.video.reformatter import VideoReformatter
 
-from ...drives.footage.recordings import FootageError
-from .sampling import LONGEST_GAP_S, Pixels, Sampling, choose_frames
+from ...drives.footage.errors import FootageError
+from ...drives.footage.videos import TimedPacket, Video
+from .display import FrameConverter, ScaledSize
+from .sampling import LONGEST_GAP_S, Frames, Pixels, Sampling, choose_frames
 
 Span = tuple[float, float]
 
 _MAX_BYTES_HELD = 1 << 28
 _MAX_CLIPS_HELD_BACK = 2
+_ROUNDING_S = 1e-6
+_LONGEST_REORDERING = 20  # frames
 # Block edges are 4 to 16 pixels apart, so scaling by this much smooths them as the deblocking filter would.
 _SHRINK_THAT_DEBLOCKS = 3
-
-
-@dataclass
-class _TimedPacket:
-    """A packet with its presentation and decoding times, in seconds from the start of the stream."""
-
-    packet: av.Packet
-    pts_s: float
-    dts_s: float
 
 
 @dataclass
@@ -42,51 +35,11 @@ class _Plan:
     """Those decoded by now that belong to a later clip, which may show them."""
 
 
-class _Scaler:
-    """Decoded frames as upright RGB, all of the size of the first."""
-
-    def __init__(self, stream: av.VideoStream, sampling: Sampling) -> None:
-        self._sampling, self._pixel_shape = sampling, float(stream.sample_aspect_ratio or 1)
-        self._reformatter = VideoReformatter()
-        self._size: tuple[int, int] | None = None
-
-    def __call__(self, frame: av.VideoFrame) -> Pixels:
-        self._size = self._size or self._sampling.scaled_size(frame.width * self._pixel_shape, frame.height)
-        scaled = self._reformatter.reformat(frame, *self._size, "rgb24", interpolation="AREA", threads=1)
-        return np.rot90(scaled.to_ndarray().astype(np.uint8, copy=False), round(frame.rotation / 90))
-
-
-def _read_packets(container: InputContainer, seconds: float) -> Iterator[_TimedPacket]:
-    """A newly opened video's packets in decoding order, from a keyframe at or before `seconds`."""
-    stream = container.streams.video[0]
-    tick, origin = float(stream.time_base or 1), stream.start_time or 0
-
-    def timed() -> Iterator[_TimedPacket]:
-        decoded = origin
-        for packet in container.demux(stream):
-            if packet.size:
-                decoded = decoded if packet.dts is None else packet.dts
-                shown = decoded if packet.pts is None else packet.pts
-                yield _TimedPacket(packet, (shown - origin) * tick, (decoded - origin) * tick)
-
-    margin = 0.0
-    while True:
-        # Formats without an index, such as MPEG-TS, may land after the time asked for.
-        if seconds > 0:
-            container.seek(origin + int((seconds - margin) / tick), stream=stream)
-        packets = timed()
-        first = next((each for each in packets if each.packet.is_keyframe), None)
-        if (first and first.pts_s <= seconds) or margin >= seconds:
-            return chain([first], packets) if first else iter(())
-        margin = 2 * margin + 2
-
-
-def decode_needed_frames(
-    container: InputContainer, spans: Sequence[Span], sampling: Sampling
-) -> Iterator[list[Pixels]]:
+def decode_needed_frames(video: Video, spans: Sequence[Span], sampling: Sampling) -> Iterator[list[Pixels]]:
     """Each span's frames. Ends early, or raises, at the first sign of damage or of a gap."""
-    stream = container.streams.video[0]
-    decoder, scale = stream.codec_context, _Scaler(stream, sampling)
+    if video.lacks_pts:
+        return
+    decoder, convert = video.stream.codec_context, FrameConverter(video.stream, sampling.scaled_size)
     # Clips are read side by side, and skipping by packet needs a decoder that takes them one at a time.
     decoder.thread_count = 1
     scaled_width, _ = sampling.scaled_size(decoder.width or 1, decoder.height or 1)
@@ -101,7 +54,7 @@ def decode_needed_frames(
             if frame.is_corrupt:
                 raise FootageError("has a damaged frame")
             if frame.pts is not None and frame.pts in kept:
-                kept[frame.pts] = scale(frame)
+                kept[frame.pts] = convert(frame)
         if packet is None:
             decoder.flush_buffers()
         while unfinished:
@@ -112,7 +65,7 @@ def decode_needed_frames(
             yield frames
 
     last_decoded = -1
-    for plan in _plan_clips(_read_packets(container, spans[0][0]), spans, sampling):
+    for plan in _plan_clips(video.read_packets(spans[0][0]), spans, sampling):
         if len(unfinished) > _MAX_CLIPS_HELD_BACK:
             break
         unfinished.append(plan)
@@ -127,16 +80,14 @@ def decode_needed_frames(
     yield from decode(None)
 
 
-def _plan_clips(
-    packets: Iterator[_TimedPacket], spans: Sequence[Span], sampling: Sampling
-) -> Iterator[_Plan]:
-    held: list[_TimedPacket] = []
+def _plan_clips(packets: Iterator[TimedPacket], spans: Sequence[Span], sampling: Sampling) -> Iterator[_Plan]:
+    held: list[TimedPacket] = []
     first_number = undecoded = 0
     for start_s, end_s in spans:
         size = sum(each.packet.size for each in held)
         while (not held or held[-1].dts_s < end_s) and (following := next(packets, None)):
             held.append(following)
-            if (size := size + following.packet.size) > _MAX_BYTES_HELD or following.packet.is_corrupt:
+            if (size := size + following.packet.size) > _MAX_BYTES_HELD or following.is_damaged:
                 return
         times = np.array([each.pts_s for each in held])
         is_key = np.array([each.packet.is_keyframe for each in held], bool)
@@ -153,9 +104,9 @@ def _plan_clips(
         held, first_number, undecoded = held[dropped:], first_number + dropped, undecoded - dropped
 
 
-def decode_every_frame(container: InputContainer, span: Span, sampling: Sampling) -> list[Pixels]:
+def decode_every_frame(video: Video, span: Span, sampling: Sampling) -> Frames:
     """The fallback for damage and gaps: the intact frames on screen at the sample times, each once."""
-    times, scale = sampling.times(*span), _Scaler(container.streams.video[0], sampling)
+    times, convert = sampling.times(*span), FrameConverter(video.stream, sampling.scaled_size)
     waiting, pixels = list(times), []
     shown: av.VideoFrame | None = None
     shown_until, covered, is_damaged = 0.0, 0, False
@@ -165,51 +116,72 @@ def decode_every_frame(container: InputContainer, span: Span, sampling: Sampling
         due = [time for time in waiting if time < seconds]
         del waiting[: len(due)]
         if shown is not None and (seen := sum(time <= shown_until + LONGEST_GAP_S for time in due)):
-            pixels.append(scale(shown))
+            pixels.append(convert(shown))
             covered += seen
 
-    for time, frame in _decode_from(container, span[0]):
+    for time, until, frame in _decode_from(video, span[0]):
         show_until(time)
         if not waiting:
             break
         is_damaged |= frame is None and time >= span[0]
-        seconds = float((frame.duration or 0) * (frame.time_base or 0)) if frame is not None else 0
         # A frame that ends before the clip begins belongs to the clip before.
-        shown, shown_until = frame if time + seconds >= span[0] else None, time + seconds
-    if waiting and waiting[-1] > shown_until + LONGEST_GAP_S:
-        ending = f"at {shown_until:.1f} s" if shown_until else "before it"
-        raise FootageError(f"is cut short: its video ends {ending}")
+        shown, shown_until = frame if until >= span[0] else None, until
+    if waiting:
+        _check_end(shown_until, waiting[-1])
     show_until(span[1])
     if not pixels:
         raise FootageError("has no frame that can be decoded")
     # Some containers pass over damage in silence, so a gap that leaves little of a clip counts as damage too.
     if covered < len(times) / (2 if is_damaged else 4):
         raise FootageError(f"is damaged: only {covered} of its {len(times)} frames can be decoded")
-    return pixels
+    return Frames(np.stack(pixels), (span[1] - span[0]) * (covered / len(times)))
 
 
-def _decode_from(container: InputContainer, seconds: float) -> Iterator[tuple[float, av.VideoFrame | None]]:
-    """(seconds, frame), with None for damage, and for the corrupt frames after it until the next keyframe."""
-    stream = container.streams.video[0]
-    tick = float(stream.time_base or 1)
-    is_intact = True
+def decode_span(video: Video, span: Span, scaled_size: ScaledSize) -> Iterator[tuple[float, Pixels]]:
+    """Every intact frame of a span, with its seconds in the recording."""
+    convert, reached = FrameConverter(video.stream, scaled_size), 0.0
+    for time, until, frame in _decode_from(video, span[0]):
+        if frame is not None and time + _ROUNDING_S >= span[1]:
+            return
+        if frame is not None and time + _ROUNDING_S >= span[0]:
+            yield time, convert(frame)
+        reached = until
+    _check_end(reached, span[1])
 
-    def decode(packet: av.Packet | None, time: float) -> Iterator[tuple[float, av.VideoFrame | None]]:
-        nonlocal is_intact
+
+def _check_end(reached_s: float, wanted_s: float) -> None:
+    if wanted_s > reached_s + LONGEST_GAP_S:
+        raise FootageError(
+            f"is cut short: its video ends {f'at {reached_s:.1f} s' if reached_s else 'before it'}"
+        )
+
+
+def _decode_from(video: Video, seconds: float) -> Iterator[tuple[float, float, av.VideoFrame | None]]:
+    """(start, end, frame) in seconds. The frame is None from any damage until the next keyframe."""
+    is_intact, time = True, 0.0
+    # By packet number, the times of the frames that the decoder has yet to give.
+    pending: dict[int, Span] = {}
+    if video.lacks_pts:
+        # Start early enough for the frames that a seek loses to have been counted.
+        seconds -= 2 * _LONGEST_REORDERING / (video.fps or float(video.stream.guessed_rate or 1))
+    for number, timed in enumerate(chain(video.read_packets(max(seconds, 0)), [None])):
+        if timed:
+            timed.packet.pts, time = number, timed.dts_s
+            pending[number] = timed.pts_s, timed.pts_s + timed.duration_s
         try:
-            frames = stream.codec_context.decode(packet)
+            frames = video.stream.codec_context.decode(timed.packet if timed else None)
         except InvalidDataError:
             frames = None
-        if frames is None or (packet is not None and packet.is_corrupt):
+        if frames is None or (timed and timed.is_damaged):
             is_intact = False
-            yield time, None
-            return
+            yield time, time, None
+            continue
         for frame in frames:
             is_intact = (is_intact or bool(frame.key_frame)) and not frame.is_corrupt
-            yield (frame.pts or 0) * tick, frame if is_intact else None
-
-    time = 0.0
-    for timed in _read_packets(container, seconds):
-        timed.packet.pts, time = round(timed.pts_s / tick), timed.dts_s
-        yield from decode(timed.packet, time)
-    yield from decode(None, time)
+            own = frame.pts or 0
+            if video.lacks_pts and own in pending:
+                # Frames come out in the order of showing, so each takes the earliest time that is left.
+                later = [other for other in pending if other != own and other >= own - _LONGEST_REORDERING]
+                times = sorted(pending.values())[-len(later) - 1 :]
+                pending = dict(zip([own, *later], times, strict=True))
+            yield *pending.pop(own, (time, time)), frame if is_intact else None

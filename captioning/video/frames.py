@@ -1,22 +1,27 @@
 """The frames of clips, whether they lie in a video, a frame folder or a dataset's log."""
 
-import math
+import logging
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from time import monotonic
 
-import av
 import numpy as np
-from av.container import InputContainer
-from PIL import Image, ImageOps
+import pandas as pd
 
+from ...common.errors import pluralise, some_of
 from ...drives.dataset import front_images, is_log
-from ...drives.footage.recordings import FootageError, list_frames
-from .decoder import decode_every_frame, decode_needed_frames
+from ...drives.footage.errors import FootageError
+from ...drives.footage.sequences import is_image, list_frames
+from ...drives.footage.videos import Video
+from .decoder import Span, decode_every_frame, decode_needed_frames, decode_span
+from .display import ScaledSize
+from .images import covered_seconds, load_every_image, sample_images
 from .sampling import Clip, Frames, Pixels, Sampling
+
+logger = logging.getLogger(__name__)
 
 IMAGES_COLUMN = "_images"
 """The (seconds, image) of a clip's whole log, for a `Dataset` that cannot be opened from `source`."""
@@ -24,33 +29,25 @@ IMAGES_COLUMN = "_images"
 
 def read_chunk(clips: Sequence[Clip], sampling: Sampling) -> Iterator[Frames | FootageError]:
     """The frames of each of a drive's consecutive clips, or the reason that it has none."""
-    source, spans = Path(clips[0]["source"]), [(clip["start_s"], clip["end_s"]) for clip in clips]
-    is_video = not is_from_log(clips[0]) and not source.is_dir()
-    done = 0
-
-    def stack(pixels: list[Pixels]) -> Frames:
-        return Frames(np.stack(pixels), spans[done][1] - spans[done][0])
-
+    spans, is_video, done = list(map(_span_of, clips)), is_from_video(clips[0]), 0
     while done < len(clips):
         if is_video:
             # The clip that stops this decoder goes to the fallback decoder, which names the cause.
-            with suppress(Exception), _open_video(source) as container:
-                for pixels in decode_needed_frames(container, spans[done:], sampling):
-                    yield stack(pixels)
+            with suppress(Exception), _open_video(clips[0]) as video:
+                for pixels in decode_needed_frames(video, spans[done:], sampling):
+                    yield Frames(np.stack(pixels), spans[done][1] - spans[done][0])
                     done += 1
             if done == len(clips):
                 return
         try:
-            if is_video:
-                with _open_video(source) as container:
-                    frames = stack(decode_every_frame(container, spans[done], sampling))
-            else:
-                images = list_clip_images(clips[done])
-                frames = stack(_load_images(images, sampling.times(*spans[done]), sampling))
+            with _as_footage_error():
+                if is_video:
+                    with _open_video(clips[0]) as video:
+                        frames = decode_every_frame(video, spans[done], sampling)
+                else:
+                    frames = sample_images(list_clip_images(clips[done]), spans[done], sampling)
         except FootageError as error:
             frames = error
-        except Exception as error:  # A damaged file can make a decoder raise nearly anything.
-            frames = FootageError(f"cannot be decoded ({error})")
         yield frames
         done += 1
 
@@ -63,25 +60,69 @@ def sample_frames(clip: Clip, sampling: Sampling) -> Frames:
     return frames
 
 
-def _open_video(video: Path) -> InputContainer:
-    container = av.open(str(video))
-    if not container.streams.video or container.streams.video[0].codec_context is None:
-        container.close()
-        raise FootageError("has no video stream in a codec that FFmpeg knows")
-    return container
+def _keep_size(width: float, height: float) -> tuple[int, int]:
+    return round(width), round(height)
+
+
+def read_every_frame(clip: Clip, scaled_size: ScaledSize = _keep_size) -> Iterator[tuple[float, Pixels]]:
+    """All intact frames in order: (seconds from the clip's start, upright (height, width, 3) RGB).
+
+    All have one size. Raises FootageError, perhaps after some frames, where the clip cannot be read.
+    """
+    span, count = _span_of(clip), 0
+
+    def read() -> Iterator[tuple[float, Pixels]]:
+        if is_from_video(clip):
+            with _open_video(clip) as video:
+                yield from decode_span(video, span, scaled_size)
+        else:
+            yield from load_every_image(list_clip_images(clip), scaled_size)
+
+    with _as_footage_error():
+        for time, pixels in read():
+            count += 1
+            yield max(time - span[0], 0), np.ascontiguousarray(pixels)
+    if not count:
+        raise FootageError("has no frame that can be decoded")
+
+
+@contextmanager
+def _as_footage_error() -> Iterator[None]:
+    try:
+        yield
+    except FootageError:
+        raise
+    except Exception as error:  # A damaged file can make a decoder raise nearly anything.
+        raise FootageError(f"cannot be decoded ({error})") from error
+
+
+def _span_of(clip: Clip) -> Span:
+    return clip["start_s"], clip["end_s"]
+
+
+def _fps_of(clip: Clip) -> float | None:
+    return None if pd.isna(fps := clip.get("fps")) else fps
+
+
+def _open_video(clip: Clip) -> Video:
+    return Video(Path(clip["source"]), _fps_of(clip))
 
 
 def is_from_log(clip: Clip) -> bool:
     return IMAGES_COLUMN in clip or is_log(clip["source"])
 
 
+def is_from_video(clip: Clip) -> bool:
+    return not (is_from_log(clip) or is_image(clip["source"]) or Path(clip["source"]).is_dir())
+
+
 def list_clip_images(clip: Clip) -> list[tuple[float, Path]]:
     """(seconds, image) within a clip of a frame folder or of a dataset's log."""
     if (images := clip.get(IMAGES_COLUMN)) is None:
-        source, fps = Path(clip["source"]), clip.get("fps", math.nan)
+        source = Path(clip["source"])
         # Images may arrive while a program runs, so a listing is trusted only for a moment.
-        freshness = source.stat().st_mtime_ns, int(monotonic() / 5)
-        images = _list_images(source, None if math.isnan(fps) else fps, *freshness)
+        freshness = (source.parent if is_image(source) else source).stat().st_mtime_ns, int(monotonic() / 5)
+        images = _list_images(source, _fps_of(clip), *freshness)
     return images[bisect_left(images, (clip["start_s"],)) : bisect_left(images, (clip["end_s"],))]
 
 
@@ -90,20 +131,19 @@ def _list_images(source: Path, fps: float | None, *_freshness: int) -> list[tupl
     return front_images(source) if is_log(source) else list_frames(source, fps)
 
 
-def _load_images(images: list[tuple[float, Path]], times: list[float], sampling: Sampling) -> list[Pixels]:
-    if not images:
-        raise FootageError("has no front-camera image on disk")
-    shown = np.array([time for time, _ in images])
-    # At equal rates every sample time lies midway between two frames, and jitter would pick some twice.
-    if len(images) > len(times):
-        images = [images[at] for at in np.unique(np.abs(shown - np.array(times)[:, None]).argmin(axis=1))]
-    pixels: list[Pixels] = []
-    size = None
-    for _, path in images:
-        with Image.open(path) as stored:
-            stored.draft("RGB", sampling.scaled_size(*stored.size))
-            image = ImageOps.exif_transpose(stored)
-        image = (image.point(lambda level: level / 257) if image.mode == "I;16" else image).convert("RGB")
-        size = size or sampling.scaled_size(*image.size)
-        pixels.append(np.asarray(image.resize(size, Image.Resampling.BICUBIC)))
-    return pixels
+def report_gaps(clips: Iterable[Clip]) -> None:
+    """One line on the clips whose images cover only a part of them."""
+    partial = []
+    for clip in clips:
+        # A clip that cannot be read fails later, with its reason.
+        with suppress(FootageError, OSError):
+            if _fps_of(clip) is None and not is_from_video(clip):
+                images, (start_s, end_s) = list_clip_images(clip), _span_of(clip)
+                is_lone = len(images) == 1 and is_from_log(clip) and end_s - start_s > 1
+                if is_lone or covered_seconds(images, (start_s, end_s)) < end_s - start_s:
+                    partial.append(clip["clip_id"])
+    if partial:
+        logger.warning(
+            f"Images are missing from {pluralise(len(partial), 'clip')} ({some_of(partial)}). "
+            "The model sees those on disk, at their true rate, and nothing of the gaps."
+        )

@@ -8,7 +8,9 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
+from .errors import FootageError
 from .recordings import fingerprint
+from .sequences import find_sequence, is_image
 
 logger = logging.getLogger(__name__)
 
@@ -34,16 +36,21 @@ def change_root(footage: pd.DataFrame, root: Path) -> pd.DataFrame:
 
 
 class RecordingNames:
-    """A file's name is its path from the root when it was first seen. It keeps that name if it is moved."""
+    """A file's name is its path from the root when it was first seen. It keeps that name if it is moved.
 
-    def __init__(self, root: Path, known: pd.DataFrame) -> None:
+    One of several sequences in a folder is named by the pattern of its frames: `images/seqA_*`.
+    """
+
+    def __init__(self, root: Path, known: pd.DataFrame, sources: Sequence[Path]) -> None:
         self._root = root
         known = change_root(known, root)
         self._by_source = dict(zip(known["source"], known["name"], strict=True))
-        self._taken = set(known["name"])
+        self._taken = dict(zip(known["name"], known["source"], strict=True))
+        # A sequence has moved, too, if a second one has come into its folder.
+        shared = {str(source.parent) for source in sources if is_image(source)}
         self._missing: dict[str, list[str]] = defaultdict(list)
         for source, name, digest in known[["source", "name", "fingerprint"]].to_numpy().tolist():
-            if not Path(source).exists():
+            if source in shared or not Path(source).exists():
                 self._missing[digest].append(name)
 
     def of(self, drive: Path, digest: str) -> str:
@@ -51,8 +58,11 @@ class RecordingNames:
             return self._by_source[str(drive)]
         if self._missing[digest]:
             return self._missing[digest].pop(0)
-        name = Path(os.path.relpath(drive, self._root)).as_posix().strip()
-        return f"{name}~{digest[:6]}" if name in self._taken else name
+        path = drive.parent / find_sequence(drive)[1] if is_image(drive) else drive
+        name = Path(os.path.relpath(path, self._root)).as_posix().strip()
+        # A sequence may have gained or lost its first frame.
+        is_free = name not in self._taken or (path != drive and Path(self._taken[name]).parent == path.parent)
+        return name if is_free else f"{name}~{digest[:6]}"
 
 
 def adopt_ids(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -68,20 +78,36 @@ def adopt_ids(clips: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([rows[same], found[rows.columns]], ignore_index=True)
 
 
+def _has_fingerprint(source: Path, expected: str) -> bool:
+    try:
+        return fingerprint(source) == expected
+    except (FootageError, OSError):
+        return False
+
+
 def choose_root(inputs: Sequence[Path], drives: Sequence[Path], known: pd.DataFrame) -> Path:
     """`known` has a row for each file of an earlier output, with its `name`, `root` and `fingerprint`."""
     common = Path(os.path.commonpath(inputs))
     if known.empty:
-        return common.parent if list(drives) == [common] else common
+        is_one = drives and all(common == (drive.parent if is_image(drive) else drive) for drive in drives)
+        return common.parent if is_one else common
 
     remembered = Path(known["root"].iloc[-1])
     names = {drive.name for drive in drives}
+    # A sequence's name is no path, so its first frame stands in.
+    paths = known[["name", "source", "root"]].to_numpy().tolist()
+    known = known.assign(
+        name=[
+            Path(os.path.relpath(source, root)).as_posix() if "*" in name else name
+            for name, source, root in paths
+        ]
+    ).drop_duplicates("name")
     ids = sorted(known["name"], key=lambda known_id: PurePosixPath(known_id).name not in names)
     fingerprints = known.set_index("name")["fingerprint"][ids[:_DRIVES_COMPARED]]
 
     def compare_files(root: Path) -> list[bool]:
         paths = ((drive_path(str(known_id), root), expected) for known_id, expected in fingerprints.items())
-        return [fingerprint(path) == expected for path, expected in paths if os.access(path, os.R_OK)]
+        return [_has_fingerprint(path, expected) for path, expected in paths if os.access(path, os.R_OK)]
 
     still_there = any(compare_files(remembered))
     if still_there and (common.is_relative_to(remembered) or remembered.is_relative_to(common)):

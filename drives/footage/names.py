@@ -1,11 +1,14 @@
 """What a recording's path says: which camera filmed it, when it began, and which device it is from."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from .recordings import VIDEO_EXTENSIONS
+VIDEO_EXTENSIONS = (".mp4", ".mov", ".mkv", ".avi", ".ts", ".mts", ".m2ts", ".m4v", ".webm", ".mpg", ".mpeg")
+VIDEO_EXTENSIONS += (".flv", ".wmv", ".asf", ".3gp", ".h264", ".264", ".h265", ".265", ".hevc")
+IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 
 _DATE = r"(?P<year>(?:19|20)\d\d|\d\d(?=\d{4}[-_]\d{6}))[-_./]?(?P<month>[01]\d)[-_./]?(?P<day>[0-3]\d)"
 _CLOCK = r"(?P<hour>[0-2]\d)[-_:.h]?(?P<minute>[0-5]\d)(?:[-_:.m]?(?P<second>[0-5]\d)s?)?"
@@ -24,14 +27,22 @@ _LENSES = "main|wide|narrow|tele|fisheye|repeater|pillar|ring|stereo|mirror|road
 _CAMERA = re.compile(
     rf"(?<![a-z])(?:(?:cam(?:era)?[-_ ]?)?(?:{_SIDES}|{_LENSES})+(?:[-_ ]?(?:cam(?:era)?|view))?"
     r"|(?:cam(?:era)?|ch(?:annel)?)[-_ ]?[flrb]?\d\d?(?!\d)"
-    r"|\d+(?:fov|p)(?![a-z0-9])|^(?:f[lrc]|r[lrc])$|[fedq]camera|image_0\d(?=/))(?![a-z])"
+    r"|\d+(?:fov|p)(?![a-z0-9])|^(?:f[lrc]|r[lrc])$|[fedq]camera|^image_0?\d(?=/|$))(?![a-z])"
 )
+# nuScenes keeps a camera's keyframes in `samples`, and the frames between them in `sweeps`.
+_NUSCENES_FOLDER = re.compile(r"(?<![^/])(samples|sweeps)/(?=CAM_)")
+# A field of view or a hash after a camera's name: `front_wide_120`, `rear_3fa9c2d1`.
+_CAMERA_TAG = re.compile(
+    rf"(?i)({_SIDES}|{_LENSES}|cam(?:era)?|cam(?:era)?[-_]?\d)[-_.](?:[1-9]\d?0(?:deg)?|[0-9a-f]{{6,}}(?:-[0-9a-f]{{4,}})*)(?![a-z0-9])"
+)
+_STRAIGHT = re.compile(r"(?i)(?<![a-z])(?:go[-_ ]?)?straight(?![a-z])")
+_LEFT_OR_RIGHT = re.compile(r"(?i)(?<![a-z])(?:go[-_ ]?)?(?:left|right)(?![a-z])")
 # `left_turn` and `right_turn` are two drives.
 _MANOEUVRE = re.compile(r"(?<![a-z])(?:turn|lane|change|merge|exit|cut|curve|bend|crash|collision|street)")
 # As in 080000_F, 001R, BlackVue's _NF, Nextbase's _FH and Vantrue's _N_A.
 _LETTER = re.compile(r"(?<=\d)[-_ ]?(?:[NEPM]_?)?([FRBLI][HL]?)$")
 _LETTER_AFTER_TIME = re.compile(r"(?<=\d)(?:[-_][NEP]_)?([ABC])$|[-_]([frbli])$")
-_FORWARD = re.compile(r"front|forward|main|fcamera|f0|^(?:a|f[hlc]?)$")
+_FORWARD = re.compile(r"front|forward|main|fcamera|f0|image_02|^(?:a|f[hlc]?)$")
 
 # Folders and words for a period, a batch or a recording mode, across which one trip can go on.
 _NOT_A_DEVICE = re.compile(
@@ -58,9 +69,35 @@ class RecordingName(NamedTuple):
     """What follows the time."""
     without_part: str | None
     """The same for the numbered parts of one recording."""
+    without_tag: str
+    """`without_camera`, and without a field of view or a hash after the camera's name."""
+    is_view: bool
+    """Whether the data set's layout leaves no doubt that `camera` is one view among others."""
 
 
-def parse_name(path: str) -> RecordingName:
+def is_visible(name: str, extensions: tuple[str, ...]) -> bool:
+    return not name.startswith(".") and name.lower().endswith(extensions)
+
+
+def names_camera(text: str) -> bool:
+    return bool(_split_cameras(text)[0])
+
+
+def parse_names(paths: Sequence[str]) -> list[RecordingName]:
+    """Beside `straight`, `left` and `right` are manoeuvres, and not cameras."""
+    before_straight = {path[: found.start()] for path in paths for found in _STRAIGHT.finditer(path)}
+
+    def rename(side: re.Match[str]) -> str:
+        return f"{side[0]}ward" if side.string[: side.start()] in before_straight else side[0]
+
+    return [_parse_name(_LEFT_OR_RIGHT.sub(rename, path) if before_straight else path) for path in paths]
+
+
+def _parse_name(path: str) -> RecordingName:
+    # What follows the counter of a sequence of frames tells it from others of the same moments: `*_2`.
+    path, _, view = path.rpartition("*") if "*" in path else (path, "", "")
+    views = [*_NUSCENES_FOLDER.findall(path), *filter(None, [_normalise(view.lower())])]
+    path = _NUSCENES_FOLDER.sub("", path)
     if path.lower().endswith(VIDEO_EXTENSIONS):
         path = path.rpartition(".")[0]
     path = _DAY_FIRST.sub(lambda date: date.expand(r"\3-\2-\1" if int(date[2]) <= 12 else r"\3-\1-\2"), path)
@@ -70,11 +107,12 @@ def parse_name(path: str) -> RecordingName:
     path = path[: letter.start()] if letter else path
 
     named, rest = _split_cameras(path)
+    untagged = _CAMERA_TAG.sub(r"\1", path)
     device = _split_cameras(_TIME.sub("_", path) if start_time is not None else path)[1]
     device = _NOT_A_DEVICE.sub("_", device)
     if start_time is None:
         device = re.sub(r"\d+(?=[^\d/]*$)", "#", device)
-    camera = " ".join([*named, *cameras])
+    camera = " ".join([*named, *cameras, *views])
     return RecordingName(
         camera,
         bool(_FORWARD.search(camera)),
@@ -84,6 +122,8 @@ def parse_name(path: str) -> RecordingName:
         is_dated=bool(time.get("year")),
         number=float(time["number"]) if time.get("number") else None,
         without_part=_PART.sub("", path) if _PART.search(path) else None,
+        without_tag=_normalise(_split_cameras(untagged)[1] if untagged != path else rest),
+        is_view=bool(views),
     )
 
 

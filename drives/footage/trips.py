@@ -10,7 +10,7 @@ from ...common.errors import InputError, pluralise, some_of
 from ...tables.rows import is_in, labels
 from ...tables.schema import find_column
 from ..grouping import connect_rows, drive_ids, recording_names
-from .names import RecordingName, parse_name
+from .names import RecordingName, parse_names
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,9 @@ def assign_trips(clips: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
     """
     files = _describe_files(clips, earlier)
     # The cameras of a rig film one recording, and recordings that follow each other are one trip.
-    files["recording"] = connect_rows(_key_by_name(files), _key_by_start_time(files))
+    files["recording"] = connect_rows(
+        _key_by_name(files), _key_by_untagged_name(files), _key_by_start_time(files)
+    )
     files["trip"] = connect_rows(
         files["recording"], _key_by_continuity(files), files["fingerprint"], files["without_part"]
     )
@@ -74,7 +76,9 @@ def _describe_files(clips: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
     files = pd.concat([listed, known[~known.index.isin(listed.index)]]).sort_index()
     is_unchanged = files["fingerprint"] == known["fingerprint"].reindex(files.index)
     files["earlier_id"] = known["drive_id"].reindex(files.index).where(is_unchanged)
-    files = files.join(pd.DataFrame(map(parse_name, files.index), files.index, list(RecordingName._fields)))
+    files = files.join(
+        pd.DataFrame(parse_names(files.index.tolist()), files.index, list(RecordingName._fields))
+    )
     files["number"] = files["number"].astype(float)
 
     created = pd.to_datetime(files["file_created"], errors="coerce", utc=True, format="ISO8601")
@@ -102,13 +106,22 @@ def _one_row_a_file(clips: pd.DataFrame) -> pd.DataFrame:
 def _key_by_name(files: pd.DataFrame) -> pd.Series:
     """A key for the files whose paths differ only in the camera."""
     alike = files.groupby("without_camera")
-    is_camera_for_sure = files["is_dated"] | alike["faces_forward"].transform("any")
+    is_camera_for_sure = files["is_dated"] | alike[["faces_forward", "is_view"]].transform("any").any(axis=1)
     # `city_centre` beside `city_side`, or `cam1` beside `cam2`, may be other drives. Their times must agree.
     times = alike[["drive_s", "start_time"]]
     spread = times.transform("max") - times.transform("min")
     agree = ~(spread["drive_s"] > _SKEW_S) & ~(spread["start_time"] > files["drive_s"])
     has_several_cameras = alike["camera"].transform("nunique") > 1
     return files["without_camera"].where(has_several_cameras & (is_camera_for_sure | agree))
+
+
+def _key_by_untagged_name(files: pd.DataFrame) -> pd.Series:
+    """The same, past a number or hash after each camera. If a camera has several, they are its trips'."""
+    alike = files.groupby("without_tag")
+    is_each_once = alike["camera"].transform("nunique") == alike["camera"].transform("size")
+    agree = alike["drive_s"].transform("max") - alike["drive_s"].transform("min") <= _SKEW_S
+    is_tagged = alike["without_camera"].transform("nunique") > 1
+    return files["without_tag"].where(is_tagged & is_each_once & agree)
 
 
 def _key_by_start_time(files: pd.DataFrame) -> pd.Series:

@@ -8,18 +8,27 @@ from ...common.documents import parse_json
 from ...common.errors import InputError, some_of
 from ..scene_filter import TWO_STAGE_REFUSAL
 
-# NAVSIM's name for the folder of logs, then OpenScene's own.
-_LOG_FOLDERS = ("navsim_logs", "meta_datas")
+# NAVSIM's name for the folder of logs, that of its download scripts (test_navsim_logs), and OpenScene's own.
+_LOG_FOLDER = re.compile(r"(?:\w+_)?navsim_logs|meta_datas")
 # A log is named for its recording and two offsets into it: 2021.10.05.07.49.39_veh-52_00934_01406.
 _OFFSETS = re.compile(r"(?<=.)_\d{5,}_\d{5,}$")
 
 
+def is_log_folder(name: str) -> bool:
+    return bool(_LOG_FOLDER.fullmatch(name))
+
+
+def _find_log_folders(root: Path) -> list[Path]:
+    folders = [*sorted(root.glob("*_navsim_logs")), root / "navsim_logs", root / "meta_datas"]
+    return [folder for folder in folders if is_log_folder(folder.name) and folder.is_dir()]
+
+
 def is_openscene_root(path: Path) -> bool:
-    return any((path / name).is_dir() for name in _LOG_FOLDERS)
+    return bool(_find_log_folders(path))
 
 
 def is_log_path(path: Path) -> bool:
-    return path.suffix == ".pkl" and path.parent.parent.name in _LOG_FOLDERS
+    return path.suffix == ".pkl" and is_log_folder(path.parent.parent.name)
 
 
 def recording_of(log_name: str) -> str:
@@ -42,7 +51,7 @@ def find_logs(root: Path, data_split: str | None = None) -> dict[str, Path]:
         )
         raise InputError(f"{root} is not an OpenScene root: it has no navsim_logs/<split>/*.pkl. {fix}.")
     root = root.resolve()
-    paths = [path for name in _LOG_FOLDERS for path in root.glob(f"{name}/*/[!.]*.pkl")]
+    paths = [path for folder in _find_log_folders(root) for path in folder.glob("*/[!.]*.pkl")]
     if not paths:
         raise InputError(f"{root} has no logs. Put them in navsim_logs/<split>/, such as navsim_logs/test/.")
     splits = sorted({path.parent.name for path in paths})
@@ -56,8 +65,14 @@ def find_logs(root: Path, data_split: str | None = None) -> dict[str, Path]:
 
 
 def sensor_folder(log_path: Path) -> Path:
-    """The folder that a log's image and lidar paths are relative to."""
-    return log_path.parents[2] / "sensor_blobs" / log_path.parent.name
+    """The folder that a log's image and lidar paths are relative to, wherever a download left it."""
+    root, split = log_path.parents[2], log_path.parent.name
+    download = log_path.parents[1].name.removesuffix("_navsim_logs")
+    tops = dict.fromkeys(["sensor_blobs", f"{split}_sensor_blobs", f"{download}_sensor_blobs"])
+    folders = (root / top / within for top in tops for within in (split, "", f"{split}/{split}"))
+    return next(
+        (folder for folder in folders if (folder / log_path.stem).is_dir()), root / "sensor_blobs" / split
+    )
 
 
 def maps_folder(root: Path) -> Path:

@@ -52,6 +52,7 @@ def clips_of(path):
         ("a.avi", "mjpeg", {"color_range": "pc"}, 10),
         ("a.mp4", "hevc", {"g": "23", "x265-params": "log-level=none"}, 10),
         ("a.ts", "hevc", {"g": "7", "x265-params": "log-level=none"}, 2),
+        ("a.h264", "h264", DASHCAM, 10),
         ("a.mpg", "mpeg2video", {"bf": "2"}, 25),
     ],
 )
@@ -65,14 +66,15 @@ def test_one_pass_gives_the_very_frames_that_a_full_decode_does(
             frame.reformat(format="rgb24", interpolation="AREA").to_ndarray() for frame in video.decode()
         ]
     time_of = {pixels.tobytes(): number / fps for number, pixels in enumerate(every)}
-    monkeypatch.delattr(frames_module, "decode_every_frame")
+    # AVI has no times of showing, so it takes a full decode to find its reordered frames.
+    if name != "a.avi" or codec == "mjpeg":
+        monkeypatch.delattr(frames_module, "decode_every_frame")
     together = list(read_chunk(clips, sampling))
     assert [clip["end_s"] for clip in clips] == pytest.approx([10, 20, 26], abs=0.6)
     for clip, frames in zip(clips, together, strict=True):
         times = [time_of[pixels.tobytes()] for pixels in frames.pixels]
         shifts = np.subtract(times, sampling.times(clip["start_s"], clip["end_s"]))
-        # AVI has no times of showing, so its reordered frames are off by a few.
-        slack = 5 / fps if name == "a.avi" and options.get("color_range") is None else 1.01 / fps + 0.1
+        slack = 1.01 / fps + 0.1
         assert np.abs(shifts).max() <= 0.5 + slack and np.ptp(shifts) <= 2 * slack
         assert np.array_equal(sample_frames(clip, sampling).pixels, frames.pixels), "however clips are shared"
 

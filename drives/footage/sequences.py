@@ -1,0 +1,211 @@
+"""Image sequences: which of a folder's images belong together, in what order, and at what times.
+
+A folder that holds one sequence is addressed by its own path. One of several is addressed by its first image.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import FootageError
+from .names import IMAGE_EXTENSIONS, is_visible, names_camera
+
+LONGEST_RECORDING_S = 7 * 24 * 3600
+UNIX_TIME = re.compile(r"(?<!\d)(1[2-9]\d{8})(?:\.(\d{1,9})|((?:\d{3}){0,3}))(?!\d)")
+"""Seconds since 1970, or their thousandths and below, as nuScenes, Waymo and ROS name their frames."""
+
+# Argoverse's clocks start in 1980, so its nanoseconds have a digit fewer.
+_TIME = re.compile(rf"{UNIX_TIME.pattern}|(?<!\d)(3\d{{8}})(\d{{9}})(?!\d)")
+_HASH = r"(?<![0-9a-zA-Z])(?=\d*[a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4,12})+|[0-9a-f]{12,})(?![0-9a-zA-Z])"
+_DATE = r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d[-_ T]+"
+_CLOCK = rf"(?:{_DATE}\d{{6}}|(?:{_DATE})?[0-2]\d[-_:.][0-5]\d[-_:.][0-5]\d)(?:[-_.]\d{{2,9}})?(?!\d)"
+_FIELD = re.compile(rf"({_HASH}|{_CLOCK}|\d+(?:\.\d+)?)")
+_MOST_CAMERAS = 12
+_PAUSE_BETWEEN_DRIVES_S = 3600
+# KITTI raw and KITTI-360, then KITTI odometry. Line n is the time of frame n.
+_TIMES_FILES = ("timestamps.txt", "times.txt")
+_LISTING_TRUSTED_S = 30
+
+
+class _Frame(NamedTuple):
+    """A file's name, cut at the field that counts the frames."""
+
+    name: str
+    prefix: str
+    counter: str
+    suffix: str
+
+
+def is_image(path: Path | str) -> bool:
+    return str(path).lower().endswith(IMAGE_EXTENSIONS) and not Path(path).is_dir()
+
+
+def find_sequences(folder: Path) -> dict[str, list[str]]:
+    """Each sequence's file names in order, under a pattern such as `seqA_*` or `*_left`."""
+    # Images may arrive while a program runs, and some file systems do not stamp a folder when they do.
+    return _find_sequences(folder, folder.stat().st_mtime_ns, int(monotonic() / _LISTING_TRUSTED_S))
+
+
+@lru_cache(maxsize=32)
+def _find_sequences(folder: Path, *_freshness: int) -> dict[str, list[str]]:
+    return split_names(
+        [entry.name for entry in os.scandir(folder) if is_visible(entry.name, IMAGE_EXTENSIONS)]
+    )
+
+
+def find_sequence(source: Path) -> tuple[Path, str, list[str]]:
+    """The folder, pattern and file names of the sequence that `source` addresses."""
+    if is_image(source):
+        found = [item for item in find_sequences(source.parent).items() if source.name in item[1]]
+    else:
+        found = list(find_sequences(source).items())
+    if len(found) != 1:
+        raise FootageError(f"it now holds {len(found)} sequences of frames. List its clips again")
+    return source.parent if is_image(source) else source, *found[0]
+
+
+def split_names(names: Sequence[str]) -> dict[str, list[str]]:
+    """Frames are one sequence if their names differ only in the counter, or in what each has of its own."""
+    names = sorted(names, key=_natural_order)
+    frames = _find_counters(names)
+    if 2 * len(frames) <= len(names):
+        return {"*": names} if names else {}
+
+    by_prefix: dict[str, list[_Frame]] = defaultdict(list)
+    for frame in frames:
+        by_prefix[frame.prefix].append(frame)
+    if len(by_prefix) == len(frames):
+        return {"*": names}
+    sequences: dict[str, list[_Frame]] = defaultdict(list)
+    for prefix, alike in by_prefix.items():
+        # What follows a counter that never repeats is a label, unless cameras keep their own time.
+        has_views = len({frame.counter for frame in alike}) < len(alike) or (
+            _TIME.fullmatch(alike[0].counter) and all(map(names_camera, {frame.suffix for frame in alike}))
+        )
+        has_formats = len({(frame.counter, frame.suffix) for frame in alike}) < len(alike)
+        for frame in alike:
+            extension = frame.name[frame.name.rindex(".") :] if has_formats else ""
+            sequences[f"{prefix}*{frame.suffix if has_views else ''}{extension}"].append(frame)
+    return {
+        f"{start}*".join(pattern.rsplit("*", 1)): [frame.name for frame in part]
+        for pattern, sequence in sequences.items()
+        for start, part in _split_at_jumps(sequence).items()
+    }
+
+
+def _natural_order(name: str) -> list[str | int]:
+    """`2.jpg` comes before `10.jpg`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _find_counters(names: Sequence[str]) -> list[_Frame]:
+    """The names that have a counter, in order. The others, such as `thumbnail.jpg`, are left out."""
+    # Text and fields take turns, so the fields are at the odd positions.
+    layouts: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
+    for name in names:
+        parts = _FIELD.split(name.rpartition(".")[0])
+        layouts[tuple(parts[::2])][name] = parts
+    frames: dict[str, _Frame] = {}
+    for alike in layouts.values():
+        columns = list(zip(*alike.values(), strict=True))
+        distinct = {at: len(set(columns[at])) for at in range(1, len(columns), 2)}
+        if (counter := _choose_counter(columns, distinct)) is None:
+            continue
+        # A field that changes with most frames names no sequence, unless the counter repeats without it.
+        many = min(max(_MOST_CAMERAS, len(alike) / _MOST_CAMERAS), max(len(alike) - 1, 1))
+        steady = [at for at, count in distinct.items() if count <= many or at == counter]
+        if len(set(zip(*(columns[at] for at in steady), strict=True))) < len(alike):
+            steady = list(distinct)
+        for name, parts in alike.items():
+            parts = [part if at % 2 == 0 or at in steady else "*" for at, part in enumerate(parts)]
+            frames[name] = _Frame(
+                name, "".join(parts[:counter]), parts[counter], "".join(parts[counter + 1 :])
+            )
+    return [frames[name] for name in names if name in frames]
+
+
+def _choose_counter(columns: list[tuple[str, ...]], distinct: dict[int, int]) -> int | None:
+    """A time if there is one. Else the last number that changes, unless it is a camera's: `017_2.jpg`."""
+    numbers = [at for at in distinct if not any(re.fullmatch(_HASH, value) for value in columns[at][:3])]
+    changing = [at for at in numbers if distinct[at] > 1] or numbers
+    if not changing:
+        return None
+    most, last = max(reversed(changing), key=distinct.__getitem__), changing[-1]
+    if _TIME.fullmatch(columns[most][0]) or distinct[most] == len(columns[most]):
+        times = [at for at in changing if distinct[at] == distinct[most] and _TIME.fullmatch(columns[at][0])]
+        return times[0] if times else next(at for at in changing if distinct[at] == distinct[most])
+    is_camera = distinct[last] <= _MOST_CAMERAS and max(map(len, columns[last])) <= 2
+    return most if is_camera else last
+
+
+def _split_at_jumps(frames: list[_Frame]) -> dict[str, list[_Frame]]:
+    """Drives that one counter runs through, each under the digits that its count starts with."""
+    counters = [frame.counter for frame in frames]
+    starts, digits = [], 0
+    if (times := _times_in_names(counters)) is not None and times.max() > LONGEST_RECORDING_S:
+        frames, digits = [frames[at] for at in times.argsort()], 10
+        starts = np.flatnonzero(np.diff(np.sort(times)) > _PAUSE_BETWEEN_DRIVES_S) + 1
+    elif len(frames) > 2 and all(len(counter) == 7 and counter.isdecimal() for counter in counters):
+        # Waymo in KITTI's format: four digits for the segment, and three for its 200 frames.
+        numbers, digits = np.array(counters, int), 4
+        if (numbers % 1000).max() < 250 and np.median(np.diff(numbers)) < 100:
+            starts = np.flatnonzero(np.diff(numbers // 1000)) + 1
+    if not len(starts):
+        return {"": frames}
+    return {frames[a].counter[:digits]: frames[a:b] for a, b in pairwise([0, *starts, len(frames)])}
+
+
+def has_order(names: Sequence[str]) -> bool:
+    """False for frames that are named by hashes, as a dataset's log refers to them."""
+    stems = (name.rpartition(".")[0] for name in names)
+    return len(names) == 1 or 2 * sum(bool(re.fullmatch(_HASH, stem)) for stem in stems) <= len(names)
+
+
+def read_clock(folder: Path, names: Sequence[str]) -> NDArray[np.float64] | None:
+    """Each frame's seconds from the earliest, by the times in the names or in a file beside the frames."""
+    if (times := _times_in_names(names)) is not None:
+        return times
+    for path in (parent / name for parent in (folder, folder.parent) for name in _TIMES_FILES):
+        with suppress(OSError, ValueError, IndexError):
+            lines = [line.strip() for line in path.read_text().strip().splitlines()]
+            if len(lines) != len(names):
+                lines = [lines[int(name.rpartition(".")[0])] for name in names]
+            if ":" in lines[0]:
+                stamps = np.array(lines, "datetime64[ns]")
+                times = (stamps - stamps[0]) / np.timedelta64(1, "s")
+            else:
+                times = np.array(lines, float) - float(lines[0])
+            # Steps of minutes are in another unit than seconds.
+            if len(times) > 1 and (np.diff(times) > 0).all() and np.median(np.diff(times)) < 10:
+                return times
+    return None
+
+
+def _times_in_names(names: Sequence[str]) -> NDArray[np.float64] | None:
+    nanoseconds = []
+    for name in names:
+        if not (stamp := _TIME.search(name)):
+            return None
+        seconds, *fraction = filter(None, stamp.groups())
+        nanoseconds.append(int(seconds + "".join(fraction).ljust(9, "0")))
+    # A time that frames share is the drive's start, or too coarse to be their clock.
+    return (np.array(nanoseconds) - min(nanoseconds)) / 1e9 if len(set(nanoseconds)) == len(names) else None
+
+
+def list_frames(source: Path, fps: float | None) -> list[tuple[float, Path]]:
+    """(seconds, image) in time order. Without `fps`, the times are the sequence's own."""
+    folder, _, names = find_sequence(source)
+    times = np.arange(len(names)) / fps if fps else read_clock(folder, names)
+    if times is None:
+        raise FootageError("its frames have no times of their own, and its row has no fps")
+    return sorted(zip(times.tolist(), (folder / name for name in names), strict=True))

@@ -31,16 +31,23 @@ def train(
     ] = None,
     backbone_weights: Annotated[Path | None, Option(help="DD3D's checkpoint, for --preset paper.")] = None,
     recipe: Annotated[str | None, Option(help="small, or the paper's navtrain or openscene.")] = None,
-    steps: Annotated[int | None, Option(help="Optimiser steps. Default: the recipe's.")] = None,
+    steps: Annotated[int | None, Option(help="Optimiser steps. Default: the recipe's epochs.")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the clips, in place of --steps.")] = None,
     batch_size: Annotated[int | None, Option(help="Scenes in a step, over all processes.")] = None,
-    learning_rate: Annotated[float | None, Option(help="Default: the recipe's.")] = None,
+    learning_rate: Annotated[
+        float | None, Option(help="Default: the base planner's, or the recipe's.")
+    ] = None,
     imitation_only: Annotated[
         bool | None, Option("--imitation-only/--distil", help="Whether to leave out the scorer's labels.")
     ] = None,
-    mixed_precision: Annotated[str | None, Option(help="no (default), bf16 or fp16.")] = None,
+    mixed_precision: Annotated[
+        str | None, Option(help="no, bf16 or fp16. Default: the base planner's, or no.")
+    ] = None,
     scenes_at_once: Annotated[
         int | None, Option(help="The most that a process holds in memory. It does not change the batch.")
+    ] = None,
+    loader_workers: Annotated[
+        int | None, Option(help="Processes that read batches ahead. 0 needs no shared memory.")
     ] = None,
     seed: Seed = 0,
     cache: Cache = None,

@@ -12,7 +12,8 @@ from typing import cast
 
 import numpy as np
 import torch
-from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate import PartialState
+from accelerate.utils import parse_flag_from_env
 
 from ..common.errors import InputError, pluralise
 from ..common.files import StrPath, check_writable
@@ -62,8 +63,8 @@ def train(
 ) -> Path:
     """Train Hydra-MDP on the scenes of `clips`, or fine-tune `base` on them. Returns the planner folder.
 
-    A fine-tuning sees only `clips`, so list the base set too. Unless `epochs` is given, its number of steps
-    does not depend on them. Of a table with several splits, only the base clips are used, unless `split`
+    A fine-tuning sees only `clips`, so list the base set too. The default length follows the number of
+    scenes, so give trainings that you compare the same `steps`. Of a table with several splits, only the base clips are used, unless `split`
     names others ("base,pool", "all"). Options left at None come from `base`, else from the preset.
 
     The same call again returns at once, or resumes if the first was interrupted.
@@ -73,15 +74,15 @@ def train(
     check_writable(folder / MANIFEST)
     if parent and parent.folder.resolve() == folder.resolve():
         raise InputError(f"The fine-tuned planner would replace its base in {folder}. Choose another output.")
-    accelerator = _start_accelerator(config)
+    state = _join_processes(config)
     finder = ClipFinder(open_dataset(drives, data_split, scene_filter))
     found = finder.find(clips, split, config.architecture.inputs, for_training=True)
-    fingerprint = _fingerprint(found, config, accelerator.mixed_precision)
+    fingerprint = _fingerprint(found, config)
     if is_finished(folder, fingerprint):
         logger.info(f"{folder} is already trained on these clips with these settings.")
         return folder
 
-    report = on_progress if on_progress and accelerator.is_main_process else lambda done, total: None
+    report = on_progress if on_progress and state.is_main_process else lambda done, total: None
     planned = config.count_steps(len(found), sum(len(clip.tokens) for clip in found))
     # A new vocabulary needs every scene's future before any label, and so a pass of its own.
     passes = 2 if not parent and isinstance(config.candidates, int) else 1
@@ -90,11 +91,11 @@ def train(
     builder = SampleBuilder(finder.dataset, store, config.architecture)
 
     def prepare(candidates: Vocabulary | None) -> list[Sample]:
-        share = accelerator.process_index / accelerator.num_processes
+        share = state.process_index / state.num_processes
         return builder.samples(found, candidates, lambda: report(next(ticks), preparing + planned), share)
 
     with (
-        lock_folder(folder) if accelerator.is_main_process else nullcontext(),
+        lock_folder(folder) if state.is_main_process else nullcontext(),
         threads_for(config.architecture),
     ):
         model = _initial_model(config, lambda: _drop_unusable(prepare(None)), store)
@@ -110,8 +111,8 @@ def train(
         def on_step(done: int) -> None:
             report(preparing + done, preparing + steps)
 
-        loss = fit(accelerator, model, usable, config, steps, checkpoint, on_step)
-        if accelerator.is_main_process:
+        loss = fit(state, model, usable, config, steps, checkpoint, on_step)
+        if state.is_main_process:
             details = {
                 "base": parent and parent.fingerprint,
                 "clips": len(found),
@@ -119,32 +120,26 @@ def train(
                 "seed": config.seed,
                 "batch_size": resolved.batch_size,
                 "learning_rate": resolved.learning_rate,
-                "mixed_precision": accelerator.mixed_precision,
+                "mixed_precision": config.precision,
                 "scenes_at_once": config.micro_batch_size,
                 "last_loss": loss,
                 "clip_ids": sorted({*(parent.clip_ids if parent else ()), *(c.id for c in found)}),
             }
             how = config.recipe_name, resolved.imitation_only, steps
             Planner(folder, fingerprint, config.preset_name, config.architecture, *how, details).write(model)
-    accelerator.wait_for_everyone()
+    state.wait_for_everyone()
     return folder
 
 
-def _start_accelerator(config: TrainingConfig) -> Accelerator:
+def _join_processes(config: TrainingConfig) -> PartialState:
     # Processes first meet once each has its labels, which can take hours.
-    long_timeout = InitProcessGroupKwargs(timeout=timedelta(days=1))
-    try:
-        accelerator = Accelerator(mixed_precision=config.mixed_precision, kwargs_handlers=[long_timeout])
-    except ValueError as error:
-        raise InputError(f"{error} Try a new process, or another `mixed_precision=`.") from error
-    if config.micro_batches_per_step(accelerator.num_processes) > config.resolved_recipe.batch_size:
-        raise InputError(
-            f"{accelerator.num_processes} processes cannot share the batch. Raise `batch_size=`."
-        )
-    return accelerator
+    state = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"), timeout=timedelta(days=1))
+    if config.micro_batches_per_step(state.num_processes) > config.resolved_recipe.batch_size:
+        raise InputError(f"{state.num_processes} processes cannot share the batch. Raise `batch_size=`.")
+    return state
 
 
-def _fingerprint(clips: Sequence[Clip], config: TrainingConfig, precision: str) -> str:
+def _fingerprint(clips: Sequence[Clip], config: TrainingConfig) -> str:
     """Of what the weights depend on. A default that is written out gives the same one."""
     if config.base_planner:
         start = [config.base_planner.weights_digest]
@@ -152,12 +147,13 @@ def _fingerprint(clips: Sequence[Clip], config: TrainingConfig, precision: str) 
         candidates, backbone = config.candidates, config.backbone_weights
         vocabulary = candidates if isinstance(candidates, int) else bytes_digest(candidates.tobytes())
         start = [vocabulary, backbone and file_digest(backbone)]
+    steps = config.count_steps(len(clips), sum(len(clip.tokens) for clip in clips))
     return digest(
         [(clip.digest, clip.image_digest) for clip in clips],
         asdict(config.architecture),
         start,
         asdict(config.resolved_recipe),
-        (config.seed, config.steps, config.epochs, precision),
+        (config.seed, steps, config.epochs, config.precision),
     )[:16]
 
 

@@ -16,6 +16,7 @@ from drivemosaic.training.data import inputs
 from drivemosaic.training.data.samples import RULES
 from drivemosaic.training.evaluate import score_planner
 from drivemosaic.training.model.hydra import HydraMDP, PlannerOutput, choose, entropy, training_loss
+from drivemosaic.training.model.spatial import QUERY_POSES, SpatialAttention, arrange_poses
 from drivemosaic.training.model.vovnet import VoVNet
 from drivemosaic.training.planner import Planner
 from drivemosaic.training.presets import PRESETS
@@ -102,6 +103,31 @@ def test_a_compact_model_scores_sampled_candidates_as_it_does_all(seen):
     scenes["status"], sampled = torch.randn(2, 8), torch.tensor([[3, 7], [19, 0]])
     whole, part = model(scenes), model(scenes | {"candidates": sampled})
     torch.testing.assert_close(part.imitation, whole.imitation.gather(1, sampled))
+
+
+@pytest.mark.parametrize("count", [None, 1, 19])
+def test_spatial_attention_and_its_gradients_follow_the_formula(count):
+    torch.manual_seed(0)
+    attention, vocabulary, rows = SpatialAttention(8), 2 * torch.randn(70, 40, 3), 2 * torch.randn(3, 9, 5)
+    rows[..., 0] = torch.arange(9) < torch.tensor([[9], [4], [0]])
+    rows[0, 0, 1] = 150.0
+    tokens, sampled = torch.randn(3, 9, 8, requires_grad=True), count and torch.randint(70, (3, count))
+
+    poses = (vocabulary[sampled] if count else vocabulary[None])[:, :, QUERY_POSES, None]
+    places = rows[:, None, None, :, 1:3] + torch.arange(1, 5)[:, None, None] * rows[:, None, None, :, 3:5]
+    turned = torch.view_as_complex(places - poses[..., :2]) * torch.exp(-1j * poses[..., 2])
+    offsets = torch.view_as_real(turned)  # scene, candidate, head, row, ahead and left
+    kernel = (-0.5 * (offsets / attention.log_bandwidth.exp()[:, None]).square().sum(-1)).exp()
+    kernel = (kernel * rows[:, None, None, :, 0])[..., None]
+    values = attention.value(tokens).view(3, 1, 9, 4, 4).transpose(2, 3)
+    parts = torch.cat([kernel, kernel * offsets / torch.tensor([5, 1]), kernel * values], dim=-1)
+    expected = attention.out((parts.sum(3) / (kernel.sum(3) + 0.02)).flatten(2))
+
+    found = attention(arrange_poses(vocabulary, sampled), rows, tokens)
+    torch.testing.assert_close(found, expected, atol=2e-5, rtol=1e-4)
+    leaves, direction = [tokens, *attention.parameters()], torch.randn_like(found)
+    gradients = (torch.autograd.grad(each, leaves, direction) for each in (found, expected))
+    torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-4)
 
 
 def test_the_loss_is_imitation_plus_weighted_rules():

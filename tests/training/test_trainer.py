@@ -6,10 +6,12 @@ import signal
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from accelerate import PartialState
 from made_up import held_by_another_job
 from openscene_roots import log_frames, write_log
 from PIL import Image
@@ -18,13 +20,15 @@ from safetensors.torch import load_file, save_file
 from drivemosaic.common.errors import InputError, TrainingError
 from drivemosaic.drives.dataset import open_dataset
 from drivemosaic.drives.openscene import dataset as scenes
+from drivemosaic.training import batches
+from drivemosaic.training.batches import MicroBatches
 from drivemosaic.training.config import TrainingConfig, count_fine_tuning_steps
 from drivemosaic.training.data.cache import Cache
 from drivemosaic.training.data.clips import ClipFinder
 from drivemosaic.training.data.samples import SampleBuilder
 from drivemosaic.training.evaluate import score_planner
-from drivemosaic.training.loop import MicroBatches
-from drivemosaic.training.planner import Planner
+from drivemosaic.training.planner import Planner, device_for
+from drivemosaic.training.presets import PRESETS
 from drivemosaic.training.train import train
 
 KILLED_AFTER_TWO_STEPS = """
@@ -64,11 +68,48 @@ def test_sampled_candidates_hold_the_nearest_and_keep_their_labels(quick, root, 
     samples = preparer.samples(finder.find(None, None, (), for_training=True), vocabulary.numpy())
     configs = TrainingConfig(), TrainingConfig(recipe="navtrain", batch_size=32)
     sampled, whole = (MicroBatches(samples, vocabulary, config, 1)[0] for config in configs)
-    assert sampled["candidates"].shape == (32, 48) and sampled["log_counts"].exp().sum() == pytest.approx(60)
+    assert sampled["candidates"].shape == (32, 24) and sampled["log_counts"].exp().sum() == pytest.approx(60)
     for row, candidates in enumerate(sampled["candidates"]):
+        assert len(candidates.unique()) == 24
         assert whole["distances"][row].argmin() in candidates[sampled["log_counts"] == 0]
         assert torch.equal(sampled["distances"][row], whole["distances"][row, candidates])
         assert torch.equal(sampled["labels"][row], whole["labels"][row][:, candidates])
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_batches_from_memory_disk_and_workers_give_the_same_weights(quick, monkeypatch):
+    """A batch of more than two epochs."""
+    from_memory = weights(quick("memory", batch_size=90, scenes_at_once=90))
+    assert weights(quick("workers", batch_size=90, scenes_at_once=90, loader_workers=1)) == from_memory
+    monkeypatch.setattr(batches, "_MAX_BYTES_IN_MEMORY", 0)
+    assert weights(quick("disk", batch_size=90, scenes_at_once=90)) == from_memory
+
+
+def test_too_little_shared_memory_is_named(quick, monkeypatch, tmp_path):
+    usage = batches.shutil.disk_usage(tmp_path)._replace(total=10_000)
+    monkeypatch.setattr(batches, "_SHARED_MEMORY", tmp_path)
+    monkeypatch.setattr(batches.shutil, "disk_usage", lambda path: usage)
+    with pytest.raises(InputError, match=r"/dev/shm.*`loader_workers=0`"):
+        quick("planner", loader_workers=2)
+    assert quick("planner", loader_workers=0).steps == 4
+
+
+def test_only_a_large_model_takes_the_gpu(monkeypatch):
+    monkeypatch.setattr(PartialState(), "device", torch.device("cuda", 3))
+    small, paper = (PRESETS[name].architecture for name in ("small", "paper"))
+    devices = [str(device_for(each)) for each in (small, replace(small, inputs=("cameras",)), paper)]
+    assert devices == ["cpu", "cuda:3", "cuda:3"]
+
+
+def test_a_fine_tuning_inherits_the_settings_of_its_base(quick):
+    settings = {"batch_size": 6, "learning_rate": 1e-5, "mixed_precision": "bf16", "scenes_at_once": 4}
+    base = quick("base", **settings).folder
+    tuned = quick("tuned", base=base, batch_size=None).details
+    assert {name: tuned[name] for name in settings} == settings
+    other = quick(
+        "other", base=base, batch_size=None, recipe="navtrain", mixed_precision="no", steps=1
+    ).details
+    assert [other[name] for name in settings] == [160, 1e-4, "no", 4]
 
 
 def test_a_finished_planner_is_not_trained_again(quick, tmp_path):
@@ -210,17 +251,20 @@ def test_two_processes_learn_what_one_does(quick, root, clips, tmp_path):
     np.testing.assert_allclose(together, alone, atol=1e-4)
 
 
-def test_mixed_precision_trains_nearly_alike(quick, root, clips, tmp_path):
-    clips.to_parquet(tmp_path / "clips.parquet")
-    full = quick("full")
-    command = [sys.executable, "-m", "drivemosaic", "train", root, "--clips", tmp_path / "clips.parquet"]
-    command += ["-o", tmp_path / "half", "--cache", tmp_path / "cache", "--mixed-precision", "bf16"]
-    subprocess.run([*command, "--steps", "4", "--batch-size", "8", "--vocabulary", "60"], check=True)
-    half = Planner.read(tmp_path / "half").details
-    assert half["mixed_precision"] == "bf16" and half["last_loss"] != full.details["last_loss"]
-    assert half["last_loss"] == pytest.approx(full.details["last_loss"], rel=0.05)
-    with pytest.raises(InputError, match="a new process"):
-        quick("late", mixed_precision="bf16")
+def test_mixed_precision_trains_nearly_alike_in_one_process(quick):
+    full, half = quick("full").details, quick("half", mixed_precision="bf16").details
+    assert half["mixed_precision"] == "bf16" and half["last_loss"] != full["last_loss"]
+    assert half["last_loss"] == pytest.approx(full["last_loss"], rel=0.05)
+
+
+def test_fp16_learns_and_resumes_with_its_loss_scale(quick):
+    """The first steps overflow, and only lower the scale."""
+    options = {"mixed_precision": "fp16", "steps": 12}
+    whole, untrained = quick("whole", **options), quick("untrained", learning_rate=1e-9, **options)
+    assert whole.details["last_loss"] < 0.95 * untrained.details["last_loss"]
+    with pytest.raises(KeyboardInterrupt):
+        quick("resumed", checkpoint_seconds=0, on_progress=interrupt, **options)
+    assert weights(quick("resumed", **options)) == weights(whole)
 
 
 def test_a_passing_read_error_leaves_no_scene_out(quick, monkeypatch):

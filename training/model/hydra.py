@@ -12,7 +12,8 @@ from ..data.inputs import STATUS_SIZE
 from ..data.samples import RULES, unpack_labels
 from ..presets import Architecture
 from ..vocabulary import POSES
-from .layers import QUERY_POSES, ROW_SIZES, SpatialAttention, TransformerLayer, make_encoder, mlp
+from .layers import MLP, ROW_SIZES, TransformerLayer, make_encoder
+from .spatial import SpatialAttention, arrange_poses
 
 _STATUS_SCALES = (1.0, 1.0, 1.0, 1.0, 5.0, 1.0, 1.0, 1.0)
 _POSE_SCALES = (20.0, 4.0, 0.4)
@@ -36,6 +37,12 @@ def threads_for(architecture: Architecture) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    """The context for a forward pass with this `mixed_precision`."""
+    half = torch.float16 if precision == "fp16" else torch.bfloat16
+    return torch.autocast(device.type, half, enabled=precision != "no")
+
+
 class PlannerOutput(NamedTuple):
     imitation: Tensor
     """(B, K) logits of being what the human drives."""
@@ -52,10 +59,14 @@ class _RuleHeads(nn.Module):
         super().__init__()
         self.hidden = nn.Linear(width, len(RULES) * head_width)
         self.out = nn.Linear(head_width, len(RULES))
+        self.identity = nn.Buffer(torch.eye(len(RULES))[..., None], persistent=False)
 
     def forward(self, candidates: Tensor) -> Tensor:
-        weights = torch.block_diag(*self.out.weight)
-        return functional.linear(self.hidden(candidates).relu(), weights, self.out.bias).mT
+        """From (B, K, width) to (B, rules, K)."""
+        block_diagonal = (self.identity * self.out.weight).flatten(1)
+        hidden = self.hidden(candidates.flatten(0, 1)).relu_()
+        logits = torch.addmm(self.out.bias[:, None], block_diagonal, hidden.T)
+        return logits.unflatten(1, candidates.shape[:2]).transpose(0, 1)
 
 
 class HydraMDP(nn.Module):
@@ -66,15 +77,16 @@ class HydraMDP(nn.Module):
         self.architecture = architecture
         inputs, width, head_width = architecture.inputs, architecture.width, architecture.head_width
         self.vocabulary = nn.Buffer(vocabulary)
+        self.pose_scales = nn.Buffer(torch.tensor(_POSE_SCALES * POSES), persistent=False)
         self.encoders = nn.ModuleDict({name: make_encoder(name, width) for name in inputs})
         self.spatial = nn.ModuleDict({name: SpatialAttention(width) for name in inputs if name in ROW_SIZES})
-        self.embed_candidates = mlp(POSES * 3, architecture.hidden_width, width)
+        self.embed_candidates = MLP(POSES * 3, architecture.hidden_width, width)
         self.embed_status = nn.Linear(STATUS_SIZE, width)
         self.candidate_layer = TransformerLayer(architecture, to_scene=False, bias=False)
         self.layers = nn.ModuleList(
             TransformerLayer(architecture, to_scene=bool(inputs)) for _ in range(architecture.layers)
         )
-        self.imitation_head = mlp(width, head_width, head_width, 1)
+        self.imitation_head = MLP(width, head_width, head_width, 1)
         self.rule_heads = _RuleHeads(width, head_width)
 
     @classmethod
@@ -89,33 +101,42 @@ class HydraMDP(nn.Module):
 
         If it has (B, k) `candidates`, which are indices into the vocabulary, only those are scored.
         """
-        vocabulary, status, compact = self.vocabulary, scenes["status"], self.architecture.compact
-        if compact:
-            vocabulary = vocabulary / vocabulary.new_tensor(_POSE_SCALES)
-            status = status / status.new_tensor(_STATUS_SCALES)
-        status = self.embed_status(status)[:, None]
-        candidates = self.candidate_layer(self.embed_candidates(vocabulary.flatten(1))[None])
-        poses = self.vocabulary[None, :, QUERY_POSES]
-        if (sampled := scenes.get("candidates")) is not None:
-            candidates, poses = functional.embedding(sampled, candidates[0]), poses[0, sampled]
+        status, compact = scenes["status"], self.architecture.compact
+        status = self.embed_status(status / status.new_tensor(_STATUS_SCALES) if compact else status)[:, None]
+        if (sampled := scenes.get("candidates")) is None:
+            candidates = self._embed(self.vocabulary)
+        else:
+            distinct, indices = sampled.unique(return_inverse=True)
+            candidates = functional.embedding(indices, self._embed(self.vocabulary.index_select(0, distinct)))
         candidates = candidates + status if compact else candidates.expand(len(status), -1, -1)
 
         tokens = {name: encoder(scenes[name]) for name, encoder in self.encoders.items()}
-        for name, attention in self.spatial.items():
-            candidates = candidates + attention(poses, scenes[name], tokens[name])
+        if self.spatial:
+            poses = arrange_poses(self.vocabulary, sampled)
+            for name, attention in self.spatial.items():
+                candidates = candidates + attention(poses, scenes[name], tokens[name])
         scene = torch.cat(list(tokens.values()), dim=1) if tokens else None
         for layer in self.layers:
             candidates = layer(candidates, scene)
         if not compact:
             candidates = candidates + status
-        imitation = self.imitation_head(candidates)[..., 0]
-        return PlannerOutput(imitation, self.rule_heads(candidates), candidates.mean(dim=1))
+        imitation = self.imitation_head(candidates).squeeze(2)
+        return PlannerOutput(
+            imitation.float(), self.rule_heads(candidates).float(), candidates.float().mean(dim=1)
+        )
+
+    def _embed(self, trajectories: Tensor) -> Tensor:
+        """From (K, 40, 3) to (K, width)."""
+        flat = trajectories.flatten(1)
+        flat = flat / self.pose_scales if self.architecture.compact else flat
+        return self.candidate_layer(self.embed_candidates(flat)[None]).squeeze(0)
 
 
 def training_loss(output: PlannerOutput, batch: Mapping[str, Tensor]) -> Tensor:
     """Imitation, plus distillation if the batch has labels. `MicroBatches` describes the batch."""
-    target = (-batch["distances"] / _IMITATION_TEMPERATURE).softmax(dim=1)
-    loss = functional.cross_entropy(output.imitation + batch.get("log_counts", 0.0), target)
+    log_counts = batch.get("log_counts", 0.0)
+    target = (log_counts - batch["distances"] / _IMITATION_TEMPERATURE).softmax(dim=1)
+    loss = functional.cross_entropy(output.imitation + log_counts, target)
     if "labels" not in batch:
         return loss
     targets = unpack_labels(batch["labels"])

@@ -1,4 +1,4 @@
-"""The network's layers: an encoder for each input, the transformer layer, and spatial attention.
+"""The network's layers: an encoder for each input, and the transformer layer.
 
 B is the batch, K the candidate trajectories, and T the tokens that an encoder makes of its input.
 """
@@ -11,22 +11,22 @@ from torch.nn import functional
 
 from ..data.inputs import BOXES_SHAPE, LANES_SHAPE
 from ..presets import Architecture
-from ..vocabulary import POSES
 from .vovnet import CHANNELS, VoVNet
 
 ROW_SIZES = {"boxes": BOXES_SHAPE[1], "lanes": LANES_SHAPE[1]}
 _MOTION_SCALES = (1.0, 30.0, 10.0, 10.0, 5.0)
 
-QUERY_POSES = slice(9, None, 10)
-"""Those at 1, 2, 3 and 4 s."""
-_CHANNELS_PER_HEAD = 4
-# Added to the attention weights' sum, so that a head far from every object returns about zero.
-_NULL_WEIGHT = 0.02
 
+class MLP(nn.Sequential):
+    """Linear layers of these widths with ReLU between them, on the last dimension."""
 
-def mlp(*widths: int) -> nn.Sequential:
-    layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
-    return nn.Sequential(*layers[:-1])
+    def __init__(self, *widths: int) -> None:
+        layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU(inplace=True))]
+        super().__init__(*layers[:-1])
+
+    def forward(self, input: Tensor) -> Tensor:
+        # On a matrix, a linear layer has no views for autograd to track.
+        return super().forward(input.flatten(0, -2)).unflatten(0, input.shape[:-1])
 
 
 class ImageEncoder(nn.Module):
@@ -48,7 +48,7 @@ class RowEncoder(nn.Module):
 
     def __init__(self, columns: int, width: int) -> None:
         super().__init__()
-        self.embed = mlp(columns, width, width)
+        self.embed = MLP(columns, width, width)
         self.scales = nn.Buffer(torch.ones(columns), persistent=False)
         self.scales[: len(_MOTION_SCALES)] = torch.tensor(_MOTION_SCALES)
 
@@ -94,7 +94,7 @@ class TransformerLayer(nn.Module):
         width, heads = architecture.width, architecture.attention_heads
         self.self_attention = None if architecture.compact else _Attention(width, heads, bias)
         self.cross_attention = _Attention(width, heads, bias) if to_scene else None
-        self.feed_forward = mlp(width, architecture.hidden_width, width)
+        self.feed_forward = MLP(width, architecture.hidden_width, width)
         self.norm = nn.LayerNorm(width)
 
     def forward(self, candidates: Tensor, tokens: Tensor | None = None) -> Tensor:
@@ -103,46 +103,3 @@ class TransformerLayer(nn.Module):
         if self.cross_attention:
             candidates = self.cross_attention(candidates, tokens)
         return self.norm(candidates + self.feed_forward(candidates))
-
-
-class SpatialAttention(nn.Module):
-    """Attention from a candidate's poses to boxes or lane points, weighted by a Gaussian of the distance.
-
-    A head takes one pose, moves the rows at constant velocity to that time, and returns the mean of their
-    values and of their offsets in the pose's frame. The bandwidths along and across it are learned.
-    Dot-product attention can learn the same, but not from a few hundred scenes.
-    """
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.seconds = nn.Buffer(torch.linspace(0.1, 4.0, POSES)[QUERY_POSES], persistent=False)
-        heads = len(self.seconds)
-        self.log_bandwidth = nn.Parameter(torch.tensor([6.0, 1.5]).log().repeat(heads, 1))
-        self.value = nn.Linear(width, heads * _CHANNELS_PER_HEAD)
-        self.out = nn.Linear(heads * (_CHANNELS_PER_HEAD + 3), width)
-
-    def forward(self, poses: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
-        """(B, K, width), from (B or 1, K, heads, 3) ego-frame poses, (B, T, columns) rows and their tokens.
-
-        A row starts with 1 (0 for padding), x and y in metres, and v_x and v_y in m/s.
-        """
-        values = self.value(tokens).unflatten(-1, (len(self.seconds), -1)).permute(0, 2, 3, 1)
-        # Half precision is off by half a metre at 100 m.
-        with torch.autocast(rows.device.type, enabled=False):
-            attended = self._attend(poses, rows, values.float())
-        return self.out(attended.flatten(1, 2).mT)
-
-    def _attend(self, poses: Tensor, rows: Tensor, values: Tensor) -> Tensor:
-        x, y, heading = poses.permute(3, 0, 2, 1)
-        cos, sin = heading.cos(), heading.sin()
-        positions = rows[:, None, :, 1:3] + self.seconds[:, None, None] * rows[:, None, :, 3:5]
-        positions = functional.pad(positions, (0, 1), value=1.0)
-        # (B, heads, T, K): how far ahead of each pose, and to its left, each row is.
-        ahead = positions @ torch.stack([cos, sin, -x * cos - y * sin], dim=2)
-        left = positions @ torch.stack([-sin, cos, x * sin - y * cos], dim=2)
-        along, across = (-0.5 / self.log_bandwidth.exp().square()).T[..., None, None]
-        kernel = (along * ahead.square() + across * left.square()).clamp(min=-30.0).exp()
-        weights = kernel * rows[:, None, :, :1]
-        mass = weights.sum(dim=2, keepdim=True)
-        offsets = [(weights * each).sum(dim=2, keepdim=True) for each in (ahead / 5, left)]
-        return torch.cat([mass, *offsets, values @ weights], dim=2) / (mass + _NULL_WEIGHT)

@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from ...common.config import Config, Count
 from ...common.errors import InputError, pluralise, some_of
+from ...drives.grouping import Rows
 from ...tables.io import TableSource, describe, read_table
 from ...tables.rows import is_in, look_up
-from ...tables.schema import find_column
+from ...tables.schema import find_column, fold
 from ..captions import has_letters, read_captions
 from ..tags.matching import Flags
 from ..tags.tag import caption_column_of
@@ -76,9 +77,9 @@ def find(
     groups = None if by is None else _read_column(clips, by, tags)
 
     is_match, relevance = np.ones(len(clips), np.bool_), np.zeros(len(clips))
-    for name in dict.fromkeys(condition.column for condition in conditions):
-        own = [condition for condition in conditions if condition.column == name]
-        is_match &= apply_conditions(_read_column(clips, name, tags), own)
+    for name in dict.fromkeys(fold(condition.column) for condition in conditions):
+        own = [condition for condition in conditions if fold(condition.column) == name]
+        is_match &= apply_conditions(_read_column(clips, own[0].column, tags), own)
     if clauses:
         is_match, relevance = _match_clauses(caption_column_of(clips), is_match, clauses, tags)
     read_as = [" and ".join(map(str, clauses)), ", ".join(map(str, conditions))]
@@ -166,7 +167,7 @@ def _read_examples(
     return is_in(clips["clip_id"], examples["clip_id"]).to_numpy(), text.filter(is_known)
 
 
-def _list_clips(clips: pd.DataFrame, rows: Any, relevance: Floats) -> pd.DataFrame:
+def _list_clips(clips: pd.DataFrame, rows: Rows, relevance: Floats) -> pd.DataFrame:
     # Taking rows would first copy each whole column of text, which filtering does not.
     table = clips[np.bincount(rows, minlength=len(clips)) > 0].loc[rows].reset_index(drop=True)
     if RELEVANCE in table and list(table)[:2] != ["clip_id", RELEVANCE]:

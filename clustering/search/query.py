@@ -6,16 +6,26 @@ from dataclasses import dataclass
 
 from ...common.documents import shorten
 from ...common.errors import InputError
-from ..tags.phrases import GAP, Phrase, parse_phrase, split_words
+from ..tags.phrases import Phrase, split_words
 from ..tags.taxonomy import Tag, Taxonomy
-from ..text.lexicon import ANY, ARTICLE, AUXILIARY, NEW_CLAUSE, OF, PREPOSITION, role_of, singulars_of
+from ..text.lexicon import FUNCTION_WORDS, plural_of, singulars_of
 
 NEGATIONS = frozenset({"no", "not", "without", "except", "excluding", "neither"})
 ALTERNATIVES = frozenset({"or", "nor"})
-_QUESTION_WORDS = frozenset(
-    {"and", "how", "what", "all", "me", "find", "show", "clip", "clips", "scene", "scenes"}
-)
-_FUNCTION_WORD = ANY | ARTICLE | AUXILIARY | NEW_CLAUSE | OF | PREPOSITION
+STOP_WORDS = FUNCTION_WORDS | {
+    "and",
+    ",",
+    "how",
+    "what",
+    "all",
+    "me",
+    "find",
+    "show",
+    "clip",
+    "clips",
+    "scenes",
+}
+_LONGEST_RUN = 5
 _PIECE = re.compile(
     r'(?P<minus>(?<!\S)-)?(?:["“”](?P<quoted>[^"“”]*)["“”]?|(?P<bare>[^\s"“”|,]+))|(?P<mark>[|,])'
 )
@@ -64,17 +74,13 @@ def parse_query(query: str, taxonomy: Taxonomy) -> list[Clause]:
     return clauses
 
 
-def is_stop_word(word: str) -> bool:
-    return word in _QUESTION_WORDS or bool(role_of(word) & _FUNCTION_WORD)
-
-
 def literal(words: Iterable[str], taxonomy: Taxonomy | None = None) -> dict[str, Tag]:
     """These words in a row, each in the singular or plural. With a taxonomy, also in its other spellings."""
     words, places = list(words), []
     for word in words:
         forms = {word, *singulars_of(word)}
         forms = forms.union(*(same for same in (taxonomy.same_words if taxonomy else ()) if same & forms))
-        places.append(frozenset().union(*(parse_phrase(form)[0] for form in forms)))
+        places.append(frozenset(forms | {plural_of(form) for form in forms}))
     return {f'"{" ".join(words)}"': Tag("", (tuple(places),))}
 
 
@@ -105,21 +111,14 @@ def _read_items(query: str, taxonomy: Taxonomy) -> Iterator[dict[str, Tag] | str
 def _read_words(words: list[str], taxonomy: Taxonomy) -> Iterator[dict[str, Tag] | str]:
     """The longest run of words that the taxonomy knows is one thing, so "fire truck" is no fire."""
     while words:
-        if words[0] in NEGATIONS | ALTERNATIVES:
-            yield words[0]
-            words = words[1:]
-            continue
-        for length in range(len(words), 0, -1):
-            if found := _find_named(words[:length], taxonomy):
-                break
-            if _is_compound(words[:length], taxonomy) or length == 1:
-                found = {} if length == 1 and is_stop_word(words[0]) else literal(words[:length], taxonomy)
-                break
-        else:
-            return
-        if found:
-            yield found
-        words = words[length:]
+        runs = (words[:length] for length in range(min(len(words), _LONGEST_RUN), 1, -1))
+        known = (run for run in runs if _find_named(run, taxonomy) or _is_compound(run, taxonomy))
+        run = next(known, words[:1])
+        if run[0] in NEGATIONS | ALTERNATIVES:
+            yield run[0]
+        elif len(run) > 1 or run[0] not in STOP_WORDS:
+            yield _find_named(run, taxonomy) or literal(run, taxonomy)
+        words = words[len(run) :]
 
 
 def _find_named(words: list[str], taxonomy: Taxonomy) -> dict[str, Tag]:
@@ -130,14 +129,13 @@ def _find_named(words: list[str], taxonomy: Taxonomy) -> dict[str, Tag]:
 
 
 def _is_compound(words: list[str], taxonomy: Taxonomy) -> bool:
-    if any(is_stop_word(word) or word in NEGATIONS | ALTERNATIVES for word in words):
+    if set(words) & (STOP_WORDS | NEGATIONS | ALTERNATIVES):
         return False
     return any(_is_one_of(words, tag.phrases + tag.exceptions) for tag in taxonomy.tags.values())
 
 
 def _is_one_of(words: list[str], phrases: Iterable[Phrase]) -> bool:
-    solid = ([place for place in phrase if place != GAP] for phrase in phrases)
     return any(
         len(places) == len(words) and all(word in place for word, place in zip(words, places, strict=True))
-        for places in solid
+        for places in phrases
     )

@@ -19,7 +19,6 @@ Floats = NDArray[np.float64]
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
 _POOL_SAMPLE = 10_000
 _MOST_CANDIDATES, _MOST_FEATURES = 500, 20
-_POWER = 2
 
 
 def score_bm25(counts: Counts, weights: Floats, captions: pa.ChunkedArray) -> Floats:
@@ -42,7 +41,8 @@ def learn_features(
     sample = pa.chunked_array([sample_evenly(pool, _POOL_SAMPLE)])
     in_pool = ((count_mentions(sample, searched) > 0).sum(axis=0) + 0.5) / (len(sample) + 1)
     share = inside / len(examples)
-    weights = share**_POWER * np.log(np.maximum(share / in_pool, 1))
+    # With so few examples, what they all share counts for far more than what is rare in one or two.
+    weights = share**3 * np.log(np.maximum(share / in_pool, 1))
     strongest = [at for at in np.argsort(-weights, kind="stable")[:_MOST_FEATURES] if weights[at] > 0]
     if not strongest:
         raise InputError(

@@ -14,7 +14,7 @@ from ..tags.matching import Counts, Flags, TagMatcher
 from ..tags.phrases import GAP
 from ..tags.tag import map_batches
 from ..tags.taxonomy import Taxonomy
-from ..text.lexicon import SPELLED_OUT
+from ..text.lexicon import AUXILIARY, COMMA, NO, NOT, SPELLED_OUT, role_of
 from ..text.terms import parse_captions
 from ..text.tokens import Codes, tokenise
 
@@ -22,6 +22,7 @@ Bytes = NDArray[np.uint8]
 
 _SAMPLE = 1000
 _HASH_BITS = 18
+_RESPELLED = AUXILIARY | COMMA | NO | NOT
 _FULL_STOP, _SPACE = b". "
 # A byte's class: 1 to 36 for a letter or digit, 0 between words, or `_ODD`. A caption with such a byte may
 # be wrapped, or change when Unicode is normalised, so it is parsed whole.
@@ -63,14 +64,19 @@ def _choose_anchors(captions: pa.ChunkedArray, taxonomy: Taxonomy) -> set[str]:
     """Words of which every match has one: those of each phrase's rarest place."""
     spellings, ids, _ = tokenise(sample_evenly(captions, _SAMPLE))
     frequency = Counter(dict(zip(spellings, np.bincount(ids).tolist(), strict=True)))
+
+    def commonness(place: frozenset[str]) -> tuple[bool, bool, int]:
+        # Function words come last, since they have other spellings: "not" may be "n't".
+        return (
+            place == GAP,
+            any(role_of(word) & _RESPELLED for word in place),
+            sum(frequency[x] for x in place),
+        )
+
     phrases = (phrase for tag in taxonomy.tags.values() for phrase in tag.synonyms + tag.phrases)
-    places = ([place for place in phrase if place != GAP] for phrase in phrases)
-    rarest = (min(each, key=lambda place: sum(frequency[word] for word in place)) for each in places)
-    words = set[str]().union(*rarest)
+    words = set[str]().union(*(min(phrase, key=commonness) for phrase in phrases))
     words |= {short for short, spelled_out in SPELLED_OUT.items() if words & set(spelled_out)}
-    words |= {f"{word}n" for word in words} | {"t"} if words & {"not", "is", "do", "does"} else set()
-    # Marks, such as the colon that stands for "is", have no letters to look for: "" matches everywhere.
-    return {max(re.split(r"[^a-z0-9]", word), key=len) for word in words if word.isascii()}
+    return {max(re.split(r"[^a-z0-9]", word), key=len) for word in words if word.isascii() and word != ","}
 
 
 @njit

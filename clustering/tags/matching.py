@@ -10,33 +10,19 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ...common.compiling import entry_point
-from ..text.lexicon import (
-    AND,
-    COMMA,
-    CONTENT,
-    DEFINITE,
-    FULL_STOP,
-    HEDGE,
-    LINKING_VERBS,
-    NEW_CLAUSE,
-    NO,
-    NOT,
-    OR,
-    PLURAL,
-    WITHOUT,
-    role_of,
-)
+from ..text.lexicon import COLON, COMMA, DEFINITE, FULL_STOP, LINKING_VERBS, NEW_CLAUSE, NO, NOT, WITHOUT, role_of
 from ..text.negation import PRESENT
 from ..text.terms import ParsedCaptions
 from ..text.tokens import Codes, Ints
 from .phrases import GAP, LONGEST_GAP, Phrase, split_token
+from .scope import mark_hedged, mark_wider_negation
 from .taxonomy import Taxonomy, load_taxonomy
 
 Flags = NDArray[np.bool_]
 Counts = NDArray[np.uint8]
 
 _EVIDENCE, _NEGATIVE_EVIDENCE, _EXCEPTION, _HEDGE = range(4)
-_LONGEST_HEDGED = 8
+_LONGEST_EXCEPTION = 12
 _MOST_MENTIONS = 255
 _GAP, _END = -1, -2
 
@@ -67,7 +53,7 @@ def find_tags(captions: ParsedCaptions, taxonomy: Taxonomy | None = None) -> csr
 
 
 class TagMatcher:
-    """A taxonomy, compiled once for any number of batches."""
+    """A taxonomy, compiled once for any number of batches. It may be shared between threads."""
 
     def __init__(self, taxonomy: Taxonomy) -> None:
         listed = [(phrase, _HEDGE, 0) for phrase in taxonomy.hedges]
@@ -97,16 +83,24 @@ class TagMatcher:
 
     def count(self, captions: ParsedCaptions) -> Counts:
         """(captions, tags): how many of a tag's phrases a caption affirms, repeats included."""
+        return self._read(captions)[0]
+
+    def find_absent(self, captions: ParsedCaptions) -> Flags:
+        """(tokens,): which are negated or hedged."""
+        return self._read(captions)[1]
+
+    def _read(self, captions: ParsedCaptions) -> tuple[Counts, Flags]:
         tokens = captions.spellings
         spellings = _Spellings(
             *_flatten([[self._numbers.get(word, 0) for word in split_token(token)] for token in tokens]),
-            _as_ints(map(role_of, tokens)),
-            np.array([token in LINKING_VERBS for token in tokens], np.bool_),
-            np.array([token in DEFINITE for token in tokens], np.bool_),
+            roles=_as_ints(map(role_of, tokens)),
+            is_verb=np.array([token in LINKING_VERBS for token in tokens], np.bool_),
+            is_definite=np.array([token in DEFINITE for token in tokens], np.bool_),
         )
-        found = np.zeros((len(captions.bounds) - 1, self._width), np.uint8)
-        _match_captions(captions.ids, captions.marks, captions.bounds, spellings, self._patterns, found)
-        return found
+        counts = np.zeros((len(captions.bounds) - 1, self._width), np.uint8)
+        is_absent = captions.marks != PRESENT
+        _match_captions(captions.ids, captions.bounds, spellings, self._patterns, is_absent, counts)
+        return counts, is_absent
 
 
 def _kind_of(phrase: Phrase) -> int:
@@ -125,67 +119,57 @@ def _as_ints(numbers: Iterable[int]) -> Ints:
 
 @entry_point
 def _match_captions(
-    ids: Ints,
-    marks: NDArray[np.int8],
-    bounds: Codes,
-    spellings: _Spellings,
-    patterns: _Patterns,
-    found: Counts,
+    ids: Ints, bounds: Codes, spellings: _Spellings, patterns: _Patterns, is_absent: Flags, counts: Counts
 ) -> None:
-    parts, part_starts, roles, is_verb, is_definite = spellings
+    """Fills `counts`, and adds what is hedged to `is_absent`."""
+    parts, part_starts, token_roles, is_verb, is_definite = spellings
     places, accepts, phrases, by_word, word_starts = patterns
-    most_parts = max(1, (part_starts[1:] - part_starts[:-1]).max())
-    room = 0
-    for row in range(len(found)):
-        room = max(room, (bounds[row + 1] - bounds[row]) * most_parts + 2)
-    words, word_roles, tokens = np.zeros(room, np.int32), np.zeros(room, np.int32), np.zeros(room, np.int64)
-    is_absent = np.zeros(room, np.bool_)
-    excepted_to = np.zeros(found.shape[1], np.int64)
-    matches = [(0, 0, 0)]
-    for row in range(len(found)):
-        count, after_verb = 0, False
+    most_parts = longest = 1
+    for token in range(len(token_roles)):
+        most_parts = max(most_parts, part_starts[token + 1] - part_starts[token])
+    for row in range(len(counts)):
+        longest = max(longest, bounds[row + 1] - bounds[row])
+    # One caption's words, their roles, and their tokens' positions.
+    words, roles = np.zeros(longest * most_parts + 1, np.int32), np.zeros(longest * most_parts + 1, np.int32)
+    tokens = np.zeros(len(words), np.int64)
+    matches = [(0, 0, 0, 0)]
+    for row in range(len(counts)):
+        length, after_verb = 0, False
         for at in range(bounds[row], bounds[row + 1]):
             token = ids[at]
             for part in range(part_starts[token], part_starts[token + 1]):
                 # "appears to be" counts as one verb.
                 if not (after_verb and is_verb[token]):
-                    words[count], word_roles[count], tokens[count] = parts[part], roles[token], at
-                    is_absent[count] = marks[at] != PRESENT
-                    count += 1
+                    words[length], roles[length], tokens[length] = parts[part], token_roles[token], at
+                    length += 1
                 after_verb = is_verb[token]
-        words[count], word_roles[count] = 0, FULL_STOP
+        words[length], roles[length] = 0, FULL_STOP
 
         matches.clear()
-        for start in range(count):
+        for start in range(length):
+            if roles[start] & (COLON | NO):
+                mark_wider_negation(roles, tokens, start, is_absent)
             for opened in range(word_starts[words[start]], word_starts[words[start] + 1]):
-                phrase = by_word[opened]
+                place, kind, tag = (
+                    phrases[by_word[opened], 0],
+                    phrases[by_word[opened], 1],
+                    phrases[by_word[opened], 2],
+                )
                 # Most phrases fail at their second word, which is checked here for speed.
-                second = places[phrases[phrase, 0] + 1]
-                if second >= 0 and not accepts[second, words[start + 1]]:
+                if places[place + 1] >= 0 and not accepts[places[place + 1], words[start + 1]]:
                     continue
-                end = _match_rest(places, accepts, phrases[phrase, 0] + 1, words, word_roles, start + 1)
-                if end and phrases[phrase, 1] == _HEDGE:
-                    for at in range(end, _end_of_hedged(ids, is_definite, word_roles, tokens, end)):
-                        is_absent[at] = True
+                end = _match_rest(places, accepts, place + 1, words, roles, start + 1)
+                if end and kind == _HEDGE:
+                    mark_hedged(ids, is_definite, roles, tokens, end, is_absent)
                 elif end:
-                    matches.append((np.int64(phrase), start, end))
+                    matches.append((start, end, np.int64(kind), np.int64(tag)))
 
-        # Matches are in order of their start, so one pass finds the exceptions that overlap each.
-        excepted_to[:] = 0
-        for number, (phrase, start, end) in enumerate(matches):
-            kind, tag = phrases[phrase, 1], phrases[phrase, 2]
-            if kind == _EXCEPTION:
-                excepted_to[tag] = max(excepted_to[tag], end)
-            elif found[row, tag] < _MOST_MENTIONS and excepted_to[tag] <= start:
-                holds = True
-                for at in range(start, end):
-                    holds &= kind == _NEGATIVE_EVIDENCE or not is_absent[at]
-                later = number + 1
-                while holds and later < len(matches) and matches[later][1] < end:
-                    other = matches[later][0]
-                    holds = phrases[other, 1] != _EXCEPTION or phrases[other, 2] != tag
-                    later += 1
-                found[row, tag] += holds
+        for number, (start, end, kind, tag) in enumerate(matches):
+            holds = kind != _EXCEPTION and counts[row, tag] < _MOST_MENTIONS
+            for at in range(start, end):
+                holds &= kind == _NEGATIVE_EVIDENCE or not is_absent[tokens[at]]
+            if holds and not _is_excepted(matches, number):
+                counts[row, tag] += 1
 
 
 @njit
@@ -193,12 +177,11 @@ def _match_rest(places: Ints, accepts: Flags, place: int, words: Ints, roles: In
     """Where a phrase ends if it goes on from `place` at word `at`, else 0. A gap is as short as it can be."""
     while places[place] != _END:
         if places[place] == _GAP:
-            place, last = place + 1, at + LONGEST_GAP
-            while (
-                at < last
-                and not roles[at] & (FULL_STOP | NEW_CLAUSE)
-                and not accepts[places[place], words[at]]
-            ):
+            place, first = place + 1, at
+            while at < first + LONGEST_GAP and not accepts[places[place], words[at]]:
+                # It may open with a comma, as in "a dark, empty road", but stays within its clause.
+                if roles[at] & (FULL_STOP | NEW_CLAUSE) or (roles[at] & COMMA and at > first):
+                    return 0
                 at += 1
         if not accepts[places[place], words[at]]:
             return 0
@@ -207,13 +190,17 @@ def _match_rest(places: Ints, accepts: Flags, place: int, words: Ints, roles: In
 
 
 @njit
-def _end_of_hedged(ids: Ints, is_definite: Flags, roles: Ints, tokens: Codes, start: int) -> int:
-    """A hedge covers the list of things after it, but not a definite one: "watch for the cyclist"."""
-    at = start
-    while at < start + _LONGEST_HEDGED and roles[at] & (CONTENT | HEDGE | COMMA | AND | OR):
-        if is_definite[ids[tokens[at] - 1]] or (
-            at > start and roles[at - 1] & PLURAL and roles[at] & CONTENT
-        ):
+def _is_excepted(matches: list[tuple[int, int, int, int]], number: int) -> bool:
+    """An exception of its tag overlaps the match, and is not just a part of it. Matches are in order."""
+    start, end, _, tag = matches[number]
+    first = number
+    while first and matches[first - 1][0] > start - _LONGEST_EXCEPTION:
+        first -= 1
+    for other in range(first, len(matches)):
+        other_start, other_end, kind, other_tag = matches[other]
+        if other_start >= end:
             break
-        at += 1
-    return at
+        is_part = start <= other_start and other_end <= end and other_end - other_start < end - start
+        if kind == _EXCEPTION and other_tag == tag and other_end > start and not is_part:
+            return True
+    return False

@@ -19,48 +19,45 @@ _ITSELF = "~"
 
 @lru_cache(maxsize=1 << 17)
 def split_token(token: str) -> tuple[str, ...]:
-    """The words of a token as phrases see them: hyphens separate, and articles and adverbs do not count."""
-    return tuple(word for word in token.split("-") if word not in PASSED_OVER)
+    """A token's words as phrases see them. Hyphens separate, articles and adverbs go, and "are" is "is"."""
+    return tuple(
+        IS if word in LINKING_VERBS else word for word in token.split("-") if word not in PASSED_OVER
+    )
 
 
-def parse_phrase(text: str) -> Phrase:
-    """Read `a|b` as alternatives and `*` as a gap. Raises `ValueError`."""
+def split_words(text: str) -> list[str]:
+    """The words of a phrase or a query, and its commas."""
+    tokens = (token for chunk in text.split() for token in tokenise_chunk(chunk))
+    words = [word for token in tokens if token[:1].isalnum() or token == "," for word in split_token(token)]
+    return [word for word, before in zip(words, ["", *words], strict=False) if not word == before == IS]
+
+
+def parse_phrase(text: str, itself: Iterable[Phrase] = ()) -> Phrase:
+    """Read `a|b` as alternatives, `*` as a gap, and `~` at an end as any of `itself`. Raises ValueError."""
     places: list[frozenset[str]] = []
     for chunk in text.split():
         options = [split_words(option) for option in chunk.split("|")]
         if chunk == "*":
             places.append(GAP)
+        elif chunk == _ITSELF:
+            words = frozenset[str]().union(*(phrase[0 if places else -1] for phrase in itself))
+            places.append(words - {plural_of(word) for word in words})
         elif "*" in chunk or (len(options) > 1 and any(len(words) != 1 for words in options)):
             raise ValueError(f"in {shorten(text)!r}, * must stand alone, and | between single words")
         else:
             places += [frozenset(words) for words in zip(*options, strict=True)]
+    places = [
+        place for place, before in zip(places, [None, *places], strict=False) if not _repeats(place, before)
+    ]
     if not places or GAP in (places[0], places[-1]):
         raise ValueError(f"the phrase {shorten(text)!r} must begin and end with a word")
     # A noun before another is singular: "pedestrians crossing" is no "pedestrian crossing".
     before_noun = [any(role_of(word) & CONTENT for word in place) for place in places[1:]]
     return tuple(
-        _with_verb_forms(place if is_modifier else place | {plural_of(word) for word in place})
+        place if is_modifier else place | {plural_of(word) for word in place}
         for place, is_modifier in zip(places, [*before_noun, False], strict=True)
     )
 
 
-def parse_exception(text: str, phrases: Iterable[Phrase]) -> Phrase:
-    """`parse_phrase`, where `~` at either end stands for the adjoining word of any of `phrases`."""
-    if text.startswith(_ITSELF):
-        words = frozenset().union(*(phrase[-1] for phrase in phrases))
-        return (
-            words - {plural_of(word) for word in words if word != plural_of(word)},
-            *parse_phrase(text[1:]),
-        )
-    if text.endswith(_ITSELF):
-        return (*parse_phrase(f"{text[:-1]} x")[:-1], frozenset().union(*(phrase[0] for phrase in phrases)))
-    return parse_phrase(text)
-
-
-def split_words(text: str) -> list[str]:
-    tokens = (token for chunk in text.split() for token in tokenise_chunk(chunk))
-    return [word for token in tokens for word in split_token(token) if word[0].isalnum()]
-
-
-def _with_verb_forms(place: frozenset[str]) -> frozenset[str]:
-    return place | LINKING_VERBS if IS in place else place
+def _repeats(place: frozenset[str], before: frozenset[str] | None) -> bool:
+    return place == before and place in (GAP, {IS})

@@ -11,9 +11,11 @@ from typing import Any, TypeAlias
 from ...common.documents import parse_json, parse_toml, parse_yaml, shorten
 from ...common.errors import InputError, some_of
 from ...common.files import StrPath
-from .phrases import Phrase, parse_exception, parse_phrase
+from .phrases import Phrase, parse_phrase
 
 _FIELDS = ("synonyms", "phrases", "except")
+# A mistaken field must be refused, and not pass for a tag in a group.
+_FIELD_LIKE = {*_FIELDS, "synonym", "phrase", "exceptions", "words", "keywords", "terms", "patterns", "group"}
 _RESERVED = frozenset({"clip_id", "caption", "drive_id", "domain", "start_s", "end_s", "source", "tokens"})
 _OWN_GROUP = "custom"
 _EXAMPLE = "as in `tractor: [combine harvester, farm vehicle]`"
@@ -94,7 +96,7 @@ def _extend(base: Taxonomy, document: Any) -> Taxonomy:
         raise ValueError(f"it has no tags. Give each one's name and phrases, {_EXAMPLE}")
     tags = {} if replace in ("true", "yes") else dict(base.tags)
     for key, entry in entries.items():
-        is_group = isinstance(entry, Mapping) and entry and not set(entry) & set(_FIELDS)
+        is_group = isinstance(entry, Mapping) and entry and not set(entry) & _FIELD_LIKE
         if is_group and key in base.tags:
             raise ValueError(f"the tag {key} has {some_of(list(entry))}. A tag has {', '.join(_FIELDS)}")
         for name, fields in entry.items() if is_group else [(key, entry)]:
@@ -117,7 +119,7 @@ def _extend_tag(name: Any, known: Tag, fields: Any) -> Tag:
     synonyms, phrases, exceptions = (_split_phrases(fields.get(field), name) for field in _FIELDS)
     names = (*(known.synonyms or [parse_phrase(name)]), *map(parse_phrase, synonyms))
     evidence = (*known.phrases, *map(parse_phrase, phrases))
-    excepted = (parse_exception(text, names + evidence) for text in exceptions)
+    excepted = (parse_phrase(text, names + evidence) for text in exceptions)
     return Tag(known.group, names, evidence, (*known.exceptions, *excepted))
 
 

@@ -6,21 +6,21 @@
 
 # What follows one of these is imagined, not seen.
 hedges: >
-  possible, potential, hypothetical, unexpected, anticipate|anticipating|anticipated|expect|expecting,
+  possible, potential, hypothetical, anticipate|anticipating|anticipated|expect|expecting, no longer,
   watch|watching|look|looking|lookout|check|checking|scan|scanning|monitor|monitoring|alert|vigilant for,
-  watch|watching|look|looking out for, prepare|prepared|ready for, beware|mindful|wary|cautious|careful of,
-  be aware of, risk|chance|possibility|likelihood|threat|danger|case|event of, in case, if|whether|unless,
-  if|whether|unless|case there|it is, may|might|could encounter|contain|include, there may|might|could,
-  warn|warns|warning|warned|caution|cautions|cautioning of|about|for, rather than, instead of, unlike,
-  resemble|resembles|resembling, free from, protect|protects|protecting|protection|shelter from,
-  designated|reserved|designed|intended|meant|suitable|dedicated|safe|safety|space|room|area|zone|place for,
-  crosswalk|crossing|sidewalk|walkway|path|pathway|lane|signal|light|red|green|shade|shelter|access for,
-  visibility|guidance|marked|available|used|clear|road|street|way|passage|barrier|side|right|left for,
-  picture|pictures|mural|logo|symbol|icon|statue|sculpture|drawing|silhouette|graphic|painting of
+  watch|watching|look|looking|eye out for, prepare|prepared|ready for, beware|mindful|wary|cautious|careful of,
+  is aware of, risk|chance|possibility|likelihood|threat|danger|case|event of, in case, if|whether|unless,
+  if|whether|unless|case there|it is, may|might|could encounter|contain|include, there may|might|could is,
+  rather than, instead of, unlike, resemble|resembles|resembling, not in|on|at|inside|near|under|during,
+  not driving|traveling|travelling|taken|located|covered in|on|at|through|with|during,
+  protect|protects|protecting|protection|shelter from, mural|logo|symbol|icon|statue|sculpture|drawing|painting of,
+  designated|reserved|designed|intended|meant|suitable|dedicated|safe|safety|space|room|available|marked for,
+  crosswalk|crossing|sidewalk|walkway|path|pathway|lane|signal|sign|shade|shelter|access|passage for,
+  visibility|guidance|illumination|lighting|green|red|light|area for
 
 # A search takes these for one word.
 same_words: >
-  sidewalk|footpath|footway, curb|kerb, gray|grey, center|centre, color|colour, tire|tyre, taxi|cab|taxicab,
+  bicycle|bike, sidewalk|footpath|footway, curb|kerb, gray|grey, center|centre, color|colour, tire|tyre, taxi|cab|taxicab,
   windshield|windscreen, streetlight|streetlamp|lamppost, car|automobile|sedan|hatchback, guardrail|guiderail,
   trash|garbage|rubbish, headlight|headlamp, stroller|pram|pushchair, shop|store,
   harbor|harbour, plow|plough, snowplow|snowplough, maneuver|manoeuvre, neighborhood|neighbourhood
@@ -29,19 +29,25 @@ light:
   day:
     synonyms: daytime, daylight, day time
     phrases: midday, noon, afternoon, morning, sunny, sunlight, sunlit, sunshine, blue sky, sky is * blue
-    except: time|hour|part of day, day or night, early morning, daytime running
+    except: time|hour|part of day, day or night, day and night, early morning, daytime running
   night:
     synonyms: nighttime, night time, after dark
     phrases: >
-      nightfall, midnight, nocturnal, nightly, nightscape, moonlight, moonlit, darkness, pitch black|dark,
-      dark sky|road|street|highway|scene|environment|surroundings|condition|outside|evening|intersection,
-      dark urban|city|rural|suburban|residential|wet|empty|deserted|quiet|unlit|winding,
-      sky|scene|surroundings|environment|it|lighting|light|street|area|image is dark|black, late evening,
-      dimly|poorly lit road|street|highway|urban|intersection|city|suburban|residential|rural|two|multi,
-      illuminated|lit by * streetlight|streetlamp|headlight|lamp, illuminated|lit by * street light|lamp|lighting,
+      nightfall, midnight, nocturnal, nightly, nightscape, moonlight, moonlit, darkness, pitch black|dark, in dark,
+      dark sky|road|street|highway|scene|environment|surroundings|condition|outside|evening|intersection|night,
+      dark urban|city|rural|country|suburban|residential, late evening,
+      unlit road|street|highway,
+      dark * empty|deserted|quiet|unlit|winding|rainy|foggy|snowy road|street|highway,
+      sky|scene|surroundings|environment|it|lighting|street|image is dark|black, dimly|poorly lit road|street|highway,
+      illuminated|lit by * streetlight|streetlamp|headlight,
+      illuminated|lit by * street light|lamp|lighting,
       streetlights|streetlamps|headlights illuminate|illuminating|casting|cast|glowing,
       street lights|lamps illuminate|illuminating|casting|cast|glowing
-    except: night club|market, day or night, dark gray|grey|cloud|cloudy, is dark and cloudy|overcast|stormy|gray|grey
+    except: >
+      night club|market|owl|vision, day or|and night, dark street light|lamp, dark road surface, darkness of tunnel,
+      dark gray|grey|cloud|cloudy|blue|brown|green|red|color|colored|clothing|clothes|jacket|shirt|tunnel|suit,
+      in dark coat|dress|uniform|top|attire|pants|sedan|suv|car|vehicle,
+      dark and|with cloudy|overcast|stormy|gray|grey|gloomy|clouds
   twilight:
     synonyms: dawn or dusk
     phrases: dusk, dawn, sunset, sunrise, sundown, daybreak, golden|blue hour, setting|rising sun, sun is setting|rising
@@ -62,25 +68,27 @@ weather:
     phrases: >
       downpour, drizzle, drizzling, drizzly, raindrop, rainstorm, rained, rainwater, showers, thunderstorm,
       monsoon, cloudburst, water droplet|drop, droplets|drops on * windshield|windscreen|lens|camera|glass,
-      wipers
+      wipers, pouring, torrential
     except: >
-      impending|upcoming|approaching|imminent|incoming|forecast ~, about|going to rain, cloudy|overcast|gloomy|gray|grey or ~,
+      pouring concrete|cement|asphalt,       impending|upcoming|approaching|imminent|incoming|forecast ~, about|going to rain,
+      cloudy|overcast|gloomy|gray|grey or ~,
       rain tree|gutter|shelter|cloud|jacket|cover
   snow:
     synonyms: snowy, snowing, snowfall
     phrases: >
       snowflake, snowstorm, blizzard, snowbank, snowdrift, snowed, snowpack, slush, slushy, sleet, flurry,
-      whiteout, wintry, snowcovered
-    except: snow white
+      whiteout, wintry, snowcovered, snowplow, snowplough
+    except: snow white, recent rain or snow|snowfall, flurry of activity
   fog:
     synonyms: foggy, mist, misty
     phrases: smog, smoggy, fogbank, thick|dense|heavy haze
+    except: fog light|lamp, cloudy|overcast or ~, misty vapor
   storm:
     synonyms: stormy
     phrases: >
       thunderstorm, rainstorm, snowstorm, sandstorm, duststorm, blizzard, lightning, hail, hailstorm, hurricane,
       typhoon, tornado, strong|high wind
-    except: storm drain|sewer|grate|cloud|water, hail taxi|cab
+    except: impending|approaching ~, storm drain|sewer|grate|cloud|water, hail taxi|cab
 surface:
   wet_road:
     synonyms: wet
@@ -111,8 +119,8 @@ road:
     synonyms: freeway, motorway, expressway, interstate
     phrases: autobahn, turnpike, tollway, beltway, autoroute
     except: >
-      highway|freeway|expressway overpass|bridge|sign|viaduct, under|beneath|underneath|below * ~,
-      elevated highway|freeway|expressway
+      ~ overpass|sign|shield|like, under|beneath|underneath|below|indicating ~, sign for|to ~,
+      elevated ~
   ramp:
     synonyms: on|off|exit|entrance|entry ramp, onramp, offramp, slip road
     phrases: interchange, highway|freeway|motorway exit
@@ -126,7 +134,7 @@ road:
     synonyms: oneway
   curve:
     synonyms: bend, curved road, curving
-    phrases: winding, curvy, hairpin, switchback, road|street is curved
+    phrases: winding, curvy, hairpin, switchback, road|street is curved, curved street|lane|driveway|path
     except: ~ arrow|roof|facade|building|design|architecture|glass
   slope:
     synonyms: incline
@@ -144,8 +152,8 @@ road:
       underpass, footbridge, skybridge, skywalk, pedestrian|foot|sky|overhead|under|beneath|underneath bridge,
       elevated highway|freeway|expressway|walkway|road|roadway
   parking_lot:
-    synonyms: car park, carpark, parking area
-    phrases: parking garage|structure|deck
+    synonyms: car park, carpark
+    phrases: parking garage|structure|deck|area
   toll:
     synonyms: tollbooth, tollgate, toll booth|plaza|gate
     except: toll road|free
@@ -163,17 +171,17 @@ junction:
   traffic_light:
     synonyms: traffic signal, stoplight, stop light, signal light
     phrases: signalised, signalized, red|green|yellow|amber light|signal
-    except: non ~
+    except: non|flashing|rear|tail|brake ~, yellow light bar, and red|blue lights
   red_light:
     phrases: >
-      red signal|stoplight, red traffic|stop light|signal, light|signal|stoplight is * red,
+      red signal|stoplight, red traffic|stop light|signal, light|signal|stoplight * is * red,
       light|lights|signal|signals showing|displaying|shows|displays|show|display|turns|turned red
   stop_sign:
     phrases: four|three|all|4|3 way stop
     except: bus stop
   crosswalk:
-    synonyms: pedestrian|zebra|pelican crossing, cross walk, ped crossing
-    except: pedestrian crossing road|street|in|from, crossing|crosswalk sign
+    synonyms: pedestrian|zebra|pelican crossing, cross walk
+    except: pedestrian crossing road|street|from, pedestrian crossing in front, crossing|crosswalk sign
   railway_crossing:
     synonyms: railroad|rail|level|train|grade crossing
     phrases: crossing|crosses|cross|across * railway|railroad|rail|train|tram track
@@ -216,39 +224,47 @@ traffic:
     phrases: >
       traffic is light|sparse|minimal|low, no traffic, empty|deserted|quiet * road|street|highway,
       road|street|highway is empty|deserted|quiet
-    except: traffic light|signal|sign|control|cone
+    except: traffic light|signal|sign|control|cone|lane
   oncoming_traffic:
     synonyms: oncoming
     phrases: opposing traffic, traveling|travelling|driving|moving|approaching|coming in|from opposite
     except: oncoming lane
   parked_vehicle:
     synonyms: parked, parked car
+    except: parked bicycle|bike
   lead_vehicle:
     synonyms: leading vehicle|car, lead car
     phrases: >
       following|follow|follows|behind * car|vehicle|truck|bus|van|suv|sedan|taxi,
-      car|vehicle|truck|bus|van|suv|sedan|taxi ahead
+      car|vehicle|truck|bus|van|suv|sedan|taxi * ahead
 road_users:
   pedestrian:
     synonyms: ped, people, person
     phrases: >
       man, woman, child, kid, walker, jogger, runner, jaywalker, passerby, passersby, worker, crowd, individuals,
-      individual walking|standing|is|wearing|in|on, someone, on foot
+      individual walking|standing|stands|is|wearing|in|on, someone, on foot, boy, girl, toddler, lady, shopper,
+      police|traffic officer, policeman, crossing guard, flagger, skateboarder,
+      heavy|high|moderate|significant|busy|dense pedestrian|foot traffic|activity,
+      pedestrian crossing road|street|from, pedestrian crossing in front, pedestrian crossing * crosswalk
     except:
       - &pictured >
-        ~ sign|signage|symbol|icon|marking|warning|logo|pictogram|lane|path|pathway|route|signal|zone|area|only,
-        ~ crossing sign|warning|symbol
+        ~ sign|signage|symbol|icon|marking|logo|pictogram|lane|path|pathway|zone|area|only|statue|mural,
+        ~ crossing|warning sign|warning|symbol, ~ may|might|could, warn|warns|warning|caution of|about|for ~,
+        reads|reading|says|labeled|labelled|words|word|text|toy|stuffed|teddy ~
       - >
-        pedestrian crossing|crosswalk|walkway|sidewalk|bridge|overpass|underpass|island|refuge|light|traffic,
+        pedestrian crossing|crosswalk|walkway|sidewalk|bridge|overpass|underpass|island|refuge|light|signal,
         pedestrian friendly|safety|access|use|barrier|railing|fence|plaza|street|infrastructure|footpath|walk,
-        pedestrian tunnel|shelter|gate|entrance|or|and|right|overhead|guardrail|footbridge|push|button,
-        ped crossing|xing, first|third person, man made, ~ riding|cycling|biking, person on * bicycle|bike|motorcycle|scooter
+        pedestrian tunnel|shelter|gate|entrance|overhead|guardrail|footbridge|button|traffic|activity|movement,
+        pedestrian or|and * lane|path|traffic|activity|bridge, ped xing, first|third person, man made,
+        ~ riding|rides|cycling|biking|driving, ~ is riding|cycling|biking|driving,
+        ~ on * bicycle|bike|motorcycle|motorbike|scooter
   pedestrian_crossing_road:
     synonyms: jaywalker, jaywalking, crossing pedestrian|ped
     phrases: >
       pedestrians|peds|people|person|man|woman|child|children crossing|cross|crosses,
       pedestrian|ped|person|man|woman|child is crossing, pedestrian|ped crosses,
-      pedestrian|ped crossing road|street|crosswalk|in|from, walking|walks|running|runs across
+      pedestrian crossing road|street|crosswalk|from, ped crossing, pedestrian crossing in front,
+      walking|walks|running|runs across
   child:
     synonyms: kid
     phrases: toddler, schoolchild, schoolchildren, boy, girl, stroller, pram, pushchair
@@ -257,35 +273,37 @@ road_users:
     phrases: mobility scooter
     except: [*pictured, wheelchair ramp|access|accessible]
   cyclist:
-    synonyms: bicyclist, bicycle, bike, cycling, biking
-    phrases: biker, tricycle, ebike, pedaling, pedalling
+    synonyms: bicyclist, cycling, biking, bike|bicycle rider
+    phrases: bicycle, bike, biker, tricycle, ebike, pedaling, pedalling
     except:
       - *pictured
       - >
-        ~ rack|parking|stand|station|shop|share|sharing|track|trail|box|storage|rental|dock|friendly|infrastructure,
+        ~ rack|parking|stand|station|shop|share|sharing|track|trail|box|storage|rental|dock|friendly|route,
         parked|motor|dirt|rental|stationary bike|bicycle, bicycle|bike is parked|locked|leaning,
-        bicycle|bicycles|bike|bikes parked|locked|leaning
+        bicycle|bicycles|bike|bikes parked|locked|leaning|lying
   motorcycle:
     synonyms: motorbike, motorcyclist, motor bike|cycle
     phrases: moped, scooter, two wheeler
     except: [*pictured, mobility scooter, ~ parking]
   truck:
     synonyms: lorry
-    phrases: semi trailer, tractor trailer, tanker, pickup, big rig, 18|eighteen wheeler, hgv, cement|concrete mixer
-    except: [*pictured, truck stop, pickup point]
+    phrases: >
+      semi, tractor trailer, tanker, pickup, big rig, 18|eighteen wheeler, hgv, cement|concrete mixer,
+      truck stops at|to|for|in|ahead|on
+    except: [*pictured, truck stop, pickup point, semi urban|rural|industrial|circular|transparent|enclosed|covered|open]
   bus:
-    phrases: minibus, coach, double decker, trolleybus, schoolbus
+    phrases: minibus, coach, double decker, trolleybus, schoolbus, bus stops at|to|for|ahead
     except: [*pictured, bus stop|shelter|station|bay|terminal|depot|interchange]
   train:
     phrases: tram, streetcar, locomotive, light rail, railcar
-    except: [*pictured, ~ track|station|crossing|line|stop|platform|bridge]
+    except: [*pictured, ~ track|station|crossing|line|stop|platform|bridge, to train]
 manoeuvre:
   left_turn:
     synonyms: turn|turns|turning|turned left
     except: &road_marking >
       turn lane|arrow|only|sign|signal|marking|pocket, or left|right turn, or turn left|right, turn left|right or,
       arrow|arrows|sign|signs|marking|markings * indicating|indicates|indicate|for|to|showing * turn,
-      road|street|lane turns, must|can|may|only turn
+      road|street|lane turns, must|can|may|only turn, indicating|for|no|and|or left|right turn, turn option|movement
   right_turn:
     synonyms: turn|turns|turning|turned right
     except: *road_marking
@@ -303,7 +321,7 @@ manoeuvre:
     phrases: overtook, overtaken
   cut_in:
     synonyms: cuts|cutting in
-    phrases: cut|cuts|cutting off, swerves|swerving|swerved into
+    phrases: cuts|cutting off, cut|cuts|cutting * in front, swerves|swerving|swerved into
   stopped:
     synonyms: standstill
     phrases: >
@@ -313,6 +331,9 @@ manoeuvre:
   braking:
     synonyms: brakes
     phrases: brake light, decelerates, decelerating, slows, slowing, emergency|sudden|hard stop|brake
+  accelerating:
+    synonyms: accelerates
+    phrases: speeds|speeding up, starts|pulls|pulling|moves off|away
   reversing:
     synonyms: reverses
     phrases: in reverse, backing|backs up|out|into
@@ -321,7 +342,8 @@ works:
     synonyms: roadwork, road work, work zone, workzone, construction zone|site|work|area
     phrases: >
       worksite, work site|crew, road crew|worker|repair|maintenance, resurfacing, repaving, excavator, bulldozer,
-      backhoe, digger, steamroller, road roller, flagger, flagman, men at work, maintenance work|crew
+      backhoe, digger, steamroller, road roller, flagger, flagman, men at work, maintenance|repair work|crew, scaffolding,
+      under repair, ongoing work, road is repaired|resurfaced|repaved, workers * repairing|paving|digging
     except: brick|concrete|modern|steel|glass construction
   traffic_cone:
     synonyms: cone
@@ -339,34 +361,43 @@ rare_events:
       dog, puppy, cat, deer, stag, fawn, elk, moose, cow, cattle, livestock, horse, pony, donkey, sheep, goat, pig,
       boar, bear, fox, coyote, wolf, raccoon, squirrel, rabbit, hare, kangaroo, camel, monkey, elephant, bison,
       buffalo, antelope, reindeer, badger, skunk, possum, hedgehog, turtle, snake, alligator, bird, goose, duck,
-      turkey, chicken, pigeon, seagull, crow, swan, herd, roadkill
+      turkey, chicken, pigeon, seagull, crow, swan, herd, roadkill, kitten, calf, lamb, bull, ox, mule,
+      llama, antlers, caribou, wallaby, armadillo, opossum, otter, beaver, rooster, hen, peacock, flock, doe, hog
     except:
       - *pictured
       - >
         ~ eye|park|hospital|clinic|shop|restaurant|statue|mural|excavator, hot dog, fried chicken, crow flies,
-        bear|bears left|right|in|logo|text|name|words|sign|number, snakes through|along|up|down|around
+        bear|bears left|right|logo|text|name|words|sign|number, bear in mind, red bull,
+        snakes through|along|up|down|around
   emergency_vehicle:
     synonyms: emergency services|responder, first responder
     phrases: >
       ambulance, police, fire truck|engine|brigade|apparatus, firetruck, firefighter, paramedic, patrol|squad|cop car,
       sheriff, state trooper, highway patrol, siren, emergency|rescue|enforcement vehicle|car|van|truck,
-      emergency response vehicle, policeman
-    except: [*pictured, police station|office|department|headquarters|building|post|box|tape, ~ bay|entrance|access]
+      emergency response vehicle, policeman, emergency lights, flashing blue, fire crew|tender, cop,
+      ems, emt, rescue crew|team, medic
+    except: [*pictured, police station|office|department|headquarters|building|post|box|tape, ~ bay|entrance|access|keep]
   accident:
     synonyms: crash, collision
-    phrases: crashed, collided, collides, wreck, wrecked, wreckage, overturned, pileup, pile up, rear ended, jackknifed, fender bender
-    except: crash barrier|cushion|attenuator, collision warning|avoidance|risk, avoid|avoids|avoiding|prevent|near * ~
+    phrases: >
+      crashed, collided, collides, colliding, wreck, wrecked, wreckage, overturned, pileup, pile up, rear ended,
+      jackknifed, fender bender, rollover, flipped|smashed|crumpled car|vehicle|truck
+    except: crash barrier|barrel|cushion|attenuator, collision warning|avoidance|risk, avoid|avoids|avoiding|prevent * ~
   broken_down_vehicle:
     synonyms: broken down, breakdown
-    phrases: stalled, disabled|stranded vehicle|car|truck, tow truck, flat tire|tyre, hazard lights
+    phrases: stalled, disabled|stranded vehicle|car|truck, flat tire|tyre, is towed, broke down
     except: breakdown of|lane, breakdown is
   debris:
     phrases: >
       fallen tree|branch|rock|cargo|load|object|ladder|pole, rockfall, landslide, mudslide, spilled|lost cargo|load,
-      object|obstacle|tire|tyre|box|mattress|ladder|rock|branch * in|on|across road|lane|roadway
+      object|obstacle|tire|tyre|box|mattress|ladder|rock|boulder|branch|log in|on|across|blocking road|lane|roadway,
+      lying|lies|scattered|strewn in|on|across * road|lane|roadway|highway, tree has fallen, rubble
+    except: yellow box, shadows|leaves|light scattered|lying
   fire:
     phrases: flames, burning, wildfire, blaze, ablaze, smoke
-    except: fire hydrant|truck|engine|station|escape|lane|department|brigade|apparatus|alarm|exit|extinguisher|hose|access
+    except: >
+      fire hydrant|truck|engine|station|escape|lane|department|brigade|apparatus|alarm|exit|extinguisher|hose,
+      fire access|museum|crew|tender|rescue, smoke stack|shop
   wrong_way:
     phrases: wrong direction|side, against traffic
     except: wrong way sign

@@ -90,6 +90,11 @@ _ROLES: dict[str, int] = {}
 for _role, _words in _WORDS.items():
     for _word in _words.split():
         _ROLES[_word] = _ROLES.get(_word, 0) | _role
+FUNCTION_WORDS = frozenset(
+    word
+    for word, role in _ROLES.items()
+    if role & (ANY | ARTICLE | AUXILIARY | NEW_CLAUSE | OF | PREPOSITION)
+)
 # These also name things in a scene: a clear sky, an empty road, a stop sign.
 _ALSO_CONTENT = frozenset({"clear", "empty", "free", "sign", "signs"})
 
@@ -141,7 +146,7 @@ _LINKING_VERBS = (
 LINKING_VERBS = frozenset(_LINKING_VERBS.split())
 DEFINITE = frozenset({"the", "this", "that", "these", "those"})
 
-_IRREGULAR_PLURALS = {
+IRREGULAR_PLURALS = {
     "person": "people",
     "child": "children",
     "man": "men",
@@ -155,8 +160,8 @@ _IRREGULAR_PLURALS = {
 
 
 def plural_of(word: str) -> str:
-    if word in _IRREGULAR_PLURALS:
-        return _IRREGULAR_PLURALS[word]
+    if word in IRREGULAR_PLURALS:
+        return IRREGULAR_PLURALS[word]
     if word.endswith(("s", "x", "z", "ch", "sh")):
         return f"{word}es"
     return f"{word[:-1]}ies" if word.endswith("y") and word[-2:-1] not in "aeiou" else f"{word}s"
@@ -164,7 +169,7 @@ def plural_of(word: str) -> str:
 
 def singulars_of(word: str) -> list[str]:
     """The words whose plural this may be. "buses" gives "buse" too, which no caption has."""
-    candidates = [word[:-1], word[:-2], f"{word[:-3]}y", *_IRREGULAR_PLURALS]
+    candidates = [word[:-1], word[:-2], f"{word[:-3]}y", *IRREGULAR_PLURALS]
     return [each for each in candidates if len(each) > 1 and plural_of(each) == word]
 
 

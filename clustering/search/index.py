@@ -1,0 +1,69 @@
+"""What a search outside Python, such as the report's, needs in order to agree with `find`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..tags.matching import TagMatcher
+from ..tags.phrases import IS, Phrase, split_token
+from ..tags.taxonomy import load_taxonomy
+from ..text.lexicon import IRREGULAR_PLURALS, LINKING_VERBS, PASSED_OVER
+from ..text.terms import parse_captions
+from .query import ALTERNATIVES, NEGATIONS, STOP_WORDS
+
+
+def build_index(captions: pa.Array) -> dict[str, Any]:
+    """Plain values, for JSON. A phrase is a list of places, each a list of the words that may stand there.
+
+    A gap is an empty place.
+
+    Returns:
+        text: Each caption's words as phrases see them, joined by spaces. What is negated or hedged has a
+            leading `!`. A quoted phrase matches where its words stand in a row, each singular or plural.
+        tags: By name, each tag's `rows` of captions, its `synonyms` with its name first, its other
+            `phrases`, and its `exceptions`.
+        And the word lists with which `query.parse_query` reads a query.
+    """
+    taxonomy, parsed = load_taxonomy(), parse_captions(captions)
+    matcher = TagMatcher(taxonomy)
+    spelled = [
+        " ".join(mark + word for word in split_token(x)) for x in parsed.spellings for mark in ("", "!")
+    ]
+    words = np.array(spelled, object)[2 * parsed.ids + matcher.find_absent(parsed)]
+    tags = {
+        name: {
+            "rows": np.flatnonzero(has).tolist(),
+            "synonyms": _list_phrases(tag.synonyms),
+            "phrases": _list_phrases(tag.phrases),
+            "exceptions": _list_phrases(tag.exceptions),
+        }
+        for (name, tag), has in zip(taxonomy.tags.items(), matcher.match(parsed).T, strict=True)
+    }
+    return {
+        "text": [
+            _join_words(words[start + 1 : end])
+            for start, end in zip(parsed.bounds[:-1], parsed.bounds[1:], strict=True)
+        ],
+        "tags": tags,
+        "same_words": [sorted(same) for same in taxonomy.same_words],
+        "irregular_plurals": IRREGULAR_PLURALS,
+        "stop_words": sorted(STOP_WORDS),
+        "passed_over": sorted(PASSED_OVER),
+        "linking_verbs": sorted(LINKING_VERBS),
+        "negations": sorted(NEGATIONS),
+        "alternatives": sorted(ALTERNATIVES),
+    }
+
+
+def _join_words(words: Iterable[str]) -> str:
+    kept: list[str] = []
+    for word in filter(None, words):
+        if not (kept and word.lstrip("!") == kept[-1].lstrip("!") == IS):
+            kept.append(word)
+    return " ".join(kept)
+
+
+def _list_phrases(phrases: Iterable[Phrase]) -> list[list[list[str]]]:
+    return [[sorted(place) for place in phrase] for phrase in phrases]

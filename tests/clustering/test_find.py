@@ -1,0 +1,216 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import drivemosaic
+from drivemosaic import InputError
+from drivemosaic.clustering.search.index import build_index
+from drivemosaic.clustering.search.query import literal
+from drivemosaic.clustering.search.scan import count_mentions
+from drivemosaic.clustering.tags.matching import TagMatcher
+from drivemosaic.clustering.tags.taxonomy import Taxonomy, load_taxonomy
+from drivemosaic.clustering.text.terms import parse_captions
+
+CAPTIONS = {
+    "a": "A sunny highway with no rain or snow.",
+    "b": "A sunny highway beside a train and two red buses.",
+    "c": "A dark street at night by a police office. A motorcyclist, and no cyclists.",
+    "d": "A bicyclist on a dark street in a downpour, by the kerb.",
+    "e": "Cyclists ride in the snow at nighttime. A fire truck is red.",
+    "f": "<think>Any cyclists?</think> A deer by a café. Watch for possible dogs.",
+    "g": None,
+}
+
+
+@pytest.fixture
+def clips():
+    return pd.DataFrame(
+        {
+            "clip_id": list(CAPTIONS),
+            "caption": list(CAPTIONS.values()),
+            "drive_id": list("xxyyzzz"),
+            "domain": ["open", "open", "town", "town", "town", "town", None],
+            "start_s": 0.0,
+            "end_s": 360.0,
+            "city": ["Boston", "Boston", "Oslo", "Boston", "Oslo", None, "Rome"],
+            "lanes": [3, 3, 1, 2, 1, 1, None],
+            "checked": [True, False, True, False, False, False, False],
+            "notes": ["x;y", "y;x", "x", "", None, "y", "z"],
+            "cameras": [["front"], ["front", "back"], [], None, ["back"], [], []],
+            "recorded": ["2025-01-31", "2025-02-01T10:00:00Z", None, None, None, None, None],
+        }
+    )
+
+
+def ids(matches):
+    return "".join(sorted(matches.table["clip_id"]))
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("rain", "d"),
+        ("ice", ""),
+        ("cyclists at night", "de"),
+        ("How many cyclists at night do we have?", "de"),
+        ("cyclists -snow", "d"),
+        ("cyclists without snow", "d"),
+        ("night, no rain or snow", "c"),
+        ("rain or snow at night", "de"),
+        ("rain, snow OR deer", "def"),
+        ("deer|train", "bf"),
+        ('"red bus"', "b"),
+        ('"bus red"', ""),
+        ('"truck was red"', "e"),
+        ('"no cyclists"', "c"),
+        ('night -"police office"', "de"),
+        ('"rain"', ""),
+        ("fire truck", "e"),
+        ("night -fire truck", "cd"),
+        ("emergency_vehicle", "e"),
+        ("emergency vehicles", "e"),
+        ("ambulance", ""),
+        ("animals", "f"),
+        ("dog", ""),
+        ("police", "c"),
+        ("curbs", "d"),
+        ("CAFÉ", "f"),
+        ("-night", "abf"),
+    ],
+)
+def test_queries(clips, query, expected):
+    assert ids(drivemosaic.find(clips, query)) == expected
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("city=boston", "abd"),
+        (["city=Rome", "City = Oslo"], "ceg"),
+        (["city!=boston", "lanes<2"], "cef"),
+        ("city=", "f"),
+        ("city=Paris", ""),
+        ({"lanes": np.int64(3), "checked": True}, "a"),
+        ({"city": ["Rome", None]}, "fg"),
+        ("checked=no", "bdefg"),
+        ("notes=y", "abf"),
+        ("notes=y;x", "ab"),
+        ("cameras=back", "be"),
+        ("recorded>=2025-02-01", "b"),
+        (["night=true", "cyclist=false"], "c"),
+        ("tunnel=true", ""),
+    ],
+)
+def test_conditions(clips, where, expected):
+    assert ids(drivemosaic.find(clips, where=where)) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"query": "at the"}, "no word to search for"),
+        ({"query": "rain or"}, "ends in"),
+        ({"query": "rain or -snow"}, "excludes a word"),
+        ({"where": "boston"}, "COLUMN=VALUE"),
+        ({"where": "citty=Oslo"}, "Did you mean city"),
+        ({"where": "lanes>few"}, "needs a number"),
+        ({"where": "city>2"}, "must hold numbers"),
+        ({"where": "night=maybe"}, "true or false"),
+        ({"by": "weather"}, "no column or tag"),
+        ({"top": 0}, "top="),
+        ({"like": ["nowhere"]}, "no caption here"),
+        ({"like": pd.DataFrame({"other": [1]})}, "has no clips"),
+    ],
+)
+def test_bad_input_is_explained(clips, options, message):
+    with pytest.raises(InputError, match=message):
+        drivemosaic.find(clips, **options)
+
+
+def test_counts_cover_every_match_whatever_is_listed(clips):
+    matches = drivemosaic.find(clips, "night or train", top=1)
+    assert (len(matches), matches.clips, matches.drives, matches.hours) == (1, 4, 3, pytest.approx(0.4))
+    assert matches.counts.to_dict("index") == {
+        "town": {"clips": 3, "share": 0.75, "drives": 2, "hours": 0.3},
+        "open": {"clips": 1, "share": 0.5, "drives": 1, "hours": 0.1},
+    }
+    assert drivemosaic.find(clips, "night", by="cyclist").counts["clips"].to_dict() == {"True": 2, "False": 1}
+    assert "4 of 7 clips" in matches._repr_html_()
+    assert drivemosaic.find(clips, "ice").to_dict()["counts"] == []
+
+
+def test_the_best_match_comes_first_and_the_result_is_a_table_of_clips(clips):
+    matches = drivemosaic.find(clips, "night")
+    assert matches.table["clip_id"][0] == "c" and matches.table["relevance"].is_monotonic_decreasing
+    assert list(matches.table) == ["clip_id", "relevance", *list(clips)[1:]]
+    assert list(drivemosaic.find(matches, "snow").table) == list(matches.table)
+    assert set(drivemosaic.select(matches, budget=2).table["clip_id"]) < set("cde")
+
+
+@pytest.fixture
+def pool():
+    random = np.random.default_rng(0)
+    usual = ["Trees line the road.", "A white van is ahead.", "It is cloudy.", "Shops.", "A wide street."]
+    rare = [
+        "Road works narrow the lane.",
+        "There is a construction site.",
+        "No construction.",
+        "A lighthouse.",
+    ]
+    captions = [" ".join([*random.choice(usual, 3), *rare[row % 20 :][:1]]) for row in range(400)]
+    return pd.DataFrame({"clip_id": [f"c{row}" for row in range(400)], "caption": captions})
+
+
+def test_examples_find_what_sets_them_apart_in_other_words_too(pool):
+    examples = [f"c{row}" for row in range(0, 100, 20)]
+    found = drivemosaic.find(pool, like=examples, top=35).table["clip_id"]
+    assert set(found) == {f"c{row}" for row in range(400) if row % 20 < 2} - set(examples)
+
+
+def test_examples_may_come_from_elsewhere_and_show_what_no_tag_has(pool):
+    examples = pd.DataFrame({"caption": ["Lighthouses and trees.", "A lighthouse on a wide street."]})
+    assert drivemosaic.find(pool, like=examples, top=20).table["caption"].str.contains("lighthouse").all()
+    assert not drivemosaic.find(pool, "-van", like=examples).table["caption"].str.contains("van").any()
+
+
+def test_the_command(tmp_path, clips, run):
+    pool, output = str(tmp_path / "pool.parquet"), str(tmp_path / "found.csv")
+    drivemosaic.write_table(clips, pool)
+    shown = run("find", pool, "night", "-snow", "--where", "city=oslo", "-o", output)
+    assert "1 of 7 clips, 1 drive, 0.10 h: night and not snow; city=oslo" in shown.out
+    shown = run("find", pool, "cyclists", "--json", f"-o{output}")
+    assert shown.json["clip_ids"] == pd.read_csv(output)["clip_id"].tolist() != []
+    run("find", output, "snow", "-o", pool, code=2)
+    assert len(pd.read_parquet(pool)) == len(clips)
+
+
+WORDS = "no not isn't rain RAIN-soaked or and , . . : \n cyclists bike lane anyone"
+WORDS += " watch for the dark road is é <think>"
+SENTENCES = st.lists(st.sampled_from(WORDS.split(" "))).map(" ".join)
+BUILT_IN = load_taxonomy()
+SEARCHED = Taxonomy(
+    {name: BUILT_IN.tags[name] for name in ("rain", "cyclist", "night", "pedestrian")}
+    | literal(["not", "dark"]),
+    BUILT_IN.hedges,
+)
+
+
+@settings(deadline=None)
+@given(st.lists(SENTENCES | st.none(), min_size=1, max_size=6))
+def test_skipping_sentences_changes_no_count(captions):
+    text = pa.array(["Sliced off.", *captions], pa.large_string())[1:]
+    expected = TagMatcher(SEARCHED).count(parse_captions(text))
+    np.testing.assert_array_equal(count_mentions(pa.chunked_array([text]), SEARCHED), expected)
+
+
+def test_the_index_agrees_with_find(clips):
+    index = json.loads(json.dumps(build_index(pa.array(clips["caption"]))))
+    assert [clips["clip_id"][row] for row in index["tags"]["cyclist"]["rows"]] == ["d", "e"]
+    for phrase in ("dogs", "deer", "cyclists", "truck is red", "dark street", "snow"):
+        has = [f" {phrase} " in f" {text} " for text in index["text"]]
+        assert "".join(clips["clip_id"][has]) == ids(drivemosaic.find(clips, f'"{phrase}"'))

@@ -92,7 +92,7 @@ def score_labels(captions: pd.DataFrame) -> pd.DataFrame:
     truth, unsure = (labelled[name].str.get_dummies(" ").astype(bool) for name in ("tags", "unsure"))
     rows = []
     for sample in labelled["sample"].unique():
-        for name in truth:
+        for name in filter(None, truth):
             judged = (labelled["sample"] == sample) & ~unsure.get(name, np.False_)
             if has := truth[name][judged].sum():
                 rows.append((sample, name, has, f1(tags[name][judged], truth[name][judged])))
@@ -127,9 +127,7 @@ def measure_quality() -> None:
     for source, table in captions[captions["source"] != "nuscenes"].groupby("source"):
         night = f1(drivemosaic.tag(table)["night"], table["time_of_day"].reset_index(drop=True) == "night")
         hits = find_road_works(table, 20)
-        print(
-            f"{source}: night F1 {night:.3f}; road works in top 100: {np.mean(hits):.0f}, min {min(hits)}"
-        )
+        print(f"{source}: night F1 {night:.3f}; road works in top 100: {np.mean(hits):.0f}, min {min(hits)}")
     for sample, scores in score_labels(captions).groupby("sample"):
         print(f"\n{sample}: mean F1 {scores['f1'].mean():.3f}\n{scores.round(2).to_string(index=False)}")
     found = find_planted(captions["caption"])

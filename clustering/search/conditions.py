@@ -63,7 +63,9 @@ def _as_list(value: Any) -> list[Any]:
 
 def _parse_condition(text: str) -> Condition:
     if not (parts := _CONDITION.fullmatch(text)):
-        raise InputError(f"`where=` is {shorten(text)!r}. Write COLUMN=VALUE, as in city=boston or night=true.")
+        raise InputError(
+            f"`where=` is {shorten(text)!r}. Write COLUMN=VALUE, as in city=boston or night=true."
+        )
     return Condition(parts[1], parts[2].replace("==", "="), parts[3])
 
 

@@ -10,7 +10,18 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ...common.compiling import entry_point
-from ..text.lexicon import COLON, COMMA, DEFINITE, FULL_STOP, LINKING_VERBS, NEW_CLAUSE, NO, NOT, WITHOUT, role_of
+from ..text.lexicon import (
+    COLON,
+    COMMA,
+    DEFINITE,
+    FULL_STOP,
+    LINKING_VERBS,
+    NEW_CLAUSE,
+    NO,
+    NOT,
+    WITHOUT,
+    role_of,
+)
 from ..text.negation import PRESENT
 from ..text.terms import ParsedCaptions
 from ..text.tokens import Codes, Ints

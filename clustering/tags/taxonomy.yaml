@@ -8,21 +8,23 @@
 hedges: >
   possible, potential, hypothetical, anticipate|anticipating|anticipated|expect|expecting, no longer,
   watch|watching|look|looking|lookout|check|checking|scan|scanning|monitor|monitoring|alert|vigilant for,
-  watch|watching|look|looking|eye out for, prepare|prepared|ready for, beware|mindful|wary|cautious|careful of,
-  is aware of, risk|chance|possibility|likelihood|threat|danger|case|event of, in case, if|whether|unless,
+  watch|watching|look|looking|eye out for, prepare|prepared|ready for,
+  beware|mindful|wary|cautious|careful of, is aware of,
+  risk|chance|possibility|likelihood|threat|danger|case|event of, in case, if|whether|unless,
   if|whether|unless|case there|it is, may|might|could encounter|contain|include, there may|might|could is,
   rather than, instead of, unlike, resemble|resembles|resembling, not in|on|at|inside|near|under|during,
   not driving|traveling|travelling|taken|located|covered in|on|at|through|with|during,
-  protect|protects|protecting|protection|shelter from, mural|logo|symbol|icon|statue|sculpture|drawing|painting of,
+  protect|protects|protecting|protection|shelter from,
+  mural|logo|symbol|icon|statue|sculpture|drawing|painting of,
   designated|reserved|designed|intended|meant|suitable|dedicated|safe|safety|space|room|available|marked for,
   crosswalk|crossing|sidewalk|walkway|path|pathway|lane|signal|sign|shade|shelter|access|passage for,
   visibility|guidance|illumination|lighting|green|red|light|area for
 
 # A search takes these for one word.
 same_words: >
-  bicycle|bike, sidewalk|footpath|footway, curb|kerb, gray|grey, center|centre, color|colour, tire|tyre, taxi|cab|taxicab,
-  windshield|windscreen, streetlight|streetlamp|lamppost, car|automobile|sedan|hatchback, guardrail|guiderail,
-  trash|garbage|rubbish, headlight|headlamp, stroller|pram|pushchair, shop|store,
+  bicycle|bike, sidewalk|footpath|footway, curb|kerb, gray|grey, center|centre, color|colour, tire|tyre,
+  taxi|cab|taxicab, windshield|windscreen, streetlight|streetlamp|lamppost, car|automobile|sedan|hatchback,
+  guardrail|guiderail, trash|garbage|rubbish, headlight|headlamp, stroller|pram|pushchair, shop|store,
   harbor|harbour, plow|plough, snowplow|snowplough, maneuver|manoeuvre, neighborhood|neighbourhood
 
 light:
@@ -33,24 +35,27 @@ light:
   night:
     synonyms: nighttime, night time, after dark
     phrases: >
-      nightfall, midnight, nocturnal, nightly, nightscape, moonlight, moonlit, darkness, pitch black|dark, in dark,
+      nightfall, midnight, nocturnal, nightly, nightscape, moonlight, moonlit, darkness, pitch black|dark,
+      in dark,
       dark sky|road|street|highway|scene|environment|surroundings|condition|outside|evening|intersection|night,
-      dark urban|city|rural|country|suburban|residential, late evening,
-      unlit road|street|highway,
+      dark urban|city|rural|country|suburban|residential, late evening, unlit road|street|highway,
       dark * empty|deserted|quiet|unlit|winding|rainy|foggy|snowy road|street|highway,
-      sky|scene|surroundings|environment|it|lighting|street|image is dark|black, dimly|poorly lit road|street|highway,
-      illuminated|lit by * streetlight|streetlamp|headlight,
+      sky|scene|surroundings|environment|it|lighting|street|image is dark|black,
+      dimly|poorly lit road|street|highway, illuminated|lit by * streetlight|streetlamp|headlight,
       illuminated|lit by * street light|lamp|lighting,
       streetlights|streetlamps|headlights illuminate|illuminating|casting|cast|glowing,
       street lights|lamps illuminate|illuminating|casting|cast|glowing
     except: >
-      night club|market|owl|vision, day or|and night, dark street light|lamp, dark road surface, darkness of tunnel,
+      night club|market|owl|vision, day or|and night, dark street light|lamp, dark road surface,
+      darkness of tunnel,
       dark gray|grey|cloud|cloudy|blue|brown|green|red|color|colored|clothing|clothes|jacket|shirt|tunnel|suit,
       in dark coat|dress|uniform|top|attire|pants|sedan|suv|car|vehicle,
       dark and|with cloudy|overcast|stormy|gray|grey|gloomy|clouds
   twilight:
     synonyms: dawn or dusk
-    phrases: dusk, dawn, sunset, sunrise, sundown, daybreak, golden|blue hour, setting|rising sun, sun is setting|rising
+    phrases: >
+      dusk, dawn, sunset, sunrise, sundown, daybreak, golden|blue hour, setting|rising sun,
+      sun is setting|rising
   glare:
     phrases: lens|sun flare, blinding, dazzling, dazzle, low sun, backlit, overexposed, sun is low
 weather:
@@ -70,9 +75,8 @@ weather:
       monsoon, cloudburst, water droplet|drop, droplets|drops on * windshield|windscreen|lens|camera|glass,
       wipers, pouring, torrential
     except: >
-      pouring concrete|cement|asphalt,       impending|upcoming|approaching|imminent|incoming|forecast ~, about|going to rain,
-      cloudy|overcast|gloomy|gray|grey or ~,
-      rain tree|gutter|shelter|cloud|jacket|cover
+      pouring concrete|cement|asphalt, impending|upcoming|approaching|imminent|incoming|forecast ~,
+      about|going to rain, cloudy|overcast|gloomy|gray|grey or ~, rain tree|gutter|shelter|cloud|jacket|cover
   snow:
     synonyms: snowy, snowing, snowfall
     phrases: >
@@ -86,8 +90,8 @@ weather:
   storm:
     synonyms: stormy
     phrases: >
-      thunderstorm, rainstorm, snowstorm, sandstorm, duststorm, blizzard, lightning, hail, hailstorm, hurricane,
-      typhoon, tornado, strong|high wind
+      thunderstorm, rainstorm, snowstorm, sandstorm, duststorm, blizzard, lightning, hail, hailstorm,
+      hurricane, typhoon, tornado, strong|high wind
     except: impending|approaching ~, storm drain|sewer|grate|cloud|water, hail taxi|cab
 surface:
   wet_road:
@@ -119,8 +123,7 @@ road:
     synonyms: freeway, motorway, expressway, interstate
     phrases: autobahn, turnpike, tollway, beltway, autoroute
     except: >
-      ~ overpass|sign|shield|like, under|beneath|underneath|below|indicating ~, sign for|to ~,
-      elevated ~
+      ~ overpass|sign|shield|like, under|beneath|underneath|below|indicating ~, sign for|to ~, elevated ~
   ramp:
     synonyms: on|off|exit|entrance|entry ramp, onramp, offramp, slip road
     phrases: interchange, highway|freeway|motorway exit
@@ -216,8 +219,9 @@ traffic:
   heavy_traffic:
     synonyms: dense|congested traffic, congestion, congested, traffic jam
     phrases: >
-      gridlock, gridlocked, bumper to bumper, stop and go, rush hour, tailback, queue, queued, queuing, queueing,
-      traffic is heavy|dense|busy|slow, slow|busy traffic, slow moving traffic, busy * street|road|highway|intersection
+      gridlock, gridlocked, bumper to bumper, stop and go, rush hour, tailback, queue, queued, queuing,
+      queueing, traffic is heavy|dense|busy|slow, slow|busy traffic, slow moving traffic,
+      busy * street|road|highway|intersection
     except: queue of people|pedestrians
   light_traffic:
     synonyms: sparse|minimal|low|little traffic
@@ -241,9 +245,9 @@ road_users:
   pedestrian:
     synonyms: ped, people, person
     phrases: >
-      man, woman, child, kid, walker, jogger, runner, jaywalker, passerby, passersby, worker, crowd, individuals,
-      individual walking|standing|stands|is|wearing|in|on, someone, on foot, boy, girl, toddler, lady, shopper,
-      police|traffic officer, policeman, crossing guard, flagger, skateboarder,
+      man, woman, child, kid, walker, jogger, runner, jaywalker, passerby, passersby, worker, crowd,
+      individuals, individual walking|standing|stands|is|wearing|in|on, someone, on foot, boy, girl, toddler,
+      lady, shopper, police|traffic officer, policeman, crossing guard, flagger, skateboarder,
       heavy|high|moderate|significant|busy|dense pedestrian|foot traffic|activity,
       pedestrian crossing road|street|from, pedestrian crossing in front, pedestrian crossing * crosswalk
     except:
@@ -290,7 +294,10 @@ road_users:
     phrases: >
       semi, tractor trailer, tanker, pickup, big rig, 18|eighteen wheeler, hgv, cement|concrete mixer,
       truck stops at|to|for|in|ahead|on
-    except: [*pictured, truck stop, pickup point, semi urban|rural|industrial|circular|transparent|enclosed|covered|open]
+    except:
+      - *pictured
+      - >
+        truck stop, pickup point, semi urban|rural|industrial|circular|transparent|enclosed|covered|open
   bus:
     phrases: minibus, coach, double decker, trolleybus, schoolbus, bus stops at|to|for|ahead
     except: [*pictured, bus stop|shelter|station|bay|terminal|depot|interchange]
@@ -301,9 +308,11 @@ manoeuvre:
   left_turn:
     synonyms: turn|turns|turning|turned left
     except: &road_marking >
-      turn lane|arrow|only|sign|signal|marking|pocket, or left|right turn, or turn left|right, turn left|right or,
+      turn lane|arrow|only|sign|signal|marking|pocket, or left|right turn, or turn left|right,
+      turn left|right or,
       arrow|arrows|sign|signs|marking|markings * indicating|indicates|indicate|for|to|showing * turn,
-      road|street|lane turns, must|can|may|only turn, indicating|for|no|and|or left|right turn, turn option|movement
+      road|street|lane turns, must|can|may|only turn, indicating|for|no|and|or left|right turn,
+      turn option|movement
   right_turn:
     synonyms: turn|turns|turning|turned right
     except: *road_marking
@@ -325,8 +334,8 @@ manoeuvre:
   stopped:
     synonyms: standstill
     phrases: >
-      halts, come|comes|coming|came to * stop|halt, wait|waits|waiting|stop|stops|stopping at, ego is stationary,
-      it is stationary, ego vehicle|car is stationary|waiting
+      halts, come|comes|coming|came to * stop|halt, wait|waits|waiting|stop|stops|stopping at,
+      ego is stationary, it is stationary, ego vehicle|car is stationary|waiting
     except: bus stop, people|pedestrians|peds|person|pedestrian waiting
   braking:
     synonyms: brakes
@@ -341,9 +350,10 @@ works:
   construction:
     synonyms: roadwork, road work, work zone, workzone, construction zone|site|work|area
     phrases: >
-      worksite, work site|crew, road crew|worker|repair|maintenance, resurfacing, repaving, excavator, bulldozer,
-      backhoe, digger, steamroller, road roller, flagger, flagman, men at work, maintenance|repair work|crew, scaffolding,
-      under repair, ongoing work, road is repaired|resurfaced|repaved, workers * repairing|paving|digging
+      worksite, work site|crew, road crew|worker|repair|maintenance, resurfacing, repaving, excavator,
+      bulldozer, backhoe, digger, steamroller, road roller, flagger, flagman, men at work,
+      maintenance|repair work|crew, scaffolding, under repair, ongoing work,
+      road is repaired|resurfaced|repaved, workers * repairing|paving|digging
     except: brick|concrete|modern|steel|glass construction
   traffic_cone:
     synonyms: cone
@@ -353,16 +363,19 @@ works:
     synonyms: barricade
   road_closure:
     synonyms: lane closure, closed road|lane
-    phrases: road|lane|street closed, road|lane|street is closed|blocked, detour, diversion, roadblock, blocked lane|road
+    phrases: >
+      road|lane|street closed, road|lane|street is closed|blocked, detour, diversion, roadblock,
+      blocked lane|road
 rare_events:
   animal:
     synonyms: wildlife
     phrases: >
-      dog, puppy, cat, deer, stag, fawn, elk, moose, cow, cattle, livestock, horse, pony, donkey, sheep, goat, pig,
-      boar, bear, fox, coyote, wolf, raccoon, squirrel, rabbit, hare, kangaroo, camel, monkey, elephant, bison,
-      buffalo, antelope, reindeer, badger, skunk, possum, hedgehog, turtle, snake, alligator, bird, goose, duck,
-      turkey, chicken, pigeon, seagull, crow, swan, herd, roadkill, kitten, calf, lamb, bull, ox, mule,
-      llama, antlers, caribou, wallaby, armadillo, opossum, otter, beaver, rooster, hen, peacock, flock, doe, hog
+      dog, puppy, cat, deer, stag, fawn, elk, moose, cow, cattle, livestock, horse, pony, donkey, sheep, goat,
+      pig, boar, bear, fox, coyote, wolf, raccoon, squirrel, rabbit, hare, kangaroo, camel, monkey, elephant,
+      bison, buffalo, antelope, reindeer, badger, skunk, possum, hedgehog, turtle, snake, alligator, bird,
+      goose, duck, turkey, chicken, pigeon, seagull, crow, swan, herd, roadkill, kitten, calf, lamb, bull, ox,
+      mule, llama, antlers, caribou, wallaby, armadillo, opossum, otter, beaver, rooster, hen, peacock, flock,
+      doe, hog
     except:
       - *pictured
       - >
@@ -372,24 +385,30 @@ rare_events:
   emergency_vehicle:
     synonyms: emergency services|responder, first responder
     phrases: >
-      ambulance, police, fire truck|engine|brigade|apparatus, firetruck, firefighter, paramedic, patrol|squad|cop car,
-      sheriff, state trooper, highway patrol, siren, emergency|rescue|enforcement vehicle|car|van|truck,
-      emergency response vehicle, policeman, emergency lights, flashing blue, fire crew|tender, cop,
-      ems, emt, rescue crew|team, medic
-    except: [*pictured, police station|office|department|headquarters|building|post|box|tape, ~ bay|entrance|access|keep]
+      ambulance, police, fire truck|engine|brigade|apparatus, firetruck, firefighter, paramedic,
+      patrol|squad|cop car, sheriff, state trooper, highway patrol, siren,
+      emergency|rescue|enforcement vehicle|car|van|truck, emergency response vehicle, policeman,
+      emergency lights, flashing blue, fire crew|tender, cop, ems, emt, rescue crew|team, medic
+    except:
+      - *pictured
+      - >
+        police station|office|department|headquarters|building|post|box|tape, ~ bay|entrance|access|keep
   accident:
     synonyms: crash, collision
     phrases: >
-      crashed, collided, collides, colliding, wreck, wrecked, wreckage, overturned, pileup, pile up, rear ended,
-      jackknifed, fender bender, rollover, flipped|smashed|crumpled car|vehicle|truck
-    except: crash barrier|barrel|cushion|attenuator, collision warning|avoidance|risk, avoid|avoids|avoiding|prevent * ~
+      crashed, collided, collides, colliding, wreck, wrecked, wreckage, overturned, pileup, pile up,
+      rear ended, jackknifed, fender bender, rollover, flipped|smashed|crumpled car|vehicle|truck
+    except: >
+      crash barrier|barrel|cushion|attenuator, collision warning|avoidance|risk,
+      avoid|avoids|avoiding|prevent * ~
   broken_down_vehicle:
     synonyms: broken down, breakdown
     phrases: stalled, disabled|stranded vehicle|car|truck, flat tire|tyre, is towed, broke down
     except: breakdown of|lane, breakdown is
   debris:
     phrases: >
-      fallen tree|branch|rock|cargo|load|object|ladder|pole, rockfall, landslide, mudslide, spilled|lost cargo|load,
+      fallen tree|branch|rock|cargo|load|object|ladder|pole, rockfall, landslide, mudslide,
+      spilled|lost cargo|load,
       object|obstacle|tire|tyre|box|mattress|ladder|rock|boulder|branch|log in|on|across|blocking road|lane|roadway,
       lying|lies|scattered|strewn in|on|across * road|lane|roadway|highway, tree has fallen, rubble
     except: yellow box, shadows|leaves|light scattered|lying

@@ -182,7 +182,7 @@ def test_the_command(tmp_path, clips, run):
     pool, output = str(tmp_path / "pool.parquet"), str(tmp_path / "found.csv")
     drivemosaic.write_table(clips, pool)
     shown = run("find", pool, "night", "-snow", "--where", "city=oslo", "-o", output)
-    assert "1 of 7 clips, 1 drive, 0.10 h: night and not snow; city=oslo" in shown.out
+    assert "1 of 7 clips, 1 drive, 0.10 h: night and not snow; city=oslo" in shown.stdout
     shown = run("find", pool, "cyclists", "--json", f"-o{output}")
     assert shown.json["clip_ids"] == pd.read_csv(output)["clip_id"].tolist() != []
     run("find", output, "snow", "-o", pool, code=2)

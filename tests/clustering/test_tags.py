@@ -171,7 +171,7 @@ def test_the_command_replaces_only_its_own_result(tmp_path, run):
     for _ in range(2):
         shown = run("tag", str(tmp_path / "captions.csv"), "-o", str(tmp_path / "tags.csv"))
     assert pd.read_csv(tmp_path / "tags.csv")["rain"].tolist() == [True, False]
-    assert "rain 1" in shown.out
+    assert "rain 1" in shown.stdout
     for name in ("captions.csv", "other.csv"):
         run("tag", str(tmp_path / "captions.csv"), "-o", str(tmp_path / name), code=2)
         assert list(pd.read_csv(tmp_path / name)) == ["clip_id", "caption"]

@@ -43,7 +43,7 @@ from .tables.io import write_table as write_table
 from .training.evaluate import score_planner as score_planner
 from .training.train import train as train
 from .workflow.compare.compare import compare as compare
-from .workflow.export import export as export
+from .workflow.export.export import export as export
 from .workflow.pilot import pilot as pilot
 from .workflow.report.page import report as report
 from .workflow.run.run import Run as Run

@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 import yaml
+from openscene_roots import log_frames, write_log
 
 import drivemosaic as dm
 
@@ -40,7 +41,11 @@ def test_a_selection_trains_on_the_base_set_and_exactly_its_clips(clips, run, tm
     assert log_split.startswith("# @package _global_\n")
     logs = yaml.safe_load(log_split)
     assert logs["train_logs"] == scene_filter["log_names"] == ["2021.10.00", "2021.10.01"]
-    assert logs["val_logs"] == ["2021.10.00"]
+    assert logs["val_logs"] == ["2021.10.03"]
+    assert logs["train_test_split"]["scene_filter"] == {
+        "log_names": ["2021.10.00", "2021.10.01", "2021.10.03"],
+        "tokens": [*TOKENS[:2], TOKENS[3]],
+    }
     assert loaded(tmp_path, "pool")["tokens"] == TOKENS[1:3]
     assert loaded(tmp_path, "validation")["tokens"] == TOKENS[3:4]
 
@@ -81,3 +86,22 @@ def test_tokens_are_listed_once_as_written_and_none_never_means_all(clips, tmp_p
 def test_several_selections_are_exported_as_one(clips, tmp_path):
     dm.export([clips[1:2], clips[1:3]], tmp_path, splits=clips)
     assert loaded(tmp_path, "selection")["tokens"] == TOKENS[:3]
+
+
+@pytest.mark.parametrize("validation", [{"split": "pool"}, {"data_split": "mini", "clip_id": "z"}])
+def test_without_a_validation_set_that_navsim_can_read_it_watches_training_logs(clips, tmp_path, validation):
+    clips.loc[3, list(validation)] = list(validation.values())
+    dm.export(clips[1:2], tmp_path, splits=clips)
+    logs = yaml.safe_load((tmp_path / "log_split/selection.yaml").read_text())
+    assert logs == {"train_logs": ["2021.10.00", "2021.10.01"], "val_logs": ["2021.10.00"]}
+
+
+def test_it_counts_the_scenes_that_navsim_loads(run, tmp_path):
+    for name, count, route in [("long", 30, [100]), ("short", 13, [100]), ("no-route", 20, [])]:
+        write_log(tmp_path / "root", log_frames(count, log_name=name, route=route), "trainval")
+    clips = dm.clips(tmp_path / "root")
+    for table, shown in [(clips, "Logs"), (clips.drop(columns="source"), "at most")]:
+        dm.write_table(table, tmp_path / "clips.csv")
+        printed = run("export", tmp_path / "clips.csv", "-o", tmp_path / "out").stdout
+        assert shown in printed
+        assert printed.split()[-4:] == ["selection", "4", "17" if "source" in table else "63", "3"]

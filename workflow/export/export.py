@@ -46,7 +46,7 @@ def export(
     config = ExportConfig.from_arguments(locals())
     clip_lists, sources = _read_clip_lists(table)
     splits = _find_run_splits(table) if splits is None else splits
-    if splits is None and not any(map(len, clip_lists.values())):
+    if not any(map(len, clip_lists.values())) and (splits is None or config.format != "navsim"):
         raise InputError(f"{describe(table, 'selection')} has no clips. Give a selection or a pilot folder.")
     if config.format == "navsim":
         return export_splits(clip_lists, sources, splits, drives, config)

@@ -80,7 +80,8 @@ class Journal:
         """Move a draft folder's files into place. `times` has each one's path in both, and its seconds."""
         entries = []
         for name, time_s in times.items():
-            self.check_free(name)
+            if not _is_start_of(self._folder / name, draft / name):
+                self.check_free(name)
             status = (draft / name).stat()
             stamp = status.st_size, status.st_mtime_ns, _hash_file(draft / name)
             entries.append(Entry(key, len(times), name, time_s, *stamp))
@@ -110,7 +111,13 @@ def _dump(entries: Iterable[Entry]) -> str:
     return "".join(f"\n{json.dumps(entry)}" for entry in entries)
 
 
+def _is_start_of(old: Path, new: Path) -> bool:
+    """Then replacing `old` loses nothing. A power cut or a broken transfer leaves such files."""
+    if not old.is_file() or old.is_symlink() or old.stat().st_size > new.stat().st_size:
+        return False
+    return new.read_bytes().startswith(old.read_bytes())
+
+
 def _hash_file(path: Path) -> str:
     with path.open("rb") as file:
-        os.fsync(file.fileno())  # What the journal lists must be on disk.
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -146,7 +146,8 @@ def _check_loadable(name: str, clips: pd.DataFrame) -> None:
     if len(lost := clips["clip_id"][clips[_NAVSIM_COLUMNS].isna().any(axis=1)]):
         raise InputError(
             f"The clips {some_of(lost)} have no {', '.join(_NAVSIM_COLUMNS)}. "
-            "NAVSIM can load only OpenScene clips: give their root with `drives=`."
+            "NAVSIM can load only OpenScene clips: give their root with `drives=`. "
+            "For footage, use `format='videos'`."
         )
     if len(data_splits := clips["data_split"].unique()) > 1:
         raise InputError(

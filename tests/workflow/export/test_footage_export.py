@@ -1,5 +1,6 @@
 import csv
 import errno
+import os
 import shutil
 from fractions import Fraction
 from pathlib import Path
@@ -179,6 +180,8 @@ def test_moved_footage_is_found_by_its_bytes_and_other_footage_is_never_sent(cli
     written = dm.export(clips, "out", format="videos", drives="archive")
     assert [play(f"out/{path}")[0][0] for path in written["filepath"]] == [0, 200]
     assert "has changed since it was listed" in written.attrs["failed"]["b.mp4@0000s"]
+    by_id = dm.export(["c.mp4@0000s", "z"], "out", format="videos", drives="archive")
+    assert (by_id["filepath"].tolist(), list(by_id.attrs["failed"])) == (["clips/c.mp4@0000s.mp4"], ["z"])
 
 
 def test_a_video_that_is_cut_short_fails_only_the_clips_that_it_lacks():
@@ -204,7 +207,7 @@ def test_it_resumes_after_a_full_disk_and_needs_no_footage_for_what_is_written(c
             dm.export(clips[:2], "out", format="videos")
     shutil.copytree("out", "copy", copy_function=shutil.copyfile)
     Path("fleet/a.mp4").unlink()
-    Path("copy/rain/b.mp4@0000s.mp4").unlink()
+    os.truncate("copy/rain/b.mp4@0000s.mp4", 100)
     written = dm.export(clips, "copy", format="videos")
     assert [play(f"copy/{path}")[0][0] for path in written["filepath"]] == [0, 100, 200]
 

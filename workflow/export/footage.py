@@ -105,7 +105,7 @@ def _locate(clips: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
         copies = listed.dropna(subset="fingerprint").drop_duplicates("fingerprint").set_index("fingerprint")
         moved = own["fingerprint"].map(copies["source"]).where(own["fingerprint"] != same_id["fingerprint"])
         found = moved.fillna(found)
-    filled = {name: own[name] if name in clips else same_id[name] for name in same_id}
+    filled = {name: own[name] if name in clips else same_id[name] for name in same_id.columns}
     filled |= {name: own[name].fillna(same_id[name]) for name in _SPAN if name in clips}
     return own.assign(**filled | {"source": found.fillna(filled["source"])})
 

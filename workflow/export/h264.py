@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import av
 import numpy as np
+from av.codec.context import Flags
 from av.video.codeccontext import VideoCodecContext
 
 from ...drives.footage.errors import FootageError
@@ -103,8 +104,8 @@ def _open_encoder(like: av.VideoFrame, rate: float) -> VideoCodecContext:
     encoder.framerate = Fraction(max(rate, 1)).limit_denominator(1001)
     encoder.time_base = 1 / encoder.framerate
     # Clips are written side by side.
-    encoder.thread_count, encoder.options = 1, _X264
-    encoder.flags |= av.codec.context.Flags.global_header
+    encoder.thread_count, encoder.options = 1, {**_X264}
+    encoder.flags |= Flags.global_header
     return encoder
 
 

@@ -23,8 +23,8 @@ JOURNAL, DRAFTS = ".drivemosaic-export.jsonl", ".drivemosaic-export-drafts"
 class Entry(NamedTuple):
     key: str
     """A digest of what the file was made from. The images of one clip share it."""
-    count: int
-    """How many files have this key."""
+    siblings: int
+    """How many files have this key, with this one."""
     path: str
     """Relative to the folder."""
     time_s: float
@@ -66,7 +66,7 @@ class Journal:
     def find(self, key: str) -> list[Entry]:
         """The files made for this key, in time order, if all of them are still there."""
         entries = sorted(self._by_key.get(key, []), key=lambda entry: entry.path)
-        return entries if entries and len(entries) == entries[0].count else []
+        return entries if entries and len(entries) == entries[0].siblings else []
 
     def check_free(self, name: str) -> None:
         path = self._folder / name

@@ -33,6 +33,13 @@ Root = Annotated[
 Cache = Annotated[
     Path | None, Option(help="The folder for a planner's labels and inputs. Default: in your cache folder.")
 ]
+MixedPrecision = Annotated[str | None, Option(help="no, bf16 or fp16. Default: as the planner was trained.")]
+ScenesAtOnce = Annotated[
+    int | None, Option(min=1, help="The most scenes in memory. Default: as the planner was trained.")
+]
+LoaderWorkers = Annotated[
+    int | None, Option(min=0, help="Processes that load images. 0 needs no shared memory.")
+]
 
 
 def score(
@@ -56,6 +63,9 @@ def score(
     scene_filter: SceneFilter = None,
     egos: Egos = None,
     cores: Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")] = None,
+    mixed_precision: MixedPrecision = None,
+    scenes_at_once: ScenesAtOnce = None,
+    loader_workers: LoaderWorkers = None,
     traffic: Annotated[
         str, Option(help="Only log-replay: reactive traffic is not supported.")
     ] = "log-replay",
@@ -75,6 +85,13 @@ def score(
         raise InputError("--clips needs --planner, and --split needs --clips. Add those, or leave these out.")
     if planner and (horizon is not None or interval is not None):
         raise InputError("--horizon and --interval describe --plans. Leave them out with --planner.")
+    planning = {
+        "mixed_precision": mixed_precision,
+        "scenes_at_once": scenes_at_once,
+        "loader_workers": loader_workers,
+    }
+    if plans and (given := [name for name, value in planning.items() if value is not None]):
+        raise InputError(f"`{given[0]}=` is for --planner. Leave it out with --plans.")
     if egos and (plans or clips):
         say("The table names the scenes, so --egos changes nothing.")
 
@@ -93,6 +110,7 @@ def score(
         if planner:
             from ..training.evaluate import score_planner
 
+            shared |= planning
             scores = score_planner(
                 drives, planner, clips, cache=cache, split=split, egos=egos, on_progress=report, **shared
             )

@@ -12,6 +12,7 @@ from . import options
 from .domains import print_domains
 from .footage import exit_if_failed
 from .outputs import check_output
+from .score import LoaderWorkers, MixedPrecision, ScenesAtOnce
 from .selection import print_selection
 from .terminal import print_json, print_table, progress, say, show_only_own_flags
 from .values import pop_given, whole_numbers
@@ -20,8 +21,13 @@ if TYPE_CHECKING:
     from ..workflow.run.run import Run
 
 _COMMAND_HELP = "Your trainer, with {clips}, {seed} and {out} filled in. Also {base_clips} and {eval_clips}."
+_TRAINING = ("steps", "mixed_precision", "scenes_at_once", "loader_workers")
 Command = Annotated[str | None, Option(help=_COMMAND_HELP)]
 Resubmit = Annotated[bool, Option("--resubmit", help="Run pending commands again: their jobs died.")]
+Jobs = Annotated[
+    int | None, Option(help="Trainings at a time. Default: one on each GPU or core, but 1 with --command.")
+]
+Ray = Annotated[bool, Option("--ray", help="Spread the trainings over a Ray cluster with a shared disk.")]
 OwnSplits = Annotated[Path | None, Option(help="Your own base, pool, validation and test sets.")]
 
 
@@ -44,7 +50,8 @@ def pilot(
     score_column: options.ScoreColumn = "score",
     lower_is_better: options.LowerIsBetter = False,
     command: Command = None,
-    jobs: Annotated[int, Option(help="Pilots to train at a time.")] = 1,
+    jobs: Jobs = None,
+    ray: Ray = False,
     resubmit: Resubmit = False,
     drives: Annotated[Path | None, Option(help="A dataset: train and score the pilots on it.")] = None,
     planner: Annotated[
@@ -52,6 +59,9 @@ def pilot(
         Option(help="With --drives, the base planner. Default: train a small one on the base set."),
     ] = None,
     steps: Annotated[int | None, Option(help="With --drives, the optimiser steps of every pilot.")] = None,
+    mixed_precision: MixedPrecision = None,
+    scenes_at_once: ScenesAtOnce = None,
+    loader_workers: LoaderWorkers = None,
     data_split: options.DataSplit = None,
     scene_filter: options.SceneFilter = None,
 ) -> None:
@@ -59,7 +69,7 @@ def pilot(
     given = dict(locals())  # The flags are the keywords of the function.
     given |= {name: whole_numbers(given[name], f"--{name}") for name in ("sizes", "seeds")}
     given["exclude"] = exclude or ()
-    given["training"] = pop_given(given, "steps", "data_split", "scene_filter")
+    given["training"] = pop_given(given, *_TRAINING, "data_split", "scene_filter")
 
     from ..selection.pilots.folder import format_score
     from ..workflow.pilot import pilot as run_pilots
@@ -96,7 +106,8 @@ def run(
     splits: OwnSplits = None,
     egos: options.Egos = None,
     command: Command = None,
-    jobs: Annotated[int, Option(help="Trainings to run at a time.")] = 1,
+    jobs: Jobs = None,
+    ray: Ray = False,
     resubmit: Resubmit = False,
     score_column: options.ScoreColumn = "score",
     lower_is_better: options.LowerIsBetter = False,
@@ -178,10 +189,14 @@ def compare(
         Path | None, Option(help="The base planner. Default: train a small one for each seed.")
     ] = None,
     steps: Annotated[int | None, Option(help="The optimiser steps of every fine-tuning.")] = None,
+    mixed_precision: MixedPrecision = None,
+    scenes_at_once: ScenesAtOnce = None,
+    loader_workers: LoaderWorkers = None,
     cache: Annotated[Path | None, Option(help="For labels and finished runs. Default: DIR/cache.")] = None,
     command: Command = None,
     resubmit: Resubmit = False,
-    jobs: Annotated[int, Option(help="Trainings to run at a time. The small planner needs a core each.")] = 1,
+    jobs: Jobs = None,
+    ray: Ray = False,
     data_split: options.DataSplit = None,
     scene_filter: options.SceneFilter = None,
     score_column: options.ScoreColumn = "score",
@@ -194,7 +209,7 @@ def compare(
     show_only_own_flags(given)
     given |= {name: whole_numbers(given[name], f"--{name}") for name in ("budgets", "seeds", "sizes")}
     given["methods"] = [name for listed in methods or () for name in listed.replace(",", " ").split()] or None
-    given["training"] = pop_given(given, "steps", "cache", "data_split", "scene_filter")
+    given["training"] = pop_given(given, *_TRAINING, "cache", "data_split", "scene_filter")
 
     from ..selection.evaluation.comparison import findings, format_tables
     from ..workflow.compare.compare import compare as compare_methods

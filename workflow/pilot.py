@@ -27,15 +27,17 @@ from ..tables.io import TableSource, describe, write_table
 from ..tables.rows import is_in, numbers
 from .clips import DATASET_OPTIONS, draw_splits
 from .folders import FORMAT, SPLITS_TABLE, read_record
-from .trainers.base import Trainer, start_workers
+from .trainers.base import Trainer
 from .trainers.config import TrainerConfig
 from .trainers.trials import OnProgress, Setup, Trial
+from .trainers.workers import Workers, on_first_rank
 
 logger = logging.getLogger(__name__)
 
-_TRAINER_MANIFEST = "trainer.json"
+_TRAINER_MANIFEST, _STEPS = "trainer.json", "default steps"
 
 
+@on_first_rank()
 def pilot(
     domains: TableSource,
     output: StrPath | None = None,
@@ -51,7 +53,8 @@ def pilot(
     lower_is_better: bool = False,
     command: str | None = None,
     trainer: Trainer | Callable[..., Any] | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
+    ray: bool = False,
     resubmit: bool = False,
     drives: Dataset | StrPath | None = None,
     planner: StrPath | None = None,
@@ -64,11 +67,14 @@ def pilot(
     plans no mixed pilot, and takes near-duplicates too. Where `output` already holds pilots, they are kept,
     results that have arrived are collected, and new sizes or seeds are added.
 
-    Pilots without a score are then run, `jobs` at a time, if there is a trainer. `command` is your own, with
+    Pilots without a score are then run, if there is a trainer. `command` is your own, with
     `{clips}`, `{seed}` and `{out}` filled in. One that exits with 0 and leaves no result is pending, and runs
     again only with `resubmit`. `trainer` is a function such as `f(clips, seed)`, or a `Trainer`. `drives`
     instead fine-tunes the Hydra-MDP `planner` with `train`'s `training` options, and scores it on the
     validation split. The result's `failed` gives the reason for each failure.
+
+    `jobs` pilots run at a time: by default one on each GPU or core for Hydra-MDP, and one in all for your own
+    trainer. `ray` spreads them over a Ray cluster.
     """
     config = TrainerConfig.from_arguments(locals())
     if config.has_own_trainer and drives is not None:
@@ -97,9 +103,17 @@ def pilot(
         keep = bool(pilots.table["score"].notna().any())
         if drives is not None and not (planner or keep):
             logger.info("No `planner=`, so the base planner is trained on the base set first.")
-        base = Path(planner) if planner else chosen.train_base(setup, 0, folder / "base-planner", keep=keep)
-        setup = replace(setup, base=base)
-        return run_pilots(pilots, folder, chosen, setup, config.jobs, on_progress, in_place=bool(command))
+        with config.start_workers(folder) as workers:
+            arguments = chosen.workload(setup), setup, 0, folder / "base-planner", keep
+            setup = replace(
+                setup, base=Path(planner) if planner else workers.call(chosen.train_base, *arguments)
+            )
+            most_added = max(map(len, pilots.clip_lists.values()), default=0)
+            setup = replace(setup, steps=chosen.count_steps(setup, most_added))
+            if keep:
+                given = read_record(folder, _TRAINER_MANIFEST).get("training options", {}).get("steps")
+                setup = replace(setup, steps=int(given)) if given else with_steps_of(folder, chosen, setup)
+            return run_pilots(pilots, folder, chosen, setup, workers, on_progress, in_place=bool(command))
 
 
 def run_pilots(
@@ -107,7 +121,7 @@ def run_pilots(
     folder: Path,
     trainer: Trainer,
     setup: Setup,
-    jobs: int,
+    workers: Workers,
     on_progress: OnProgress,
     in_place: bool = False,
 ) -> Pilots:
@@ -120,7 +134,7 @@ def run_pilots(
         )
     stored = read_record(folder, _TRAINER_MANIFEST)
     code = stored.get("code") if has_results else code_digest(trainer.source_code)
-    write_manifest(folder / _TRAINER_MANIFEST, FORMAT, identity | {"code": code})
+    write_manifest(folder / _TRAINER_MANIFEST, FORMAT, identity | {"code": code, _STEPS: setup.steps})
 
     validation = setup.clips_of("validation")
     trials = {
@@ -128,16 +142,26 @@ def run_pilots(
         for run, seed in _unfinished(pilots).items()
     }
     failed: dict[str, str] = {}
-    with start_workers(trainer, jobs) as workers:
-        for run, result in trainer.run_trials(setup, trials, workers, on_progress):
-            if isinstance(result, Exception):
-                failed[run] = str(result)
-            elif result is not None and not in_place:
-                scores = result.drop(columns="features", errors="ignore")
-                write_table(scores.rename(columns={"score": setup.score_column}), folder / run / RESULT)
+    for run, result in trainer.run_trials(setup, trials, workers, on_progress):
+        if isinstance(result, Exception):
+            failed[run] = str(result)
+        elif result is not None and not in_place:
+            scores = result.drop(columns="features", errors="ignore")
+            write_table(scores.rename(columns={"score": setup.score_column}), folder / run / RESULT)
     collected = Pilots.load(folder)
     collected.write(folder)
     return replace(collected, failed={**collected.failed, **failed})
+
+
+def count_mixed_pilot(pool: pd.DataFrame, sizes: Sequence[int]) -> int:
+    """The clips of the largest pilot, which has the largest size from every domain."""
+    return int(pool["domain"].value_counts().clip(upper=max(sizes, default=0)).sum())
+
+
+def with_steps_of(folder: Path, trainer: Trainer, setup: Setup) -> Setup:
+    """With the default length that the folder's pilots began with, so that later ones compare with them."""
+    record = read_record(folder, _TRAINER_MANIFEST)
+    return replace(setup, steps=record.get(_STEPS) or trainer.former_steps(setup)) if record else setup
 
 
 def trainer_changes(folder: Path, identity: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:

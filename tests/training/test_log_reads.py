@@ -9,6 +9,7 @@ from drivemosaic.drives.clips import clips as list_clips
 from drivemosaic.drives.dataset import open_dataset
 from drivemosaic.drives.openscene import logs
 from drivemosaic.training.data.clips import ClipFinder
+from drivemosaic.training.evaluate import score_planner
 
 
 @pytest.fixture
@@ -47,3 +48,10 @@ def test_a_change_that_keeps_the_tokens_changes_the_digest(root, clips):
     write_log(root, log_frames(24, log_name="a", speed=7.0), "trainval")
     after = ClipFinder(open_dataset(root)).find(clips, None, [], for_training=True)
     assert after[0].tokens == before[0].tokens and after[0].digest != before[0].digest
+
+
+def test_scoring_a_planner_reads_each_log_once(quick, root, reads, tmp_path):
+    planner = quick("planner").folder
+    reads.clear()
+    score_planner(root, planner, cache=tmp_path / "empty")
+    assert reads == {"a": 1, "b": 1, "c": 1}

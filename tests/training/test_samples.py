@@ -11,12 +11,14 @@ from shapely import box
 from drivemosaic.common.errors import InputError
 from drivemosaic.drives.dataset import open_dataset
 from drivemosaic.drives.openscene.dataset import OpenScene
+from drivemosaic.scoring.scorer import SceneScorer
 from drivemosaic.training.config import TrainingConfig
 from drivemosaic.training.data import inputs, samples
 from drivemosaic.training.data.cache import Cache
 from drivemosaic.training.data.clips import ClipFinder
 from drivemosaic.training.data.inputs import stitch_cameras
-from drivemosaic.training.data.samples import RULES, label_scene, unpack_labels
+from drivemosaic.training.data.records import pack_labels
+from drivemosaic.training.data.samples import RULES, unpack_labels
 
 PLANS = np.array([straight_plan(10, poses=40), straight_plan(10, shift=9, poses=40)], np.float32)
 
@@ -93,7 +95,8 @@ def test_boxes_and_lanes_are_in_the_ego_frame(tmp_path):
 def test_labels_say_which_rule_each_entry_breaks(tmp_path):
     scene = OpenScene(write_root(tmp_path, things=[Thing(25, y=-4)])).scene(token_of(3))
     swerve, brake = straight_plan(10, shift=-3, poses=40), straight_plan(10, acceleration=-2.5, poses=40)
-    stored = label_scene(scene, np.array([*PLANS, swerve, brake], np.float32))
+    scorer = SceneScorer(scene)
+    stored = pack_labels(scorer, scorer.score(np.array([*PLANS, swerve, brake], np.float32)))
     labels = dict(zip(RULES, unpack_labels(torch.from_numpy(stored)[None])[0].tolist(), strict=True))
     assert stored.nbytes == 2 * 4
     assert labels["no_at_fault_collisions"] == [1, 1, 0, 1]

@@ -17,8 +17,8 @@ from drivemosaic.captioning.backends.registry import BACKENDS
 from drivemosaic.common import keys
 from drivemosaic.selection.methods.method import METHODS
 from drivemosaic.selection.pilots import folder as pilot_folder
-from drivemosaic.training import loop
-from drivemosaic.training.data import samples
+from drivemosaic.training import evaluator, loop
+from drivemosaic.training.data import records
 from drivemosaic.training.planner import Planner
 from drivemosaic.workflow.run import stages, steps
 from drivemosaic.workflow.run.config import RunConfig, read_config
@@ -184,7 +184,9 @@ def test_new_code_redoes_labels_planners_and_scores_but_not_captions_or_pilots(a
     monkeypatch.setattr(keys, "_PACKAGE", code)
     with (code / "training/data/samples.py").open("a") as source:
         source.write("\nRULES = RULES[:]\n")
-    monkeypatch.setattr(samples, "label_scene", lambda scene, entries: np.zeros((2, len(entries)), np.uint8))
+    monkeypatch.setattr(
+        records, "pack_labels", lambda _, scores: np.zeros((2, len(scores["score"])), np.uint8)
+    )
     monkeypatch.delattr(ByChecksum, "caption")
     pilots, scores = contents(Path("run/pilots")), pd.read_parquet("run/scores.parquet")["score"]
     keys.code_digest.cache_clear()
@@ -329,7 +331,7 @@ def test_a_run_stopped_at_every_stage_ends_with_the_same_selection(finished, tmp
         return call
 
     monkeypatch.setattr(stages.Stages, "finish", dying(stages.Stages.finish, lambda _, stage: stage))
-    monkeypatch.setattr(hydra, "score_planner", dying(dm.score_planner, lambda _, planner, clips: planner))
+    monkeypatch.setattr(evaluator, "_to_table", dying(evaluator._to_table, lambda rows: rows[0].token))
     monkeypatch.setattr(hydra, "write_table", dying(dm.write_table, lambda _, path: path.suffixes[0]))
     for module in (base, steps, pilot_folder):
         monkeypatch.setattr(module, "write_table", dying(dm.write_table, lambda _, path: path))

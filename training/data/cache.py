@@ -4,6 +4,7 @@ So nothing is ever stale or rewritten, and files appear whole: processes share t
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...common.errors import InputError
-from ...common.files import StrPath, atomic_write, cache_folder
+from ...common.files import StrPath, atomic_write, cache_folder, file_stamp
 from ...common.keys import PLANNER_CODE, result_key
 from ...common.store import read_manifest, write_manifest
 
 FORMAT_VERSION = 1
+_HEADERS_KEPT = 50_000
 
 
 class StoredArray(NamedTuple):
@@ -33,23 +35,42 @@ class StoredArray(NamedTuple):
 
 class Cache:
     def __init__(self, folder: StrPath | None) -> None:
-        self.folder = Path(folder) if folder else cache_folder() / "training"
+        self.folder = self.locate(folder)
         manifest = self.folder / "cache.json"
         if manifest.exists():
             read_manifest(manifest, FORMAT_VERSION)
         else:
             write_manifest(manifest, FORMAT_VERSION, {})
 
-    def get(self, kind: str, sources: object, compute: Callable[[], NDArray[Any]]) -> StoredArray:
-        """The array that `compute` gives, which must follow from the JSON value `sources` alone."""
+    @staticmethod
+    def locate(folder: StrPath | None) -> Path:
+        return Path(folder) if folder else cache_folder() / "training"
+
+    def path_of(self, kind: str, sources: object) -> Path:
+        """Of the array that follows from the JSON value `sources` alone."""
         name = result_key(PLANNER_CODE, sources)
-        path = self.folder / kind / name[:1] / f"{name}.npy"
-        if not path.exists():
-            array = compute()
-            with atomic_write(path) as draft:
-                np.save(draft, array, allow_pickle=False)
-        try:
-            mapped = np.lib.format.open_memmap(path, "r")
-        except ValueError as error:
-            raise InputError(f"{path} is damaged. Delete it, and it will be computed again.") from error
-        return StoredArray(path, np.dtype((mapped.dtype, mapped.shape[1:])), mapped.offset)
+        return Path(self.folder, kind, name[:1], f"{name}.npy")
+
+    def get(self, kind: str, sources: object, compute: Callable[[], NDArray[Any]]) -> StoredArray:
+        if not (path := self.path_of(kind, sources)).exists():
+            save_array(path, compute())
+        return open_array(path)
+
+
+def save_array(path: Path, array: NDArray[Any]) -> None:
+    with atomic_write(path) as draft:
+        np.save(draft, array, allow_pickle=False)
+
+
+def open_array(path: Path) -> StoredArray:
+    return _read_header(path, file_stamp(path.stat()))
+
+
+@lru_cache(_HEADERS_KEPT)
+def _read_header(path: Path, _stamp: str) -> StoredArray:
+    """Every trial asks again."""
+    try:
+        mapped = np.lib.format.open_memmap(path, "r")
+    except ValueError as error:
+        raise InputError(f"{path} is damaged. Delete it, and it will be computed again.") from error
+    return StoredArray(path, np.dtype((mapped.dtype, mapped.shape[1:])), mapped.offset)

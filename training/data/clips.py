@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 ClipTables = TableSource | Sequence[TableSource]
 """Each names clips by `clip_id`, or else whole drives by `drive_id`, or else single scenes by `token`."""
+
+_SCENES_IN_A_CHUNK = 256
 
 
 class ClipRequest(NamedTuple):
@@ -49,6 +52,21 @@ class Clip:
     """Of the files' sizes and times: reading hundreds of gigabytes would take too long."""
 
 
+class FoundClips(tuple[Clip, ...]):
+    """Clips that `ClipFinder.find` has already found and checked. It takes them in place of tables."""
+
+
+def split_into_chunks(clips: Sequence[Clip], dataset: Dataset) -> list[list[Clip]]:
+    """Whole logs, for one process to read. A drive's stay together, as its egos share a file and a map."""
+    chunks, drive, scenes = list[list[Clip]](), None, 0
+    for log_name, of_log in groupby(clips, lambda clip: clip.log_name):
+        if drive != (drive := dataset.drive_of(log_name)) or scenes >= _SCENES_IN_A_CHUNK:
+            chunks.append([])
+        chunks[-1] += of_log
+        scenes = sum(len(clip.tokens) for clip in chunks[-1])
+    return chunks
+
+
 class ClipFinder:
     """Looks up in a dataset the clips that tables name."""
 
@@ -64,6 +82,8 @@ class ClipFinder:
         self, tables: ClipTables | None, split: str | None, inputs: Sequence[str], *, for_training: bool
     ) -> list[Clip]:
         """The clips that have scenes, in log and time order. Without tables, all of them."""
+        if isinstance(tables, FoundClips):
+            return list(tables)
         by_log: dict[str, list[ClipRequest]] = defaultdict(list)
         for clip in self.read_tables(
             self.dataset.clips({}) if tables is None else tables, split, for_training

@@ -35,8 +35,9 @@ from ..clips import (
     splits_table,
 )
 from ..folders import COMPARISON_MANIFEST, FORMAT, SPLITS_TABLE, claim_comparison_files, read_comparison
-from ..trainers.base import Trainer, start_workers
-from ..trainers.trials import Progress, Setup, call_each
+from ..trainers.base import Trainer
+from ..trainers.trials import Progress, Setup
+from ..trainers.workers import on_first_rank
 from .experiment import CompareConfig, SeedRun
 
 logger = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ _SEEDS = (0, 1, 2)
 _SPLIT_SHARES = SHARES | {"base": 0.03}  # as in the paper's OpenScene experiment
 
 
+@on_first_rank()
 def compare(
     drives: DrivesSource | None = None,
     output: StrPath | None = None,
@@ -63,7 +65,8 @@ def compare(
     training: Mapping[str, Any] | None = None,
     command: str | None = None,
     trainer: Trainer | Callable[..., Any] | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
+    ray: bool = False,
     resubmit: bool = False,
     score_column: str = "score",
     lower_is_better: bool = False,
@@ -75,8 +78,8 @@ def compare(
     one, and its own pilots of these `sizes`. `domains` lists partitions: what `select` takes, or the name of
     a column of the clips, such as "city". Calling it again trains only what is new.
 
-    `training` has `train`'s options for Hydra-MDP's fine-tunings. With more than one of `jobs`, those run in
-    processes, so the script then needs an `if __name__ == "__main__"` guard.
+    `training` has `train`'s options for Hydra-MDP's fine-tunings. Unless it gives `steps`, they all take
+    as many as the largest needs. `jobs` and `ray` are as for `pilot`.
 
     `results` takes the place of `drives` for runs made elsewhere: `method`, `budget` and `score`, and
     optionally `seed`, `domains` and `pilot_clips`. A budget of 0 is the base model.
@@ -137,15 +140,18 @@ def _run_experiment(
     budgets, sizes = config.choose_sizes(len(next(iter(partitions.values()))))
     seeds, cache = list(dict.fromkeys(config.seeds or _SEEDS)), Path(options.get("cache") or folder / "cache")
     runs = []
-    with start_workers(trainer, config.jobs) as workers:
+    with config.start_workers(folder) as workers:
         logger.info("Training the base planners, and scoring the pool with them.")
         base_seeds = seeds[:1] if config.planner else seeds
         calls = {seed: (trainer, setup, seed, config.planner, cache) for seed in base_seeds}
-        bases = dict(call_each(_prepare_base, calls, workers, None))
+        bases = dict(workers.map(_prepare_base, trainer.workload(replace(setup, base=config.planner)), calls))
         for seed in seeds:
             # While one seed waits for a scheduler, the others submit their trainings too.
             if base := bases.get(seed, bases[seeds[0]]):
-                seed_run = SeedRun(config, trainer, base[0], base[1], partitions, seed, workers, progress)
+                own = replace(
+                    base[0], steps=trainer.count_steps(base[0], config.count_most_added(partitions))
+                )
+                seed_run = SeedRun(config, trainer, own, base[1], partitions, seed, workers, progress)
                 with suppress(PendingError):
                     runs.append(seed_run.run(budgets, sizes))
     if len(runs) < len(seeds):

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Mapping
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,9 +21,11 @@ from ...selection.result import Selection
 from ...selection.select import select
 from ...tables.io import write_table
 from ..clips import splits_table
+from ..pilot import count_mixed_pilot
 from ..trainers.base import Trainer
 from ..trainers.config import TrainerConfig
 from ..trainers.trials import Progress, Setup, Trial, require_scores, with_drives
+from ..trainers.workers import Workers
 
 logger = logging.getLogger(__name__)
 
@@ -98,6 +99,13 @@ class CompareConfig(TrainerConfig):
             )
         return budgets, list(self.sizes or (max(1, round(0.4 * budgets[0])), max(2, budgets[0])))
 
+    def count_most_added(self, partitions: Mapping[str, pd.DataFrame]) -> int:
+        """The most clips that any pilot or selection adds to the base set."""
+        pool, arms = len(next(iter(partitions.values()))), self.arms(list(partitions))
+        budgets, sizes = self.choose_sizes(pool)
+        pilots = [count_mixed_pilot(partitions[arm.partition], sizes) for arm in arms if arm.uses_pilots]
+        return max([budgets[-1], *pilots]) if all(arm.method for arm in arms) else pool
+
     def arms(self, partitions: list[str]) -> list[Arm]:
         """Each method on each partition, and an ablation on the first."""
         return [
@@ -119,7 +127,7 @@ class SeedRun:
     partitions: Mapping[str, pd.DataFrame]
     """Each has the same pool clips."""
     seed: int
-    workers: Executor | None
+    workers: Workers
     progress: Progress
 
     def run(self, budgets: list[int], sizes: list[int]) -> tuple[pd.DataFrame, Selection | None]:

@@ -26,7 +26,7 @@ from ..trainers.config import TrainerConfig
 Section = dict[str, Any]
 
 _TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precision"
-_TRAINING += " scenes_at_once checkpoint_seconds"
+_TRAINING += " scenes_at_once loader_workers checkpoint_seconds"
 _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "drives": (caption, "fps data_split scene_filter egos metadata group_by"),
     "caption": (caption, " ".join(OPTIONS)),

@@ -21,6 +21,7 @@ from ..folders import Outcome, check_run_folder
 from ..report.page import report
 from ..trainers.base import Trainer
 from ..trainers.trials import Progress
+from ..trainers.workers import on_first_rank
 from .config import RunConfig, read_config
 from .data import DataSteps
 from .stages import Stages
@@ -78,6 +79,7 @@ class Run:
         )
 
 
+@on_first_rank()
 def run(
     drives: DrivesSource,
     budget: int,
@@ -89,7 +91,8 @@ def run(
     method: str | Method | None = None,
     command: str | None = None,
     trainer: Trainer | Callable[..., Any] | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
+    ray: bool = False,
     resubmit: bool = False,
     score_column: str = "score",
     lower_is_better: bool = False,
@@ -101,6 +104,7 @@ def run(
     settings for each stage. `splits` replaces the run's own, and `egos` and `method` the config's.
 
     The trainer is your `command` or `trainer`, as for `pilot`, or else Hydra-MDP, which needs a dataset.
+    `jobs` and `ray` are as for `pilot` too.
     Calling it again does only what changed, and resumes what was interrupted. It raises `PendingError` while
     a scheduler has trainings, and `TrainingError` if any failed.
     """
@@ -119,7 +123,9 @@ def run(
         stages = Stages(folder)
         clips, domains, failed = DataSteps(options, stages, source, listing, chosen, progress).prepare()
         if chosen and clips is not None:
-            selection, outcome = TrainingSteps(options, stages, chosen, progress).run(clips, domains)
+            with options.start_workers(folder) as workers:
+                steps = TrainingSteps(options, stages, chosen, workers, progress)
+                selection, outcome = steps.run(clips, domains)
         else:
             logger.warning("These drives have no logs, so no planner is trained. `command=` brings your own.")
             selection, outcome = select_clips(options, stages, domains, clips), None

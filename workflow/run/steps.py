@@ -21,9 +21,10 @@ from ...selection.select import select
 from ...tables.io import write_table
 from ..clips import splits_table
 from ..folders import Outcome
-from ..pilot import is_from_other_code, run_pilots, trainer_changes
-from ..trainers.base import Trainer, start_workers
+from ..pilot import count_mixed_pilot, is_from_other_code, run_pilots, trainer_changes, with_steps_of
+from ..trainers.base import Trainer
 from ..trainers.trials import Progress, Setup, Trial, require_scores, with_drives
+from ..trainers.workers import Workers
 from .config import RunConfig
 from .stages import Stages
 
@@ -37,21 +38,34 @@ class TrainingSteps:
     config: RunConfig
     stages: Stages
     trainer: Trainer
+    workers: Workers
     progress: Progress
 
     def run(self, clips: pd.DataFrame, domains: Domains) -> tuple[Selection, Outcome]:
         folder, method, seed = self.stages.folder, self.config.method, self.config.train.get("seed", 0)
         setup = Setup(clips, folder, self.config.score_column)
+        call, workload = self.workers.call, self.trainer.workload(setup)
         self.stages.begin("train the base", self.config.train)
         with self.progress("Training the base planner") as on_progress:
-            base = self.trainer.train_base(setup, seed, folder / "base-planner", on_progress)
+            base = call(
+                self.trainer.train_base,
+                workload,
+                setup,
+                seed,
+                folder / "base-planner",
+                on_progress=on_progress,
+            )
         self.stages.finish("train the base")
         setup = replace(setup, base=base)
+        sizes = (_PILOT_DEFAULTS | self.config.pilot)["sizes"] if method.uses_pilots else ()
+        most_added = max(self.config.budget, count_mixed_pilot(domains.table.query("split == 'pool'"), sizes))
+        setup = replace(setup, steps=self.trainer.count_steps(setup, most_added))
 
         pool = setup.clips_of("base", "pool") if "base" in method.needs else setup.clips_of("pool")
         self.stages.begin("score the pool", {"base planner": self.trainer.base_key(setup)})
         with self.progress("Scoring the pool") as on_progress:
-            scores = self.trainer.score_pool(setup, pool, seed, folder / "scores.parquet", on_progress)
+            arguments = setup, pool, seed, folder / "scores.parquet"
+            scores = call(self.trainer.score_pool, workload, *arguments, on_progress=on_progress)
         self.stages.finish("score the pool")
 
         pilots = self._pilot(setup, domains, scores) if method.uses_pilots else None
@@ -61,13 +75,17 @@ class TrainingSteps:
     def _pilot(self, setup: Setup, domains: Domains, scores: Path | None) -> Pilots:
         path, method = self.stages.folder / "pilots", self.config.method
         design = _PILOT_DEFAULTS | self.config.pilot
-        identity, defaults = self.trainer.identity(setup, "validation"), self.trainer.defaults(setup)
+
+        def describe_trainer(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+            own = with_steps_of(folder, self.trainer, setup)
+            return self.trainer.identity(own, "validation"), self.trainer.defaults(own)
 
         def are_kept_after_upgrade(folder: Path, pilots: Pilots) -> bool:
             """Finished pilots cost too much to redo just because new code changed the base planner."""
             return _are_finished(pilots, domains.table) and is_from_other_code(folder, self.trainer)
 
         def matches(folder: Path) -> bool:
+            identity, defaults = describe_trainer(folder)
             changes = set(trainer_changes(folder, identity, defaults))
             # Version 0.1.0 gave the same base planner another fingerprint, which it noted in the stage.
             noted = {"base planner": self.stages.record_of("train the base").get("planner")}
@@ -82,6 +100,7 @@ class TrainingSteps:
             )
 
         self.stages.keep_matching(matches, path, label="pilot-outdated")
+        identity, defaults = describe_trainer(path)
         self.stages.begin("pilot", identity | design | {"method": method.name}, _PILOT_DEFAULTS | defaults)
         if path.exists() and are_kept_after_upgrade(path, pilots := Pilots.load(path)):
             logger.info(f"Kept the pilots that an earlier drivemosaic trained. To redo them, delete {path}.")
@@ -94,7 +113,8 @@ class TrainingSteps:
                 self.stages.set_aside(path, label="pilot-outdated")
                 pilots = plan()
             with self.progress("Pilots") as on_progress:
-                pilots = run_pilots(pilots, path, self.trainer, setup, self.config.jobs, on_progress)
+                own = with_steps_of(path, self.trainer, setup)
+                pilots = run_pilots(pilots, path, self.trainer, own, self.workers, on_progress)
         if pilots.failed:
             reasons = "".join(f"\n{run}: {reason}" for run, reason in pilots.failed.items())
             raise TrainingError(f"Pilots failed, and running again retries them:{reasons}")
@@ -120,11 +140,8 @@ class TrainingSteps:
             "after": Trial(selection, test, seed, planner=folder / "planner"),
         }
         self.stages.begin("test", self.config.finetune, self.trainer.defaults(setup))
-        with (
-            self.progress("Training the control and the planner") as on_progress,
-            start_workers(self.trainer, self.config.jobs) as workers,
-        ):
-            scores = require_scores(self.trainer.run_trials(setup, trials, workers, on_progress))
+        with self.progress("Training the control and the planner") as on_progress:
+            scores = require_scores(self.trainer.run_trials(setup, trials, self.workers, on_progress))
         for name, table in scores.items():
             write_table(table, folder / "test" / f"{name}.parquet")
         self.stages.finish("test")

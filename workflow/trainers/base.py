@@ -3,8 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,19 +17,19 @@ from ...drives.held_out import HELD_OUT, refuse_held_out
 from ...selection.pilots.results import result_file
 from ...tables.io import read_table, write_table
 from ...tables.rows import is_in
+from ...training.parallel import Key
 from .trials import (
-    Key,
     OnProgress,
     Result,
     Setup,
     Trial,
-    call_each,
     digest_ids,
     logging_failure,
     read_scores,
     require_scores,
     write_result,
 )
+from .workers import Workers, Workload
 
 logger = logging.getLogger(__name__)
 
@@ -92,7 +91,7 @@ class Trainer:
         return digest(self.identity(setup), setup.score_column)[:32]
 
     def train_base(
-        self, setup: Setup, seed: int, output: Path, on_progress: OnProgress = None, keep: bool = False
+        self, setup: Setup, seed: int, output: Path, keep: bool = False, on_progress: OnProgress = None
     ) -> Path | None:
         """Train the base planner within `output` unless it is current, or is there and `keep` is set."""
         clips = setup.clips_of("base")
@@ -119,7 +118,7 @@ class Trainer:
         kept = stored[stored["clip_id"].map(keys) == stored.get(_CLIP_DIGEST)]
         if unscored := keys.keys() - set(kept["clip_id"]):
             clips = clips[clips["clip_id"].isin(unscored)].reset_index(drop=True)
-            results = self.run_trials(setup, {"base": Trial(None, clips, seed)}, None, on_progress)
+            results = self.run_trials(setup, {"base": Trial(None, clips, seed)}, Workers(), on_progress)
             new = require_scores(results)["base"]
             if "clip_id" not in new:
                 logger.info("The trainer gives one score for the whole pool, so no clip counts as harder.")
@@ -133,12 +132,20 @@ class Trainer:
             write_table(kept, path)
         return path
 
-    def executor(self, jobs: int) -> Executor:
-        """What runs several trials at a time."""
-        return ThreadPoolExecutor(jobs)
+    def workload(self, setup: Setup) -> Workload:
+        """What one trial needs, which decides how many run at a time."""
+        return Workload()
+
+    def count_steps(self, setup: Setup, most_added: int) -> int | None:
+        """The default length of fine-tunings that add up to so many clips. None if the user sets it."""
+        return None
+
+    def former_steps(self, setup: Setup) -> int | None:
+        """The default length in folders that do not record one."""
+        return None
 
     def run_trials(
-        self, setup: Setup, trials: Mapping[Key, Trial], workers: Executor | None, on_progress: OnProgress
+        self, setup: Setup, trials: Mapping[Key, Trial], workers: Workers, on_progress: OnProgress
     ) -> Iterator[tuple[Key, Result]]:
         """Yield each trial's result as it comes. Equal trials run once, and finished ones never again."""
         added = [setup.clips[:0], *(trial.added for trial in trials.values() if trial.added is not None)]
@@ -152,7 +159,9 @@ class Trainer:
             folder = trial.folder or setup.folder / TRIALS / f"{size}-seed{trial.seed}-{name}"
             calls[folder] = setup, trial, folder
             sharing.setdefault(folder, []).append(key)
-        for folder, result in call_each(self._run_unless_finished, calls, workers, on_progress):
+        for folder, result in workers.map(
+            self._run_unless_finished, self.workload(setup), calls, on_progress
+        ):
             yield from ((key, result) for key in sharing[folder])
 
     def run_trial(self, setup: Setup, trial: Trial, folder: Path) -> None:
@@ -183,14 +192,3 @@ class Trainer:
             )
         with atomic_write(record) as draft:
             draft.write_text(self.describe(), "utf-8")
-
-
-@contextmanager
-def start_workers(trainer: Trainer, jobs: int) -> Iterator[Executor | None]:
-    """None for one job, which runs in this thread."""
-    workers = trainer.executor(jobs) if jobs > 1 else None
-    try:
-        yield workers
-    finally:
-        if workers:
-            workers.shutdown(cancel_futures=True)

@@ -2,15 +2,18 @@
 
 import inspect
 import logging
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 import psutil
@@ -22,6 +25,7 @@ from ...tables.io import write_table
 from . import command_job
 from .base import TRIALS, Trainer
 from .trials import LOG, Setup, Trial, digest_ids, logging_failure, read_scores, write_result
+from .workers import job_environment
 
 logger = logging.getLogger(__name__)
 
@@ -75,15 +79,19 @@ class CommandTrainer(_OneCallTrainer):
     def __init__(self, command: str, resubmit: bool) -> None:
         super().__init__(_PLACEHOLDER.findall(command))
         self._words, self._resubmit = _parse_command(command), resubmit
+        self._call_id = uuid4().hex
 
     def describe(self) -> str:
         return shlex.join(self._words)
 
     def run_trial(self, setup: Setup, trial: Trial, folder: Path) -> None:
         folder, job = folder.absolute(), job_of(folder)
-        if job.get("state") == "running" and _is_running(job["pid"], folder):
-            logger.info(f"The training {folder.name} is still running, as process {job['pid']}.")
-            return
+        while job.get("state") == "running" and _is_running(job["pid"], folder):
+            if job.get("caller") != self._call_id:
+                logger.info(f"The training {folder.name} is still running, as process {job['pid']}.")
+                return
+            time.sleep(1)  # It has outlived the Ray worker that started it for this very call.
+            job = job_of(folder)
         if job.get("state") != "submitted" or self._resubmit:
             _set_result_aside(folder)
             self._call(setup, trial, folder)
@@ -112,8 +120,9 @@ class CommandTrainer(_OneCallTrainer):
         words = [_PLACEHOLDER.sub(lambda found: str(values[found[1]]), word) for word in self._words]
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / LOG).open("ab") as log:
-            job = [sys.executable, "-I", command_job.__file__, str(folder / JOB), *words]
-            subprocess.Popen(job, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT).wait()
+            job = [sys.executable, "-I", command_job.__file__, str(folder / JOB), self._call_id, *words]
+            environment = {**os.environ, **job_environment.get({})}
+            subprocess.Popen(job, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log).wait()
 
 
 def _parse_command(command: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Runs one trial's command and records how it ended: `python command_job.py JOB_FILE COMMAND...`.
+"""Runs one trial's command and records how it ended: `python command_job.py JOB_FILE CALLER COMMAND...`.
 
 It is a process of its own, so the record is made even if drivemosaic has been killed meanwhile.
 """
@@ -16,8 +16,8 @@ def record(job: Path, **fields: object) -> None:
     draft.replace(job)
 
 
-def main(job: Path, command: list[str]) -> None:
-    record(job, state="running", pid=os.getpid())
+def main(job: Path, caller: str, command: list[str]) -> None:
+    record(job, state="running", pid=os.getpid(), caller=caller)
     try:
         status = subprocess.call(command)
         reason = f"its command exited with {status}." if status else None
@@ -27,4 +27,4 @@ def main(job: Path, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3:])

@@ -1,6 +1,9 @@
 """The options that choose a trainer, which `pilot`, `run` and `compare` share."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, closing
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from ...common.config import Config, Count
@@ -8,12 +11,14 @@ from ...common.errors import InputError
 from ...drives.dataset import Dataset
 from .base import Trainer
 from .command import CommandTrainer, FunctionTrainer
+from .workers import Workers
 
 
 class TrainerConfig(Config):
     command: str | None = None
     trainer: Any = None
-    jobs: Count = 1
+    jobs: Count | None = None
+    ray: bool = False
     resubmit: bool = False
     score_column: str = "score"
     lower_is_better: bool = False
@@ -44,6 +49,16 @@ class TrainerConfig(Config):
         from .hydra import HydraTrainer  # It loads torch.
 
         return HydraTrainer(drives, fine_tuning, base_training)
+
+    def start_workers(self, folder: Path) -> AbstractContextManager[Workers]:
+        """A context manager. `folder` is the output, which a cluster's machines must share."""
+        if not self.ray:
+            return closing(Workers(self.jobs))
+        if not find_spec("ray"):
+            raise InputError("`ray=True` needs Ray. Install it with: pip install 'drivemosaic[ray]'")
+        from .ray_workers import RayWorkers
+
+        return closing(RayWorkers(self.jobs, folder))
 
     def check_planner(self, planner: object) -> None:
         if planner and self.has_own_trainer and not isinstance(self.trainer, Trainer):

@@ -1,11 +1,10 @@
 """Hydra-MDP as a trainer, judged by EPDMS. Its results are cached by their data, options and code."""
 
-import multiprocessing
 import shutil
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, ProcessPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import count
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 import pandas as pd
@@ -14,18 +13,22 @@ from ...common.errors import InputError, TrainingError, some_of
 from ...common.keys import PLANNER_CODE, digest, result_key, without_defaults
 from ...drives.dataset import Dataset
 from ...tables.io import read_table, write_table
-from ...training.config import fine_tuning_defaults
+from ...training.config import TrainingConfig, count_fine_tuning_steps, fine_tuning_defaults
 from ...training.data.cache import Cache
-from ...training.data.clips import ClipFinder
-from ...training.evaluate import plan_scenes, score_jointly, score_planner
+from ...training.data.clips import Clip, ClipFinder, FoundClips
+from ...training.data.samples import Sample, SampleBuilder
+from ...training.evaluator import SCORE_COLUMNS, Evaluator, PlanningConfig
+from ...training.parallel import Key, train_on_gpus, uses_gpu, visible_gpus
 from ...training.planner import MANIFEST, Planner
 from ...training.train import train
 from .base import Trainer
-from .trials import Key, OnProgress, Result, Setup, Trial, call_each
+from .trials import OnProgress, Result, Setup, Trial
+from .workers import Workers, Workload
 
-_WITHOUT_EFFECT = ("cache", "checkpoint_seconds")
-# Planners are scored together, which is far cheaper, but a result should not wait long for the others.
-_LONGEST_WAIT_SECONDS = 600
+_WITHOUT_EFFECT = ("cache", "checkpoint_seconds", "loader_workers")
+_LOCATING = ["clip_id", "drive_id", "log_name", "tokens"]
+_SECONDS_A_STEP, _SECONDS_A_SCENE = 5e-3, 5e-4
+"""Roughly, of the small planner on a core."""
 
 
 class HydraTrainer(Trainer):
@@ -40,25 +43,40 @@ class HydraTrainer(Trainer):
                 "With epochs, more clips mean more steps, which would pass for better data. Give steps."
             )
         self._drives, self._fine_tuning, self._base_training = drives, fine_tuning, base_training
-        self._cache, self._finder = fine_tuning.get("cache"), ClipFinder(drives)
+        self._cache, self._finder = Cache.locate(fine_tuning.get("cache")), ClipFinder(drives)
+        self._found: dict[str, list[Clip]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return HydraTrainer, (self._drives, self._fine_tuning, self._base_training)
+        return HydraTrainer, (self._drives, {**self._fine_tuning, "cache": self._cache}, self._base_training)
 
     def train(self, clips: pd.DataFrame, seed: int, output: Path, on_progress: OnProgress = None) -> Path:
-        options = {"cache": self._cache, **self._base_training, "seed": seed, "on_progress": on_progress}
-        return train(self._drives, clips, output, **options)
+        return self._train(clips, output, {**self._base_training, "seed": seed}, on_progress)
 
-    def fine_tune(
-        self, base: Path, clips: pd.DataFrame, seed: int, output: Path, on_progress: OnProgress = None
-    ) -> Path:
-        options = {**self._fine_tuning, "base": base, "seed": seed, "on_progress": on_progress}
-        return train(self._drives, _by_split(clips), output, **options)
+    def _train(self, clips: Any, output: Path, options: dict[str, Any], on_progress: OnProgress) -> Path:
+        """On all the GPUs that this process sees."""
+        config = TrainingConfig.from_arguments(options)
+        training = partial(train, self._drives, clips, output, **options | {"cache": self._cache})
+        gpus = visible_gpus() if uses_gpu(config.architecture) else []
+        if (processes := min(len(gpus), config.resolved_recipe.batch_size)) > 1:
+            train_on_gpus(training, processes, on_progress)
+        else:
+            training(on_progress=on_progress)
+        return output
 
-    def evaluate(self, planner: Path, clips: pd.DataFrame, on_progress: OnProgress = None) -> pd.DataFrame:
-        return score_planner(
-            self._drives, planner, _by_split(clips), cache=self._cache, on_progress=on_progress
-        )
+    def workload(self, setup: Setup) -> Workload:
+        options = {"base": setup.base} if setup.base else self._base_training
+        return Workload("gpu" if uses_gpu(TrainingConfig.from_arguments(options).architecture) else "cpu")
+
+    def count_steps(self, setup: Setup, most_added: int) -> int:
+        """Added clips are taken to be as long as the base set's, so that a growing pool changes nothing."""
+        base_set = self._find(setup, setup.clips_of("base"))
+        clips = len(base_set) + most_added
+        scenes = sum(len(clip.tokens) for clip in base_set) * clips // max(len(base_set), 1)
+        return count_fine_tuning_steps(_base_of(setup), clips, scenes, {**self._fine_tuning, "steps": None})
+
+    def former_steps(self, setup: Setup) -> int:
+        base = _base_of(setup)
+        return 300 if (self._fine_tuning.get("recipe") or base.recipe) == "small" else base.steps
 
     def identity(self, setup: Setup, *splits: str) -> dict[str, Any]:
         base = _base_of(setup)
@@ -80,86 +98,143 @@ class HydraTrainer(Trainer):
         }
 
     def defaults(self, setup: Setup) -> dict[str, Any]:
-        return fine_tuning_defaults(_base_of(setup), self._fine_tuning.get("recipe"))
+        return fine_tuning_defaults(_base_of(setup), self._fine_tuning.get("recipe")) | {"steps": setup.steps}
 
     def contents(self, setup: Setup, clips: pd.DataFrame) -> dict[str, str]:
         """For each clip that has a scene, a digest of its log, map, tokens and images."""
+        return _contents_of(self._find(setup, clips))
+
+    def _find(self, setup: Setup, clips: pd.DataFrame, for_training: bool = False) -> list[Clip]:
+        """Each list of clips is looked up once, though every stage and seed asks for the same sets."""
         if clips.empty:
-            return {}
+            return []
         inputs = _base_of(setup).architecture.inputs
-        found = self._finder.find(_by_split(clips), None, inputs, for_training=False)
-        return {clip.id: digest(clip.digest, clip.image_digest)[:16] for clip in found}
+        key = digest(clips.filter(_LOCATING).to_json(), inputs, for_training)
+        if key not in self._found:
+            self._found[key] = self._finder.find(_by_split(clips), None, inputs, for_training=for_training)
+        return self._found[key]
 
     def base_key(self, setup: Setup) -> str:
         return result_key(PLANNER_CODE, _base_of(setup).weights_digest)
 
     def train_base(
-        self, setup: Setup, seed: int, output: Path, on_progress: OnProgress = None, keep: bool = False
+        self, setup: Setup, seed: int, output: Path, keep: bool = False, on_progress: OnProgress = None
     ) -> Path:
         is_kept = keep and (output / MANIFEST).exists()
         return output if is_kept else self.train(setup.clips, seed, output, on_progress)
 
-    def executor(self, jobs: int) -> Executor:
-        return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
-
     def run_trials(
-        self, setup: Setup, trials: Mapping[Key, Trial], workers: Executor | None, on_progress: OnProgress
+        self, setup: Setup, trials: Mapping[Key, Trial], workers: Workers, on_progress: OnProgress
     ) -> Iterator[tuple[Key, Result]]:
-        """The fine-tunings of one call must all be evaluated on the same split."""
-        base, cache = _base_of(setup), Cache(self._cache).folder / "trials"
-        identity, calls, sharing = {}, {}, dict[Path, list[Key]]()
-        for key, trial in trials.items():
-            if trial.added is None:
-                yield key, self.evaluate(base.folder, trial.eval_clips, on_progress)
+        """The fine-tunings of one call must all be evaluated on the same clips."""
+        base, workload = _base_of(setup), self.workload(setup)
+        tuned = {key: trial for key, trial in trials.items() if trial.added is not None}
+        for key in trials.keys() - tuned.keys():
+            found = self._find(setup, trials[key].eval_clips)
+            yield key, self._evaluator(base).score(found, on_progress)
+        if not tuned:
+            return
+
+        eval_clips, steps = (
+            next(iter(tuned.values())).eval_clips,
+            self._fine_tuning.get("steps") or setup.steps,
+        )
+        identity = [self.identity(setup, *eval_clips["split"].unique()), steps and int(steps)]
+        options = {**self._fine_tuning, "base": base.folder, "steps": steps}
+        lists = {key: trial.added for key, trial in tuned.items() if trial.added is not None}
+        all_added = pd.concat([each.filter(_LOCATING) for each in lists.values()]).drop_duplicates("clip_id")
+        found = self._find(setup, setup.training_clips(all_added), for_training=True)
+        base_set = self.contents(setup, setup.clips_of("base")).keys()
+
+        calls, sharing = {}, dict[Path, list[Key]]()
+        for key, trial in tuned.items():
+            wanted = base_set | set(lists[key]["clip_id"])
+            clips = FoundClips(clip for clip in found if clip.id in wanted)
+            if trial.planner:  # Its scores go by its weights, which may have been changed or lost.
+                arguments = clips, trial.planner, options | {"seed": trial.seed}
+                workers.call(self._train, workload, *arguments, on_progress=on_progress)
+                yield (
+                    key,
+                    self._score_kept(
+                        trial.planner, identity, self._find(setup, eval_clips), workers, workload
+                    ),
+                )
                 continue
-            identity = identity or self.identity(setup, *trial.eval_clips["split"].unique())
-            if trial.planner:
-                clips = setup.training_clips(trial.added)
-                self.fine_tune(base.folder, clips, trial.seed, trial.planner, on_progress)
-                weights = Planner.read(trial.planner).weights_digest
-                result = cache / f"{result_key(PLANNER_CODE, identity, weights)}.parquet"
-                if not result.exists():
-                    write_table(self.evaluate(trial.planner, trial.eval_clips), result)
-                yield key, read_table(result, "cached scores")
-                continue
-            name = result_key(self.source_code, identity, self.contents(setup, trial.added), trial.seed)
-            result = cache / f"{name}.parquet"
-            sharing.setdefault(result, []).append(key)
-            if not (result.exists() or _plans_of(result).exists()):
-                calls[result] = setup, trial, setup.folder / f"trial-{name}", _plans_of(result)
+            name = result_key(self.source_code, identity, _contents_of(clips), trial.seed)
+            sharing.setdefault(result := self._result_file(name), []).append(key)
+            if not result.exists():
+                calls[result] = clips, trial.seed, setup.folder / f"trial-{name}", result
+        for result in [result for result in sharing if result not in calls]:
+            yield from ((key, read_table(result, "cached scores")) for key in sharing[result])
+        if not calls:
+            return
 
-        def score(results: list[Path]) -> Iterator[tuple[Key, pd.DataFrame]]:
-            if unscored := [result for result in results if not result.exists()]:
-                plans = [read_table(_plans_of(result), "cached plans") for result in unscored]
-                scored = score_jointly(self._drives, base.load().vocabulary.numpy(), plans)
-                for result, scores in zip(unscored, scored, strict=True):
-                    write_table(scores, result)
-                    _plans_of(result).unlink(missing_ok=True)
-            for result in results:
-                yield from ((key, read_table(result, "cached scores")) for key in sharing[result])
+        needed = {clip.id for clips, *_ in calls.values() for clip in clips}
+        arguments = options, [clip for clip in found if clip.id in needed], self._find(setup, eval_clips)
+        samples = workers.call(self._prepare, Workload("cpu"), *arguments, on_progress=on_progress)
+        workload = workload._replace(seconds=(steps or 0) * _SECONDS_A_STEP + len(samples) * _SECONDS_A_SCENE)
+        for result, error in workers.map(partial(self._run, options, samples), workload, calls, on_progress):
+            yield from ((key, error or read_table(result, "cached scores")) for key in sharing[result])
 
-        ready, scored_at = [result for result in sharing if result not in calls], monotonic()
-        for result, error in call_each(self._train_and_plan, calls, workers, on_progress):
-            if error:
-                yield from ((key, error) for key in sharing[result])
-            else:
-                ready.append(result)
-            if monotonic() - scored_at > _LONGEST_WAIT_SECONDS:
-                yield from score(ready)
-                ready, scored_at = [], monotonic()
-        yield from score(ready)
+    def _prepare(
+        self,
+        options: dict[str, Any],
+        trained_on: list[Clip],
+        evaluated_on: list[Clip],
+        on_progress: OnProgress,
+    ) -> list[Sample]:
+        """Fill the cache for all trials at once, reading each log once. Returns the scenes to score."""
+        config, base = TrainingConfig.from_arguments(options), Planner.read(options["base"])
+        evaluator, ticks, total = self._evaluator(base), count(1), len(trained_on) + len(evaluated_on)
 
-    def _train_and_plan(self, setup: Setup, trial: Trial, planner: Path, plans: Path) -> TrainingError | None:
-        assert setup.base and trial.added is not None
+        def on_clip() -> None:
+            if on_progress:
+                on_progress(next(ticks), total)
+
+        vocabulary = None if config.resolved_recipe.imitation_only else evaluator.vocabulary
+        SampleBuilder(self._drives, Cache(self._cache), base.architecture).samples(
+            trained_on, vocabulary, on_clip
+        )
+        return evaluator.prepare(evaluated_on, on_clip)
+
+    def _run(
+        self,
+        options: dict[str, Any],
+        samples: list[Sample],
+        clips: FoundClips,
+        seed: int,
+        planner: Path,
+        result: Path,
+    ) -> TrainingError | None:
         try:
-            self.fine_tune(setup.base, setup.training_clips(trial.added), trial.seed, planner)
-            clips = _by_split(trial.eval_clips)
-            planned = plan_scenes(self._finder, Planner.read(planner), clips, None, self._cache)
-            write_table(planned.drop(columns="features"), plans)
+            if not result.exists():  # Ray repeats a trial whose worker is lost, however late.
+                self._train(clips, planner, options | {"seed": seed}, None)
+                scores = self._evaluator(Planner.read(planner), cores=1).score_samples(samples)
+                write_table(scores[SCORE_COLUMNS], result)
         except RuntimeError as error:  # out of memory, or a loss that is not finite
             return TrainingError(str(error))
-        shutil.rmtree(planner)
+        shutil.rmtree(planner, ignore_errors=True)
         return None
+
+    def _score_kept(
+        self, folder: Path, identity: object, clips: list[Clip], workers: Workers, workload: Workload
+    ) -> pd.DataFrame:
+        planner = Planner.read(folder)
+        result = self._result_file(result_key(PLANNER_CODE, identity, planner.weights_digest))
+        if not result.exists():
+            write_table(workers.call(self._evaluator(planner).score, workload, clips), result)
+        return read_table(result, "cached scores")
+
+    def _evaluator(self, planner: Planner, cores: int | None = None) -> Evaluator:
+        options = {name: self._fine_tuning.get(name) for name in ("scenes_at_once", "loader_workers")}
+        return Evaluator(self._drives, planner, Cache(self._cache), PlanningConfig(cores=cores, **options))
+
+    def _result_file(self, name: str) -> Path:
+        return self._cache / "trials" / f"{name}.parquet"
+
+
+def _contents_of(clips: Sequence[Clip]) -> dict[str, str]:
+    return {clip.id: digest(clip.digest, clip.image_digest)[:16] for clip in clips}
 
 
 def _base_of(setup: Setup) -> Planner:
@@ -170,10 +245,4 @@ def _base_of(setup: Setup) -> Planner:
 def _by_split(clips: pd.DataFrame) -> list[pd.DataFrame]:
     """`train` takes one split of each table, and the base set may be listed by drive alone."""
     parts = [part for _, part in clips.groupby("split", dropna=False)] if "split" in clips else [clips]
-    return [
-        part.filter(["clip_id", "drive_id", "log_name", "tokens"]).dropna(axis=1, how="all") for part in parts
-    ]
-
-
-def _plans_of(result: Path) -> Path:
-    return result.with_suffix(".plans.parquet")
+    return [part.filter(_LOCATING).dropna(axis=1, how="all") for part in parts]

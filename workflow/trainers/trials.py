@@ -2,11 +2,10 @@
 
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Executor, as_completed
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +17,10 @@ from ...drives.scores import two_stage_total, usable_scores
 from ...selection.pilots.results import read_result
 from ...tables.io import read_table, write_table
 from ...tables.rows import is_in
+from ...training.parallel import Key
 
 LOG = "trainer.log"
 
-Key = TypeVar("Key")
 OnProgress = Callable[[int, int], None] | None
 Progress = Callable[[str], AbstractContextManager[OnProgress]]
 """Given a stage's name, yields the `(done, total)` callback for that stage."""
@@ -40,6 +39,8 @@ class Setup:
     score_column: str = "score"
     base: Path | None = None
     """The base planner, unless the trainer looks after it itself."""
+    steps: int | None = None
+    """The length of every fine-tuning, if the trainer derives it and the user gives none."""
 
     def clips_of(self, *splits: str) -> pd.DataFrame:
         return self.clips[self.clips["split"].isin(splits)].reset_index(drop=True)
@@ -58,24 +59,6 @@ class Trial:
     """Where a command leaves its files. By default that is in `trials/`, under a digest of the trial."""
     planner: Path | None = None
     """Where Hydra-MDP keeps the fine-tuned planner. By default it is deleted once it is scored."""
-
-
-def call_each(
-    function: Callable[..., Any],
-    calls: Mapping[Key, tuple[Any, ...]],
-    workers: Executor | None,
-    on_progress: OnProgress,
-) -> Iterator[tuple[Key, Any]]:
-    """Yield what `function` returns for each tuple of arguments, as it finishes."""
-    if workers:
-        started = {workers.submit(function, *arguments): key for key, arguments in calls.items()}
-        finished = ((started[future], future.result()) for future in as_completed(started))
-    else:
-        finished = ((key, function(*arguments)) for key, arguments in calls.items())
-    for done, result in enumerate(finished, 1):
-        if on_progress:
-            on_progress(done, len(calls))
-        yield result
 
 
 def require_scores(results: Iterable[tuple[Key, Result]]) -> dict[Key, pd.DataFrame]:

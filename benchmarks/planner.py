@@ -21,6 +21,7 @@ from drivemosaic.training.planner import Planner
 from drivemosaic.training.train import train
 
 TEST_CLIPS = 100
+FINE_TUNING_STEPS = 750  # 10 epochs of 150 clips. The control trains as long.
 REFERENCE = "50 clips"
 # By name: the clips to train on, and the options. `base` names the run to fine-tune.
 RUNS = {
@@ -91,7 +92,7 @@ def main() -> None:
         for name in dict.fromkeys([REFERENCE, *arguments.runs]):
             count, options = RUNS[name]
             if "base" in options:
-                options = {"base": output / f"{options['base']}, seed {seed}"}
+                options = {"base": output / f"{options['base']}, seed {seed}", "steps": FINE_TUNING_STEPS}
             start = time.process_time()
             folder = output / f"{name}, seed {seed}"
             train(drives, rest.head(count), folder, seed=seed, cache=cache, **options)

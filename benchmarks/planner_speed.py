@@ -33,8 +33,12 @@ def main(drives: Path, work: Path) -> None:
         score_planner(drives, planner, pool, cache=cache)
     for seed, state in enumerate(("new", "cached")):
         with timed(f"Fine-tune with 20 {state} clips, score 25 {state} ones"):
-            tuned = train(drives, [base, pool[:20]], work / state, base=planner, seed=seed, cache=cache)
+            options = {"base": planner, "seed": seed, "steps": 300, "cache": cache}
+            tuned = train(drives, [base, pool[:20]], work / state, **options)
             score_planner(drives, tuned, validation, cache=cache)
+    for steps in (1, 1001):
+        with timed(f"Fine-tune on cached clips, with --steps {steps}"):
+            train(drives, base, work / f"steps-{steps}", base=planner, steps=steps, cache=cache)
 
 
 if __name__ == "__main__":

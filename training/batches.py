@@ -27,8 +27,8 @@ class MicroBatches(Dataset[Batch]):
     """Each step's batch, cut into micro-batches that fit in memory, the same number for each process.
 
     Besides what `read_batch` gives, each has the (B, K) squared `distances` from candidates to the human's
-    future, less the smallest. With sampled softmax it also has the sampled `candidates`, and `log_counts`, the log of their
-    importance weights.
+    future, less the smallest. With sampled softmax it also has the sampled `candidates`, and `log_counts`,
+    the log of their importance weights.
     """
 
     def __init__(
@@ -114,6 +114,6 @@ def check_shared_memory(batch_bytes: int, workers: int) -> None:
     needed = batch_bytes * (workers * _PREFETCHED + 1) * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if needed > (size := shutil.disk_usage(_SHARED_MEMORY).total):
         raise InputError(
-            f"The loader's workers need {needed / 1e6:,.0f} MB in /dev/shm, which holds {size / 1e6:,.0f} MB. "
+            f"The loader's workers need {needed / 1e6:,.0f} MB, and /dev/shm holds {size / 1e6:,.0f} MB. "
             "Enlarge it (in Docker, with --shm-size), or give `loader_workers=0`."
         )

@@ -1,7 +1,7 @@
 """The optimisation loop and its checkpoints, on however many processes Accelerate has started.
 
-The trained weights are views of one vector, so a step is one AdamW update and one all-reduce. An `Accelerator`
-is not used: it would fix one precision for the whole process, and its checkpoints pickle the optimiser.
+The trained weights are views of one vector, so a step has one AdamW update and one all-reduce of gradients.
+An `Accelerator` would fix one precision for the whole process, and its checkpoints pickle the optimiser.
 """
 
 import json

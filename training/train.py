@@ -64,8 +64,9 @@ def train(
     """Train Hydra-MDP on the scenes of `clips`, or fine-tune `base` on them. Returns the planner folder.
 
     A fine-tuning sees only `clips`, so list the base set too. The default length follows the number of
-    scenes, so give trainings that you compare the same `steps`. Of a table with several splits, only the base clips are used, unless `split`
-    names others ("base,pool", "all"). Options left at None come from `base`, else from the preset.
+    scenes, so give trainings that you compare the same `steps`. Of a table with several splits, only the base
+    clips are used, unless `split` names others ("base,pool", "all"). Options left at None come from `base`,
+    else from the preset.
 
     The same call again returns at once, or resumes if the first was interrupted.
     """

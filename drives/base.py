@@ -70,7 +70,7 @@ class Dataset(ABC):
 
     scene_filter: SceneFilter | None = None
     failed: Mapping[str, str] = MappingProxyType({})
-    """By path, why each file is left out that cannot even be listed as a log."""
+    """By path, why each file is left out of the listed clips."""
     _latest_log: Log | None = None
 
     @abstractmethod

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,8 @@ def score_reference_planner(
     """
     named = dict.fromkeys(dataset.log_names()) if clips is None else clips
     logs = {name: named[name] for name in sorted(named) if dataset.has_log(name)}
-    unlisted = _list_missing(dataset, clips)
+    # A listed log that is damaged gets its row when it is read.
+    unlisted = _list_missing(dataset, clips, [path for path in dataset.failed if Path(path).stem not in logs])
     # `max_scenes` counts from the first log, so such a filter must see all logs in one pass.
     in_one_pass = dataset.scene_filter and dataset.scene_filter.max_scenes
     workers = min(cores or usable_cores(), len(logs) // _LOGS_WORTH_A_PROCESS)
@@ -82,14 +84,16 @@ def score_reference_planner(
 
 def list_damaged(dataset: Dataset, clips: Mapping[str, ClipIds] | None) -> pd.DataFrame:
     """`token`, `clip_id`, `valid` and `reason` of the scenes that damaged files keep from being scored."""
-    rows = [row[:3] for row in _list_missing(dataset, clips)]
+    rows = [row[:3] for row in _list_missing(dataset, clips, dataset.failed)]
     return pd.DataFrame(rows, columns=["token", "clip_id", "reason"], dtype="str").assign(valid=False)
 
 
-def _list_missing(dataset: Dataset, clips: Mapping[str, ClipIds] | None) -> list[_Row]:
-    """Invalid rows for what the dataset does not list: damaged scenarios, and logs that only `clips` has."""
+def _list_missing(
+    dataset: Dataset, clips: Mapping[str, ClipIds] | None, damaged: Collection[str]
+) -> list[_Row]:
+    """Invalid rows for the `damaged` files or, with `clips`, for its logs that the dataset lacks."""
     if clips is None:
-        return [_Row(None, None, f"Cannot use {path}: {reason}.") for path, reason in dataset.failed.items()]
+        return [_Row(None, None, f"Cannot use {path}: {dataset.failed[path]}.") for path in damaged]
     absent = sorted(name for name in clips if not dataset.has_log(name))
     lacking = f"{pluralise(len(absent), 'log')} of the clips: {some_of(absent)}"
     if absent and dataset.is_subset:

@@ -1,5 +1,6 @@
 """An OpenScene root as a `Dataset`."""
 
+import logging
 import os
 import re
 from collections.abc import Collection
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ...common.errors import InputError
+from ...common.errors import InputError, pluralise, some_of
 from ...common.files import StrPath
 from ...common.keys import file_digest
 from ..base import Dataset, Failures, Log
@@ -17,6 +18,8 @@ from ..scene_filter import TWO_STAGE_REFUSAL, read_scene_filter
 from .logs import read_log, read_metadata
 from .maps import read_map
 from .root import find_logs, find_map, is_log_path, is_openscene_root, recording_of
+
+logger = logging.getLogger(__name__)
 
 _SYNTHETIC_TOKEN = re.compile(r"[0-9a-f]{17}")
 
@@ -105,8 +108,15 @@ class OpenScene(Dataset):
         return super().why_not_found(token, failed)
 
     def clips(self, failed: Failures | None = None) -> pd.DataFrame:
-        """A damaged log always raises: it is an unfinished download, and every later step would lack it."""
-        table = super().clips()
+        """A damaged log raises, unless `failed` collects it by path and other logs have clips."""
+        damaged = Failures()
+        table = super().clips(None if failed is None else damaged)
+        if damaged and table.empty:
+            raise InputError(next(iter(damaged.values())))
+        if failed is not None and damaged:
+            self.failed = {str(self._paths[name]): reason.rstrip(".") for name, reason in damaged.items()}
+            failed |= self.failed
+            logger.warning(f"Left out {pluralise(len(damaged), 'damaged log')}: {some_of(damaged)}.")
         if table.empty:
             raise InputError(
                 f"The scene filter {self._filter_path} matches no frame in {self.root}. "

@@ -48,8 +48,15 @@ class _Layers:
             raise ValueError("its table 'meta' has no projectedCoordSystem")
 
     def _read(self, layer: str, names: tuple[str, ...], geometry: bool) -> tuple[Any, Any, Any, list[Any]]:
+        # nuPlan's maps are in SQLite's WAL mode, which would otherwise need to write beside them.
         about, ids, blobs, columns = pyogrio.raw.read(
-            self.path, layer=layer, columns=names, read_geometry=geometry, force_2d=True, return_fids=True
+            self.path,
+            layer=layer,
+            columns=names,
+            read_geometry=geometry,
+            force_2d=True,
+            return_fids=True,
+            IMMUTABLE="YES",
         )
         found = dict(zip(about["fields"], columns, strict=True))
         if missing := [name for name in names if name not in found]:

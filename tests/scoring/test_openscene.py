@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import shapely
 from openscene_roots import CITY, LOG_NAME, ORIGIN, log_frames, straight_road, token_of, write_log
 
+import drivemosaic as dm
 from drivemosaic.common.errors import InputError
 from drivemosaic.drives.dataset import front_images, open_dataset
 from drivemosaic.drives.openscene.logs import read_records
@@ -198,3 +200,28 @@ def test_a_wrong_filter_is_refused(root, yaml_file, text, message):
 def test_a_folder_inside_the_root_points_to_the_root(root):
     with pytest.raises(InputError, match=f"Give {root}"):
         open_dataset(write_log(root, log_frames()).parent).clips()
+
+
+def test_a_map_in_wal_mode_loads_quietly_where_nothing_can_be_written(root, recwarn):
+    path = find_map(root, CITY)
+    lanes = len(read_map(path).lanes)
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("PRAGMA journal_mode=WAL").fetchone() == ("wal",)
+    # A read-only folder would not stop root, but a folder in the journal's place does.
+    path.with_name("map.gpkg-wal").mkdir()
+    assert len(read_map(path).lanes) == lanes
+    assert not recwarn.list
+
+
+def test_a_damaged_log_is_named_and_left_out_of_the_clips(root, caplog):
+    damaged = write_log(root, log_frames()).with_name("cut.pkl")
+    damaged.write_bytes(pickle.dumps(log_frames())[:500])
+    drives = open_dataset(root)
+    clips = dm.clips(drives)
+    assert clips["log_name"].tolist() == [LOG_NAME]
+    assert list(clips.attrs["failed"]) == [str(damaged)]
+    assert "1 damaged log" in caplog.text and "Download it again" in caplog.text
+    assert dm.score_planner(drives, "human")["reason"].str.contains("cut.pkl").sum() == 1
+    damaged.with_stem(LOG_NAME).unlink()
+    with pytest.raises(InputError, match=r"Cannot read the log .*cut\.pkl"):
+        dm.clips(root)

@@ -25,6 +25,7 @@ FRAME_MICROSECONDS = 500_001
 
 # Just within the comfort limits, so that noise in a track does not fail every plan of its scenes.
 _ACCELERATION_RANGE = ([-4.0, -4.5], [2.3, 4.5])
+_LEAST_METRES_REVERSED = 0.05
 _RIGHT_TURN = np.radians(-45)
 
 
@@ -96,6 +97,10 @@ def _fit_dynamics(centres: Floats, step: int, fitted_steps: int) -> Floats:
     moves = into_frame(centres[step], centres[first : last + 1])
     moves[:, 2] = wrap(moves[:, 2])
     (speed, _, yaw_rate), (forward, _, _) = _derivative_weights(len(moves), step - first) @ moves
+    # The parabola overshoots at a stop, so a negative speed needs the car to have really moved back.
+    latest = moves[max(step - first - STEPS_PER_FRAME, 0) :][: STEPS_PER_FRAME + 1, 0]
+    if latest[-1] - latest[0] > -_LEAST_METRES_REVERSED:
+        speed = max(speed, 0.0)
     # The rear axle does not slide, so its lateral acceleration is that of its turn.
     accelerations = np.clip([forward, speed * yaw_rate], *_ACCELERATION_RANGE)
     return np.array([speed, 0.0, *accelerations])

@@ -16,6 +16,7 @@ from scenario_files import (
 )
 
 from drivemosaic.drives.scenarios.dataset import Scenarios
+from drivemosaic.drives.scenarios.egos import _fit_dynamics
 from drivemosaic.scoring.scorer import score_scene
 from drivemosaic.training.data import inputs
 
@@ -98,6 +99,18 @@ def test_every_source_gives_the_same_frames(scenes, source):
     np.testing.assert_allclose(scene.current.objects.poses, [[21.461 + 2 * seconds, 3.6, 0]], atol=1e-6)
     np.testing.assert_allclose(scene.current.objects.velocities, [[9, 0]], atol=1e-6)
     np.testing.assert_allclose(scene.human_plan, straight(7), atol=1e-6)
+
+
+@pytest.mark.parametrize("fitted_steps", [5, 11])
+def test_a_car_that_stops_has_no_negative_speed_and_one_that_reverses_has(fitted_steps):
+    centres = np.zeros((60, 3))
+    braking = np.cumsum(np.clip(6 - 0.2 * np.arange(60), 0, None) * 0.1)
+    centres[:, 0] = braking + np.random.default_rng(0).normal(0, 0.005, 60)
+    speeds = [_fit_dynamics(centres, step, fitted_steps)[0] for step in range(0, 60, 5)]
+    assert min(speeds) == 0 and speeds[3] == pytest.approx(2.9, abs=0.2)
+    centres[:, 0] = -0.03 * np.arange(60)
+    speeds = [_fit_dynamics(centres, step, fitted_steps)[0] for step in range(0, 60, 5)]
+    np.testing.assert_allclose(speeds, -0.3)
 
 
 def test_faster_rates_are_thinned_out(scenes):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,14 @@ class Lane:
 
     @cached_property
     def length(self) -> float:
-        return float(np.hypot(*np.diff(self.baseline, axis=0).T).sum())
+        return float(np.hypot(*(self.baseline[1:] - self.baseline[:-1]).T).sum())
 
     @cached_property
     def headings(self) -> NDArray[np.float64]:
         """(n,) direction in which the baseline leaves each vertex; the last repeats the one before."""
-        dx, dy = np.diff(self.baseline, axis=0).T
-        leaving = np.arctan2(dy, dx)
-        return np.append(leaving, leaving[-1])
+        steps = self.baseline[1:] - self.baseline[:-1]
+        leaving = np.arctan2(steps[:, 1], steps[:, 0])
+        return np.concatenate([leaving, leaving[-1:]])
 
 
 @dataclass(eq=False)
@@ -75,45 +76,58 @@ class RoadMap:
         # Reversed, so that a roadblock wins an id that a connector shares.
         self.block_index = {block.id: index for index, block in reversed(list(enumerate(blocks)))}
         self.connector_index = {lane.id: index for index, lane in enumerate(lanes) if lane.is_connector}
-        self._blocks_by_kind = [
-            shapely.STRtree(
-                np.array([each.polygon if each.is_connector == kind else None for each in blocks])
-            )
-            for kind in (False, True)
+        layers = [[each.polygon for each in items] for items in (lanes, blocks)]
+        layers += [intersections, car_parks, () if drivable_areas is None else drivable_areas]
+        self.polygons: NDArray[Any] = np.concatenate([np.array(layer, object) for layer in layers])
+        """The lanes', in their order, then the blocks', intersections, car parks and drivable areas."""
+        self._first_block, self._first_intersection, self._first_car_park, self._first_area, _ = accumulate(
+            map(len, layers)
+        )
+        self._blocks, self._intersections, self._car_parks, self._drivable_areas = (
+            shapely.STRtree(np.array(layer, object)) for layer in layers[1:]
+        )
+
+    @cached_property
+    def _blocks_by_kind(self) -> list[shapely.STRtree]:
+        is_connector = np.array([block.is_connector for block in self.blocks], bool)
+        return [
+            shapely.STRtree(np.where(is_connector == kind, self._blocks.geometries, None)) for kind in (0, 1)
         ]
-        self._intersections = shapely.STRtree(intersections)
-        self._car_parks = shapely.STRtree(car_parks)
-        self._drivable_areas = None if drivable_areas is None else shapely.STRtree(drivable_areas)
 
     def blocks_touching(self, region: Geometry) -> list[int]:
-        return sorted(
-            index for tree in self._blocks_by_kind for index in tree.query(region, "intersects").tolist()
-        )
+        return sorted(self._blocks.query(region, "intersects").tolist())
 
     def nearest_blocks(self, point: NDArray[np.float64]) -> list[int]:
         """The nearest roadblock and the nearest roadblock connector."""
         found = (tree.query_nearest(shapely.Point(point[:2])) for tree in self._blocks_by_kind)
         return [int(nearest.min()) for nearest in found if len(nearest)]
 
+    def find_intersections(self, region: Geometry) -> list[int]:
+        """Indices into `polygons`."""
+        return (self._intersections.query(region, "intersects") + self._first_intersection).tolist()
+
+    def find_drivable(self, region: Geometry, blocks: Sequence[int]) -> list[int]:
+        """Indices into `polygons`: the drivable areas, or else `blocks`' roadblocks and the car parks."""
+        if len(self._drivable_areas):
+            return (self._drivable_areas.query(region) + self._first_area).tolist()
+        # Connectors are drivable only where an intersection or another of these covers them.
+        roadblocks = [self._first_block + block for block in blocks if not self.blocks[block].is_connector]
+        return roadblocks + (self._car_parks.query(region, "intersects") + self._first_car_park).tolist()
+
     def intersections_touching(self, region: Geometry) -> list[Geometry]:
-        return list(self._intersections.geometries[self._intersections.query(region, "intersects")])
+        return list(self.polygons[self.find_intersections(region)])
+
+    def drivable_touching(self, region: Geometry, blocks: Sequence[int]) -> list[Geometry]:
+        return list(self.polygons[self.find_drivable(region, blocks)])
 
     def in_car_park(self, points: NDArray[Any]) -> NDArray[np.intp]:
         """The indices of those shapely points that lie in a car park."""
         return np.unique(self._car_parks.query(points, "intersects")[0])
 
-    def drivable_touching(self, region: Geometry, blocks: Sequence[int]) -> list[Geometry]:
-        """The map's drivable areas. If it has none, the roadblocks among `blocks`, and the car parks."""
-        if areas := self._drivable_areas:
-            return list(areas.geometries[areas.query(region)])
-        # Connectors are drivable only where an intersection or another of these covers them.
-        roadblocks = [self.blocks[block].polygon for block in blocks if not self.blocks[block].is_connector]
-        return [*roadblocks, *self._car_parks.geometries[self._car_parks.query(region, "intersects")]]
-
     def lanes_of(self, blocks: Sequence[int]) -> list[int]:
         return [lane for block in blocks for lane in self.blocks[block].lanes]
 
 
-def square_around(centre: NDArray[np.float64], half_side: float) -> Geometry:
+def square_around(centre: NDArray[np.float64] | Sequence[float], half_side: float) -> Geometry:
     x, y = centre[:2]
     return shapely.box(x - half_side, y - half_side, x + half_side, y + half_side)

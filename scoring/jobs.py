@@ -18,7 +18,6 @@ from ..common.errors import InputError
 from ..drives.base import Dataset, Failures
 from ..tables.epdms import EXTENDED_COMFORT, epdms
 from .plans.table import PlanTable, Rows
-from .plans.timing import SCORED_SECONDS
 from .rules.comfort import extended_comfort
 from .scorer import SceneScorer
 
@@ -55,7 +54,7 @@ def run_jobs(dataset: Dataset, jobs: Iterable[LogJob], threads: int) -> Iterator
                 continue
             parts = []
             for rows, plans in arrays:
-                scores = scorer.score(plans, threads=threads, horizon=SCORED_SECONDS)
+                scores = scorer.score_array(plans, human_filter=True, threads=threads)
                 if job.with_extended_comfort and scores["valid"].all():
                     rollout = scorer.rollouts(plans)
                     scores[EXTENDED_COMFORT], previous = extended_comfort(previous, rollout), rollout

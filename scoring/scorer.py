@@ -1,6 +1,9 @@
 """From a scene and an array of plans to arrays of sub-scores."""
 
+from collections import deque
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -79,9 +82,9 @@ class SceneScorer:
             evaluate_plans(self.world, self.proposals.best[None], workspace)
         )
         self.reference_metres = float(safe_progress(self.reference_scores)[0])
-        self.human_scores = raw_sub_scores(
-            evaluate_plans(self.world, _prepend_origin(scene.human_plan[None]), workspace)
-        )
+        human_poses = _prepend_origin(scene.human_plan[None])
+        self.human_scores = raw_sub_scores(evaluate_plans(self.world, human_poses, workspace))
+        self._idle_workspaces = deque([workspace], maxlen=1)
         if not scene.road_map.has_light_states and _driver_stops(scene):
             # The reference drives through a red light that it cannot see.
             self.reference_metres = min(self.reference_metres, float(self.human_scores["ego_progress"][0]))
@@ -105,31 +108,46 @@ class SceneScorer:
         and `valid`. A plan with NaN, or a value beyond ±1,000, is not valid and has NaN for every score.
         A plan's scores do not depend on the other plans. `threads` defaults to all cores.
         """
-        plans = plan_array(plans, horizon, interval)
-        valid, results = np.empty(len(plans), bool), np.empty(len(plans), RULE_RESULT)
+        return self.score_array(plan_array(plans, horizon, interval), human_filter, threads)
+
+    def score_array(
+        self, plans: NDArray[Any], human_filter: bool, threads: int | None
+    ) -> dict[str, NDArray[Any]]:
+        """`score`, for (P, n, 3) numbers that are known to last 4 s."""
+        valid, results = np.ones(len(plans), bool), np.empty(len(plans), RULE_RESULT)
         calls = range(0, len(plans), _PLANS_PER_CALL)
         waiting = iter(calls)
 
         def work(_: int) -> None:
-            workspace = make_workspace(self.world.road)
-            for first in waiting:
-                part = slice(first, first + _PLANS_PER_CALL)
-                poses = _prepend_origin(plans[part])
-                valid[part] = _are_valid(poses)
-                poses[~valid[part]] = 0.0
-                results[part] = evaluate_plans(self.world, poses, workspace)
+            with self._borrow_workspace() as workspace:
+                for first in waiting:
+                    part = slice(first, first + _PLANS_PER_CALL)
+                    poses = _prepend_origin(plans[part])
+                    if not -LARGEST_VALUE <= poses.min() <= poses.max() <= LARGEST_VALUE:
+                        valid[part] = _are_valid(poses)
+                        poses[~valid[part]] = 0.0
+                    evaluate_plans(self.world, poses, workspace, results[part])
 
-        workers = min(threads or usable_cores(), len(calls))
-        if workers > 1:
+        if len(calls) > 1 and (workers := min(threads or usable_cores(), len(calls))) > 1:
             with ThreadPoolExecutor(workers) as pool:
                 list(pool.map(work, range(workers)))
         else:
             work(0)
         scores = self.sub_scores(results, human_filter)
         scores["score"] = epdms(scores)
-        for values in scores.values():
+        for values in () if valid.all() else scores.values():
             values[~valid] = np.nan
         return scores | {"valid": valid}
+
+    @contextmanager
+    def _borrow_workspace(self) -> Generator[Workspace, None, None]:
+        """One is kept between calls, with the cells that it has filled. Other threads make their own."""
+        try:
+            workspace = self._idle_workspaces.pop()
+        except IndexError:
+            workspace = make_workspace(self.world.road)
+        yield workspace
+        self._idle_workspaces.append(workspace)
 
     def sub_scores(self, results: Records, human_filter: bool) -> dict[str, Floats]:
         scores = raw_sub_scores(results)
@@ -150,13 +168,13 @@ class SceneScorer:
         rollout = Rollout(self.scene.current.timestamp_us, *(part[0] for part in self._motion(workspace, 1)))
         return rollout, results, workspace
 
-    def rollouts(self, plans: ArrayLike) -> Rollout:
+    def rollouts(self, plans: NDArray[Any]) -> Rollout:
         """The motion of (P, n, 3) valid plans of 4 s."""
-        poses = _prepend_origin(plan_array(plans, SCORED_SECONDS))
-        workspace, parts = make_workspace(self.world.road), []
-        for first in range(0, len(poses), BATCH):
-            results = evaluate_plans(self.world, poses[first : first + BATCH], workspace)
-            parts.append(self._motion(workspace, len(results)))
+        poses, parts = _prepend_origin(np.asarray(plans)), []
+        with self._borrow_workspace() as workspace:
+            for first in range(0, len(poses), BATCH):
+                results = evaluate_plans(self.world, poses[first : first + BATCH], workspace)
+                parts.append(self._motion(workspace, len(results)))
         return Rollout(self.scene.current.timestamp_us, *map(np.concatenate, zip(*parts, strict=True)))
 
     def _motion(self, workspace: Workspace, plans: int) -> tuple[Floats, Floats, Floats]:
@@ -168,8 +186,8 @@ class SceneScorer:
 
 
 def _prepend_origin(plans: NDArray[Any]) -> Floats:
-    poses = np.zeros((len(plans), plans.shape[1] + 1, 3))
-    poses[:, 1:] = plans
+    poses = np.empty((len(plans), plans.shape[1] + 1, 3))
+    poses[:, 0], poses[:, 1:] = 0.0, plans
     return poses
 
 

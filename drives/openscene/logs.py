@@ -107,7 +107,7 @@ class RecordedFrame(Frame):
     @cached_property
     def pose(self) -> Floats:
         position = self._numbers("ego2global_translation", 3)
-        w, x, y, z = self._numbers("ego2global_rotation", 4).tolist()
+        w, x, y, z = self._numbers("ego2global_rotation", 4)
         if not (w or x or y or z):
             raise self._damaged("ego2global_rotation")
         # NAVSIM's heading has a minus where the usual yaw has a plus. This form needs no unit quaternion.
@@ -117,11 +117,11 @@ class RecordedFrame(Frame):
     @cached_property
     def dynamics(self) -> Floats:
         """Rounded to float32, as NAVSIM rounds them."""
-        return self._numbers("ego_dynamic_state", 4, limit=1e3).astype(np.float32).astype(np.float64)
+        return np.array(self._numbers("ego_dynamic_state", 4, limit=1e3), np.float32).astype(np.float64)
 
     @property
     def driving_command(self) -> Floats:
-        return self._numbers("driving_command", 4)
+        return np.array(self._numbers("driving_command", 4))
 
     @property
     def route(self) -> list[int]:
@@ -147,11 +147,13 @@ class RecordedFrame(Frame):
             categories = np.fromiter(map(_CATEGORY_INDEX.get, names, repeat(-1)), int).reshape(len(tracks))
         except _DAMAGE as error:
             raise self._damaged("object annotations (anns)") from error
-        if (categories < 0).any():
+        if np.count_nonzero(categories < 0):
             raise self._damaged(f"gt_names: unknown class {some_of(set(names).difference(CATEGORIES))}")
-        velocities = np.where(categories[:, None] < len(AGENTS), velocities[:, :2], 0.0)
-        poses, sizes = boxes[:, [0, 1, 6]], boxes[:, 3:5]
-        if not np.isfinite(poses.sum() + sizes.sum() + velocities.sum()) or (sizes < 0).any():
+        velocities = velocities[:, :2].copy()
+        velocities[categories >= len(AGENTS)] = 0.0
+        numbers = boxes.take([0, 1, 6, 3, 4], axis=1)
+        poses, sizes = numbers[:, :3], numbers[:, 3:]
+        if not math.isfinite(numbers.sum() + velocities.sum()) or np.count_nonzero(sizes < 0):
             raise self._damaged("gt_boxes or gt_velocity_3d")
         return Objects(tracks, categories, poses, sizes, velocities)
 
@@ -168,12 +170,12 @@ class RecordedFrame(Frame):
         name = _image_names(self.record).get(camera)
         return path if name and (path := self._sensor_folder / name).is_file() else None
 
-    def _numbers(self, key: str, count: int, limit: float = 1e9) -> Floats:
+    def _numbers(self, key: str, count: int, limit: float = 1e9) -> list[float]:
         try:
-            values = np.asarray(self.record[key], float).reshape(count)
+            values = np.asarray(self.record[key], float).reshape(count).tolist()
         except _DAMAGE as error:
             raise self._damaged(key) from error
-        if not (np.abs(values) < limit).all():
+        if math.isnan(sum(values)) or max(map(abs, values)) >= limit:
             raise self._damaged(key)
         return values
 

@@ -84,7 +84,7 @@ def draw_scene(
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf"):
         raise InputError(f"Cannot draw to {path}. Name a file ending in .png, .jpg or .pdf.")
     step = max(round((finding.seconds or 0) / STEP_SECONDS), 0) if finding else 0
-    local_map, world = scorer.local_map, scorer.world
+    local_map, world, polygons = scorer.local_map, scorer.world, scorer.scene.road_map.polygons
     lines = {
         "reference": scorer.proposals.best,
         "human": np.vstack([np.zeros(3), scorer.scene.human_plan]),
@@ -94,10 +94,12 @@ def draw_scene(
     canvas = _Canvas(np.vstack(list(lines.values()))[:, :2])
     is_red = world.red_shapes.flags >> step // STEPS_PER_FRAME & 1
     red_lanes = [lane.polygon for lane, red in zip(scorer.red_lanes, is_red, strict=True) if red]
-    canvas.areas([*local_map.drivable, *local_map.intersections], local_map.origin, COLOURS["drivable"])
-    canvas.areas(local_map.route_lanes, local_map.origin, COLOURS["route"])
+    canvas.areas(
+        polygons[local_map.drivable + local_map.intersections], local_map.origin, COLOURS["drivable"]
+    )
+    canvas.areas(polygons[local_map.route_lanes], local_map.origin, COLOURS["route"])
     canvas.areas(red_lanes, local_map.origin, COLOURS["red light"])
-    canvas.areas(local_map.lanes, local_map.origin, None, "#9a9a9a")
+    canvas.areas(polygons[local_map.lanes], local_map.origin, None, "#9a9a9a")
     canvas.line(world.road.centreline.line.points, "white", 4)
 
     for track, boxes in zip(scorer.objects.tracks, world.traffic.boxes, strict=True):

@@ -29,6 +29,13 @@ def wrap(angle: float) -> float:
 
 
 @inlined
+def clamp_to_index(position: float, count: int) -> int:
+    """The whole part of `position`, from 0 to `count` - 1. NaN gives 0. 32 bits vectorise without AVX-512."""
+    position = position if position > 0 else 0.0
+    return np.int32(position if position < count - 1 else count - 1.0)  # pyright: ignore[reportReturnType]
+
+
+@inlined
 def cos_sin(angle: float) -> tuple[float, float]:
     """Within 10⁻¹⁴ of the C library's. Unlike a call to it, this vectorises."""
     quarter = 0.25 * wrap(angle)
@@ -47,6 +54,14 @@ def ego_box(axle_x: float, axle_y: float, cos: float, sin: float) -> Box:
     return Box(
         axle_x + AXLE_TO_CENTRE * cos, axle_y + AXLE_TO_CENTRE * sin, cos, sin, HALF_LENGTH, HALF_WIDTH
     )
+
+
+@inlined
+def segment_box(ax: float, ay: float, bx: float, by: float) -> Box:
+    """The segment from a to b, as a box without width."""
+    length = math.sqrt((bx - ax) * (bx - ax) + (by - ay) * (by - ay))
+    cos, sin = ((bx - ax) / length, (by - ay) / length) if length > 0 else (1.0, 0.0)
+    return Box((ax + bx) / 2, (ay + by) / 2, cos, sin, length / 2, 0.0)
 
 
 @inlined
@@ -74,7 +89,7 @@ def bounds(box: Box) -> tuple[float, float, float, float]:
 
 
 @inlined
-def _to_box_frame(box: Box, x: float, y: float) -> tuple[float, float]:
+def to_box_frame(box: Box, x: float, y: float) -> tuple[float, float]:
     dx, dy = x - box.x, y - box.y
     return dx * box.cos + dy * box.sin, dy * box.cos - dx * box.sin
 
@@ -84,8 +99,8 @@ def boxes_touch(one: Box, other: Box) -> bool:
     """The separating-axis test. A box at NaN touches nothing."""
     cos = abs(one.cos * other.cos + one.sin * other.sin)
     sin = abs(one.cos * other.sin - one.sin * other.cos)
-    along, across = _to_box_frame(one, other.x, other.y)
-    back_along, back_across = _to_box_frame(other, one.x, one.y)
+    along, across = to_box_frame(one, other.x, other.y)
+    back_along, back_across = to_box_frame(other, one.x, one.y)
     return (
         (abs(along) <= one.half_length + other.half_length * cos + other.half_width * sin)
         & (abs(across) <= one.half_width + other.half_length * sin + other.half_width * cos)
@@ -96,8 +111,8 @@ def boxes_touch(one: Box, other: Box) -> bool:
 
 @inlined
 def segment_touches(box: Box, ax: float, ay: float, bx: float, by: float) -> bool:
-    ax, ay = _to_box_frame(box, ax, ay)
-    bx, by = _to_box_frame(box, bx, by)
+    ax, ay = to_box_frame(box, ax, ay)
+    bx, by = to_box_frame(box, bx, by)
     return (
         (abs(ax + bx) <= 2 * box.half_length + abs(bx - ax))
         & (abs(ay + by) <= 2 * box.half_width + abs(by - ay))
@@ -116,7 +131,7 @@ def nearest_on_segment(x: float, y: float, ax: float, ay: float, bx: float, by: 
 
 @inlined
 def squared_distance_to_box(box: Box, x: float, y: float) -> float:
-    along, across = _to_box_frame(box, x, y)
+    along, across = to_box_frame(box, x, y)
     along, across = max(abs(along) - box.half_length, 0.0), max(abs(across) - box.half_width, 0.0)
     return along * along + across * across
 
@@ -129,4 +144,15 @@ def distance_between(one: Box, other: Box) -> float:
     for index in range(4):
         squared = min(squared, squared_distance_to_box(other, *corner(one, index)))
         squared = min(squared, squared_distance_to_box(one, *corner(other, index)))
+    return math.sqrt(squared)
+
+
+@inlined
+def distance_to_segment(box: Box, ax: float, ay: float, bx: float, by: float) -> float:
+    if segment_touches(box, ax, ay, bx, by):
+        return 0.0
+    squared = min(squared_distance_to_box(box, ax, ay), squared_distance_to_box(box, bx, by))
+    for index in range(4):
+        x, y = corner(box, index)
+        squared = min(squared, nearest_on_segment(x, y, ax, ay, bx, by)[0])
     return math.sqrt(squared)

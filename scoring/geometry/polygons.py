@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
-from shapely import Geometry
 
 from ...common.compiling import Record, Records, compiled, entry_point, inlined, record_type
 from ...drives.scene import Floats
-from .boxes import Box, bounds, corner, nearest_on_segment, segment_touches, squared_distance_to_box
+from .boxes import Box, bounds, distance_to_segment, segment_touches, squared_distance_to_box, to_box_frame
+
+Indices = NDArray[np.int64]
 
 _EDGES_PER_CHUNK = 16
+_NO_FLAGS = np.zeros(1, np.int64)
 _SPAN = record_type(
     first=np.int64, stop=np.int64, left=np.float64, bottom=np.float64, right=np.float64, top=np.float64
 )
@@ -30,77 +32,103 @@ class Packed(NamedTuple):
     """A bit field for each shape, whose meaning is the caller's."""
 
 
-def pack_polygons(polygons: Sequence[Geometry], origin: Floats, flags: ArrayLike = 0) -> Packed:
-    """Pack polygons, holes and parts included, into the frame of the pose `origin`."""
-    rings = np.array(polygons, object)
-    owners = np.arange(len(rings))
+class Outlines(NamedTuple):
+    """The rings of polygons, holes and parts included. A map is flattened once, and scenes pack from it."""
+
+    points: Floats
+    """(n, 2), ring after ring."""
+    first_point: Indices
+    """Of each ring, then n."""
+    first_ring: Indices
+    """Of each polygon, then the number of rings."""
+
+
+def flatten(polygons: NDArray[Any]) -> Outlines:
     # A multipolygon reports no holes, even when its only part has some.
-    is_simple = shapely.get_type_id(rings) == shapely.GeometryType.POLYGON
-    if not is_simple.all() or shapely.get_num_interior_rings(rings).any():
-        parts, part_owners = shapely.get_parts(rings, return_index=True)
-        rings, ring_owners = shapely.get_rings(parts, return_index=True)
-        owners = part_owners[ring_owners]
-    points, sizes = shapely.get_coordinates(rings), shapely.get_num_coordinates(rings).astype(np.int64)
-    return _pack(points, sizes, owners, np.full(len(polygons), flags, np.int64), origin)
+    is_ring = shapely.get_type_id(polygons) == shapely.GeometryType.POLYGON
+    is_ring &= shapely.get_num_interior_rings(polygons) == 0
+    parts, part_owners = shapely.get_parts(polygons[~is_ring], return_index=True)
+    rings, ring_owners = shapely.get_rings(parts, return_index=True)
+    owners = np.append(is_ring.nonzero(), (~is_ring).nonzero()[0][part_owners[ring_owners]])
+    order = owners.argsort(kind="stable")
+    sizes = shapely.get_num_coordinates(np.append(polygons[is_ring], rings))[order]
+    first_ring = owners[order].searchsorted(np.arange(len(polygons) + 1))
+    return Outlines(shapely.get_coordinates(polygons), np.append(0, sizes.cumsum()), first_ring)
 
 
-def pack_line(points: Floats) -> Packed:
-    only = np.zeros(1, np.int64)
-    return _pack(np.array(points, order="C"), only + len(points), only, only, np.zeros(3))
-
-
-def _pack(
-    points: Floats,
-    sizes: NDArray[np.int64],
-    owners: NDArray[np.int64],
-    flags: NDArray[np.int64],
-    origin: Floats,
-) -> Packed:
-    chunks = np.empty(len(points) // _EDGES_PER_CHUNK + len(sizes), _SPAN)
-    shapes = np.full(len(flags), np.array((0, 0, np.inf, np.inf, -np.inf, -np.inf), _SPAN))
-    used = _index_rings(points, sizes, owners, chunks, shapes, *origin.tolist())
-    return Packed(points, chunks[:used], shapes, flags)
+def pack_polygons(outlines: Outlines, chosen: Sequence[int], origin: Floats, flags: ArrayLike = 0) -> Packed:
+    """Pack the chosen polygons into the frame of the pose `origin`."""
+    indices = np.array(chosen, np.int64)
+    points, rings = _count_points_and_rings(outlines, indices)
+    chunks, shapes = np.empty(points // _EDGES_PER_CHUNK + rings, _SPAN), np.empty(len(indices), _SPAN)
+    packed = Packed(np.empty((points, 2)), chunks, shapes, np.empty(len(indices), np.int64))
+    packed.flags[:] = flags
+    _copy_polygons(outlines, indices, packed, *origin.tolist())
+    return packed
 
 
 @entry_point
-def _index_rings(
-    points: Floats,
-    sizes: NDArray[np.int64],
-    owners: NDArray[np.int64],
-    chunks: Records,
-    shapes: Records,
-    origin_x: float,
-    origin_y: float,
-    heading: float,
-) -> int:
-    """Move `points` into the origin's frame, and fill `chunks` and `shapes`. Returns the chunks used."""
-    cos, sin = math.cos(heading), math.sin(heading)
-    for index in range(len(points)):
-        dx, dy = points[index, 0] - origin_x, points[index, 1] - origin_y
-        points[index, 0], points[index, 1] = dx * cos + dy * sin, dy * cos - dx * sin
-    used = start = 0
-    for ring in range(len(sizes)):
-        shape, last = shapes[owners[ring]], start + sizes[ring] - 1
-        if shape.stop == 0:
-            shape.first = used
-        for first in range(start, last, _EDGES_PER_CHUNK):
-            chunk = chunks[used]
-            chunk.first, chunk.stop = first, min(first + _EDGES_PER_CHUNK, last)
-            chunk.left = chunk.bottom = math.inf
-            chunk.right = chunk.top = -math.inf
-            for index in range(first, chunk.stop + 1):
-                _include(chunk, points[index, 0], points[index, 1])
-            _include(shape, chunk.left, chunk.bottom)
-            _include(shape, chunk.right, chunk.top)
-            used = shape.stop = used + 1
-        start = last + 1
-    return used
+def _count_points_and_rings(outlines: Outlines, indices: Indices) -> tuple[int, int]:
+    points = rings = 0
+    for index in indices:
+        first, stop = outlines.first_ring[index], outlines.first_ring[index + 1]
+        points += outlines.first_point[stop] - outlines.first_point[first]
+        rings += stop - first
+    return points, rings
+
+
+@entry_point
+def _copy_polygons(
+    outlines: Outlines, indices: Indices, packed: Packed, x: float, y: float, heading: float
+) -> None:
+    frame, used, chunks = Box(x, y, math.cos(heading), math.sin(heading), 0.0, 0.0), 0, 0
+    (source, first_point, first_ring), target, shapes = outlines, packed.points, packed.shapes
+    for number in range(len(indices)):
+        shape, index = shapes[number], indices[number]
+        _start_shape(shape, chunks)
+        for ring in range(first_ring[index], first_ring[index + 1]):
+            first, size = first_point[ring], first_point[ring + 1] - first_point[ring]
+            for at in range(size):
+                moved = to_box_frame(frame, source[first + at, 0], source[first + at, 1])
+                target[used + at, 0], target[used + at, 1] = moved
+            _add_edges(packed, shape, used, used + size - 1)
+            used, chunks = used + size, shape.stop
+
+
+def unindexed_line(points: Floats) -> Packed:
+    """A polyline through (n, 2) contiguous points, to be passed to `index_line` once they are final."""
+    chunks = np.empty(math.ceil((len(points) - 1) / _EDGES_PER_CHUNK), _SPAN)
+    return Packed(points, chunks, np.empty(1, _SPAN), _NO_FLAGS)
 
 
 @inlined
-def _include(span: Record, x: float, y: float) -> None:
-    span.left, span.right = min(span.left, x), max(span.right, x)
-    span.bottom, span.top = min(span.bottom, y), max(span.top, y)
+def index_line(line: Packed) -> None:
+    _start_shape(line.shapes[0], 0)
+    _add_edges(line, line.shapes[0], 0, len(line.points) - 1)
+
+
+@inlined
+def _start_shape(shape: Record, first_chunk: int) -> None:
+    shape.first = shape.stop = first_chunk
+    shape.left = shape.bottom = math.inf
+    shape.right = shape.top = -math.inf
+
+
+@compiled
+def _add_edges(packed: Packed, shape: Record, first_point: int, last_point: int) -> None:
+    """Append to the shape the chunks that join these points."""
+    for first in range(first_point, last_point, _EDGES_PER_CHUNK):
+        chunk = packed.chunks[shape.stop]
+        chunk.first, chunk.stop = first, min(first + _EDGES_PER_CHUNK, last_point)
+        points = packed.points[first : chunk.stop + 1]
+        left, bottom, right, top = math.inf, math.inf, -math.inf, -math.inf
+        for at in range(len(points)):
+            left, right = min(left, points[at, 0]), max(right, points[at, 0])
+            bottom, top = min(bottom, points[at, 1]), max(top, points[at, 1])
+        chunk.left, chunk.bottom, chunk.right, chunk.top = left, bottom, right, top
+        shape.left, shape.right = min(shape.left, left), max(shape.right, right)
+        shape.bottom, shape.top = min(shape.bottom, bottom), max(shape.top, top)
+        shape.stop += 1
 
 
 @inlined
@@ -129,8 +157,11 @@ def segments_cross(
 
 
 @inlined
-def lies_on(x: float, y: float, ax: float, ay: float, bx: float, by: float) -> bool:
-    return side(x, y, ax, ay, bx, by) == 0 and (x - ax) * (x - bx) <= 0 and (y - ay) * (y - by) <= 0
+def meets_square(x: float, y: float, half: float, ax: float, ay: float, bx: float, by: float) -> bool:
+    """Whether the segment from a to b meets the square around (x, y), which is a point if `half` is 0."""
+    spans_x = (min(ax, bx) <= x + half) & (max(ax, bx) >= x - half)
+    spans_y = (min(ay, by) <= y + half) & (max(ay, by) >= y - half)
+    return spans_x & spans_y & (abs(side(x, y, ax, ay, bx, by)) <= half * (abs(bx - ax) + abs(by - ay)))
 
 
 @compiled
@@ -142,7 +173,7 @@ def contains(packed: Packed, index: int, x: float, y: float) -> bool:
             for first in range(chunk.first, chunk.stop):
                 ax, ay, bx, by = edge(packed.points, first)
                 if (x - ax) * (x - bx) <= 0:
-                    if lies_on(x, y, ax, ay, bx, by):
+                    if meets_square(x, y, 0.0, ax, ay, bx, by):
                         return False
                     inside ^= ((ax > x) != (bx > x)) & ((side(x, y, ax, ay, bx, by) < 0) == (bx > ax))
     return inside
@@ -166,75 +197,36 @@ def _touches(packed: Packed, index: int, box: Box) -> bool:
 
 
 @compiled
-def distance_to_box(packed: Packed, index: int, box: Box) -> float:
-    if touches(packed, index, box):
-        return 0.0
-    shape, squared = packed.shapes[index], math.inf
-    for chunk in packed.chunks[shape.first : shape.stop]:
-        for first in range(chunk.first, chunk.stop):
-            ax, ay, bx, by = edge(packed.points, first)
-            squared = min(squared, squared_distance_to_box(box, ax, ay))
-            for which in range(4):
-                x, y = corner(box, which)
-                squared = min(squared, nearest_on_segment(x, y, ax, ay, bx, by)[0])
-    return math.sqrt(squared)
-
-
-class Path(NamedTuple):
-    """A polyline with headings, measured by arc length: the centreline, or a copy to one side of it."""
-
-    line: Packed
-    headings: Floats
-    """Unwrapped, one a vertex."""
-    arc: Floats
-    """Arc length at each vertex."""
-
-
-def make_path(points: Floats, headings: Floats) -> Path:
-    lengths = np.hypot(*np.diff(points, axis=0).T)
-    return Path(pack_line(points), headings, np.concatenate([[0.0], np.cumsum(lengths)]))
-
-
-def offset_path(path: Path, metres: float) -> Path:
-    """The path moved to its left."""
-    left = np.column_stack([-np.sin(path.headings), np.cos(path.headings)])
-    return make_path(path.line.points + metres * left, path.headings)
+def distance_to_box(packed: Packed, index: int, box: Box, limit: float) -> float:
+    """From a polygon, or `limit` if that is less."""
+    return 0.0 if touches(packed, index, box) else distance_to_edges(packed, index, box, limit)
 
 
 @inlined
-def _squared_distance_to_bounds(chunk: Record, x: float, y: float) -> float:
-    dx, dy = max(chunk.left - x, x - chunk.right, 0.0), max(chunk.bottom - y, y - chunk.top, 0.0)
-    return dx * dx + dy * dy
+def distance_to_edges(packed: Packed, index: int, box: Box, limit: float) -> float:
+    """From a box to a polyline or a polygon's outline, or `limit` if that is less."""
+    left, bottom, right, top = bounds(box)
+    is_near = overlaps(packed.shapes[index], left - limit, bottom - limit, right + limit, top + limit)
+    return _distance_to_edges(packed, index, box, limit) if is_near else limit
 
 
 @compiled
-def project(path: Path, x: float, y: float) -> float:
-    """The arc length of the path's nearest point; the earliest, on a tie."""
-    points, chunks, bound = path.line.points, path.line.chunks, math.inf
-    for index in range(0, len(chunks), 4):  # Any vertex bounds the distance, so a sample will do.
-        dx, dy = points[chunks[index].first, 0] - x, points[chunks[index].first, 1] - y
-        bound = min(bound, dx * dx + dy * dy)
-    nearest, arc, margin = math.inf, 0.0, math.sqrt(bound) + 1e-6
+def _distance_to_edges(packed: Packed, index: int, box: Box, limit: float) -> float:
+    shape, (left, bottom, right, top) = packed.shapes[index], bounds(box)
+    chunks, nearest = packed.chunks[shape.first : shape.stop], limit
+    if limit == math.inf:  # Any vertex bounds the distance.
+        for chunk in chunks:
+            x, y = packed.points[chunk.first, 0], packed.points[chunk.first, 1]
+            nearest = min(nearest, math.sqrt(squared_distance_to_box(box, x, y)))
     for chunk in chunks:
-        if overlaps(chunk, x - margin, y - margin, x + margin, y + margin) and (
-            _squared_distance_to_bounds(chunk, x, y) <= min(nearest, margin * margin)
-        ):
+        if overlaps(chunk, left - nearest, bottom - nearest, right + nearest, top + nearest):
             for first in range(chunk.first, chunk.stop):
-                squared, share = nearest_on_segment(x, y, *edge(points, first))
-                if squared < nearest:
-                    nearest, arc = squared, path.arc[first] + share * (path.arc[first + 1] - path.arc[first])
-    return arc
-
-
-@compiled
-def pose_at(path: Path, arc: float) -> tuple[float, float, float]:
-    """Linear between vertices, and held at the ends."""
-    arc = min(max(arc, 1e-5), path.arc[-1])
-    before, after = 0, len(path.arc) - 1
-    while after - before > 1:
-        middle = (before + after) // 2
-        before, after = (middle, after) if path.arc[middle] < arc else (before, middle)
-    share = (arc - path.arc[before]) / max(path.arc[after] - path.arc[before], 1e-300)
-    ax, ay, bx, by = edge(path.line.points, before)
-    heading = path.headings[before] + share * (path.headings[after] - path.headings[before])
-    return ax + share * (bx - ax), ay + share * (by - ay), heading
+                ax, ay, bx, by = edge(packed.points, first)
+                grown = Box(
+                    box.x, box.y, box.cos, box.sin, box.half_length + nearest, box.half_width + nearest
+                )
+                if segment_touches(grown, ax, ay, bx, by):
+                    nearest = min(nearest, distance_to_segment(box, ax, ay, bx, by))
+                    if nearest == 0:
+                        return 0.0
+    return nearest

@@ -10,23 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from shapely.ops import substring
 
 from ...common.compiling import Record, Records, entry_point, inlined, record_type
-from ...drives.scene import AGENTS, Floats, Frame, Objects, into_frame, out_of_frame
-from ...drives.vehicle import AXLE_TO_CENTRE, HALF_LENGTH, HALF_WIDTH, STEP_SECONDS, STEPS
+from ...drives.scene import AGENTS, CATEGORIES, Floats, Frame, Objects, into_frame, out_of_frame
+from ...drives.vehicle import AXLE_TO_CENTRE, HALF_LENGTH, STEP_SECONDS, STEPS
 from ...tables.epdms import epdms
-from ..geometry.boxes import corner, distance_between, ego_box
-from ..geometry.polygons import (
-    Packed,
-    Path,
-    distance_to_box,
-    offset_path,
-    pack_polygons,
-    pose_at,
-    project,
-    touches,
-)
+from ..geometry.boxes import distance_between, ego_box
+from ..geometry.paths import Path, make_path, pose_at, project
+from ..geometry.polygons import distance_to_box
 from ..rules.evaluate import (
     Workspace,
     World,
@@ -36,11 +27,13 @@ from ..rules.evaluate import (
     safe_progress,
 )
 from ..simulation.traffic import box_of, make_traffic
-from .route import LocalMap
+from .corridor import BORDER, OUTSIDE, Obstacles, Places, place_obstacles, settle_border
+from .route import LocalMap, footprint_at
 
 _FORECAST_RADIUS = 100.0
 # The most that are kept of static objects, then of each kind of agent.
 _MAX_OBJECTS = (50, 50, 25, 10)
+_KIND_OF_CATEGORY = np.array([AGENTS.index(name) + 1 if name in AGENTS else 0 for name in CATEGORIES])
 
 _SPEED_SHARES = np.array([0.2, 0.4, 0.6, 0.8, 1.0])
 _CORRIDOR_SECONDS = 5.0
@@ -51,57 +44,29 @@ _IDM_STATE = record_type(
 )
 
 _DEFAULT_SPEED_LIMIT = 15.0
-_EGO = shapely.Polygon([corner(ego_box(0.0, 0.0, 1.0, 0.0), index) for index in range(4)])
+# An agent moves only on every second step.
+_FORECAST_SECONDS = np.arange(STEPS) // 2 * 2 * STEP_SECONDS
 
 
 def forecast(seen: Objects) -> tuple[Objects, Floats]:
     """The objects kept, static ones first and each kind nearest first, and their (M, 41, 3) poses."""
     distances = np.hypot(seen.poses[:, 0] - AXLE_TO_CENTRE, seen.poses[:, 1])
-    order = np.argsort(distances, kind="stable")
+    order = distances.argsort(kind="stable")
     order = order[distances[order] <= _FORECAST_RADIUS]
-    kinds = np.where(seen.categories < len(AGENTS), seen.categories + 1, 0)[order]
+    kinds = _KIND_OF_CATEGORY[seen.categories[order]]
     kept = np.concatenate([order[kinds == kind][:most] for kind, most in enumerate(_MAX_OBJECTS)])
-    tracks, categories = [seen.tracks[index] for index in kept], seen.categories[kept]
-    objects = Objects(tracks, categories, seen.poses[kept], seen.sizes[kept], seen.velocities[kept])
+    start, sizes, velocities = (each.take(kept, axis=0) for each in (seen.poses, seen.sizes, seen.velocities))
+    objects = Objects(
+        [seen.tracks[at] for at in kept.tolist()], seen.categories[kept], start, sizes, velocities
+    )
 
-    # An agent moves along its box, forwards or backwards, and only on every second step.
-    facing = np.column_stack([np.cos(objects.poses[:, 2]), np.sin(objects.poses[:, 2])])
-    forwards = (facing * objects.velocities).sum(axis=1) > 0
-    velocities = facing * (np.hypot(*objects.velocities.T) * np.where(forwards, 1, -1))[:, None]
-    times = np.arange(STEPS) // 2 * 2 * STEP_SECONDS
-    poses = np.repeat(objects.poses[:, None], STEPS, axis=1)
-    poses[..., :2] += times[:, None] * velocities[:, None]
+    # An agent moves along its box, forwards or backwards.
+    cos, sin, (vx, vy) = np.cos(start[:, 2]), np.sin(start[:, 2]), velocities.T
+    speeds = np.hypot(vx, vy) * np.where(cos * vx + sin * vy > 0, 1, -1)
+    poses = start[:, None].repeat(STEPS, axis=1)
+    poses[..., 0] += (cos * speeds)[:, None] * _FORECAST_SECONDS
+    poses[..., 1] += (sin * speeds)[:, None] * _FORECAST_SECONDS
     return objects, poses
-
-
-class Obstacles(NamedTuple):
-    """What a proposal may have to follow: M forecast objects, then R red shapes."""
-
-    boxes: Floats
-    """(M, 41, 6), as in `Traffic`."""
-    speeds: Floats
-    red_shapes: Packed
-    ranks: NDArray[np.int64]
-    """(41, M + R). Of leaders that are equally near, the one of lowest rank is followed."""
-
-
-def propose(
-    path: Path, obstacles: Obstacles, red_polygons: NDArray[Any], speed: float, speed_limit: float
-) -> tuple[Floats, NDArray[np.bool_]]:
-    """(5, 41, 3) poses from the slowest proposal to the fastest, and the steps at which leaders tied.
-
-    `red_polygons` are the red shapes in the ego frame, with None for one that is never a leader.
-    """
-    start = _arc_of(path, 0.0, 0.0)
-    idms = np.zeros(len(_SPEED_SHARES), _IDM_STATE)
-    idms["target"], idms["arc"], idms["speed"] = _SPEED_SHARES * speed_limit, start, speed
-    corridor = _corridor(path, start, start + _CORRIDOR_SECONDS * speed_limit)
-    poses, ties = np.empty((len(idms), STEPS, 3)), np.zeros(STEPS, bool)
-    arcs = np.full(obstacles.ranks.shape[1], -np.inf)
-    for shape in np.flatnonzero(shapely.intersects(corridor, red_polygons)):
-        arcs[len(obstacles.boxes) + shape] = _arc_of(path, *red_polygons[shape].centroid.coords[0])
-    _roll_out_idm(idms, path, pack_polygons([corridor], np.zeros(3)), obstacles, arcs, poses, ties)
-    return poses, ties
 
 
 @entry_point
@@ -109,50 +74,68 @@ def _arc_of(path: Path, x: float, y: float) -> float:
     return project(path, x, y)
 
 
-def _corridor(path: Path, start: float, end: float) -> shapely.Polygon:
-    vertices = path.line.points[(start <= path.arc) & (path.arc <= end)]
-    if len(vertices) > 1:
-        line = shapely.LineString(vertices)
-    else:
-        line = substring(shapely.LineString(path.line.points), start, end)
-    return line.buffer(HALF_WIDTH, cap_style="square")
+def propose(
+    path: Path, obstacles: Obstacles, places: Places, start: float, speed: float, speed_limit: float
+) -> tuple[Floats, NDArray[np.bool_], bool]:
+    """(5, 41, 3) poses from the slowest proposal to the fastest, starting at the arc length `start`.
+
+    Also returns the steps at which leaders tied, and whether any leader was on the corridor's border.
+    """
+    idms = np.zeros(len(_SPEED_SHARES), _IDM_STATE)
+    idms["target"], idms["arc"], idms["speed"] = _SPEED_SHARES * speed_limit, start, speed
+    poses, ties = np.empty((len(idms), STEPS, 3)), np.zeros(STEPS, bool)
+    return poses, ties, _roll_out_idm(idms, path, obstacles, places, np.empty(places.shape[1]), poses, ties)
 
 
 @entry_point
 def _roll_out_idm(
     idms: Records,
     path: Path,
-    corridor: Packed,
     obstacles: Obstacles,
+    places: Places,
     arcs: Floats,
     poses: Floats,
     ties: NDArray[np.bool_],
-) -> None:
-    """`arcs` is where each obstacle is on the path, or -inf outside the corridor. Red shapes' are given."""
-    objects = len(obstacles.boxes)
+) -> bool:
+    """`arcs` is scratch for where each obstacle is on the path, or -inf outside the corridor."""
+    (boxes, speeds, _, red_centroids, _), led_from_border = obstacles, False
     for step in range(STEPS):
         # Leaders are looked for on even steps only, so step 1 brakes for a leader of all zeros.
         if step > 0 and step % 2 == 0:
-            for index in range(objects):
-                box = box_of(obstacles.boxes, index, step)
-                arcs[index] = project(path, box.x, box.y) if touches(corridor, 0, box) else -math.inf
-            ties[step] = _find_leaders(idms, poses, step, obstacles, arcs, path.arc[-1])
-        for number, idm in enumerate(idms):
+            for index in range(len(arcs)):
+                if places[step, index] == OUTSIDE:
+                    arcs[index] = -math.inf
+                elif index < len(boxes) and (step == 2 or speeds[index] > 0):
+                    arcs[index] = project(path, boxes[index, step, 0], boxes[index, step, 1])
+                elif step == 2:
+                    red = index - len(boxes)
+                    arcs[index] = project(path, red_centroids[red, 0], red_centroids[red, 1])
+            ties[step], on_border = _find_leaders(idms, poses, step, obstacles, places, arcs, path.arc[-1])
+            led_from_border |= on_border
+        for number in range(len(idms)):
+            idm = idms[number]
             if step > 0:
                 _step_idm(idm)
             poses[number, step, 0], poses[number, step, 1], poses[number, step, 2] = pose_at(path, idm.arc)
+    return led_from_border
 
 
 @inlined
 def _find_leaders(
-    idms: Records, poses: Floats, step: int, obstacles: Obstacles, arcs: Floats, path_length: float
-) -> bool:
-    """Returns whether ranks had to decide."""
-    objects, ranks, tied = len(obstacles.boxes), obstacles.ranks[step], False
+    idms: Records,
+    poses: Floats,
+    step: int,
+    obstacles: Obstacles,
+    places: Places,
+    arcs: Floats,
+    path_length: float,
+) -> tuple[bool, bool]:
+    """Returns whether ranks had to decide, and whether a leader is on the corridor's border."""
+    objects, ranks, tied, on_border = len(obstacles.boxes), obstacles.ranks[step], False, False
     # NAVSIM reuses one record, so what a leader does not set is inherited from the slower proposal.
     lead_speed = lead_length = 0.0
-    for number, idm in enumerate(idms):
-        pose = poses[number, step - 1]
+    for number in range(len(idms)):
+        idm, pose = idms[number], poses[number, step - 1]
         ego = ego_box(pose[0], pose[1], math.cos(pose[2]), math.sin(pose[2]))
         leader, gap = -1, math.inf
         for index in range(len(arcs)):
@@ -160,7 +143,7 @@ def _find_leaders(
                 if index < objects:
                     distance = distance_between(ego, box_of(obstacles.boxes, index, step))
                 else:
-                    distance = distance_to_box(obstacles.red_shapes, index - objects, ego)
+                    distance = distance_to_box(obstacles.red_shapes, index - objects, ego, gap + 1)
                 tied |= distance == gap and leader < objects
                 if distance < gap or (distance == gap and ranks[index] < ranks[leader]):
                     leader, gap = index, distance
@@ -169,9 +152,10 @@ def _find_leaders(
         elif leader < objects:
             lead = box_of(obstacles.boxes, leader, step)
             lead_speed = obstacles.speeds[leader] * (lead.cos * ego.cos + lead.sin * ego.sin)
+        on_border |= leader >= 0 and places[step, leader] == BORDER
         idm.lead_arc = path_length if leader < 0 else idm.arc + gap
         idm.lead_speed, idm.lead_length = lead_speed, lead_length
-    return tied
+    return tied, on_border
 
 
 @inlined
@@ -203,23 +187,32 @@ def plan_reference(frame: Frame, local_map: LocalMap, workspace: Workspace) -> P
     red_lanes, red_shapes = local_map.red_lights([frame], local_map.route)
     red_shapes.flags[:] = -1  # Red now is red in every frame.
     red_in_map = np.array([lane.polygon for lane in red_lanes], object)
-    red_polygons = shapely.transform(red_in_map, lambda points: into_frame(frame.pose, points))
-    red_polygons[shapely.contains(red_polygons, _EGO)] = None
+    centroids = np.empty((0, 2))
+    if red_lanes:
+        centroids = into_frame(frame.pose, shapely.get_coordinates(shapely.centroid(red_in_map)))
+        centroids[shapely.contains(red_in_map, footprint_at(frame.pose))] = np.nan
 
-    ranks = np.zeros((STEPS, len(object_poses) + len(red_lanes)), np.int64)
-    obstacles = Obstacles(traffic.boxes, np.hypot(*objects.velocities.T), red_shapes, ranks)
+    ranks, ranked = np.zeros((STEPS, len(object_poses) + len(red_lanes)), np.int64), np.zeros(STEPS, bool)
+    obstacles = Obstacles(traffic.boxes, np.hypot(*objects.velocities.T), red_shapes, centroids, ranks)
     speed_limit = local_map.road_map.lanes[local_map.centreline_lanes[0]].speed_limit or _DEFAULT_SPEED_LIMIT
-    centreline, ranked, proposals = local_map.road.centreline, np.zeros(STEPS, bool), []
-    for path in (centreline, offset_path(centreline, -1.0), offset_path(centreline, 1.0)):
-        # Ties are rare and ranking is slow, so a step is ranked only once a tie has been met there.
+    centreline, proposals = local_map.road.centreline, []
+    beside = [make_path(centreline.line.points, centreline.headings, offset=metres) for metres in (-1.0, 1.0)]
+    for path in (centreline, *beside):
+        start = _arc_of(path, 0.0, 0.0)
+        middle, places = place_obstacles(path, start, start + _CORRIDOR_SECONDS * speed_limit, obstacles)
+        # Settling the border and ranking are slow, so each is done only once a roll-out has needed it.
         while True:
-            poses, ties = propose(path, obstacles, red_polygons, frame.dynamics[0], speed_limit)
-            if not (ties & ~ranked).any():
+            poses, ties, on_border = propose(path, obstacles, places, start, frame.dynamics[0], speed_limit)
+            if on_border:
+                red_polygons = shapely.transform(red_in_map, lambda points: into_frame(frame.pose, points))
+                settle_border(places, middle, obstacles, red_polygons)
+            elif len(steps := (ties > ranked).nonzero()[0]):
+                for step in steps:
+                    poses_in_map = out_of_frame(frame.pose, object_poses[:, step])
+                    ranks[step] = _index_ranks(objects, poses_in_map, red_in_map)
+                ranked |= ties
+            else:
                 break
-            for step in np.flatnonzero(ties & ~ranked):
-                poses_in_map = out_of_frame(frame.pose, object_poses[:, step])
-                ranks[step] = _index_ranks(objects, poses_in_map, red_in_map)
-            ranked |= ties
         proposals.append(poses)
 
     poses = np.concatenate(proposals)

@@ -6,16 +6,17 @@ Routes and lanes are indices into the scene's `RoadMap`. A `pose` is the rear ax
 import math
 from collections.abc import Collection
 from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import shapely
 
 from ...common.errors import InputError, some_of
 from ...drives.road_map import Lane, RoadMap, square_around
-from ...drives.scene import Floats, Frame, Scene, into_frame, out_of_frame
-from ...drives.vehicle import AXLE_TO_CENTRE
-from ..geometry.boxes import corner, ego_box, wrap
-from ..geometry.polygons import Packed, Path, make_path, pack_polygons
+from ...drives.scene import Floats, Frame, Scene
+from ..geometry.boxes import Box, corner, ego_box
+from ..geometry.paths import Path, make_path
+from ..geometry.polygons import Outlines, Packed, flatten, pack_polygons
 from ..rules.road import DRIVABLE, INTERSECTION, ON_ROUTE, Road
 
 _MAP_RADIUS = 100.0
@@ -24,14 +25,16 @@ _BLOCKS_BACKWARDS = 15
 _BLOCKS_FORWARDS = 30
 _CENTRELINE_BLOCKS = 30
 
+_outlines = WeakKeyDictionary[RoadMap, Outlines]()
+
 
 class LocalMap:
-    """`road` is in the ego frame, for compiled code. The lists of polygons are in the map's frame."""
+    """`road` is in the ego frame, for compiled code. The lists of areas index `road_map.polygons`."""
 
     def __init__(self, scene: Scene) -> None:
         road_map, pose = scene.road_map, scene.current.pose
         self.road_map, self.origin = road_map, pose
-        region = square_around(out_of_frame(pose, np.array([AXLE_TO_CENTRE, 0.0])), _MAP_RADIUS)
+        region = square_around(ego_at(pose), _MAP_RADIUS)
         blocks = road_map.blocks_touching(region)
         if not blocks:
             raise InputError(
@@ -40,7 +43,7 @@ class LocalMap:
             )
         self.logged_route = logged_route(road_map, scene.current)
         self.route = repair(road_map, self.logged_route, pose)
-        on_route = road_map.lanes_of([block for block in blocks if block in self.route])
+        on_route = road_map.lanes_of(sorted(set(blocks).intersection(self.route)))
         if not on_route:
             raise InputError(
                 f"The route is broken: it does not join the ego, and stays over {_MAP_RADIUS:.0f} m away. "
@@ -48,15 +51,17 @@ class LocalMap:
             )
         self.centreline_lanes = centreline_lanes(road_map, self.route, pose)
 
-        self.drivable = road_map.drivable_touching(region, blocks)
-        self.intersections = road_map.intersections_touching(region)
-        self.route_lanes = [road_map.lanes[lane].polygon for lane in on_route]
-        self.lanes = [road_map.lanes[lane].polygon for lane in road_map.lanes_of(blocks)]
-        areas = [self.intersections, self.drivable, self.route_lanes]
-        flags = np.repeat([DRIVABLE | INTERSECTION, DRIVABLE, ON_ROUTE], [len(each) for each in areas])
+        if road_map not in _outlines:
+            _outlines[road_map] = flatten(road_map.polygons)
+        self._outlines = _outlines[road_map]
+        self.drivable = road_map.find_drivable(region, blocks)
+        self.intersections = road_map.find_intersections(region)
+        self.route_lanes, self.lanes = on_route, road_map.lanes_of(blocks)
+        flags = [DRIVABLE | INTERSECTION] * len(self.intersections)
+        flags += [DRIVABLE] * len(self.drivable) + [ON_ROUTE] * len(on_route)
         self.road = Road(
-            pack_polygons([polygon for each in areas for polygon in each], pose, flags),
-            pack_polygons(self.lanes, pose),
+            pack_polygons(self._outlines, self.intersections + self.drivable + on_route, pose, flags),
+            pack_polygons(self._outlines, self.lanes, pose),
             join_baselines(road_map, self.centreline_lanes, pose),
         )
 
@@ -69,14 +74,25 @@ class LocalMap:
 
     def red_lights(self, frames: list[Frame], route: list[int]) -> tuple[list[Lane], Packed]:
         """The route's connectors that are ever red, and their shapes, with a flag bit for each frame."""
-        red_in: dict[Lane, int] = {}
+        red_in: dict[int, int] = {}
+        lanes = self.road_map.lanes
         for number, frame in enumerate(frames):
             for id in frame.red_connectors:
                 index = self.road_map.connector_index.get(id)
-                if index is not None and (lane := self.road_map.lanes[index]).block in route:
-                    red_in[lane] = red_in.get(lane, 0) | 1 << number
-        polygons = [lane.polygon for lane in red_in]
-        return list(red_in), pack_polygons(polygons, self.origin, list(red_in.values()))
+                if index is not None and lanes[index].block in route:
+                    red_in[index] = red_in.get(index, 0) | 1 << number
+        shapes = pack_polygons(self._outlines, list(red_in), self.origin, list(red_in.values()))
+        return [lanes[index] for index in red_in], shapes
+
+
+def ego_at(pose: Floats) -> Box:
+    x, y, heading = pose.tolist()
+    return ego_box(x, y, math.cos(heading), math.sin(heading))
+
+
+def footprint_at(pose: Floats) -> shapely.Geometry:
+    ego = ego_at(pose)
+    return shapely.polygons([corner(ego, index) for index in range(4)])
 
 
 def logged_route(road_map: RoadMap, frame: Frame) -> list[int]:
@@ -108,9 +124,10 @@ def repair(road_map: RoadMap, route: list[int], pose: Floats) -> list[int]:
 
 def _lane_errors(lane: Lane, pose: Floats) -> tuple[float, float]:
     """Distance and absolute heading difference to the lane's nearest baseline vertex."""
-    distances = np.hypot(*(lane.baseline - pose[:2]).T)
+    x, y, heading = pose.tolist()
+    distances = np.hypot(lane.baseline[:, 0] - x, lane.baseline[:, 1] - y)
     nearest = distances.argmin()
-    return distances[nearest], abs(wrap(lane.headings[nearest] - pose[2]))
+    return distances[nearest], abs(math.remainder(lane.headings[nearest] - heading, math.tau))
 
 
 def _join_to_ego(road_map: RoadMap, route: list[int], pose: Floats) -> list[int]:
@@ -201,19 +218,19 @@ def centreline_lanes(road_map: RoadMap, route: list[int], pose: Floats) -> list[
 
 
 def _start_lane(road_map: RoadMap, lanes: list[int], pose: Floats) -> int:
-    polygons = np.array([road_map.lanes[lane].polygon for lane in lanes], object)
-    if under_axle := np.compress(shapely.intersects(polygons, shapely.Point(pose[:2])), lanes).tolist():
+    polygons = road_map.polygons[lanes]
+    if under_axle := [lanes[at] for at in shapely.intersects_xy(polygons, *pose[:2]).nonzero()[0]]:
+        if len(under_axle) == 1:
+            return under_axle[0]
         return min(under_axle, key=lambda lane: _lane_errors(road_map.lanes[lane], pose)[1])
-    ego = ego_box(pose[0], pose[1], math.cos(pose[2]), math.sin(pose[2]))
-    under_centre = shapely.contains(polygons, shapely.Point(ego.x, ego.y))
+    under_centre = shapely.contains_xy(polygons, *ego_at(pose)[:2])
     if under_centre.any():
         return lanes[under_centre.argmax()]
-    footprint = shapely.Polygon([corner(ego, index) for index in range(4)])
-    return lanes[shapely.distance(polygons, footprint).argmin()]
+    return lanes[shapely.distance(polygons, footprint_at(pose)).argmin()]
 
 
 def join_baselines(road_map: RoadMap, lanes: list[int], origin: Floats) -> Path:
     """The lanes' baselines end to end, repeated joints included, in the frame of `origin`."""
     points = np.concatenate([road_map.lanes[lane].baseline for lane in lanes])
     headings = np.concatenate([road_map.lanes[lane].headings for lane in lanes])
-    return make_path(into_frame(origin, points), np.unwrap(headings) - origin[2])
+    return make_path(points, headings, origin)

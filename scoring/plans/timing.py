@@ -57,13 +57,13 @@ def resolve_horizons(
     seconds, seen = np.full(len(counts), np.nan), list[tuple[str, Floats]]()
 
     def refuse(wrong: NDArray[np.bool_], fault: str) -> None:
-        if len(rows := np.flatnonzero(wrong & (counts > 0))):
+        if len(rows := (wrong & (counts > 0)).nonzero()[0]):
             row = int(rows[0])
             stated = " and ".join(label.format(each[row]) for label, each in seen if not np.isnan(each[row]))
             raise InputError(f"{name_of(row)} has {counts[row]} poses, with {stated}. {fault}")
 
     for label, quantity, values in timings:
-        values = np.broadcast_to(values, counts.shape)
+        values = np.full(counts.shape, values)
         seen.append((label, values))
         if quantity == "num_poses":
             differs = abs(values - counts) > 0
@@ -78,10 +78,12 @@ def resolve_horizons(
             seconds = np.where(np.isnan(seconds), own, seconds)
         refuse(differs, "These contradict each other. Correct one, and give no pose for t = 0.")
     # Ten poses may as well be 0.4 s apart, so the count alone changes no score.
+    unstated = counts[np.isnan(seconds)]
     for count in _POSES_OF_5_SECONDS:
-        if (np.isnan(seconds) & (counts == count)).any():
+        if np.count_nonzero(unstated == count):
             _warn_once(count)
-    return np.where(abs(seconds - SCORED_SECONDS) <= _ROUNDING * SCORED_SECONDS, SCORED_SECONDS, seconds)
+    seconds[abs(seconds - SCORED_SECONDS) <= _ROUNDING * SCORED_SECONDS] = SCORED_SECONDS
+    return seconds
 
 
 @cache

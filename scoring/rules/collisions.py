@@ -8,12 +8,13 @@ from numba import boolean
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from ...common.compiling import Record, Records, compiled, inlined
+from ...common.compiling import Record, compiled, inlined
 from ...drives.vehicle import AXLE_TO_CENTRE, HALF_LENGTH, STEP_SECONDS, STEPS
 from ..geometry.boxes import Box, boxes_touch, slide
 from ..geometry.grid import Cells
-from ..simulation.traffic import LOOKAHEAD_STEPS, Traffic, bins_of, box_of, nearby
-from .road import INTERSECTION, NEVER, Road, box_at, is_in, is_out_of_lane
+from ..simulation.traffic import LOOKAHEAD_STEPS, Traffic, box_of, nearby
+from .footprints import box_at
+from .road import INTERSECTION, NEVER, Road, areas_at, is_out_of_lane
 
 NOT_AT_FAULT, STOPPED_OBJECT, FRONT_CONTACT, OUT_OF_LANE = range(4)
 _AHEAD = math.cos(math.radians(30))
@@ -62,24 +63,30 @@ def _classify_collision(
 
 @compiled
 def check_collisions(
-    result: Record, states: Records, traffic: Traffic, road: Road, cells: Cells, ignored: NDArray[np.int64]
+    result: Record,
+    egos: Record,
+    slot: int,
+    traffic: Traffic,
+    road: Road,
+    cells: Cells,
+    ignored: NDArray[np.int64],
 ) -> None:
     """Record the first of the worst at-fault contacts. After any contact, that object is ignored."""
     result.collision_score, result.collision_step, result.collision_object = 1.0, NEVER, NEVER
     ignored[:] = 0
-    for step in range(STEPS):
-        ego = box_at(states, step)
-        bins = bins_of(ego)
+    steps = egos.steps_near_traffic[slot]
+    while steps:
+        step, _, steps = _take_first(steps, 0)
         for word in range(len(ignored)):
-            candidates = nearby(traffic, word, step, bins) & ~ignored[word]
+            candidates = nearby(traffic, word, step, egos.bins[step, slot]) & ~ignored[word]
             while candidates:
                 index, bit, candidates = _take_first(candidates, word)
-                other = box_of(traffic.boxes, index, step)
+                ego, other = box_at(egos, step, slot), box_of(traffic.boxes, index, step)
                 if not boxes_touch(ego, other):
                     continue
                 ignored[word] |= bit  # Only the first contact with an object counts.
                 kind = _classify_collision(
-                    ego, states[step].speed, other, traffic.is_stopped[index], road, cells
+                    ego, egos.speed[step, slot], other, traffic.is_stopped[index], road, cells
                 )
                 score = 0.0 if traffic.is_agent[index] else 0.5
                 if kind != NOT_AT_FAULT and score < result.collision_score:
@@ -95,26 +102,30 @@ def _counts_for_ttc(ego: Box, other: Box, road: Road, cells: Cells) -> bool:
     if bearing > _AHEAD or bearing < _BEHIND:
         return bearing > _AHEAD
     axle = slide(ego, -AXLE_TO_CENTRE, 0.0)
-    return is_in(road, cells, axle.x, axle.y, INTERSECTION) or is_out_of_lane(road, cells, ego)
+    return areas_at(road, cells, axle.x, axle.y, INTERSECTION) != 0 or is_out_of_lane(road, cells, ego)
 
 
 @compiled
 def check_time_to_collision(
-    result: Record, states: Records, traffic: Traffic, road: Road, cells: Cells, ignored: NDArray[np.int64]
+    result: Record,
+    egos: Record,
+    slot: int,
+    traffic: Traffic,
+    road: Road,
+    cells: Cells,
+    ignored: NDArray[np.int64],
 ) -> None:
     """Slide the ego ahead at its speed for 0, 0.3, 0.6 and 0.9 s. It slides forwards even when reversing."""
     result.ttc_step = result.ttc_object = NEVER
     ignored[:] = 0
-    for step in range(STEPS - LOOKAHEAD_STEPS):
-        if states[step].speed < 0.005:
-            continue
-        ego, stride = box_at(states, step), states[step].speed * STEP_SECONDS
-        half_sweep = stride * (LOOKAHEAD_STEPS / 2)
-        bins = bins_of(slide(ego, half_sweep, HALF_LENGTH + half_sweep))
+    steps = egos.steps_near_traffic[slot] & (1 << STEPS - LOOKAHEAD_STEPS) - 1
+    while steps:
+        step, _, steps = _take_first(steps, 0)
         for word in range(len(ignored)):
-            candidates = nearby(traffic, word, step, bins) & ~ignored[word]
-            while candidates:
+            candidates = nearby(traffic, word, step, egos.swept_bins[step, slot]) & ~ignored[word]
+            while candidates and egos.speed[step, slot] >= 0.005:
                 index, bit, candidates = _take_first(candidates, word)
+                ego, stride = box_at(egos, step, slot), egos.speed[step, slot] * STEP_SECONDS
                 for ahead in range(0, LOOKAHEAD_STEPS + 1, 3):
                     other = box_of(traffic.boxes, index, step + ahead)
                     if boxes_touch(slide(ego, stride * ahead, HALF_LENGTH), other):

@@ -1,13 +1,16 @@
 """History comfort and extended comfort, on NAVSIM's Savitzky-Golay filters."""
 
 import math
+from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...common.compiling import Record, compiled, inlined, record_type
 from ...common.errors import InputError
-from ...drives.scene import Floats, Scene
+from ...drives.scene import Floats, Scene, unwrap_headings
 from ...drives.vehicle import AXLE_TO_CENTRE, BATCH, STEP_SECONDS, STEPS
 
 LIMITS = {
@@ -51,27 +54,38 @@ def _locate_window(window: int, sample: int, samples: int) -> tuple[int, int]:
 
 
 @inlined
+def _weigh_four(weights: Floats, values: Floats, first: int, slot: int) -> float:
+    total = 0.0
+    for tap in range(4):
+        if first + tap < len(weights):
+            total += weights[first + tap] * values[first + tap, slot]
+    return total
+
+
+@inlined
 def filter_batch(weights: Floats, source: Floats, target: Floats, samples: int, count: int) -> None:
-    """Filter the first `count` columns of `source` over its first `samples` rows."""
-    window = weights.shape[1]
+    """Filter the first `count` columns of `source` over its first `samples` rows. Windows are 16 at most."""
     for sample in range(samples):
-        first, row = _locate_window(window, sample, samples)
-        totals = target[sample]
+        first, row = _locate_window(weights.shape[1], sample, samples)
+        factors, values, totals = weights[row], source[first:], target[sample]
         for slot in range(count):
-            totals[slot] = 0.0
-        for offset in range(window):
-            weight, values = weights[row, offset], source[first + offset]
-            for slot in range(count):
-                totals[slot] += weight * values[slot]
-        for slot in range(count):
-            totals[slot] = np.rint(totals[slot] * 1e8) / 1e8
+            # Spelled out, as the compiler vectorises over slots only if no loop is left inside.
+            total = _weigh_four(factors, values, 0, slot) + _weigh_four(factors, values, 4, slot)
+            total += _weigh_four(factors, values, 8, slot) + _weigh_four(factors, values, 12, slot)
+            totals[slot] = np.rint(total * 1e8) / 1e8
 
 
 def filter_series(weights: Floats, series: Floats) -> Floats:
     """Filter along the last axis."""
-    window, samples = weights.shape[1], series.shape[-1]
+    indices, rows = _list_windows(weights.shape[1], series.shape[-1])
+    return np.einsum("...ij,ij->...i", series.take(indices, axis=-1), weights[rows]).round(8)
+
+
+@cache
+def _list_windows(window: int, samples: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For each sample, the indices of its window, and its row of weights."""
     first, rows = np.array([_locate_window(window, sample, samples) for sample in range(samples)]).T
-    return (series[..., first[:, None] + np.arange(window)] * weights[rows]).sum(axis=-1).round(8)
+    return first[:, None] + np.arange(window), rows
 
 
 _YAW_ACCELERATION = savitzky_golay(5, 3, 2)
@@ -95,16 +109,18 @@ def logged_past(scene: Scene) -> Floats:
     n is 14 when the past frames span 1.5 s or a little less, and 15 when they span a microsecond more.
     """
     frames = [*scene.past, scene.current]
-    times = np.array([frame.timestamp_us - frames[0].timestamp_us for frame in frames])
-    if (np.diff(times) <= 0).any() or times[-1] > _LONGEST_PAST_SECONDS * 1e6:
+    times = [frame.timestamp_us - frames[0].timestamp_us for frame in frames]
+    if any(after <= before for before, after in pairwise(times)) or times[-1] > _LONGEST_PAST_SECONDS * 1e6:
         raise InputError(
             f"The frames before this one are out of order, or span more than {_LONGEST_PAST_SECONDS} s. "
             "Leave this token out."
         )
-    headings = np.unwrap([frame.pose[2] for frame in frames])
-    logged = [*np.transpose([frame.dynamics[2:] for frame in frames]), headings - headings[-1]]
-    sample_times = np.append(np.arange(math.ceil(times[-1] / _STEP_US) - 1) * _STEP_US, times[-1])
-    return np.column_stack([np.interp(sample_times, times, values) for values in logged])
+    headings = unwrap_headings(frames)
+    logged = [
+        (*frame.dynamics[2:].tolist(), at - headings[-1]) for frame, at in zip(frames, headings, strict=True)
+    ]
+    samples = np.array([*range(0, times[-1] - _STEP_US, _STEP_US), times[-1]], float)
+    return np.array([np.interp(samples, times, values) for values in zip(*logged, strict=True)]).T.copy()
 
 
 @compiled

@@ -6,15 +6,20 @@ import pytest
 import shapely
 from scipy.signal import savgol_filter
 
-from drivemosaic.scoring.geometry import polygons
+from drivemosaic.scoring.geometry import paths, polygons
 from drivemosaic.scoring.geometry.boxes import Box, boxes_touch, corner, cos_sin, distance_between
-from drivemosaic.scoring.geometry.grid import cell_at, empty_cells, flags_at, near_centreline
-from drivemosaic.scoring.geometry.polygons import make_path, pack_line, pack_polygons
+from drivemosaic.scoring.geometry.grid import empty_cells, flags_at, near_centreline
+from drivemosaic.scoring.geometry.paths import make_path
 from drivemosaic.scoring.rules.comfort import filter_series, savitzky_golay
 
 contains, distance_to_box, project = (
-    numba.njit(each) for each in (polygons.contains, polygons.distance_to_box, polygons.project)
+    numba.njit(each) for each in (polygons.contains, polygons.distance_to_box, paths.project)
 )
+
+
+def pack(shapes, flags=0):
+    outlines = polygons.flatten(np.array(shapes, object))
+    return polygons.pack_polygons(outlines, range(len(shapes)), np.zeros(3), flags)
 
 
 def random_box(random):
@@ -36,9 +41,8 @@ def star(random, radius, vertices):
 def look_up(cells, areas, line, points):
     found = np.zeros((len(points), 2), np.int64)
     for index, (x, y) in enumerate(points):
-        cell = cell_at(cells, areas, line, x, y)
-        found[index, 0] = flags_at(cells, areas, cell, x, y, 7)
-        found[index, 1] = near_centreline(cells, line, cell, x, y)
+        found[index, 0] = flags_at(cells, areas, line, x, y, 7)
+        found[index, 1] = near_centreline(cells, areas, line, x, y)
     return found
 
 
@@ -52,15 +56,16 @@ def test_the_grid_agrees_with_shapely_on_edges_in_holes_and_after_wrapping_aroun
     ]
     flags = [1, 2, 2, 4]
     line = np.cumsum(random.normal(0, 2, (200, 2)), axis=0)
-    points = np.vstack([random.uniform(-220, 220, (200_000, 2)), random.integers(-70, 70, (40_000, 2)) / 2])
-    areas, centreline = pack_polygons(shapes, np.zeros(3), flags), pack_line(line)
+    far, in_shared_pixels = random.uniform(-220, 220, (200_000, 2)), random.uniform(-12, 12, (40_000, 2))
+    points = np.vstack([far, in_shared_pixels, random.integers(-70, 70, (40_000, 2)) / 2])
+    areas, centreline = pack(shapes, flags), make_path(line, np.zeros(len(line))).line
 
     found = look_up(empty_cells(areas, centreline), areas, centreline, points)
 
     inside = [flag * shapely.contains_xy(each, *points.T) for each, flag in zip(shapes, flags, strict=True)]
     np.testing.assert_array_equal(found[:, 0], np.bitwise_or.reduce(inside))
-    near = shapely.distance(shapely.LineString(line), shapely.points(points[-40_000:])) <= 0.5
-    np.testing.assert_array_equal(found[-40_000:, 1], near)
+    near = shapely.distance(shapely.LineString(line), shapely.points(points[-80_000:])) <= 0.5
+    np.testing.assert_array_equal(found[-80_000:, 1], near)
     for x, y in points[-500:]:
         assert contains(areas, 3, x, y) == shapely.contains_xy(shapes[3], x, y)
 
@@ -68,12 +73,14 @@ def test_the_grid_agrees_with_shapely_on_edges_in_holes_and_after_wrapping_aroun
 def test_distances_agree_with_shapely():
     random = np.random.default_rng(1)
     ring = star(random, 9, 40).difference(star(random, 4, 9))
-    packed = pack_polygons([ring], np.zeros(3))
+    packed = pack([ring])
     for _ in range(300):
         one, other = random_box(random), random_box(random)
         assert boxes_touch(one, other) == polygon_of(one).intersects(polygon_of(other))
         assert distance_between(one, other) == pytest.approx(polygon_of(one).distance(polygon_of(other)))
-        assert distance_to_box(packed, 0, one) == pytest.approx(ring.distance(polygon_of(one)))
+        for limit in (np.inf, 0.5):
+            expected = min(ring.distance(polygon_of(one)), limit)
+            assert distance_to_box(packed, 0, one, limit) == pytest.approx(expected)
 
 
 def test_boxes_that_share_only_an_edge_touch():
@@ -103,6 +110,6 @@ def test_filters_agree_with_scipy(shape):
 
 def test_a_multipolygon_of_one_part_keeps_its_hole():
     island = shapely.MultiPolygon([shapely.box(0, 0, 10, 10).difference(shapely.box(4, 3, 6, 7))])
-    packed = pack_polygons([island], np.zeros(3))
+    packed = pack([island])
     points = np.random.default_rng(4).uniform(-1, 11, (500, 2))
     assert [contains(packed, 0, x, y) for x, y in points] == shapely.contains_xy(island, *points.T).tolist()

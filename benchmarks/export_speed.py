@@ -1,6 +1,6 @@
 """Time `export` beside a loop of the ffmpeg command that cuts the same clips exactly, at like quality.
 
-python benchmarks/export_speed.py [CLIPS]. Needs ffmpeg on the PATH, and DRIVEMOSAIC_TEST_DATA.
+python benchmarks/export_speed.py [CASE ...]. Needs ffmpeg on the PATH, and DRIVEMOSAIC_TEST_DATA.
 """
 
 import re
@@ -14,12 +14,12 @@ from measuring import DRIVEMOSAIC, measure, real_data
 
 FFMPEG = ("ffmpeg", "-nostdin", "-y")
 X264 = ("-c:v", "libx264", "-preset", "veryfast", "-crf", "18", "-threads", "1")
-# Each case has its format, the camera's encoding, how the file is turned, and the best exact ffmpeg options.
+# Clips, format, the camera's encoding, the file's rotation, and ffmpeg's quickest exact cut.
 CASES = {
-    "cuts between keyframes": ("videos", (*X264, "-g", "30"), 0, X264),
-    "cuts on keyframes": ("videos", (*X264, "-g", "25", "-bf", "0"), 0, ("-c", "copy")),
-    "upside down": ("videos", (*X264, "-g", "30"), 180, X264),
-    "frames": ("frames", (*X264, "-g", "30"), 0, ("-q:v", "2", "-threads", "1")),
+    "cuts between keyframes": (8, "videos", (*X264, "-g", "30"), 0, X264),
+    "cuts on keyframes": (60, "videos", (*X264, "-g", "25", "-bf", "0"), 0, ("-c", "copy")),
+    "upside down": (3, "videos", (*X264, "-g", "30"), 180, X264),
+    "frames": (3, "frames", (*X264, "-g", "30"), 0, ("-q:v", "2", "-threads", "1")),
 }
 
 
@@ -31,7 +31,7 @@ def make_drive(folder: Path, encoding: tuple[str, ...], degrees: int, clips: int
         folder / "b.mp4",
     )
     seconds = 6 if "30" in encoding else 5
-    measure(*FFMPEG, "-t", seconds, "-i", real, *encoding, "-sc_threshold", 0, piece)
+    measure(*FFMPEG, "-t", seconds, "-i", real, "-an", *encoding, "-sc_threshold", 0, piece)
     looped = ("-stream_loop", -1, "-display_rotation", degrees, "-i", piece)
     measure(*FFMPEG, *looped, "-t", 10 * clips + 20, "-c", "copy", drive)
     return drive
@@ -46,8 +46,8 @@ def measure_psnr(cut: Path, drive: Path, start_s: float) -> float:
     return float(re.findall(r"average:(\S+)", printed)[0])
 
 
-def time_case(name: str, count: int, folder: Path) -> None:
-    format, encoding, degrees, options = CASES[name]
+def time_case(name: str, folder: Path) -> None:
+    count, format, encoding, degrees, options = CASES[name]
     drive = make_drive(folder, encoding, degrees, count)
     measure(*DRIVEMOSAIC, "clips", drive, "-o", folder / "all.csv")
     clips = pd.read_csv(folder / "all.csv")[1 : count + 1]
@@ -72,7 +72,6 @@ def time_case(name: str, count: int, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 12
-    for name in CASES:
+    for name in sys.argv[1:] or CASES:
         with tempfile.TemporaryDirectory() as scratch:
-            time_case(name, count if name.startswith("cuts") else max(count // 4, 1), Path(scratch))
+            time_case(name, Path(scratch))

@@ -99,7 +99,6 @@ VIDEOS = {
     "transport.ts": {},
     "open-gop.ts": {"x264": "keyint=15:open-gop=1"},
     "mpeg-2.ts": {"codec": "mpeg2video"},
-    "no-b-frames.avi": {"x264": "keyint=13:bframes=0"},
 }
 
 

@@ -81,10 +81,10 @@ def ours(path: Path, frames: int) -> tuple[float, float]:
 
 
 def theirs(python: str, path: Path, frames: int) -> tuple[float, ...]:
-    """The quicker of one clip at a time and one on each core."""
+    """Seconds and CPU seconds: of one clip at a time and one on each core, the fewer."""
     command = [python, "-c", PEER, *map(str, (path, frames, CLIPS, usable_cores()))]
     lines = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    return min(tuple(map(float, line.split())) for line in lines)
+    return tuple(min(map(float, column)) for column in zip(*map(bytes.split, lines), strict=True))
 
 
 if __name__ == "__main__":
@@ -96,7 +96,5 @@ if __name__ == "__main__":
         print(f"{name}, {frames} frames: {wall:.3f} s ({cpu:.2f} CPU s)", flush=True)
         for python in sys.argv[2:]:
             peer_wall, peer_cpu = theirs(python, path, frames)
-            print(
-                f"  qwen-vl-utils {peer_wall:.3f} s ({peer_cpu:.2f} CPU s): {peer_wall / wall:.1f}×",
-                flush=True,
-            )
+            ratios = f"{peer_wall / wall:.1f}× ({peer_cpu / cpu:.1f}×)"
+            print(f"  qwen-vl-utils {peer_wall:.3f} s ({peer_cpu:.2f} CPU s): {ratios}", flush=True)

@@ -19,6 +19,7 @@ from ..held_out import HELD_OUT, standard_splits
 from .errors import FootageError
 from .finding import find_recordings
 from .ids import RecordingNames, choose_root
+from .names import IMAGE_EXTENSIONS
 from .recordings import PLAIN, FileInfo, probe_recordings
 from .sequences import LONGEST_RECORDING_S, UNIX_TIME, find_sequence, read_clock
 from .trips import assign_trips
@@ -174,7 +175,9 @@ def is_superseded(earlier: pd.DataFrame, clips: pd.DataFrame) -> pd.Series:
     if "root" not in earlier:
         return pd.Series(False, earlier.index)
     sources = clips["source"].drop_duplicates().str.replace(os.sep, "/")
-    folders = sources[sources.str.contains(r"\.\w+$")].str.rpartition("/").get(0, ())
+    folders = sources[sources.str.lower().str.endswith(IMAGE_EXTENSIONS)].str.replace(
+        r"/[^/]*$", "", regex=True
+    )
     logs = sources.str.extract(r"([^/]+)\.pkl$")[0].dropna()
     old = earlier["source"].astype("str").str.replace(os.sep, "/")
     of_log = old.str.extract(r"([^/]+)/CAM_\w\d$")[0].isin(logs)

@@ -15,8 +15,6 @@ from ...common.files import file_stamp
 from .errors import FootageError
 from .sequences import find_sequence, has_order, is_image
 
-__all__ = ["PLAIN", "FileInfo", "FootageError", "fingerprint", "probe_recordings"]
-
 PLAIN = "plain"
 """The `read_as` of footage that needs no correction."""
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 from time import monotonic
 from typing import NamedTuple
 
@@ -28,13 +29,19 @@ UNIX_TIME = re.compile(r"(?<!\d)(1[2-9]\d{8})(?:\.(\d{1,9})|((?:\d{3}){0,3}))(?!
 _TIME = re.compile(rf"{UNIX_TIME.pattern}|(?<!\d)(3\d{{8}})(\d{{9}})(?!\d)")
 _HASH = r"(?<![0-9a-zA-Z])(?=\d*[a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4,12})+|[0-9a-f]{12,})(?![0-9a-zA-Z])"
 _DATE = r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d[-_ T]+"
-_CLOCK = rf"(?:{_DATE}\d{{6}}|(?:{_DATE})?[0-2]\d[-_:.][0-5]\d[-_:.][0-5]\d)(?:[-_.]\d{{2,9}})?(?!\d)"
+_CLOCK = rf"(?:{_DATE}\d{{6}}|(?:{_DATE})?[0-2]\d[-_:.][0-5]\d[-_:.][0-5]\d)(?:\.\d+)?(?!\d)"
+_WHOLE_SECONDS = re.compile(rf"(?!.*\.\d{{3}})(?:{_CLOCK}|1[2-9]\d{{8}})")
 _FIELD = re.compile(rf"({_HASH}|{_CLOCK}|\d+(?:\.\d+)?)")
+_CAMERA_WORD = re.compile(r"(?i)(?:cam|camera|ch|channel|view)[-_ ]?$")
+_SEQUENCE_WORD = re.compile(r"(?i)(?:seq|sequence|vid|video|clip|scene|segment|drive|trip|run|log)[-_ ]?$")
 _MOST_CAMERAS = 12
 _PAUSE_BETWEEN_DRIVES_S = 3600
 # KITTI raw and KITTI-360, then KITTI odometry. Line n is the time of frame n.
 _TIMES_FILES = ("timestamps.txt", "times.txt")
 _LISTING_TRUSTED_S = 30
+
+_Columns = list[tuple[str, ...]]
+"""The parts of names of one layout. Text and fields take turns, so the fields are at the odd positions."""
 
 
 class _Frame(NamedTuple):
@@ -110,42 +117,69 @@ def _natural_order(name: str) -> list[str | int]:
 
 def _find_counters(names: Sequence[str]) -> list[_Frame]:
     """The names that have a counter, in order. The others, such as `thumbnail.jpg`, are left out."""
-    # Text and fields take turns, so the fields are at the odd positions.
     layouts: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
     for name in names:
         parts = _FIELD.split(name.rpartition(".")[0])
         layouts[tuple(parts[::2])][name] = parts
     frames: dict[str, _Frame] = {}
     for alike in layouts.values():
-        columns = list(zip(*alike.values(), strict=True))
+        columns = _join_fractions(list(zip(*alike.values(), strict=True)))
         distinct = {at: len(set(columns[at])) for at in range(1, len(columns), 2)}
         if (counter := _choose_counter(columns, distinct)) is None:
             continue
-        # A field that changes with most frames names no sequence, unless the counter repeats without it.
-        many = min(max(_MOST_CAMERAS, len(alike) / _MOST_CAMERAS), max(len(alike) - 1, 1))
-        steady = [at for at, count in distinct.items() if count <= many or at == counter]
-        if len(set(zip(*(columns[at] for at in steady), strict=True))) < len(alike):
-            steady = list(distinct)
-        for name, parts in alike.items():
-            parts = [part if at % 2 == 0 or at in steady else "*" for at, part in enumerate(parts)]
+        for at in _find_own_fields(columns, distinct, counter):
+            columns[at] = ("*",) * len(alike)
+        for name, *parts in zip(alike, *columns, strict=True):
             frames[name] = _Frame(
                 name, "".join(parts[:counter]), parts[counter], "".join(parts[counter + 1 :])
             )
     return [frames[name] for name in names if name in frames]
 
 
-def _choose_counter(columns: list[tuple[str, ...]], distinct: dict[int, int]) -> int | None:
-    """A time if there is one. Else the last number that changes, unless it is a camera's: `017_2.jpg`."""
+def _find_own_fields(columns: _Columns, distinct: dict[int, int], counter: int) -> set[int]:
+    """Fields that belong to a frame, such as a second counter, and would make a sequence of each."""
+
+    def count_values(fields: set[int]) -> int:
+        return len(set(zip(*(columns[at] for at in fields), strict=True)))
+
+    frames, others = len(columns[counter]), distinct.keys() - {counter}
+    if 2 * count_values(others) <= frames:
+        return set()
+    own = {at for at in others if distinct[at] > min(_MOST_CAMERAS, max(frames - 1, 1))}
+    return own if count_values(distinct.keys() - own) == frames else set()
+
+
+def _join_fractions(columns: _Columns) -> _Columns:
+    """The number after a time that counts whole seconds is their fraction: `08-00-01_250.jpg`."""
+    for at in range(1, len(columns) - 2, 2):
+        if _WHOLE_SECONDS.fullmatch(columns[at][0]) and len(columns[at + 1][0]) == 1:
+            seconds = sorted(int(re.sub(r"\D", "", value) or 0) for value in set(columns[at]))
+            if len(seconds) > 1 and median_low(later - time for time, later in pairwise(seconds)) == 1:
+                joined = tuple(map("".join, zip(*columns[at : at + 3], strict=True)))
+                return [*columns[:at], joined, *columns[at + 3 :]]
+    return columns
+
+
+def _choose_counter(columns: _Columns, distinct: dict[int, int]) -> int | None:
+    """A time, or a number that never repeats. Else the last number that changes, unless it is a camera's."""
     numbers = [at for at in distinct if not any(re.fullmatch(_HASH, value) for value in columns[at][:3])]
-    changing = [at for at in numbers if distinct[at] > 1] or numbers
-    if not changing:
-        return None
-    most, last = max(reversed(changing), key=distinct.__getitem__), changing[-1]
-    if _TIME.fullmatch(columns[most][0]) or distinct[most] == len(columns[most]):
-        times = [at for at in changing if distinct[at] == distinct[most] and _TIME.fullmatch(columns[at][0])]
-        return times[0] if times else next(at for at in changing if distinct[at] == distinct[most])
-    is_camera = distinct[last] <= _MOST_CAMERAS and max(map(len, columns[last])) <= 2
-    return most if is_camera else last
+    changing = [at for at in numbers if distinct[at] > 1] or numbers[-1:]
+    if len(changing) < 2:
+        return changing[0] if changing else None
+    most = max(changing, key=lambda at: (distinct[at], bool(_TIME.fullmatch(columns[at][0]))))
+    is_time = _TIME.fullmatch(columns[most][0]) and not _WHOLE_SECONDS.fullmatch(columns[most][0])
+    if is_time or distinct[most] == len(columns[most]):
+        return most
+    # `017_2.jpg` is a frame and a camera, and `clip017_2.jpg` a sequence and a frame.
+    *_, before, last = changing
+    if _CAMERA_WORD.search(columns[last - 1][0]):
+        return before
+    is_short = distinct[last] <= _MOST_CAMERAS and max(map(len, columns[last])) <= 2
+    is_lesser = distinct[last] < distinct[before] or len(columns[last][0]) < len(columns[before][0])
+    is_sequence = _SEQUENCE_WORD.search(columns[before - 1][0]) or _WHOLE_SECONDS.fullmatch(
+        columns[before][0]
+    )
+    return before if is_short and is_lesser and not is_sequence and len(columns[last - 1][0]) == 1 else last
 
 
 def _split_at_jumps(frames: list[_Frame]) -> dict[str, list[_Frame]]:

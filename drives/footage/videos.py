@@ -127,9 +127,8 @@ class Video:
         if stated:
             return stated
         # Matroska states only the whole file's length, and a live recording not even that.
-        if self.container.duration:
-            self.container.seek(self.container.duration)
-        return max((each.pts_s + each.duration_s for each in self._time_packets()), default=0)
+        last = self.read_packets((self.container.duration or 0) / av.time_base)
+        return max((each.pts_s + each.duration_s for each in last), default=0)
 
     def list_corrections(self) -> list[str]:
         """What it takes to show this video rightly, beyond decoding its first stream."""

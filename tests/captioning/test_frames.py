@@ -14,7 +14,7 @@ import drivemosaic as dm
 from drivemosaic.captioning.video import frames as frames_module
 from drivemosaic.captioning.video.frames import read_chunk, sample_frames
 from drivemosaic.captioning.video.sampling import Frames, Sampling, choose_frames
-from drivemosaic.drives.footage.recordings import FootageError
+from drivemosaic.drives.footage.errors import FootageError
 
 # The largest shift and snap, and a level of the clock's brightness.
 SHIFT_S = 0.5 + 0.1 + 0.125
@@ -46,6 +46,7 @@ def clips_of(path):
         ("a.MOV", "h264", {"g": "23", "x264-params": "open-gop=1:b-adapt=0"}, 10),
         ("a.mp4", "h264", {"x264-params": "b-adapt=0"}, 2),
         ("a.mkv", "h264", {"g": "37"}, 10),
+        ("a.flv", "h264", {"g": "37"}, 10),
         ("a.TS", "h264", {"g": "37"}, 10),
         ("a.avi", "h264", {"g": "37"}, 10),
         ("a.avi", "mpeg4", {"bf": "2"}, 10),

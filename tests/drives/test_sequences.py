@@ -49,6 +49,15 @@ def assert_drives(clips, drives, views, seconds):
         ("{camera}_2016_12_01_13_30_{frame:02d}_287.jpg", 3),
         ("0{other:03d}{frame:03d}.jpg", 3),
         ("{hash}-{frame:07d}.jpg", 3),
+        ("20260105_0{other}0000_{frame:04d}.jpg", 3),
+        ("15324{other}0000_{frame}.jpg", 3),
+        ("clip{frame:03d}_{other}.jpg", 20),
+        ("scene{frame}_{jittered}.jpg", 20),
+        ("{frame}_{jittered}_cam{other}.jpg", 3),
+        ("{frame:03d}_frame{other}.jpg", 20),
+        ("153240000{other}_{frame}.jpg", 1),
+        ("153240000{other}_{count:03d}000000.jpg", 1),
+        ("2026-01-05_08-00-0{other}_{count:03d}.jpg", 1),
         ("{count}.jpg", 1),
         ("{count:07d}.jpg", 1),
         ("{count:03d}.{extension}", 1),
@@ -84,7 +93,16 @@ def test_names_tell_which_frames_are_one_sequence(pattern, sequences):
         for other in range(3)
     ]
     every = [name for some in names for name in some]
-    assert sorted(split_names(every[::-1]).values()) == (sorted(names) if sequences == 3 else [every])
+    expected = {1: [every], 3: names, 20: [list(some) for some in zip(*names, strict=True)]}[sequences]
+    assert sorted(split_names(every[::-1]).values()) == sorted(expected)
+
+
+def test_many_short_drives_with_their_cameras_in_one_folder():
+    names = [
+        f"{drive}_{frame:03d}_{camera}.jpg" for drive in range(9) for frame in range(4) for camera in (0, 1)
+    ]
+    found = split_names(names)
+    assert len(found) == 18 and found["8_*_1"] == [f"8_{frame:03d}_1.jpg" for frame in range(4)]
 
 
 def test_a_stray_image_is_no_frame():

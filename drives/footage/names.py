@@ -31,9 +31,10 @@ _CAMERA = re.compile(
 )
 # nuScenes keeps a camera's keyframes in `samples`, and the frames between them in `sweeps`.
 _NUSCENES_FOLDER = re.compile(r"(?<![^/])(samples|sweeps)/(?=CAM_)")
-# A field of view or a hash after a camera's name: `front_wide_120`, `rear_3fa9c2d1`.
+# A field of view or a hash after a camera's name: `front_wide_120`, `rear_3fa9c2d1`. Not a counter or a date.
 _CAMERA_TAG = re.compile(
-    rf"(?i)({_SIDES}|{_LENSES}|cam(?:era)?|cam(?:era)?[-_]?\d)[-_.](?:[1-9]\d?0(?:deg)?|[0-9a-f]{{6,}}(?:-[0-9a-f]{{4,}})*)(?![a-z0-9])"
+    rf"(?i)({_SIDES}|{_LENSES}|cam(?:era)?|cam(?:era)?[-_]?\d)[-_.]"
+    r"(?:[1-9]\d?0(?:deg)?|(?![012]\d+(?![0-9a-f]))[0-9a-f]{6,}(?:-[0-9a-f]{4,})*)(?![a-z0-9])"
 )
 _STRAIGHT = re.compile(r"(?i)(?<![a-z])(?:go[-_ ]?)?straight(?![a-z])")
 _LEFT_OR_RIGHT = re.compile(r"(?i)(?<![a-z])(?:go[-_ ]?)?(?:left|right)(?![a-z])")

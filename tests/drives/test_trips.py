@@ -117,6 +117,7 @@ def test_files_whose_times_and_lengths_meet_are_one_drive(tmp_path, names):
         "left/a/front.mp4 right/a/front.mp4 go_straight/a/front.mp4",
         "001_left.mp4 001_right.mp4 001_straight.mp4",
         "front_10.mp4 front_20.mp4 front_3fa9c2d1.mp4",
+        "front_000123.mp4 rear_000456.mp4 left_20260105.mp4",
         "front_street.mp4 side_street.mp4",
         "GX010042.MP4 GX010043.MP4 part1.mp4 part2.mp4",
         "20261399_080000.mp4 20261399_080020.mp4",

@@ -118,7 +118,7 @@ class Planner:
 def device_for(architecture: Architecture) -> torch.device:
     """Where a model trains and plans: this process's GPU if it has one, but the CPU for a small model."""
     is_small = architecture.compact and "cameras" not in architecture.inputs
-    return torch.device("cpu") if is_small else PartialState().device
+    return torch.device("cpu" if is_small else str(PartialState().device))
 
 
 def _stored_name(name: str) -> str:

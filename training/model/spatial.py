@@ -4,6 +4,7 @@ B is the batch, K the candidates and T the rows. The loops over all three are co
 they took a third of the small planner's time. They run on the CPU, in single precision.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,15 +63,16 @@ def arrange_poses(vocabulary: Tensor, candidates: Tensor | None) -> Array:
 class _Attend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, poses: Array, rows: Tensor, log_bandwidth: Tensor, values: Tensor) -> Tensor:
-        scales = -0.5 * np.exp(-2 * _to_array(log_bandwidth))
-        ctx.inputs = poses, _to_array(rows), scales, _to_array(values)
-        ctx.means, ctx.totals = _forward(*ctx.inputs)
-        return torch.tensor(ctx.means, device=values.device)
+        scales: Array = np.exp(-2 * _to_array(log_bandwidth)) * float32(-0.5)
+        inputs = poses, _to_array(rows), scales, _to_array(values)
+        means, totals = _forward(*inputs)
+        ctx.differentiate = partial(_backward, *inputs, means, totals)
+        return torch.tensor(means, device=values.device)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (gradient,) = gradients
-        arrays = _backward(*ctx.inputs, ctx.means, ctx.totals, _to_array(gradient))
+        arrays = ctx.differentiate(_to_array(gradient))
         return None, None, *(torch.from_numpy(each).to(gradient.device) for each in arrays)
 
 

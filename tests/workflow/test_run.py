@@ -1,8 +1,10 @@
 """The whole loop on a small sandbox, with a real planner that trains for a few steps."""
 
 import json
+import math
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from zlib import crc32
 
@@ -20,6 +22,7 @@ from drivemosaic.selection.pilots import folder as pilot_folder
 from drivemosaic.training import evaluator, loop
 from drivemosaic.training.data import records
 from drivemosaic.training.planner import Planner
+from drivemosaic.training.presets import RECIPES
 from drivemosaic.workflow.run import stages, steps
 from drivemosaic.workflow.run.config import RunConfig, read_config
 from drivemosaic.workflow.run.data import DataSteps
@@ -508,3 +511,60 @@ def test_a_run_serves_as_its_domains_and_its_planner(finished):
     assert dm.keywords(result).equals(dm.keywords(result.domains))
     scores = dm.score_planner(folder / "drives", result, result.selection)
     assert set(scores["clip_id"]) == set(result.selection.table["clip_id"])
+
+
+def test_fine_tunings_share_a_length_that_follows_the_data_and_pilots_keep_theirs(again, monkeypatch):
+    monkeypatch.setitem(
+        RECIPES, "small", replace(RECIPES["small"], epochs=((math.inf, 1),), min_steps=(1, 1))
+    )
+    lengths, config = [], {name: section for name, section in CONFIG.items() if name != "finetune"}
+
+    def write(planner, *arguments, real=Planner.write):
+        lengths.extend([planner.steps] if planner.details["base"] else [])
+        return real(planner, *arguments)
+
+    monkeypatch.setattr(Planner, "write", write)
+    dm.run("drives", 5, "run", config=config)
+    assert len(lengths) == 8 and set(lengths) == {
+        math.ceil(Planner.read("run/planner").details["scenes"] / 32)
+    }
+    first = lengths[0]
+    lengths.clear()
+    dm.run("drives", 10, "run", config=config)
+    assert len(lengths) == 2 and lengths[0] == lengths[1] > first, "the pilots are kept"
+    lengths.clear()
+    options = {"scores": "run/scores.parquet", "splits": "run/splits.csv", "drives": "drives"}
+    options |= {"planner": "run/base-planner", "training": {"cache": "run/cache"}}
+    dm.pilot("run/domains", "run/pilots", sizes=[1, 2, 4], **options)
+    assert set(lengths) == {first}
+
+
+def test_pilots_of_a_folder_that_records_no_length_go_on_with_300_steps(again, monkeypatch):
+    def stop(*arguments, steps, **options):
+        raise RuntimeError(f"{steps} steps")
+
+    record = json.loads(Path("run/pilots/trainer.json").read_text())
+    del record["default steps"], record["training options"]["steps"]
+    Path("run/pilots/trainer.json").write_text(json.dumps(record))
+    monkeypatch.setitem(RECIPES, "small", replace(RECIPES["small"], min_steps=(1, 5000)))
+    monkeypatch.setattr(hydra, "train", stop)
+    options = {"scores": "run/scores.parquet", "splits": "run/splits.csv", "drives": "drives"}
+    options |= {"planner": "run/base-planner", "training": {"cache": "run/cache"}}
+    assert set(dm.pilot("run/domains", "run/pilots", seeds=[0, 1], **options).failed.values()) == {
+        "300 steps"
+    }
+
+
+def test_a_training_is_spread_over_the_gpus_that_its_process_sees(again, monkeypatch):
+    """PyTorch finds no such devices here, so the two processes meet on the CPU."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    monkeypatch.setenv("ACCELERATE_USE_CPU", "1")
+    monkeypatch.setattr(hydra, "uses_gpu", lambda architecture: True)
+    trainer, reports = hydra.HydraTrainer(dm.OpenScene("drives"), {"cache": "run/cache"}, CONFIG["train"]), []
+    trainer.train(
+        dm.read_table("run/splits.csv", "splits"), 0, Path("spread"), lambda *counts: reports.append(counts)
+    )
+    losses = [Planner.read(folder).details["last_loss"] for folder in ("spread", "run/base-planner")]
+    assert (
+        again == [] and losses[0] == pytest.approx(losses[1], rel=1e-3) and reports[-1][0] == reports[-1][1]
+    )

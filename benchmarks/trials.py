@@ -22,7 +22,8 @@ from drivemosaic.training.data.clips import ClipFinder
 from drivemosaic.training.data.samples import SampleBuilder
 from drivemosaic.training.planner import Planner
 
-DESIGN = "--steps 300 --seeds 0 1 --budgets 6 12 --sizes 3 6 --methods default random coreset whole-pool"
+DESIGN = "--steps 300 --seeds 0 --budgets 6 12 --sizes 3 6 --methods default random coreset whole-pool"
+WARM_UP = "--steps 1 --seeds 0 --budgets 2 --methods random"
 
 
 def train_base(drives: Path, work: Path, *command: object) -> None:
@@ -37,15 +38,11 @@ def time_compare(drives: Path, work: Path, other: Path | None) -> None:
     train_base(drives, work, *next(iter(versions.values())))
     for name, command in versions.items():
         call = (*command, "compare", drives, "--splits", "splits.csv", "--planner", "base")
-        # A short one first, so that Numba has compiled.
-        measure(
-            *call, "-o", f"{name}-warm", *"--steps 1 --seeds 0 --budgets 2 --methods random".split(), cwd=work
-        )
+        measure(*call, "-o", f"{name}-warm", *WARM_UP.split(), cwd=work)  # so that Numba has compiled
         cost = measure(*call, "-o", name, *DESIGN.split(), cwd=work)
         rows = pd.read_csv(work / name / "results.csv")
-        print(
-            f"{name:<6}{cost}  mean EPDMS of all runs {(rows.score * rows.scenes).sum() / rows.scenes.sum():.4f}"
-        )
+        mean = (rows["score"] * rows["scenes"]).sum() / rows["scenes"].sum()
+        print(f"{name:<6}{cost}  mean EPDMS of all runs {mean:.4f}")
 
 
 def time_labelling(drives: Path, work: Path) -> None:

@@ -9,13 +9,17 @@ from typer import Argument, Option
 
 from . import options
 from .outputs import check_output, write_output
-from .terminal import print_json, print_table, with_flags
+from .terminal import print_json, print_table, say, with_flags
 from .values import bound, named_clips, named_numbers
 
 if TYPE_CHECKING:
     from ..selection.result import Selection
 
 _PILOTS_HELP = "A pilot folder, or a table with domain, clips and score."
+Ranking = Annotated[
+    str | None,
+    Option(help="hardest, blend, varied or random. Default: the one that the pilots' controls support."),
+]
 _INTERVAL = "Gain (90% interval)"
 _NOT_PASSED_ON = ("output", "target", "weight", "floor", "cap", "as_json")
 
@@ -32,6 +36,7 @@ def select(
             help="paper is MOSAIC as published. Baselines: random, uncertainty, coreset, chameleon, balanced."
         ),
     ] = "default",
+    ranking: Ranking = None,
     target: Annotated[float | None, Option(help="Also say what budget this validation score needs.")] = None,
     weight: Annotated[
         list[str] | None,
@@ -73,10 +78,14 @@ def select(
 
 
 def print_selection(selection: Selection) -> None:
+    if selection.harm:
+        print(selection.harm, end="\n\n")
     headers = ["Domain", "Pool", "Picked"]
     rows = [[name, f"{selection.available[name]:,}", f"{n:,}"] for name, n in selection.allocation.items()]
     if not selection.forecaster:
         print_table(headers, rows)
+        if selection.ranking_name:
+            say(*selection.findings())
         return
     for row, (name, clips) in zip(rows, selection.allocation.items(), strict=True):
         row.append(str(selection.forecast({name: clips})) if clips else "")

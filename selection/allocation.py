@@ -27,6 +27,14 @@ def allocate_by_shares(available: Sequence[int], shares: ArrayLike = 1.0) -> NDA
     return domain[np.argsort(due, stable=True)]
 
 
+def apportion(available: Mapping[str, int], clips: int) -> dict[str, int]:
+    """So many clips in proportion to the domains' sizes, by the largest remainder method."""
+    quotas = np.array(list(available.values())) * clips / sum(available.values())
+    counts = np.floor(quotas).astype(int)
+    counts[np.argsort(counts - quotas, stable=True)[: clips - counts.sum()]] += 1
+    return dict(zip(available, counts.tolist(), strict=True))
+
+
 def allocate_greedily(gains: Sequence[NDArray[np.float64]]) -> NDArray[np.intp]:
     """Each pick goes to the domain whose next clip has the largest marginal gain. Tied domains alternate."""
     domain, taken = enumerate_clips([len(own) for own in gains])

@@ -1,7 +1,8 @@
 """What the pilots say that more clips would do, for the score and for each sub-score."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -14,10 +15,14 @@ from ..tables.epdms import SUB_SCORES
 from ..tables.io import HasTable
 from ..tables.rows import numbers
 from ..tables.schema import find_column
+from .allocation import apportion
+from .choice import RankingChoice
 from .methods.method import Method, find_method
 from .pilots.given import GivenPilots, PilotsSource
 from .pool import refuse_run
-from .scaling.fit import Fit, Floats, Forecast, Trainings
+from .ranking.scores import RANDOM, RankingRule
+from .scaling.controls import Controls
+from .scaling.fit import Estimate, Fit, Floats, Forecast, Trainings
 from .scaling.outliers import drop_diverged, score_range, screen_typos
 
 logger = logging.getLogger(__name__)
@@ -25,7 +30,9 @@ logger = logging.getLogger(__name__)
 AddedClips = Mapping[str, int] | pd.Series | pd.DataFrame | HasTable
 """A number of clips for each domain, or the clips themselves: a selection, or a table with `domain`."""
 
-_SURE = 0.95
+_SURE, _LIKELY = 0.99, 0.85
+_COMPARED_SIZES = (1, 1 / 4, 4)  # in large pilots
+_WORTHWHILE = 0.025  # of what an even split gains
 _OTHER_UNITS = 20
 _CURVE_POINTS = 17
 
@@ -39,13 +46,13 @@ def forecast(
     lower_is_better: bool = False,
 ) -> dict[str, Forecast]:
     """The gain in `score` and in each sub-score, from adding these clips of each domain to the base set."""
-    fit = find_method(method).require_fit()
+    method = find_method(method)
+    method.require_fit()
     given = GivenPilots.open(refuse_run(pilots), None, score_column)
-    lower_is_better |= given.lower_is_better
-    if given.folder:
-        score_column = given.folder.rule.score_column
+    rule = given.folder.rule if given.folder else RankingRule(False, score_column=score_column)
+    rule = replace(rule, lower_is_better=lower_is_better or given.lower_is_better)
     counts = _count_by_domain(clips)
-    forecaster = Forecaster(given.trainings(counts), fit, lower_is_better, score_column)
+    forecaster = Forecaster(given.trainings(counts), method, rule)
     return {measure: forecaster.forecast(counts, measure) for measure in ("score", *forecaster.sub_scores)}
 
 
@@ -65,20 +72,31 @@ class Forecaster:
     """Fits each column of the pilots when it is first asked for, and forecasts from those fits."""
 
     def __init__(
-        self, trainings: Trainings, fit: type[Fit], lower_is_better: bool, score_column: str
+        self,
+        trainings: Trainings,
+        method: Method,
+        rule: RankingRule,
+        ranking: str | None = None,
+        pool: float = np.inf,
     ) -> None:
-        self.direction, self._fit_type = -1 if lower_is_better else 1, fit
-        self._score_column = score_column
+        """`ranking` overrides the pilots' choice, and `pool` is the number of clips that could be picked."""
+        self.direction, self._fit_type = -1 if rule.lower_is_better else 1, method.require_fit()
+        self._rule, self._pool, fit = rule, pool, self._fit_type
+        self.choice = choice = RankingChoice.of(trainings, rule, ranking, method.chooses_ranking)
+        # A control that lost may lie any distance below the others. One that counts is screened with them.
+        counted = np.isin(choice.trainings.rankings, ["", choice.piloted, choice.ranking, RANDOM])
+        trainings = choice.trainings.only(counted)
         if fit.drops_diverged:
             trainings = drop_diverged(trainings, self.direction)
         # Mixed pilots can confirm an outlier, even if the fit does not use them.
         self._all, self._columns = trainings, dict[str, Floats]()
         self._used = (trainings.domains_added <= 1) | fit.uses_mixtures
-        self.trainings = trainings.only(self._used)
         if not self._used.all():
             logger.info("The published fit does not use mixed pilots.")
-            if self.trainings.clips.empty:
-                raise InputError("The published fit needs pilots of single domains. Leave out `method=`.")
+        self._used &= np.isin(trainings.rankings, ["", choice.piloted])
+        self.trainings = trainings.only(self._used)
+        if self.trainings.clips.empty:
+            raise InputError("The published fit needs pilots of single domains. Leave out `method=`.")
         self._fits: dict[str, Fit] = {}
         self._is_base = self.trainings.domains_added == 0
         self.base_score = self.direction * self._base("score")
@@ -91,7 +109,27 @@ class Forecaster:
         if unknown := [domain for domain in clips if domain not in self.trainings.clips]:
             known = some_of(self.trainings.clips, 30)
             raise InputError(f"The pilots have no domain {some_of(unknown)}. They have {known}.")
-        return Forecast.of(self.fit(measure).gain(clips), *self._gain_range(measure))
+        estimate = self.fit(measure).gain(clips)
+        if self.choice.ranking != self.choice.piloted:
+            lead = self._lead(self.choice.piloted, sum(clips.values()), measure)
+            estimate = estimate if lead is None else Estimate(estimate.draws + lead)
+        return Forecast.of(estimate, *self._gain_range(measure))
+
+    def over_random(self, clips: Mapping[str, int], available: Mapping[str, int]) -> Forecast | None:
+        """The gain over as many random clips of the pool `available`. None without a random control."""
+        total = sum(clips.values())
+        if not self._fit_type.uses_mixtures or (lead := self._lead(RANDOM, total, "score")) is None:
+            return None
+        ours, random = (self.fit().gain(own).draws for own in (clips, apportion(available, total)))
+        return Forecast.of(Estimate(ours - random + lead), -np.inf, np.inf)
+
+    @property
+    def all_lose(self) -> bool:
+        """Whether every pilot and control scored worse than the base model, on average over its seeds."""
+        given = self.choice.trainings
+        gains = self.direction * (given.results["score"] - self.base_score)
+        means = gains.groupby([given.designs, given.rankings]).transform("mean")
+        return bool((means[given.domains_added > 0] < 0).all())
 
     def gains(self, clips: Mapping[str, int]) -> dict[str, Any]:
         """`forecast` of the score and of every sub-score, as plain values."""
@@ -122,11 +160,28 @@ class Forecaster:
 
     @cached_property
     def domains_differ(self) -> bool:
-        """Whether one domain is clearly better than another, at the size of the larger pilots."""
-        size = int(self.trainings.clips.max().median())
-        gains = np.array([self.fit().gain({str(domain): size}).draws for domain in self.trainings.clips])
-        order = gains.mean(axis=1).argsort()
-        return len(gains) == 1 or bool((gains[order[-1]] > gains[order[0]]).mean() >= _SURE)
+        return self.tells_domains_apart(self.fit())
+
+    def tells_domains_apart(self, fit: Fit) -> bool:
+        """Whether one domain is surely better than another, or likely so and by enough to matter."""
+        domains, size = self.trainings.clips.columns.tolist(), round(self.trainings.pilot_size)
+
+        def gains(sizes: Iterable[float]) -> Floats:
+            return np.array([fit.gain({name: n}).draws for name, n in zip(domains, sizes, strict=True)])
+
+        chance = 0.0
+        for share in _COMPARED_SIZES:
+            own = gains([share * size] * len(domains))
+            order = own.mean(axis=1).argsort()
+            chance = max(chance, float((own[order[-1]] > own[order[0]]).mean()))
+            if len(domains) == 1 or chance >= _SURE:
+                return True
+        if chance < _LIKELY or not fit.falls_back:
+            return False
+        picks = fit.allocate(dict.fromkeys(domains, 4 * size))[: len(domains) * size]
+        fitted = gains(np.bincount(picks, minlength=len(domains))).sum(axis=0).mean()
+        even = gains([size] * len(domains)).sum(axis=0).mean()
+        return bool(fitted - even > _WORTHWHILE * abs(even))
 
     def curve(self, domain: str, most: int) -> dict[str, Any]:
         """A domain's own gain up to `most` clips or its largest pilot, with what its pilots measured."""
@@ -141,6 +196,17 @@ class Forecaster:
             ],
         }
 
+    def _lead(self, other: str, clips: int, measure: str) -> Floats | None:
+        """Draws of the chosen ranking's lead over `other`, if controls measured both."""
+        controls, given = self.choice.controls, self.choice.trainings
+        if measure != "score":
+            column = str(find_column(given.results.columns, measure))
+            values = numbers(given.results, column, given.where)
+            controls = Controls(given, values if column in SUB_SCORES else self.direction * values, False)
+        if not {self.choice.ranking, other} <= controls.gains.keys():
+            return None
+        return controls.lead(self.choice.ranking, other, clips, self._pool)
+
     def _values(self, measure: str) -> Floats:
         """The measure for each training, screened for typos, and signed so that higher is better."""
         results = self.trainings.results
@@ -150,7 +216,7 @@ class Forecaster:
         if column not in self._columns:
             direction = 1 if column in SUB_SCORES else self.direction
             values = numbers(self._all.results, column, self._all.where)
-            name = self._score_column if column == "score" else column
+            name = self._rule.score_column if column == "score" else column
             values = screen_typos(self._all, values, self._used, name, direction, column == "score")
             self._columns[column] = direction * values
         return self._columns[column][self._used]
@@ -160,7 +226,9 @@ class Forecaster:
         column = str(find_column(self.trainings.results.columns, measure))
         if self.direction < 0 and column not in SUB_SCORES:
             return -np.inf, np.inf
-        low, high = score_range(self._score_column if column == "score" else column, self._values(measure))
+        low, high = score_range(
+            self._rule.score_column if column == "score" else column, self._values(measure)
+        )
         return low - self._base(measure), max(0, high - self._base(measure))
 
     def _base(self, measure: str) -> float:

@@ -52,6 +52,9 @@ class Selection:
         rank_correlation: Spearman's, of predicted and true scores on held-out drives, if any was predicted.
         forecaster: The fits to the pilots. None without pilots.
         pilot_ranking: How the pilots' clips were ranked, if their folder says.
+        ranking_name: The default method's ranking, as `ranking=` takes it.
+        ranking_reason: Why it was chosen.
+        follows_curves: Whether the pilots' curves decided the allocation.
     """
 
     table: pd.DataFrame
@@ -62,6 +65,9 @@ class Selection:
     rank_correlation: float | None = None
     forecaster: Forecaster | None = None
     pilot_ranking: str | None = None
+    ranking_name: str | None = None
+    ranking_reason: str | None = None
+    follows_curves: bool = False
 
     @property
     def allocation(self) -> dict[str, int]:
@@ -72,6 +78,23 @@ class Selection:
     def gain(self) -> Forecast | None:
         """The forecast gain over the base model, with its 90% interval. None without pilots."""
         return self.forecaster and self.forecast()
+
+    @cached_property
+    def gain_over_random(self) -> Forecast | None:
+        """The forecast lead over as many random clips. None unless the pilots have a random control."""
+        return self.forecaster and self.forecaster.over_random(self.allocation, self.available)
+
+    @property
+    def harm(self) -> str | None:
+        """A warning, if the pilots say that these clips lower the score."""
+        advice = "Before you train on them, check their labels, and that the base pilot trained as long."
+        if self.forecaster and self.forecaster.all_lose:
+            return (
+                f"Every pilot lost to the base model, so these clips are likely to lower the score. {advice}"
+            )
+        if self.gain and self.gain.mean < 0:
+            return f"These clips are forecast to lower the score. {advice}"
+        return None
 
     def allocation_at(self, budget: int) -> dict[str, int]:
         counts = np.bincount(self.picks[:budget], minlength=len(self.available))
@@ -113,22 +136,32 @@ class Selection:
         return summary.reset_index()
 
     def findings(self) -> list[str]:
-        """The forecast and its caveats, as sentences."""
-        if not self.forecaster:
-            return []
-        fit = self.forecaster.fit()
+        """The ranking and its reason, then the forecast and its caveats, as sentences."""
+        lines = [f"Ranking: {self.ranking_name}, because {self.ranking_reason}."] if self.ranking_name else []
+        if not (forecaster := self.forecaster):
+            return lines
+        if (
+            self.pilot_ranking not in (None, self.ranking)
+            and self.ranking_name not in forecaster.choice.controls.gains
+        ):
+            option = f"ranking={self.ranking_name!r}" if self.ranking_name else f"method={self.method!r}"
+            lines.append(
+                f"The method {self.method} took {self.ranking}, but the pilots took {self.pilot_ranking}. "
+                f"Their curves may not hold. To match, run `pilot` in a new folder with `{option}`."
+            )
+        lines.append(f"Forecast gain over the base model, with a 90% interval: {self.gain}.")
+        if self.gain_over_random and (self.gain_over_random.low or self.gain_over_random.high):
+            lines.append(f"Forecast gain over as many random clips: {self.gain_over_random}.")
+        fit = forecaster.fit()
         source = "assumed, as only more seeds or sizes can measure it" if fit.noise_is_assumed else "inferred"
-        alike = "The pilots cannot tell the domains apart. More seeds or larger pilots would help."
-        unlike = (
-            f"The method {self.method} took {self.ranking}, but the pilots took {self.pilot_ranking}. "
-            f"Their curves may not hold. To match, run `pilot` in a new folder with `method={self.method!r}`."
-        )
-        return [
-            *([] if self.pilot_ranking in (None, self.ranking) else [unlike]),
-            f"Forecast gain over the base model, with a 90% interval: {self.gain}.",
-            f"Pilot noise of {fit.noise:.2g} is {source}.",
-            *([] if self.forecaster.domains_differ else [alike]),
-        ]
+        lines.append(f"Pilot noise of {fit.noise:.2g} is {source}.")
+        if not self.follows_curves:
+            lines.append(
+                "The pilots cannot tell the domains apart, so the budget is split as without pilots."
+            )
+        elif not forecaster.domains_differ:
+            lines.append("The pilots cannot tell the domains apart. More seeds or larger pilots would help.")
+        return lines
 
     def to_dict(self) -> dict[str, Any]:
         """What `select --json` prints."""
@@ -138,6 +171,8 @@ class Selection:
             "available": self.available,
             "method": self.method,
             "ranking": self.ranking,
+            "ranking_name": self.ranking_name,
+            "ranking_reason": self.ranking_reason,
             "pilot_ranking": self.pilot_ranking,
             "rank_correlation": self.rank_correlation,
         }
@@ -151,7 +186,11 @@ class Selection:
         if isinstance(fit, LeastSquaresFit):
             plain["curves"] = {name: asdict(curve) for name, curve in fit.curves.items()}
         return {
+            "harm": self.harm,
             **plain,
+            "gain_over_random": self.gain_over_random and asdict(self.gain_over_random),
+            "controls": forecaster.choice.controls.gains,
+            "follows_curves": self.follows_curves,
             **forecaster.gains(self.allocation),
             "base_score": forecaster.base_score,
             "noise": fit.noise,
@@ -171,7 +210,8 @@ class Selection:
 
     def __repr__(self) -> str:
         table = self.summary().to_string(index=False, float_format="{:+.3g}".format)
-        return "\n".join([f"{pluralise(len(self.table), 'clip')}, {self.ranking}", table, *self.findings()])
+        title = f"{pluralise(len(self.table), 'clip')}, {self.ranking}"
+        return "\n".join(filter(None, [self.harm, title, table, *self.findings()]))
 
     def _repr_html_(self) -> str:
         rows = (
@@ -185,4 +225,4 @@ class Selection:
             for domain, clips in self.allocation.items()
         )
         title = f"{pluralise(len(self.table), 'clip')}, {self.ranking}"
-        return display.card(title, display.table(rows), display.lines(self.findings()))
+        return display.card(title, self.harm, display.table(rows), display.lines(self.findings()))

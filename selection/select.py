@@ -16,13 +16,14 @@ from ..common.errors import InputError, pluralise, some_of
 from ..drives.domain_table import read_domain_table
 from ..tables.io import TableSource
 from .allocation import Bound, Bounds
+from .choice import explain_untested
 from .forecast import Forecaster
 from .methods.method import Method, find_method, share_evenly
 from .pilots.folder import Pilots
 from .pilots.given import GivenPilots, PilotsSource
 from .pool import Exclusions, Pool, PoolConfig, Table, check_picks, filter_pool, make_pool, mark_clips
 from .ranking.rank import interleave, split_by_domain
-from .ranking.scores import RankingInputs, join_scores
+from .ranking.scores import BLEND, HARDEST, RankingInputs, RankingRule, join_scores
 from .result import Selection
 
 logger = logging.getLogger(__name__)
@@ -34,12 +35,14 @@ class SelectConfig(PoolConfig):
     budget: int
     pilots: Table
     method: Annotated[Method, PlainValidator(find_method)]
+    ranking: str | None
     weights: NumbersByName | None
     floors: NumbersByName | float | None
     caps: NumbersByName | float | None
     seed: Seed
 
     def model_post_init(self, _context: Any, /) -> None:
+        self.method.check_ranking(self.ranking)
         if self.weights and (self.pilots is None or not self.method.uses_pilots):
             raise InputError("Weights need `pilots=` with sub-scores, and a method that uses pilots.")
         if not self.method.takes_bounds and (self.floors or self.caps is not None):
@@ -53,6 +56,7 @@ def select(
     pilots: PilotsSource | None = None,
     scores: TableSource | None = None,
     method: str | Method = "default",
+    ranking: str | None = None,
     weights: Mapping[str, float] | None = None,
     floors: Bound = None,
     caps: Bound = None,
@@ -66,7 +70,11 @@ def select(
     """Pick exactly `budget` distinct pool clips, each from the domain where the next clip gains most.
 
     `pilots` is `pilot`'s result or folder, or any table with `domain`, `clips` and `score`. Without pilots
-    the domains share evenly. A domain gives its hardest clips by `scores`, or varied clips without them.
+    the domains share evenly, as they do where the pilots cannot tell them apart.
+
+    A domain's clips are ranked as the pilots' controls support, unless `ranking` is "hardest", "blend",
+    "varied" or "random". Without controls, that is hardest first if `scores` are EPDMS, a blend of hard and
+    representative clips for any other scores, and varied clips for none.
 
     `method` is a name in `METHODS`, or your own `Method`. `weights` names the pilots' columns whose weighted
     sum is to gain, in place of the score. `floors` and `caps` bound the clips of each domain. `seed` is for
@@ -95,27 +103,37 @@ def select(
     pool = replace(pool, budget=budget, seed=config.seed)
     bounds = Bounds(config.floors, config.caps, pool.available, budget)
 
-    allocation, forecaster = _allocate(pool, given, config)
-    ranking = method.rank(pool)
+    forecaster, chosen, reason = _forecaster(pool, given, config), None, None
+    if method.chooses_ranking:
+        chosen, reason = _choose_ranking(rule, forecaster, config.ranking)
+        method, rule = method.with_ranking(chosen), rule.with_ranking(chosen)
+    allocation, follows_curves = _allocate(pool, method, forecaster, config)
+    ranked = method.rank(pool)
     if allocation is None:
-        order = bounds.apply(ranking.order, pool.domain)
+        order = bounds.apply(ranked.order, pool.domain)
         positions = order[:budget]
     else:
-        orders = split_by_domain(ranking.order, pool.domain)
+        orders = split_by_domain(ranked.order, pool.domain)
         order = bounds.apply(interleave(allocation, orders), pool.domain)
-        positions = ranking.pick(orders, pool.domain[order], budget)
+        positions = ranked.pick(orders, pool.domain[order], budget)
     table = pool.take(positions)
     check_picks(table, clips, marks, *([folder.made_for] if folder else []), what="The selection")
-    return Selection(
+    selection = Selection(
         table=table,
         available=pool.available,
         picks=pool.domain[order],
         method=method.name,
         ranking=str(rule),
-        rank_correlation=ranking.rank_correlation,
+        rank_correlation=ranked.rank_correlation,
         forecaster=forecaster,
         pilot_ranking=str(folder.rule) if folder and forecaster else None,
+        ranking_name=chosen,
+        ranking_reason=reason,
+        follows_curves=follows_curves,
     )
+    if selection.harm:
+        logger.warning("By the pilots, these clips lower the score.")
+    return selection
 
 
 def _join_scores(clips: pd.DataFrame, folder: Pilots | None, config: SelectConfig) -> RankingInputs:
@@ -135,7 +153,7 @@ def _join_scores(clips: pd.DataFrame, folder: Pilots | None, config: SelectConfi
         clips, rule, output = join_scores(stored, scores, rule, method.needs, id_column)
         if folder.rule.by_score:
             clips = clips.assign(score=clips["score"].fillna(stored["score"]))
-            rule = replace(rule, by_score=True)
+            rule = replace(rule, by_score=True, is_epdms=rule.is_epdms or folder.rule.is_epdms)
             if scores is not None and not ranking.has_scores_of(clips):
                 logger.warning(_OTHER_SCORES)
         return RankingInputs(clips, rule, output)
@@ -154,20 +172,39 @@ def _join_scores(clips: pd.DataFrame, folder: Pilots | None, config: SelectConfi
     return RankingInputs(clips, replace(folder.rule, lower_is_better=is_loss))
 
 
+def _forecaster(pool: Pool, pilots: GivenPilots | None, config: SelectConfig) -> Forecaster | None:
+    if not (pilots and config.method.uses_pilots):
+        if pilots:
+            logger.info(f"The method {config.method.name} uses no pilots, and makes no forecast.")
+        return None
+    trainings = pilots.trainings(pool.available)
+    forecaster = Forecaster(trainings, config.method, pool.rule, config.ranking, len(pool.clips))
+    forecaster.trainings.require(pool.available)
+    return forecaster
+
+
+def _choose_ranking(rule: RankingRule, forecaster: Forecaster | None, forced: str | None) -> tuple[str, str]:
+    """The default method's ranking, and the reason."""
+    if forced:
+        return forced, "it was asked for"
+    if forecaster and (rule.by_score or forecaster.choice.ranking not in (HARDEST, BLEND)):
+        return forecaster.choice.ranking, forecaster.choice.reason
+    return rule.candidates[0], explain_untested(rule)
+
+
 def _allocate(
-    pool: Pool, pilots: GivenPilots | None, config: SelectConfig
-) -> tuple[NDArray[np.intp] | None, Forecaster | None]:
-    """The domain of every pick, unless the method ignores domains, and the forecaster of any pilots."""
-    method, rule = config.method, pool.rule
-    if pilots and method.uses_pilots:
-        trainings = pilots.trainings(pool.available)
-        forecaster = Forecaster(trainings, method.require_fit(), rule.lower_is_better, rule.score_column)
-        forecaster.trainings.require(pool.available)
-        weights = {"score" if n == rule.score_column else n: w for n, w in (config.weights or {}).items()}
+    pool: Pool, method: Method, forecaster: Forecaster | None, config: SelectConfig
+) -> tuple[NDArray[np.intp] | None, bool]:
+    """The domain of every pick, unless the method ignores domains, and whether the curves decided that."""
+    if forecaster:
+        weights = {
+            "score" if n == pool.rule.score_column else n: w for n, w in (config.weights or {}).items()
+        }
         fit = forecaster.fit_of(weights) if weights else forecaster.fit()
-        return fit.allocate(pool.available), forecaster
-    if pilots:
-        logger.info(f"The method {method.name} uses no pilots, and makes no forecast.")
+        if not fit.falls_back or (
+            forecaster.tells_domains_apart(fit) if weights else forecaster.domains_differ
+        ):
+            return fit.allocate(pool.available), True
     elif method.uses_pilots and method.allocation is share_evenly and len(pool.available) > 1:
-        logger.info(f"No pilots, so the budget is split evenly over the domains, with {rule}.")
-    return method.allocate(pool), None
+        logger.info("No pilots, so the budget is split evenly over the domains.")
+    return method.allocate(pool), False

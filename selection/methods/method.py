@@ -1,7 +1,8 @@
 """A selection method is a ranking of clips and an allocation over domains. See `METHODS`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,31 +11,21 @@ from numpy.typing import ArrayLike, NDArray
 from ...common.errors import InputError, some_of
 from ..allocation import allocate_by_shares
 from ..pool import Pool
-from ..ranking.marginal_gain import compute_gains
 from ..ranking.rank import Ranking, sort_by_priority
-from ..ranking.scores import Needs
-from ..scaling.fit import Fit, Floats
+from ..ranking.scores import DESCRIPTIONS, RANDOM, Needs
+from ..scaling.fit import Fit
 from ..scaling.hierarchical import HierarchicalFit
 from ..scaling.least_squares import LeastSquaresFit
 from .baselines import rank_at_random, rank_by_entropy, rank_by_k_center, share_by_leverage
-
-
-def rank_by_score(pool: Pool) -> Floats:
-    """Hardest first, as published."""
-    return -pool.scores
-
-
-def rank_by_marginal_gain(pool: Pool) -> Ranking | Floats:
-    """Hardest first, with a redundancy penalty for clips like those already picked."""
-    if not pool.rule.features:
-        return rank_by_score(pool)
-    gains, correlation = compute_gains(pool.clips, pool.shuffle, pool.scores, pool.domain, pool.rule.features)
-    order = sort_by_priority(pool.clips, gains.in_domain, pool.shuffle, pool.domain)
-    return Ranking(order, correlation, gains)
+from .rankings import RANKINGS, rank_by_score, rank_hardest_first
 
 
 def share_evenly(pool: Pool) -> dict[str, float]:
     return dict.fromkeys(pool.available, 1.0)
+
+
+def share_by_size(pool: Pool) -> Mapping[str, float]:
+    return pool.available
 
 
 @dataclass(frozen=True)
@@ -82,6 +73,22 @@ class Method:
     def uses_pilots(self) -> bool:
         return self.uses_domains and self.fit is not None
 
+    @property
+    def chooses_ranking(self) -> bool:
+        """The default method takes whichever of `RANKINGS` the pilots support."""
+        return self.name == "default"
+
+    def check_ranking(self, name: str | None) -> None:
+        if name is not None and name not in RANKINGS:
+            raise InputError(f"There is no ranking {name!r}. Choose {', '.join(RANKINGS)}.")
+        if name and not self.chooses_ranking:
+            raise InputError(f"`method={self.name!r}` has a ranking of its own. Leave out `ranking=`.")
+
+    def with_ranking(self, name: str) -> Self:
+        """A sample is representative only if each domain has its share of the pool."""
+        allocation = share_by_size if name == RANDOM else self.allocation
+        return replace(self, ranking=RANKINGS[name], allocation=allocation, description=DESCRIPTIONS[name])
+
     def require_fit(self) -> type[Fit]:
         if self.fit is None or not self.uses_domains:
             others = " or ".join(name for name, method in METHODS.items() if method.uses_pilots)
@@ -90,7 +97,7 @@ class Method:
 
     def describe(self) -> str:
         """Empty for hardest first, which `RankingRule` describes by the columns that there are."""
-        is_hardest_first = self.ranking in (rank_by_score, rank_by_marginal_gain)
+        is_hardest_first = self.ranking in (rank_by_score, rank_hardest_first)
         return self.description or ("" if is_hardest_first else f"clips ranked by {self.name}")
 
     def rank(self, pool: Pool) -> Ranking:
@@ -125,7 +132,7 @@ class Method:
 
 
 _BUILT_IN = (
-    Method("default", rank_by_marginal_gain),
+    Method("default", rank_hardest_first),
     Method("paper", rank_by_score, fit=LeastSquaresFit, needs=("score",)),
     Method("random", rank_at_random, allocation=None, needs=(), description="clips at random"),
     Method(

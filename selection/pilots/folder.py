@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -27,8 +27,10 @@ logger = logging.getLogger(__name__)
 PILOTS_TABLE = "pilots.csv"
 PILOTS_MANIFEST = "pilots.json"
 PILOT_COLUMNS = ["run", "domain", "clips", "seed", "score"]
+CONTROL_NAME = r"^(?:base|mixed(?:-(?P<ranking>[a-z]+))?)-seed\d+(?:-b)*$"
 _MADE_FOR = "made_for.parquet"
 _FORMAT = 1
+_DESIGN = ("method", "sizes", "seeds", "control_size", "has_default_sizes")
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,14 +38,18 @@ class Pilots:
     """Small trainings, each on the base set and a few more clips, whose scores give the scaling curves.
 
     Attributes:
-        table: A row for each domain of each pilot: `run`, `domain`, `clips`, `seed`, and `score` to fill in.
+        table: A row for each domain of each pilot: `run`, `domain`, `clips`, `seed`, `ranking`, and
+            `score` to fill in.
         clip_lists: For each run, the clips to add to the base set.
         method: The name of the method that ranked those clips.
-        rule: What it ranked them by.
+        rule: What it ranked the domains' pilots by.
         sizes: The clips that a domain's pilots add, unless it has too few.
         seeds: Each pilot is trained once with each.
         made_for: The clips as they were: their `domain`, what ranked them, and what kept any out of the pool.
         failed: For each run that failed or left an unusable result, the reason.
+        control_size: The clips that a mixed pilot adds.
+        has_default_sizes: Whether `sizes` came from the pool and the budget.
+        advice: Once all have scores, what they support, and whether more pilots would change the selection.
     """
 
     table: pd.DataFrame
@@ -54,10 +60,28 @@ class Pilots:
     seeds: list[int]
     made_for: pd.DataFrame
     failed: Mapping[str, str] = field(default_factory=dict)
+    control_size: int = 0
+    has_default_sizes: bool = False
+    advice: Sequence[str] = ()
 
     @property
     def ranking(self) -> RememberedRanking:
         return RememberedRanking(self.rule, self.made_for)
+
+    @property
+    def available(self) -> dict[str, int]:
+        """The number of pool clips in each domain."""
+        marks = self.made_for
+        domains = marks["domain"][
+            ~marks["excluded"] & (marks["split"] == "pool" if "split" in marks else True)
+        ]
+        counts = domains[is_in(domains, self.table["domain"])].value_counts().sort_index()
+        return dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
+
+    @property
+    def controls(self) -> list[str]:
+        """The runs that test the ranking, with the base. A trainer runs these first."""
+        return self.table["run"][is_control(self.table)].unique().tolist()
 
     def summary(self) -> pd.DataFrame:
         """A row a training. A mixed one has the domain "mixed", and all its clips."""
@@ -68,7 +92,7 @@ class Pilots:
         return table[~(is_mixed & table.duplicated(["run", "seed"]))].drop(columns="seed")
 
     def __repr__(self) -> str:
-        return f"Pilots, {self.rule}\n{self.summary().to_string(index=False)}"
+        return "\n".join([f"Pilots, {self.rule}", self.summary().to_string(index=False), *self.advice])
 
     def _repr_html_(self) -> str:
         shown = self.summary().rename(columns=str.capitalize)
@@ -76,7 +100,8 @@ class Pilots:
             f"failed: {self.failed[run]}" if run in self.failed else format_score(score)
             for run, score in zip(shown["Run"], shown["Score"], strict=True)
         ]
-        return display.card(f"Pilots, {self.rule}", display.table(shown.to_dict("records")))
+        table = display.table(shown.to_dict("records"))
+        return display.card(f"Pilots, {self.rule}", table, display.lines(self.advice))
 
     @classmethod
     def load(cls, folder: StrPath, table: StrPath | None = None) -> Self:
@@ -98,7 +123,8 @@ class Pilots:
             for file in sorted(folder.glob(f"*/{CLIP_LIST}"))
         }
         clips = read_table(folder / _MADE_FOR, "pilots' domains", ["clip_id", "domain"])
-        return cls(rows, lists, manifest["method"], rule, manifest["sizes"], manifest["seeds"], clips, failed)
+        design = {name: manifest[name] for name in _DESIGN if name in manifest}
+        return cls(rows, lists, rule=rule, made_for=clips, failed=failed, **design)
 
     def save(self, folder: StrPath) -> None:
         """Write the folder. It may hold these pilots already, but no others, and no score that they lack."""
@@ -121,17 +147,17 @@ class Pilots:
                 f"{folder} holds pilots or scores that these lack: {some_of(lost)}. Choose another folder."
             )
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, reranked: Collection[str] = ()) -> None:
         """`save`, for a job that has held the folder since it read it."""
         rule = {name: value for name, value in asdict(self.rule).items() if value != ""}
-        design = {"method": self.method, "ranking": rule, "sizes": self.sizes, "seeds": self.seeds}
+        design = {name: getattr(self, name) for name in _DESIGN} | {"ranking": rule}
         with atomic_update(folder) as draft:
             write_manifest(draft / PILOTS_MANIFEST, _FORMAT, design)
             write_table(self.made_for, draft / _MADE_FOR)
             write_table(self.table, draft / PILOTS_TABLE)
             for run, clips in self.clip_lists.items():
                 # Jobs may be reading the lists that are there.
-                if not (folder / run / CLIP_LIST).exists():
+                if run in reranked or not (folder / run / CLIP_LIST).exists():
                     write_table(clips, draft / run / CLIP_LIST)
 
     def follow_renames(self, clips: pd.DataFrame) -> Self:
@@ -194,6 +220,11 @@ def load_if_present(folder: Path) -> Pilots | None:
 def in_mixtures(table: pd.DataFrame) -> pd.Series:
     """Whether each row is of a mixed pilot, which has a row for each domain."""
     return table["run"].notna() & table.duplicated(["run", "seed"], keep=False)
+
+
+def is_control(table: pd.DataFrame) -> pd.Series:
+    """Whether each row is of the base, or of a pilot that is drawn from the whole pool."""
+    return table["run"].astype("str").str.match(CONTROL_NAME) | in_mixtures(table)
 
 
 def format_score(score: float) -> str:

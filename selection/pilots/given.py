@@ -14,9 +14,9 @@ import pandas as pd
 from ...common.errors import InputError
 from ...drives.held_out import stated_splits
 from ...tables.io import TableSource, describe, read_table
-from ..ranking.scores import RankingRule
+from ..ranking.scores import HARDEST, RankingRule
 from ..scaling.fit import Trainings
-from .folder import PILOTS_MANIFEST, PILOTS_TABLE, Pilots
+from .folder import CONTROL_NAME, PILOTS_MANIFEST, PILOTS_TABLE, Pilots
 from .results import read_pilot_table
 
 logger = logging.getLogger(__name__)
@@ -101,7 +101,19 @@ class GivenPilots:
         spellings = spellings[~spellings.index.duplicated(keep=False)]
         names = self.table["domain"]
         meant = {name: spellings.get(_normalise(name), name) for name in names.dropna().unique()}
-        return Trainings.of(self.table.assign(domain=names.map(meant)), self.where)
+        return Trainings.of(self.table.assign(domain=names.map(meant), ranking=self._rankings()), self.where)
+
+    def _rankings(self) -> pd.Series:
+        """From the column, else from a control's name, else from what the pilots were made with."""
+        columns = self.table.reindex(columns=["ranking", "run"]).astype("str")
+        named = columns["run"].str.extract(CONTROL_NAME)["ranking"]
+        rankings = columns["ranking"].fillna(named)
+        if named.notna().any():  # Then `mixed` has the rule's first candidate, whatever the domains have.
+            rankings = rankings.mask(rankings.isna() & columns["run"].str.match(CONTROL_NAME), "")
+        if self.folder:
+            return rankings.fillna(self.folder.rule.name or "")
+        by_score = any(option.startswith("scores:") for option in self._made_with())
+        return rankings.fillna(HARDEST if by_score and rankings.isna().all() else "")
 
 
 def _normalise(name: str) -> str:

@@ -1,11 +1,12 @@
-"""Design the pilots: which clips each small training adds, and what it is called."""
+"""Plan the pilots: which clips each small training adds, and what it is called."""
 
 import hashlib
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -13,32 +14,31 @@ import numpy as np
 import pandas as pd
 from pydantic import PlainValidator
 
-from ...common.config import Counts, Seeds
-from ...common.errors import InputError, some_of
+from ...common.config import Count, Counts, Seeds
+from ...common.errors import InputError
 from ...common.files import StrPath, check_writable
-from ...drives.domain_table import PILOT_SIZES, read_domain_table
+from ...drives.domain_table import read_domain_table
+from ...drives.grouping import Rows
 from ...tables.domain_folder import note_pilots
 from ...tables.io import TableSource
-from ...tables.rows import is_in, look_up, numbers
+from ...tables.rows import is_in, look_up
 from ..allocation import allocate_by_shares
 from ..methods.method import METHODS, Method, find_method
 from ..pool import Pool, PoolConfig, check_picks, filter_pool, make_pool, mark_clips
 from ..ranking.features import PLANNER_FEATURES
-from ..ranking.rank import split_by_domain
+from ..ranking.rank import Ranking, split_by_domain
 from ..ranking.scores import RankingInputs, join_scores
 from ..scaling.fit import check_domain_count
-from .folder import PILOT_COLUMNS, PILOTS_TABLE, Pilots, in_mixtures, load_if_present
+from .design import Design, control_size, default_sizes, missing_designs
+from .folder import PILOT_COLUMNS, PILOTS_TABLE, Pilots, load_if_present
 from .given import MADE_WITH, made_with
-from .results import collect_results
+from .results import collect_results, job_of
 
 logger = logging.getLogger(__name__)
 
 _SUFFIX, _MOST_SUFFIXES = "-b", 3
 _MOST_PILOTS = 10_000
 _POSITION = "ranking_position"
-
-Design = tuple[dict[str, int], int]
-"""A pilot's clips of each domain, and its seed."""
 
 
 class ChangedRankingError(InputError):
@@ -49,8 +49,10 @@ class PilotConfig(PoolConfig):
     """None keeps what the folder has, or takes the default."""
 
     method: Annotated[Method, PlainValidator(find_method)] | None
-    sizes: Counts | None
-    seeds: Seeds | None
+    ranking: str | None = None
+    budget: Count | None = None
+    sizes: Counts | None = None
+    seeds: Seeds | None = None
 
 
 def plan_pilots(domains: TableSource, output: StrPath | None = None, **options: Any) -> Pilots:
@@ -64,10 +66,12 @@ def plan_pilots(domains: TableSource, output: StrPath | None = None, **options: 
         earlier = stored.follow_renames(clips) if stored else None
     method = config.method or _method_named(earlier.method if earlier else "default")
     method.require_fit()
+    method.check_ranking(config.ranking)
     needs, asked = method.needs, config.rule(method.describe())
     if earlier is None:
         clips, rule, _ = inputs = join_scores(clips, config.scores, asked, needs, config.id_column)
-        sizes, seeds = list(config.sizes or PILOT_SIZES), list(config.seeds or [0])
+        rule = rule.with_ranking(config.ranking or rule.candidates[0]) if method.chooses_ranking else rule
+        sizes, seeds = list(config.sizes or []), list(config.seeds or [0])
         pilots = Pilots(pd.DataFrame(columns=PILOT_COLUMNS), {}, method.name, rule, sizes, seeds, clips)
     elif method.name != earlier.method:
         raise InputError(f"The pilots in {folder} are for the method {earlier.method}. Choose a new folder.")
@@ -95,10 +99,15 @@ def plan_pilots(domains: TableSource, output: StrPath | None = None, **options: 
         marks[_POSITION] = clips["clip_id"].map(_check_same_ranking(pool, method, earlier))
     elif earlier and _POSITION in earlier.made_for:
         marks[_POSITION] = look_up(clips, earlier.made_for, _POSITION)
+    reranked: list[str] = []
+    if folder and config.ranking and config.ranking != rule.name:
+        pilots, reranked = _rerank(pilots, pool, method, config.ranking, folder)
+    pilots = _with_sizes(pilots, pool, config)
     if not is_in(pool.clips["domain"], pilots.table["domain"]).all():
         pilots = _add_runs(pilots, pool, method, pilots.sizes, pilots.seeds)
-    if earlier and (config.sizes or config.seeds):
-        pilots = _add_runs(pilots, pool, method, config.sizes or pilots.sizes, config.seeds or pilots.seeds)
+    if earlier and (config.sizes or config.seeds or config.budget):
+        sizes, seeds = config.sizes or pilots.sizes, config.seeds or pilots.seeds
+        pilots = _add_runs(pilots, pool, method, sizes, seeds, adds_controls=bool(config.budget))
 
     kept = ["clip_id", "drive_id", "domain", PLANNER_FEATURES, *(["score"] if rule.by_score else [])]
     table = pilots.table.assign(**{MADE_WITH: made_with(clips, marks, rule)})
@@ -108,7 +117,7 @@ def plan_pilots(domains: TableSource, output: StrPath | None = None, **options: 
         if earlier and earlier.table.empty:  # The table was lost, but results may lie beside the lists.
             table, failed = collect_results(pilots.table, folder, rule.score_column)
             pilots = replace(pilots, table=table, failed=failed)
-        pilots.write(folder)
+        pilots.write(folder, reranked)
         if isinstance(domains, str | os.PathLike):
             note_pilots(Path(domains), folder)
     return pilots
@@ -140,8 +149,49 @@ def _method_named(name: str) -> Method:
     return METHODS.get(name) or Method(name, refuse)
 
 
+def _with_sizes(pilots: Pilots, pool: Pool, config: PilotConfig) -> Pilots:
+    """Sizes that a folder has are kept, whatever the budget."""
+    sizes = pilots.sizes or default_sizes(pool.available, config.budget)
+    return replace(
+        pilots,
+        sizes=sizes,
+        control_size=pilots.control_size or control_size(pool.available, sizes, config.budget),
+        has_default_sizes=not config.sizes and (pilots.has_default_sizes or not pilots.sizes),
+    )
+
+
+def unstarted_domain_pilots(pilots: Pilots, folder: Path | None) -> list[str]:
+    """All of the domains' pilots, or none if any has begun: they must all have one ranking."""
+    rows = pilots.table[~pilots.table["run"].isin(pilots.controls)]
+    runs = [run for run in rows["run"].unique() if run in pilots.clip_lists]
+    states = {job_of(folder / run).get("state") for run in runs} if folder else set()
+    return [] if rows["score"].notna().any() or states & {"running", "submitted"} else runs
+
+
+def _rerank(
+    pilots: Pilots, pool: Pool, method: Method, ranking: str, folder: Path
+) -> tuple[Pilots, list[str]]:
+    """The domains' pilots with the clips of another ranking, and their runs."""
+    if not (runs := unstarted_domain_pilots(pilots, folder)):
+        raise InputError(
+            f"The pilots in {folder} took {pilots.rule}, and some have run. "
+            f"Choose a new folder for `ranking={ranking!r}`."
+        )
+    rule, table = pilots.rule.with_ranking(ranking), pilots.table.copy()
+    rows = table[table["run"].isin(runs)].drop_duplicates("run")
+    designs = [Design({domain: size}, 0) for domain, size in zip(rows["domain"], rows["clips"], strict=True)]
+    lists = dict(zip(rows["run"], _clip_lists(designs, pool, method, ranking), strict=True))
+    table.loc[table["run"].isin(runs), "ranking"] = ranking
+    return replace(pilots, table=table, clip_lists={**pilots.clip_lists, **lists}, rule=rule), runs
+
+
 def _add_runs(
-    pilots: Pilots, pool: Pool, method: Method, sizes: Sequence[int], seeds: Sequence[int]
+    pilots: Pilots,
+    pool: Pool,
+    method: Method,
+    sizes: Sequence[int],
+    seeds: Sequence[int],
+    adds_controls: bool = False,
 ) -> Pilots:
     """`pilots`, and those of these sizes and seeds that it lacks."""
     available = pool.available
@@ -153,13 +203,20 @@ def _add_runs(
         )
     if len({*sizes, *pilots.sizes}) < 2:
         logger.warning("One size says nothing of a curve's shape. Add another with `sizes=`.")
-    designs = _missing_designs(pilots, available, sizes, seeds, method.require_fit().uses_mixtures)
+    if method.chooses_ranking:
+        ranking = pilots.rule.name or ""
+        controls = list(dict.fromkeys([*pilots.rule.candidates, ranking]))
+    else:
+        ranking, controls = "", [""] * (method.require_fit().uses_mixtures and len(available) > 1)
+    designs = missing_designs(pilots, available, sizes, seeds, controls, adds_controls)
     lists, rows = dict(pilots.clip_lists), []
-    for (added, seed), listed in zip(designs, _clip_lists(designs, pool, method), strict=True):
-        run = _run_name(added, seed, listed, lists)
-        lists[run] = listed
-        rows += [(run, domain, size, seed, np.nan) for domain, size in (added or {"base": 0}).items()]
-    parts = [part for part in (pilots.table, pd.DataFrame(rows, columns=PILOT_COLUMNS)) if not part.empty]
+    for design, listed in zip(designs, _clip_lists(designs, pool, method, ranking), strict=True):
+        run = _run_name(design, listed, lists, pilots.rule.candidates[0])
+        lists[run], own = listed, (design.control or ranking) if design.added else None
+        for domain, size in (design.added or {"base": 0}).items():
+            rows.append((run, domain, size, design.seed, np.nan, own))
+    new = pd.DataFrame(rows, columns=[*PILOT_COLUMNS, "ranking"])
+    parts = [part for part in (pilots.table, new if ranking else new[PILOT_COLUMNS]) if not part.empty]
     return replace(
         pilots,
         table=pd.concat(parts, ignore_index=True),
@@ -169,64 +226,37 @@ def _add_runs(
     )
 
 
-def _clip_lists(designs: Sequence[Design], pool: Pool, method: Method) -> Iterator[pd.DataFrame]:
-    """For each design, what a selection from its domains alone would start with."""
-    if not designs:
-        return
-    ranking, names = method.rank(pool), pd.Index(pool.available)
-    orders = split_by_domain(ranking.order, pool.domain)
-    for added, _ in designs:
+def _clip_lists(designs: Sequence[Design], pool: Pool, method: Method, ranking: str) -> list[pd.DataFrame]:
+    """For each design, what a selection from its domains alone would start with.
+
+    `ranking` is that of the domains' pilots, or empty for the method's own.
+    """
+
+    @cache
+    def rank(name: str) -> tuple[Ranking, list[Rows]]:
+        ranked = (method.with_ranking(name) if name else method).rank(pool)
+        return ranked, split_by_domain(ranked.order, pool.domain)
+
+    names, lists = pd.Index(pool.available), []
+    for added, _, control in designs:
+        ranked, orders = rank(control or ranking)
         # One domain's allocation runs past the pilot, so that its small pilot is a prefix of its large one.
         sizes = list(added.values()) if len(added) > 1 else [pool.available[domain] for domain in added]
-        allocation = names.get_indexer(pd.Index(added))[allocate_by_shares(sizes)]
-        yield pool.take(ranking.pick(orders, allocation, sum(added.values())))
+        allocation = names.get_indexer(pd.Index(added))[allocate_by_shares(sizes, sizes)]
+        lists.append(pool.take(ranked.pick(orders, allocation, sum(added.values()))))
+    return lists
 
 
-def _missing_designs(
-    pilots: Pilots, available: dict[str, int], sizes: Sequence[int], seeds: Sequence[int], with_mixture: bool
-) -> list[Design]:
-    table = pilots.table.reindex(columns=PILOT_COLUMNS)
-    table["seed"] = np.nan_to_num(numbers(table, "seed", PILOTS_TABLE))
-    is_mixed = in_mixtures(table)
-    alone = table[~is_mixed & (table["clips"] > 0)]
-    planned = set(zip(alone["domain"], alone["clips"], alone["seed"], strict=True))
-    open_domains = available
-    if set(sizes) <= set(pilots.sizes) and set(seeds) <= set(pilots.seeds):
-        # A small domain that has grown keeps the shrunken pilots that it has.
-        curves = alone.groupby("domain")["clips"].nunique()
-        open_domains = {domain: clips for domain, clips in available.items() if curves.get(domain, 0) < 2}
-    if small := [domain for domain, clips in open_domains.items() if clips < max(sizes)]:
-        logger.warning(
-            f"Shrank the pilots of {some_of(small, 6)}: the pool has under {max(sizes):,} such clips."
-        )
-
-    def seeds_without(rows: pd.Series) -> list[int]:
-        return [seed for seed in dict.fromkeys(seeds) if seed not in set(table["seed"][rows])]
-
-    singles = dict.fromkeys(
-        (domain, max(1, round(size * min(1, clips / max(sizes)))), seed)
-        for domain, clips in open_domains.items()
-        for size in sorted(sizes)
-        for seed in seeds
-    )
-    designs: list[Design] = [({}, seed) for seed in seeds_without(table["clips"] == 0)]
-    designs += [({d: n}, seed) for d, n, seed in singles if (d, n, seed) not in planned]
-    if with_mixture and len(available) > 1:
-        # Every domain's largest pilot at once, so that their sum can be set against it.
-        mixture = {domain: min(clips, max(*sizes, *pilots.sizes)) for domain, clips in available.items()}
-        designs += [(mixture, seed) for seed in seeds_without(is_mixed)]
-    return designs
-
-
-def _run_name(
-    added: Mapping[str, int], seed: int, clips: pd.DataFrame, lists: Mapping[str, pd.DataFrame]
-) -> str:
+def _run_name(design: Design, clips: pd.DataFrame, lists: Mapping[str, pd.DataFrame], usual: str) -> str:
     """A new name among `lists`, or the one under which they hold these very clips.
 
-    So a list that the table has lost is taken up again, with its result.
+    So a list that the table has lost is taken up again, with its result. `usual` is the ranking that a
+    mixed pilot's name leaves out.
     """
-    if len(added) != 1:
-        return _unique_name(f"{'mixed' if added else 'base'}-seed{seed}", clips, lists)
+    added, seed, control = design
+    if control is not None or not added:
+        name = "base" if not added else "mixed" if control in ("", usual) else f"mixed-{control}"
+        return _unique_name(f"{name}-seed{seed}", clips, lists)
     ((domain, size),) = added.items()
     slug = re.sub(r"[^a-z0-9]+", "-", domain.lower())[:40].strip("-") or "domain"
     plain = f"{slug}-{size}-seed{seed}"

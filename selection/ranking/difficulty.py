@@ -34,6 +34,19 @@ def to_difficulty(scores: Floats) -> Floats:
     return (shortfall / (np.nanmax(shortfall) or 1)).round(6) + _LEAST_DIFFICULTY
 
 
+def draw_blend(scores: Floats) -> Floats:
+    """From about 1 for the first clip drawn to about 0 for the last. `scores` must be in a random order.
+
+    This is weighted sampling without replacement (Efraimidis and Spirakis, 2006). The weight is the density
+    of Beta(2, 1.5) at a clip's rank of difficulty. It rises with difficulty, but falls to 0 at the very
+    hardest, where wrong labels and unpredictable clips gather.
+    """
+    rank = pd.Series(-scores).rank().to_numpy() / (np.isfinite(scores).sum() + 1)
+    uniform = (np.arange(len(scores)) + 0.5) / len(scores)
+    keys = -np.log1p(-uniform) / (rank * np.sqrt(1 - rank))
+    return pd.Series(-keys).rank(pct=True).to_numpy()
+
+
 def impute_scores(
     scores: Floats, sources: dict[str, Features], drives: NDArray[np.intp]
 ) -> tuple[Floats, float | None]:

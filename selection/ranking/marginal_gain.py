@@ -4,7 +4,7 @@ Gains only fall as picks are added, as in submodular selection. docs/method.md h
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ...drives.grouping import Rows, drive_ids
-from .difficulty import impute_scores, to_difficulty
+from .difficulty import impute_scores
 from .features import Features, Floats, Matrix
 
 # The kernel's squared bandwidth, as a share of the mean squared distance between clips. Two captions of one
@@ -49,7 +49,12 @@ class MarginalGains(NamedTuple):
 # These matrices are too small to gain from threads, which stall badly on a busy machine.
 @threadpool_limits.wrap(limits=1, user_api="blas")
 def compute_gains(
-    pool: pd.DataFrame, order: Rows, scores: Floats, domain: NDArray[np.intp], columns: Sequence[str]
+    pool: pd.DataFrame,
+    order: Rows,
+    scores: Floats,
+    domain: NDArray[np.intp],
+    columns: Sequence[str],
+    to_difficulty: Callable[[Floats], Floats],
 ) -> tuple[MarginalGains, float | None]:
     """Each clip's gains, and the rank correlation of most predicted scores. `order` is shuffled."""
     sources = {name: Features(pool, name, order) for name in columns if name in pool}

@@ -10,14 +10,25 @@ import pandas as pd
 
 from ...common.errors import InputError
 from ...drives.scores import ClipRows, clip_scores, read_score_rows, usable_scores
+from ...tables.epdms import MULTIPLIERS, SUB_SCORES
 from ...tables.io import TableSource, describe
 from ...tables.rows import is_in, look_up, numbers, vectors
+from ...tables.schema import fold
 from .difficulty import to_difficulty
 from .features import PLANNER_FEATURES, Floats, Matrix, feature_columns, with_planner_features
 
 logger = logging.getLogger(__name__)
 
 Needs = Collection[Literal["score", "features", "entropy", "base"]]
+
+HARDEST, BLEND, VARIED, RANDOM = "hardest", "blend", "varied", "random"
+DESCRIPTIONS = {
+    HARDEST: "",
+    BLEND: "a blend of hard and representative clips",
+    VARIED: "varied clips first",
+    RANDOM: "a representative sample at random",
+}
+"""The default method's rankings. `RankingRule` describes the first by the columns that there are."""
 
 _SAME_SCORE = 1e-6
 
@@ -34,6 +45,25 @@ class RankingRule:
     """The columns that tell near-duplicates, and that predict missing scores."""
     description: str = ""
     """Of a ranking other than hardest first."""
+    is_epdms: bool = False
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        """The rankings that controls compare. The first is taken where none has been tested."""
+        if not self.by_score:
+            return VARIED, RANDOM
+        return (HARDEST, BLEND, RANDOM) if self.is_epdms else (BLEND, HARDEST, RANDOM)
+
+    @property
+    def name(self) -> str | None:
+        """None for a ranking that is not one of the default method's."""
+        names = {description: name for name, description in DESCRIPTIONS.items()}
+        return names.get(self.description) if self.description or self.by_score else VARIED
+
+    def with_ranking(self, name: str) -> Self:
+        if name in (HARDEST, BLEND) and not self.by_score:
+            raise InputError(f"`ranking={name!r}` needs `scores=` with a score for the clips.")
+        return replace(self, description=DESCRIPTIONS[name])
 
     def __str__(self) -> str:
         if self.description or not self.by_score:
@@ -55,6 +85,13 @@ class PlannerOutput:
         any_of = tuple(name for name in ("score", "features") if name in needs)
         self._rows = read_score_rows(source, [any_of] if "score" in needs else [], score_column, id_column)
         self._where, self._score_column, self._needs = describe(source, "scores"), score_column, needs
+
+    @property
+    def is_epdms(self) -> bool:
+        """By the column's name, or by NAVSIM's sub-scores beside it."""
+        name = fold(self._score_column)
+        has_sub_scores = all(any(str(c).startswith(own) for c in self._rows) for own in MULTIPLIERS[:2])
+        return "pdms" in name or name in SUB_SCORES or (name == "score" and has_sub_scores)
 
     def join(self, clips: pd.DataFrame, lower_is_better: bool) -> tuple[pd.DataFrame, bool]:
         """`clips` with what the method needs of this table, and whether that gave them a `score`."""
@@ -112,7 +149,8 @@ def join_scores(
     output = None if scores is None else PlannerOutput(scores, needs, rule.score_column, id_column)
     if output:
         clips, by_score = output.join(clips, rule.lower_is_better)
-        rule = replace(rule, by_score=by_score)
+        is_epdms = by_score and output.is_epdms and not rule.lower_is_better
+        rule = replace(rule, by_score=by_score, is_epdms=is_epdms)
     # Without scores, drives and groups of like captions vary the clips as well as TF-IDF would, and faster.
     features = feature_columns(clips) if "features" in needs else ()
     features = tuple(name for name in features if rule.by_score or name != "caption")

@@ -11,11 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...common.errors import InputError, pluralise, some_of
+from ..ranking.scores import DESCRIPTIONS
 
 logger = logging.getLogger(__name__)
 
 Floats = NDArray[np.float64]
 
+DRAWS = 2000
 NOISE_TO_GAIN = 1 / 3
 """In the paper's tables, seeds differ by about this share of what a pilot's clips gain."""
 _TRAINING = "_training"
@@ -63,6 +65,12 @@ class Trainings:
         return pd.factorize(self.results["seed"])[0]
 
     @property
+    def rankings(self) -> NDArray[np.str_]:
+        """How each training's clips were ranked. Empty for the base model, and where nothing says."""
+        names = self.results.reindex(columns=["ranking"])["ranking"].astype("str").str.strip().str.lower()
+        return np.where(names.isin(DESCRIPTIONS) & (self.domains_added > 0), names.fillna(""), "").astype(str)
+
+    @property
     def designs(self) -> NDArray[np.intp]:
         """Trainings that add the same numbers of clips share a number."""
         return np.unique(self.clips.to_numpy(), axis=0, return_inverse=True)[1].ravel()
@@ -71,6 +79,12 @@ class Trainings:
     def domains_added(self) -> NDArray[np.intp]:
         """0 for the base model, and more than 1 for a mixed pilot."""
         return (self.clips.to_numpy() > 0).sum(axis=1)
+
+    @property
+    def pilot_size(self) -> float:
+        """The clips of a large pilot: the median over domains of each one's largest."""
+        alone = self.clips[self.domains_added == 1].max()
+        return float(alone.where(alone > 0, self.clips.max()).median())
 
     def only(self, rows: NDArray[np.bool_]) -> Self:
         clips = self.clips[rows]
@@ -123,8 +137,13 @@ class Forecast:
         return cls(mean + 0.0, min(low, mean) + 0.0, max(high, mean) + 0.0)
 
     def __str__(self) -> str:
-        decimals = max(0, 2 - math.floor(math.log10(max(abs(self.low), abs(self.high)) or 1)))
-        return f"{self.mean:+.{decimals}f} ({self.low:+.{decimals}f} to {self.high:+.{decimals}f})"
+        ends = self.mean, self.low, self.high
+        return "{} ({} to {})".format(*(format_gain(end, max(-self.low, self.high)) for end in ends))
+
+
+def format_gain(gain: float, scale: float) -> str:
+    """With the decimals that show three digits of `scale`."""
+    return f"{gain:+.{max(0, 2 - math.floor(math.log10(scale or 1)))}f}"
 
 
 class Fit(Protocol):
@@ -134,6 +153,8 @@ class Fit(Protocol):
     """Whether it learns from pilots that add several domains at once."""
     drops_diverged: ClassVar[bool]
     """Whether a pilot that is far worse than all others is left out, as a failed training."""
+    falls_back: ClassVar[bool]
+    """Whether the method's own allocation is used where the pilots cannot tell the domains apart."""
     noise: float
     """The standard deviation of one pilot's score."""
     noise_is_assumed: bool

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ..allocation import allocate_greedily
-from .fit import Estimate, Floats, Trainings
+from .fit import DRAWS, Estimate, Floats, Trainings
 from .outliers import remove_seed_effects
 from .prior import AMPLITUDE_MEANS, AMPLITUDE_SDS, BASIS_SIZE, NOISE_GRID, basis_at, sample_hyperprior
 
-DRAWS = 2000
 DISCREPANCY = 0.012
 """Model discrepancy: how far a true curve may lie from a basis curve, however many seeds measure it."""
 
@@ -148,6 +147,7 @@ def joint_gains(solo: Callable[[Floats], Floats], sizes: Floats) -> Floats:
 class HierarchicalFit:
     uses_mixtures: ClassVar[bool] = True
     drops_diverged: ClassVar[bool] = True
+    falls_back: ClassVar[bool] = True
     noise_is_assumed = False
 
     # These matrices are too small to gain from threads, which stall badly on a busy machine.
@@ -155,7 +155,7 @@ class HierarchicalFit:
     def __init__(self, trainings: Trainings, scores: Floats) -> None:
         self._domains = trainings.clips.columns.tolist()
         clips = trainings.clips.to_numpy(float)
-        self._pilot_size = float(np.median(clips.max(axis=0)))
+        self._pilot_size = trainings.pilot_size
         sizes, parts = clips / self._pilot_size, trainings.domains_added
         design = trainings.designs
         gains = remove_seed_effects(scores - scores[parts == 0].mean(), design, trainings.seeds)

@@ -57,4 +57,4 @@ def test_a_folder_keeps_the_names_and_results_that_it_has(table_is_lost, tmp_pat
         (tmp_path / "pilots.csv").unlink()
     table = dm.pilot(clips, tmp_path, seeds=[0, 1]).table
     assert table.dropna(subset="score")["run"].tolist() == list(earlier.values())
-    assert table["run"].nunique() == len(list(tmp_path.glob("*/clips.csv"))) == 12
+    assert table["run"].nunique() == len(list(tmp_path.glob("*/clips.csv"))) == 14

@@ -110,10 +110,10 @@ def test_a_pilot_folder_remembers_what_is_held_out(tmp_path):
     splits = pd.DataFrame({"drive_id": ["a0", "a1", "a2", "a3"], "split": ["test", "pool", "pool", "pool"]})
     losses = scores.assign(loss=-scores.pop("score"))
     options = {"splits": splits, "exclude": table.query("drive_id == 'a1'"), "score_column": "loss"}
-    dm.pilot(table, tmp_path, scores=losses, sizes=[2, 4], lower_is_better=True, **options)
+    dm.pilot(table, tmp_path, scores=losses, sizes=[2, 4], lower_is_better=True, ranking="hardest", **options)
     pilots = dm.pilot(table, tmp_path, sizes=[6])
     assert pilots.clip_lists["a-6-seed0"]["clip_id"].min() == "a-010"
-    pilots.table["score"] = [9, 8, 7.5, 7.2]
+    pilots.table["score"] = [9, 8, 7.5, 8.5, 7.9, 8.6, 7.2]
     assert dm.select(table, 10, pilots=pilots, scores=losses).table["clip_id"].tolist()[::9] == [
         "a-010",
         "a-019",
@@ -143,10 +143,10 @@ def test_a_folder_refuses_another_ranking_or_a_smaller_pool(folder):
 
 def test_small_and_awkwardly_named_domains_get_pilots_of_their_own(tmp_path):
     table, _ = domains(**{"../x": 50, "X": 50, "夜": 1})
-    pilots = dm.pilot(table, tmp_path / "pilots")
-    assert pilots.table["clips"].tolist() == [0, 20, 50, 20, 50, 1, 50, 50, 1]
-    assert len(list((tmp_path / "pilots").glob("*/clips.csv"))) == 7
-    pilots.table["score"] = [0, 0.1, 0.2, 0.1, 0.2, 0.5, 0.8, None, None]
+    pilots = dm.pilot(table, tmp_path / "pilots", sizes=[100, 250])
+    assert pilots.table["clips"].tolist() == [0, 20, 50, 20, 50, 1, *[13, 12, 1] * 2]
+    assert len(list((tmp_path / "pilots").glob("*/clips.csv"))) == 8
+    pilots.table["score"] = [0, 0.1, 0.2, 0.1, 0.2, 0.5, *[0.2, None, None] * 2]
     assert dm.select(table, 1, pilots=pilots, method="paper").allocation["夜"] == 1
 
 
@@ -168,20 +168,20 @@ def test_real_navsim_results_lose_their_summary_rows(shared_data, name, rows, to
     assert scores["score"][(scores[list(FRAME_SUB_SCORES)] == 1).all(axis=1)].min() == 0.875
 
 
-def test_the_default_design_has_one_mixed_pilot_a_seed(run, tmp_path, caplog):
+def test_each_seed_has_mixed_pilots_in_proportion_to_the_domains(run, tmp_path, caplog):
     table, scores = domains(a=60, b=12)
     dm.pilot(table, tmp_path, scores=scores, sizes=[10, 25])
     pilots = dm.pilot(table, tmp_path, sizes=[5, 25], seeds=[0, 1])
-    mixed = pilots.table[pilots.table["run"].str.startswith("mixed")]
+    mixed = pilots.table[pilots.table["run"].str.startswith("mixed-seed")]
     assert mixed[["run", "domain", "clips"]].to_numpy().tolist() == [
-        [f"mixed-seed{seed}", domain, clips] for seed in (0, 1) for domain, clips in (("a", 25), ("b", 12))
+        [f"mixed-seed{seed}", domain, clips] for seed in (0, 1) for domain, clips in (("a", 15), ("b", 3))
     ]
-    apart = pd.concat([pilots.clip_lists[run] for run in ("a-25-seed0", "b-12-seed0")])
-    assert sorted(pilots.clip_lists["mixed-seed0"]["clip_id"]) == sorted(apart["clip_id"])
-    assert pilots.summary().set_index("run")["clips"]["mixed-seed0"] == 37
+    assert pilots.clip_lists["mixed-seed0"]["domain"].value_counts().to_dict() == {"a": 15, "b": 3}
+    assert pilots.summary().set_index("run")["clips"]["mixed-seed0"] == 18
 
     # A score in one of its rows is enough, and rows that disagree cost only that pilot.
     pilots.table["score"] = 80 + pilots.table["clips"] / 10
+    pilots.table.loc[pilots.table["run"].str.match("mixed-[hr]"), "score"] = float("nan")
     pilots.table.loc[mixed.index, "score"] = [83, float("nan"), 83, 84]
     pilots.table.to_csv(tmp_path / "pilots.csv", index=False)
     trainings = dm.select(table, 9, pilots=tmp_path).forecaster.trainings

@@ -20,7 +20,8 @@ def test_row_numbers_do_not_pass_for_clip_ids():
         for call in (lambda own: dm.select(clips, 5, scores=own), lambda own: dm.pilot(clips, scores=own)):
             with pytest.raises(dm.InputError, match="row numbers"):
                 call(series)
-    assert dm.select(clips, 2, scores=column.set_axis(clips["clip_id"])).table["score"].tolist() == [0, 0]
+    picked = dm.select(clips, 2, scores=column.set_axis(clips["clip_id"]), ranking="hardest").table
+    assert picked["score"].tolist() == [0, 0]
     assert len(dm.select(clips, 2, scores=column.rename_axis("clip_id")).table) == 2
 
 

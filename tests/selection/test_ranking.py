@@ -1,5 +1,7 @@
 """Hard clips first, without near-duplicates, and the baselines' orders."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,9 @@ import drivemosaic as dm
 from drivemosaic.selection.methods.baselines import farthest_first
 from drivemosaic.selection.methods.method import METHODS
 from drivemosaic.selection.ranking.difficulty import to_difficulty
+
+
+select_hardest = partial(dm.select, ranking="hardest")
 
 
 def repeated_scenes(scenes=60, copies=5, width=16):
@@ -30,12 +35,12 @@ def repeated_scenes(scenes=60, copies=5, width=16):
 def test_the_default_takes_each_hard_scene_once_where_the_paper_takes_its_copies(scenes):
     clips, scores = repeated_scenes(scenes)
     budget = scenes // 3
-    picked = dm.select(clips, budget, scores=scores).table
+    picked = select_hardest(clips, budget, scores=scores).table
     assert picked["scene"].is_unique and picked["scene"].max() < 1.2 * budget
     assert list(picked) == ["clip_id", "domain", "rank", "score", "scene"]
     assert dm.select(clips, budget, scores=scores, method="paper").table["scene"].nunique() == budget / 5
     percent = scores.assign(score=100 * scores["score"])[::-1]
-    assert dm.select(clips[::-1], 9, scores=percent).table["clip_id"].equals(picked["clip_id"][:9])
+    assert select_hardest(clips[::-1], 9, scores=percent).table["clip_id"].equals(picked["clip_id"][:9])
 
 
 def test_clips_are_alike_if_they_fail_alike():
@@ -44,7 +49,7 @@ def test_clips_are_alike_if_they_fail_alike():
     scenes = [("a", "p", 0), ("a", "q", 1), ("b", "p", 0.1), ("b", "r", 1), ("c", "s", 0.4), ("c", "q", 1)]
     rows = pd.DataFrame(scenes, columns=["clip_id", "features", "score"]).assign(token=list("123456"))
     rows["features"] = rows["features"].map(places)
-    picked = dm.select(pd.DataFrame({"clip_id": list("abc"), "domain": "all"}), 3, scores=rows).table
+    picked = select_hardest(pd.DataFrame({"clip_id": list("abc"), "domain": "all"}), 3, scores=rows).table
     assert picked["clip_id"].tolist() == list("acb")
 
 
@@ -52,7 +57,7 @@ def test_a_parked_car_that_fills_many_blocks_is_picked_once():
     clips, scores = repeated_scenes(3000, copies=2)
     features = np.stack(scores["features"])
     features[:3000] = features[0] + 0.01 * features[:3000]
-    picked = dm.select(clips.assign(domain="all"), 20, scores=scores.assign(features=list(features))).table
+    picked = select_hardest(clips.assign(domain="all"), 20, scores=scores.assign(features=list(features))).table
     assert (picked["scene"] < 1500).sum() == 1
 
 
@@ -62,7 +67,7 @@ def test_captions_tell_near_duplicates_where_there_are_no_features():
     words = random.integers(0, 500, (60, 16))[clips["scene"]]
     words[:, 0] = random.integers(0, 500, len(words))
     clips["caption"] = [f"A road with {' '.join(f'w{word}' for word in own)}." for own in words]
-    picked = dm.select(clips, 20, scores=scores.drop(columns="features")).table
+    picked = select_hardest(clips, 20, scores=scores.drop(columns="features")).table
     assert picked["scene"].is_unique and picked["scene"].max() < 24
 
 
@@ -71,7 +76,7 @@ def test_the_difficulty_of_unscored_clips_is_predicted_from_their_captions(caplo
     clips = captions(each=100).assign(domain="all")
     hard_words = clips["caption"].str.count("glare|moon|wipers|spray|ramp|toll|crowd|carts")
     scores = clips[["clip_id"]].assign(score=1 - 0.4 * hard_words)[::2]
-    selection = dm.select(clips, 12, scores=scores, exclude=scores[:20])
+    selection = select_hardest(clips, 12, scores=scores, exclude=scores[:20])
     assert hard_words[clips["clip_id"].isin(selection.table["clip_id"])].min() == 2
     assert selection.table["score"].isna().any()
     assert selection.rank_correlation > 0.8 and "held-out rank correlation" in caplog.text
@@ -83,7 +88,7 @@ def test_and_from_the_features_of_rows_without_a_score():
     clips, scores = repeated_scenes(800, copies=1, width=8)
     truth = -np.abs(np.stack(scores["features"])[:, 0])
     scores["score"] = np.where(clips["scene"] % 2, truth, np.nan)
-    selection = dm.select(clips.assign(domain="all"), 800, scores=scores)
+    selection = select_hardest(clips.assign(domain="all"), 800, scores=scores)
     unscored = selection.table[selection.table["score"].isna()]
     assert selection.rank_correlation > 0.8
     assert spearmanr(unscored["rank"], truth[unscored["scene"]]).statistic > 0.6
@@ -91,9 +96,9 @@ def test_and_from_the_features_of_rows_without_a_score():
 
 def test_select_ranks_as_its_pilots_did_without_being_given_the_scores_again(tmp_path):
     clips, scores = repeated_scenes()
-    pilots = dm.pilot(clips, tmp_path, scores=scores, sizes=[4, 10])
+    pilots = dm.pilot(clips, tmp_path, scores=scores, sizes=[4, 10], ranking="hardest")
     assert pilots.clip_lists["odd-10-seed0"]["scene"].is_unique
-    pilots.table.assign(score=[0, 1, 2, 1, 2, 3, 3]).to_csv(tmp_path / "pilots.csv")
+    pilots.table.assign(score=[0, 1, 2, 1, 2, 2, 2, 3, 3, 2, 2]).to_csv(tmp_path / "pilots.csv")
     for given in (None, scores, scores.drop(columns="features")):
         picked = dm.select(clips, 24, pilots=tmp_path, scores=given).table.query("domain == 'odd'")
         assert picked["clip_id"][:10].tolist() == pilots.clip_lists["odd-10-seed0"]["clip_id"].tolist()
@@ -169,7 +174,7 @@ def test_a_wild_score_or_a_column_in_other_units_does_not_spoil_the_ranking(wild
     speeds = np.random.default_rng(1).uniform(0, 100, len(clips))
     scores["features"] = list(np.column_stack([np.stack(scores["features"]), speeds]))
     scores.loc[500, "score"] = wild
-    scenes = dm.select(clips, 30, scores=scores).table["scene"]
+    scenes = select_hardest(clips, 30, scores=scores).table["scene"]
     assert scenes.nunique() >= 27 and (scenes < 60).sum() >= 28
 
 
@@ -219,23 +224,23 @@ def twin_domains(scenes=300):
 )
 def test_a_copy_that_is_not_picked_costs_a_clip_nothing(scenes, options):
     clips, scores = twin_domains(scenes)
-    picked = dm.select(clips, 40, scores=scores, **options).table
+    picked = select_hardest(clips, 40, scores=scores, **options).table
     assert set(picked["domain"]) == {"kept"} and picked["scene"].max() < scenes / 4
     assert picked["scene"].median() < 25 + scenes / 60
 
 
 def test_a_pilot_is_ranked_by_its_own_picks_only():
     clips, scores = twin_domains()
-    lists = dm.pilot(clips, scores=scores, sizes=[10, 30]).clip_lists
+    lists = dm.pilot(clips, scores=scores, sizes=[10, 30], ranking="hardest").clip_lists
     assert lists["kept-30-seed0"]["scene"].max() < 40 and lists["other-30-seed0"]["scene"].max() < 40
-    alone = dm.select(clips, 30, scores=scores, caps={"other": 0}).table
+    alone = select_hardest(clips, 30, scores=scores, caps={"other": 0}).table
     assert alone.equals(lists["kept-30-seed0"]) and alone[:10].equals(lists["kept-10-seed0"])
     assert lists["mixed-seed0"]["scene"].is_unique and lists["mixed-seed0"]["scene"].max() < 75
 
 
 def test_a_capped_domain_takes_only_the_scenes_that_it_picks():
     clips, scores = twin_domains()
-    picked = dm.select(clips, 60, scores=scores, caps={"other": 10}).table
+    picked = select_hardest(clips, 60, scores=scores, caps={"other": 10}).table
     assert picked["scene"].is_unique and picked["scene"].max() < 75
 
 
@@ -244,7 +249,7 @@ def test_each_pick_is_the_best_of_its_domain_after_the_picks_before_it():
     points, score = random.normal(size=(300, 3)), random.random(300)
     clips = pd.DataFrame({"clip_id": np.arange(300).astype(str), "domain": random.choice(list("abc"), 300)})
     scores = clips[["clip_id"]].assign(score=score, features=list(points))
-    picked = dm.select(clips, 120, scores=scores, floors={"b": 30}, caps={"c": 9}).table
+    picked = select_hardest(clips, 120, scores=scores, floors={"b": 30}, caps={"c": 9}).table
     similarity = (1 - cdist(points, points, "sqeuclidean") / (0.5 * points.var(axis=0).sum())).clip(0) ** 2
     difficulty = to_difficulty(score)
     alone, redundancy = difficulty * np.sqrt(similarity @ difficulty), np.ones(300)
@@ -271,7 +276,8 @@ def test_select_ranks_by_its_own_method_and_says_how_the_pilots_differ(piloted, 
     pilots = dm.pilot(clips, tmp_path / "pilots", scores=scores, sizes=[4, 10], method=piloted)
     pilots.table["score"] = 80 + pilots.table["clips"] ** 0.5 / 10
     pilots.table.to_csv(tmp_path / "pilots/pilots.csv")
-    expected = dm.select(clips, 20, scores=scores, method=method)
+    ranking = "hardest" if method == "default" else None
+    expected = dm.select(clips, 20, scores=scores, method=method, ranking=ranking)
     for given in (None, scores):
         selection = dm.select(clips, 20, pilots=pilots, scores=given, method=method)
         assert set(selection.table["clip_id"]) == set(expected.table["clip_id"])

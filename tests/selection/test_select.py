@@ -90,7 +90,7 @@ def test_only_pool_clips_are_picked(caplog):
         {"drive_id": [f"a{d}" for d in range(7)], "split": ["base", "Val", "test", *["pool"] * 4]}
     )
     exclude = [pd.DataFrame({"clip_id": ["a-015"], "drive_id": ["a3"]}), pd.DataFrame({"drive_id": ["a4"]})]
-    picked = dm.select(table, 14, scores=scores, splits=splits, exclude=exclude).table["clip_id"]
+    picked = dm.select(table, 14, scores=scores, splits=splits, exclude=exclude).table["clip_id"].sort_values()
     assert picked.tolist() == [f"a-{index:03d}" for index in [*range(16, 20), *range(25, 35)]]
     assert "5 clips that the splits do not list" in caplog.text
     own_column = table.assign(split=np.where(table["drive_id"] == "a0", "train", "test"))
@@ -120,7 +120,7 @@ def test_token_scores_are_averaged_per_clip_and_unscored_clips_come_last():
         {"clip_id": list("wxyz"), "domain": "a", "tokens": [["9"], ["01", "02"], ["03"], []]}
     )
     scores = pd.DataFrame({"token": ["01", "02", "03", "z"], "score": [0.0, 1.0, 0.4, 0.45]})
-    selection = dm.select(table, 4, scores=scores).table
+    selection = dm.select(table, 4, scores=scores, ranking="hardest").table
     assert selection["clip_id"].tolist() == list("yzxw")
     assert selection["score"].tolist()[:3] == [0.4, 0.45, 0.5]
 

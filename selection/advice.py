@@ -1,0 +1,92 @@
+"""Whether more pilots would change the selection, by the expected value of perfect information."""
+
+import numpy as np
+
+from ..common.errors import InputError, some_of
+from .allocation import apportion
+from .forecast import Forecaster
+from .methods.method import METHODS
+from .pilots.folder import Pilots
+from .pilots.given import GivenPilots
+from .ranking.scores import RANDOM
+from .scaling.fit import DRAWS, Floats, format_gain
+
+_PORTIONS = 20
+_SURE_OF_RANKING = 0.8
+
+
+def advise(pilots: Pilots, budget: int | None) -> list[str]:
+    """Sentences on what finished pilots support at `budget`, and which to run next."""
+    if pilots.method != "default" or pilots.table["score"].isna().any():
+        return []
+    available = pilots.available
+    budget = min(budget or pilots.control_size or max(pilots.sizes), sum(available.values()))
+    try:
+        trainings = GivenPilots.open(pilots, None, pilots.rule.score_column).trainings(available)
+        forecaster = Forecaster(trainings, METHODS["default"], pilots.rule)
+        forecaster.trainings.require(available)
+        return [*_on_ranking(forecaster, pilots), *_on_domains(forecaster, pilots, available, budget)]
+    except InputError as error:
+        return [f"`select` will refuse these pilots: {error}"]
+
+
+def _on_ranking(forecaster: Forecaster, pilots: Pilots) -> list[str]:
+    choice, seed = forecaster.choice, _next_seed(pilots)
+    lines = ["Every pilot lost to the base model, so these clips lower the score."] * forecaster.all_lose
+    lines.append(f"Ranking: {choice.ranking}, because {choice.reason}.")
+    if not choice.controls.gains:
+        lines.append("To test the ranking, add controls: give `budget=`.")
+    elif (chance := choice.controls.chance_of_best(choice.ranking)) < _SURE_OF_RANKING:
+        lines.append(f"It is best with a chance of {chance:.0%}. Another seed may change that: {seed}.")
+    if choice.piloted != pilots.rule.name and pilots.rule.name:
+        lines.append(
+            f"The domains' pilots took {pilots.rule}, which did far worse, so they are not used. To compare "
+            f"the domains, run `pilot` in a new folder with `ranking={choice.ranking!r}`."
+        )
+    return lines
+
+
+def _on_domains(forecaster: Forecaster, pilots: Pilots, available: dict[str, int], budget: int) -> list[str]:
+    if len(available) == 1 or not (forecaster.trainings.domains_added == 1).any():
+        return []
+    fit, portion = forecaster.fit(), budget / _PORTIONS
+    sizes = np.minimum(portion * np.arange(_PORTIONS + 1), np.array(list(available.values()))[:, None])
+    if forecaster.domains_differ:
+        counts = np.bincount(fit.allocate(available)[:budget], minlength=len(available))
+    else:
+        shares = available if forecaster.choice.ranking == RANDOM else dict.fromkeys(available, 1)
+        counts = np.minimum(list(apportion(shares, budget).values()), list(available.values()))
+
+    # In each draw, the best allocation takes the portions of largest gain.
+    thinned = slice(None, None, DRAWS // 200)
+    gains = np.array(
+        [
+            [fit.gain({name: n}).draws[thinned] for n in own]
+            for name, own in zip(available, sizes, strict=True)
+        ]
+    )
+    steps = np.where(np.diff(sizes)[..., None] > 0, np.diff(gains, axis=1), -np.inf)
+    is_taken = steps >= np.sort(steps.reshape(-1, steps.shape[2]), axis=0)[-_PORTIONS]
+    best: Floats = np.where(is_taken & np.isfinite(steps), steps, 0).sum(axis=(0, 1))
+    ours = np.sum([fit.gain({name: n}).draws[thinned] for name, n in zip(available, counts, strict=True)], 0)
+    # These are sums of the domains' own gains, which overlap.
+    joint = fit.gain(dict(zip(available, counts, strict=True))).draws.mean()
+    worth = max(0.0, float((best - ours).mean())) * min(1, abs(joint / (ours.mean() or 1)))
+
+    told = "tell" if forecaster.domains_differ else "cannot tell"
+    opening = (
+        f"The pilots {told} the domains apart. At a budget of {budget:,}, knowing every curve would gain "
+        f"about {format_gain(worth, 10 * max(worth, fit.noise))} more"
+    )
+    if worth <= fit.noise:
+        return [f"{opening}, which is within one training's noise. More pilots are not worth running."]
+    spread = is_taken.sum(axis=1).std(axis=1)
+    unsure = [list(available)[position] for position in np.argsort(-spread, stable=True)[:2]]
+    larger = 2 * max(pilots.sizes)
+    has_room = larger <= min(budget, np.median(list(available.values())))
+    step = f"larger pilots: `sizes={larger}`" if has_room else f"another seed: {_next_seed(pilots)}"
+    return [f"{opening}. The shares of {some_of(unsure)} are least certain. Next, run {step}."]
+
+
+def _next_seed(pilots: Pilots) -> str:
+    return f"`seeds={max(pilots.seeds) + 1}`"

@@ -1,0 +1,46 @@
+"""The rankings that the default method chooses among, and the published one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..pool import Pool
+from ..ranking.difficulty import draw_blend, to_difficulty
+from ..ranking.features import Floats
+from ..ranking.marginal_gain import compute_gains
+from ..ranking.rank import Ranking, sort_by_priority
+from ..ranking.scores import BLEND, HARDEST, RANDOM, VARIED
+
+
+def rank_by_score(pool: Pool) -> Floats:
+    """Hardest first, as published."""
+    return -pool.scores
+
+
+def rank_hardest_first(pool: Pool) -> Ranking | Floats:
+    """With a redundancy penalty for clips like those already picked."""
+    return _rank_by_marginal_gain(pool, to_difficulty) if pool.rule.features else rank_by_score(pool)
+
+
+def rank_blend(pool: Pool) -> Ranking:
+    """A weighted sample that leans to hard clips, with the same redundancy penalty."""
+    return _rank_by_marginal_gain(pool, draw_blend)
+
+
+def rank_varied_first(pool: Pool) -> Ranking | Floats:
+    """All clips count as equally hard."""
+    features = tuple(name for name in pool.rule.features if name != "caption")
+    return rank_hardest_first(replace(pool, rule=replace(pool.rule, by_score=False, features=features)))
+
+
+def rank_by_hash(pool: Pool) -> Ranking:
+    """A random order that no seed changes, so that a selection starts with its pilots' clips."""
+    return Ranking(pool.shuffle)
+
+
+def _rank_by_marginal_gain(pool: Pool, value: Callable[[Floats], Floats]) -> Ranking:
+    clips, features = pool.clips, pool.rule.features
+    gains, correlation = compute_gains(clips, pool.shuffle, pool.scores, pool.domain, features, value)
+    return Ranking(sort_by_priority(clips, gains.in_domain, pool.shuffle, pool.domain), correlation, gains)
+
+
+RANKINGS = {HARDEST: rank_hardest_first, BLEND: rank_blend, VARIED: rank_varied_first, RANDOM: rank_by_hash}

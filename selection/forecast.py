@@ -32,7 +32,7 @@ AddedClips = Mapping[str, int] | pd.Series | pd.DataFrame | HasTable
 
 _SURE, _LIKELY = 0.99, 0.85
 _COMPARED_SIZES = (1, 1 / 4, 4)  # in large pilots
-_WORTHWHILE = 0.025  # of what an even split gains
+_WORTHWHILE = 0.02  # of what an even split gains
 _OTHER_UNITS = 20
 _CURVE_POINTS = 17
 

@@ -22,21 +22,29 @@ class Outcome:
     after: float
     low: float | None = None
     high: float | None = None
-    """A paired 90% interval for the difference, over test drives. It leaves out the noise of training."""
+    """A paired 90% interval for `after` less `before`. It allows for the drives and the noise of training."""
     scenes: int = 0
-    """The scenes or clips that both were scored on. 0 if the trainer gave only totals."""
+    """The scenes or clips that all were scored on. 0 if the trainer gave only totals."""
     drives: int = 0
     metric: str = "Test EPDMS"
+    random: float | None = None
+    """The score after adding as many random clips instead."""
+    random_low: float | None = None
+    random_high: float | None = None
+    """The same kind of interval, for `after` less `random`."""
 
     def __str__(self) -> str:
-        interval = (
-            "" if self.low is None else f", 90% interval over drives {self.low:+.3f} to {self.high:+.3f}"
-        )
+        def difference(other: float, low: float | None, high: float | None) -> str:
+            interval = "" if low is None else f", 90% interval {low:+.3f} to {high:+.3f}"
+            return f"{self.after - other:+.3f}{interval}"
+
         scenes = f", on {self.scenes:,} scenes" if self.scenes else ""
-        return (
-            f"{self.metric} before {self.before:.3f}, after {self.after:.3f} "
-            f"({self.after - self.before:+.3f}{interval}){scenes}."
-        )
+        gain = difference(self.before, self.low, self.high)
+        text = f"{self.metric} before {self.before:.3f}, after {self.after:.3f} ({gain}){scenes}."
+        if self.random is None:
+            return text
+        lead = difference(self.random, self.random_low, self.random_high)
+        return f"{text} As many random clips give {self.random:.3f} (the selection is {lead})."
 
 
 def read_record(folder: Path, manifest: str) -> dict[str, Any]:

@@ -11,10 +11,11 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from ...common import display
-from .results import DEFAULT, RANDOM, RUN, WHOLE_POOL
+from .results import COSTS, DEFAULT, RANDOM, RUN, WHOLE_POOL
 
 _PAIRED_BY = ["budget", "seed", "drive_id"]
 _DIGITS = 4
+_NOISE_FREEDOM = 8  # A dozen pilots measure the noise about this well.
 
 
 class Needed(NamedTuple):
@@ -42,9 +43,10 @@ class Comparison:
 
     Attributes:
         table: A row for each method and budget: `score`, its `deviation` over seeds, the gain `over_random`
-            with `low` and `high`, and `brmr` and `brmr_with_pilots`, lower bounds unless `matches_random`.
+            with `low` and `high`, and `brmr`, a lower bound unless `matches_random`.
         methods: A row a method: the first one's `lead` over it, with `low` and `high`, and the
-            `whole_pool_budget` that matches the whole pool, a lower bound unless `matches_whole_pool`.
+            `whole_pool_budget` that matches the whole pool, a lower bound unless `matches_whole_pool`. Its
+            `pilot_trainings` and `pilot_steps` are what one seed's pilots cost.
         base: The score with no new clips.
         whole_pool: The score with the whole pool, if that was trained.
     """
@@ -77,6 +79,7 @@ class Comparison:
                 name
                 | {"lead": lead.mean, "low": lead.low, "high": lead.high}
                 | {"whole_pool_budget": needed.clips, "matches_whole_pool": needed.is_reached}
+                | own[COSTS].mean().to_dict()
             )
         table = pd.DataFrame(cells)
         table["score"] *= sign
@@ -115,7 +118,6 @@ def _rows_by_budget(own: pd.DataFrame, random: pd.DataFrame, base: float) -> lis
             {"budget": budget, "score": scores.mean(), "deviation": scores.std(), "seeds": len(scores)}
             | {"over_random": gain.mean, "low": gain.low, "high": gain.high}
             | {"brmr": needed.clips / budget, "matches_random": needed.is_reached}
-            | {"brmr_with_pilots": (needed.clips + own["pilot_clips"].mean()) / budget}
         )
     return cells
 
@@ -165,6 +167,9 @@ def format_tables(comparison: Comparison) -> list[pd.DataFrame]:
     def at_least(value: float, is_exact: bool, digits: int) -> str:
         return "" if math.isnan(value) else f"{'' if is_exact else '>'}{value:,.{digits}f}"
 
+    def cost(row: Any, name: str) -> str:
+        return f"{row[name]:,.0f}" if row.get(name, 0) > 0 else ""
+
     cells = [
         {
             "Method": label(row),
@@ -173,7 +178,6 @@ def format_tables(comparison: Comparison) -> list[pd.DataFrame]:
             + ("" if math.isnan(row["deviation"]) else f" ± {row['deviation']:.{decimals}f}"),
             "Over random": interval(row, "over_random"),
             "BRMR": at_least(row["brmr"], row["matches_random"], 2),
-            "With pilots": at_least(row["brmr_with_pilots"], row["matches_random"], 2),
         }
         for row in comparison.table.to_dict("records")
     ]
@@ -182,6 +186,8 @@ def format_tables(comparison: Comparison) -> list[pd.DataFrame]:
             "Method": label(row),
             f"Lead of {label(comparison.methods.iloc[0])}": interval(row, "lead"),
             "Clips to match the whole pool": at_least(row["whole_pool_budget"], row["matches_whole_pool"], 0),
+            "Pilot trainings": cost(row, "pilot_trainings"),
+            "Pilot steps": cost(row, "pilot_steps"),
         }
         for row in comparison.methods.to_dict("records")
     ]
@@ -211,8 +217,11 @@ class Difference(NamedTuple):
     """A 90% interval. NaN with one seed and no drives."""
 
 
-def paired_difference(pairs: pd.DataFrame) -> Difference:
-    """`pairs` has a `difference` for each `seed` and `drive_id`, measured on so many `scenes`."""
+def paired_difference(pairs: pd.DataFrame, noise: float = 0.0) -> Difference:
+    """`pairs` has a `difference` for each `seed` and `drive_id`, measured on so many `scenes`.
+
+    `noise` is the deviation of one training's score, for pairs that have too few seeds to show it.
+    """
     mean = float(np.average(pairs["difference"], weights=pairs["scenes"]))
     shares = (pairs["difference"] - mean) * pairs["scenes"] / pairs["scenes"].sum()
     # Scenes of one drive are alike, and so are the results of one seed. Their errors add.
@@ -220,6 +229,7 @@ def paired_difference(pairs: pd.DataFrame) -> Difference:
     errors = [
         ((sums**2).sum() * len(sums) / (len(sums) - 1), len(sums) - 1) for sums in groups if len(sums) > 1
     ]
+    errors += [(2 * noise**2, _NOISE_FREEDOM)] if noise else []
     if not errors:
         return Difference(mean, np.nan, np.nan)
     variance = sum(error for error, _ in errors)

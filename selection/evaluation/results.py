@@ -16,12 +16,13 @@ logger = logging.getLogger(__name__)
 
 DEFAULT, RANDOM, WHOLE_POOL = "default", "random", "whole-pool"
 RUN = ["method", "domains", "budget", "seed"]
+COSTS = ["pilot_trainings", "pilot_steps"]
 _ALIASES = {"budget": ("budget", "clips"), "score": ("score", "epdms")}
 _WHOLE_POOL_NAMES = r"(all|full|whole)([ _-]?(pool|data))?"
 
 
 def read_results(source: TableSource, score_column: str = "score") -> pd.DataFrame:
-    """`RUN`, `score`, `pilot_clips`, `drive_id` and `scenes`, with defaults where the table has none."""
+    """`RUN`, `score`, `COSTS`, `drive_id` and `scenes`, with defaults where the table has none."""
     where = describe(source, "results")
     aliases = _ALIASES | ({} if score_column == "score" else {"score": (score_column,)})
     given = read_table(source, "results", ["method", *aliases.values()])
@@ -49,7 +50,7 @@ def read_results(source: TableSource, score_column: str = "score") -> pd.DataFra
     table["budget"] = budgets.mask(budgets.isna() & (table["method"] == WHOLE_POOL), 1)
     require_filled(table, "budget", where)
     table["budget"], table["score"] = table["budget"].astype(int), numbers(given, str(column("score")), where)
-    table["scenes"], table["pilot_clips"] = count("scenes", 1), count("pilot_clips", np.nan)
+    table = table.assign(scenes=count("scenes", 1), **{name: count(name, np.nan) for name in COSTS})
     if not (table["scenes"] > 0).all() or np.isinf(table["score"]).any():
         raise InputError(
             f"{where} has an infinite score, or a count of scenes that is not above 0. Correct it."

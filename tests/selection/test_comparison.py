@@ -66,12 +66,13 @@ def test_brmr_has_lower_bounds_the_pilots_cost_and_the_whole_pool():
         ("", 0, 80), ("random", 100, 81), ("random", 200, 82), ("ours", 100, 84), ("ours", 200, 86),
         ("poor", 100, 79), ("poor", 200, 81), ("Whole pool", 5000, 85),
     )  # fmt: skip
-    table["pilot_clips"] = np.where(table["method"] == "ours", 50, 0)
+    table["pilot_trainings"] = np.where(table["method"] == "ours", 14, 0)
     for sign in (1, -1):
         comparison = dm.compare(results=table.assign(score=sign * table["score"]), lower_is_better=sign < 0)
-        cells = comparison.table.set_index("method")[["brmr", "brmr_with_pilots", "matches_random"]]
-        assert cells.loc["ours"].to_numpy().tolist() == [[0.25, 0.75, True], [0.25, 0.5, True]]
-        assert cells.loc["poor"].to_numpy().tolist() == [[2, 2, True], [1, 1, False]]
+        cells = comparison.table.set_index("method")[["brmr", "matches_random"]]
+        assert cells.loc["ours"].to_numpy().tolist() == [[0.25, True], [0.25, True]]
+        assert cells.loc["poor"].to_numpy().tolist() == [[2, True], [1, False]]
+        assert comparison.methods["pilot_trainings"].tolist() == [14, 0, 0]
         methods = comparison.methods[["method", "lead", "whole_pool_budget", "matches_whole_pool"]]
         assert methods.to_numpy().tolist()[:2] == [["ours", 0, 150, True], ["random", 3.5, 200, False]]
         assert (comparison.base, comparison.whole_pool) == (sign * 80, sign * 85)
@@ -111,11 +112,9 @@ def test_each_partition_and_seed_is_set_against_its_own_base_and_random():
     assert table.query("method == 'M'")["brmr"].tolist() == pytest.approx([1 / 3, 1 / 2])
     unfinished = dm.compare(results=results(*rows).assign(seed=list("000111"))[:-1]).table.iloc[0]
     assert (unfinished["over_random"], unfinished["brmr"]) == pytest.approx((2, 1 / 3))
-    unpaired = dm.compare(
-        results=results(*rows[:3]).assign(seed=[0, 0, 7], pilot_clips=["", "0", "1,400"])
-    ).table
-    assert unpaired.iloc[0][["method", "over_random"]].tolist() == ["M", 2] and unpaired["low"].isna().all()
-    assert unpaired["brmr_with_pilots"][0] == pytest.approx(140 + 1 / 3)
+    unpaired = dm.compare(results=results(*rows[:3]).assign(seed=[0, 0, 7], pilot_steps=["", "0", "1,400"]))
+    assert unpaired.table.iloc[0][["method", "over_random"]].tolist() == ["M", 2]
+    assert unpaired.table["low"].isna().all() and unpaired.methods["pilot_steps"][0] == 1400
 
 
 def test_the_command_reads_a_spreadsheets_file_and_spares_other_files(run, tmp_path):

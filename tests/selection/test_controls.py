@@ -1,0 +1,163 @@
+"""The pilots test the ranking, and the default is safe without them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from made_up import domains, exact_pilots
+
+import drivemosaic as dm
+from drivemosaic.tables.epdms import FRAME_SUB_SCORES
+
+CLIPS, SCORES = domains(a=600, b=500, c=400, d=300, e=200, f=100)
+SCORES = SCORES.assign(score=np.random.default_rng(0).permutation(len(SCORES)) / len(SCORES))
+EPDMS = SCORES.assign(**dict.fromkeys(FRAME_SUB_SCORES, 0.25))
+SCORE_OF = SCORES.set_index("clip_id")["score"]
+WORTHS = {
+    "hardest": lambda score: 4 * (score < 0.15) + 0.5,
+    "random": lambda score: np.where(score < 0.15, -3, 1.5) + 2 * (score > 0.7),
+    "blend": lambda score: np.select([score < 0.1, score < 0.6], [-1, 3], -1),
+}
+"""What a clip adds, by its score, in three worlds that each favour one ranking."""
+
+
+def true_gain(clips, world):
+    total = WORTHS[world](SCORE_OF[clips["clip_id"]].to_numpy()).sum()
+    return 0.002 * total / np.sqrt(max(len(clips), 1))
+
+
+def finished_pilots(world, scores=SCORES, noise=0.001, **options):
+    pilots, random = dm.pilot(CLIPS, scores=scores, **options), np.random.default_rng(1)
+    results = {run: true_gain(own, world) + random.normal(0.6, noise) for run, own in pilots.clip_lists.items()}
+    pilots.table["score"] = pilots.table["run"].map(results)
+    return pilots
+
+
+@pytest.mark.parametrize("scores", [SCORES, EPDMS], ids=["another score", "EPDMS"])
+@pytest.mark.parametrize("world", WORTHS)
+def test_one_pass_of_pilots_finds_the_ranking_that_gains_most(world, scores):
+    selection = dm.select(CLIPS, 200, pilots=finished_pilots(world, scores, budget=200))
+    assert selection.ranking_name == world
+    assert f"Ranking: {world}, because controls of 200 clips gained: {world} +" in repr(selection)
+    gain, random = true_gain(selection.table, world), true_gain(CLIPS[:2000], world) / 10**0.5
+    assert selection.gain.low < gain < selection.gain.high
+    assert selection.gain_over_random.mean == pytest.approx(gain - random, abs=0.3 * gain)
+
+
+@pytest.mark.parametrize("columns", [["run", "domain", "clips", "seed", "score"], None])
+def test_scores_typed_into_the_table_get_the_same_protection(columns, run, tmp_path):
+    table = finished_pilots("random", EPDMS, output=tmp_path / "pilots").table
+    table.filter(columns or table.columns).to_csv(tmp_path / "pilots/pilots.csv", index=False)
+    dm.write_table(CLIPS, tmp_path / "clips.csv")
+    command = "select", tmp_path / "clips.csv", "--pilots", tmp_path / "pilots", "--budget", 300
+    result = run(*command, "-o", tmp_path / "picked.csv", "--json").json
+    assert result["ranking_name"] == "random" and result["gain"]["mean"] > 0 and not result["harm"]
+    assert result["controls"]["hardest"] < 0 < result["controls"]["random"]
+    assert result["allocation"] == {"a": 86, "b": 71, "c": 57, "d": 43, "e": 29, "f": 14}
+
+    printed = run(*command, "-o", tmp_path / "forced.csv", "--ranking", "hardest").stdout
+    assert printed.startswith("These clips are forecast to lower the score.")
+
+
+def test_a_loss_reverses_the_controls():
+    losses = SCORES.assign(score=1 - SCORES["score"])
+    pilots = finished_pilots("hardest", losses, lower_is_better=True)
+    pilots.table["score"] = 2 - pilots.table["score"]
+    selection = dm.select(CLIPS, 100, pilots=pilots)
+    assert selection.ranking_name == "hardest" and selection.gain_over_random.low > 0
+
+
+def test_noise_alone_seldom_overturns_hardest_first_for_epdms():
+    pilots, random, chosen = finished_pilots("hardest", EPDMS), np.random.default_rng(0), []
+    for _ in range(10):
+        means = {"base-seed0": 0.8, "mixed-seed0": 0.86, "mixed-blend-seed0": 0.845, "mixed-random-seed0": 0.84}
+        scores = {run: random.normal(mean, 0.01) for run, mean in means.items()}
+        pilots.table["score"] = pilots.table["run"].map(scores)
+        chosen.append(dm.select(CLIPS, 50, pilots=pilots).ranking_name)
+    assert chosen.count("hardest") >= 9
+
+
+def test_without_pilots_only_epdms_is_ranked_hardest_first():
+    for scores, column in ((EPDMS, "score"), (SCORES.rename(columns={"score": "EPDMS"}), "EPDMS")):
+        selection = dm.select(CLIPS, 120, scores=scores, score_column=column)
+        assert selection.ranking_name == "hardest" and selection.table["score"].mean() < 0.1
+    assert dm.select(CLIPS, 9, scores=EPDMS.assign(loss=SCORES["score"]), score_column="loss").ranking_name == "blend"
+
+
+@pytest.mark.parametrize("budget", [200, 600])
+def test_the_blend_leans_to_hard_clips_but_takes_no_more_of_the_hardest_than_random_does(budget):
+    picked = dm.select(CLIPS.assign(domain="all"), budget, scores=SCORES).table["score"]
+    assert 0.38 < picked.mean() < 0.47
+    assert (picked < 0.1).mean() <= 0.1 and (picked > 0.7).mean() > 0.1
+
+
+@pytest.mark.parametrize("ranking", ["hardest", "blend", "varied", "random"])
+def test_each_ranking_gives_prefixes_whatever_the_row_order(ranking):
+    large = dm.select(CLIPS, 300, scores=SCORES, ranking=ranking).table
+    assert dm.select(CLIPS[::-1], 40, scores=SCORES[::-1], ranking=ranking).table.equals(large[:40])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ranking": "hard", "scores": SCORES}, "no ranking 'hard'. Choose hardest, blend"),
+        ({"ranking": "hardest"}, "needs `scores=`"),
+        ({"ranking": "blend", "method": "paper", "scores": SCORES}, "ranking of its own"),
+    ],
+)
+def test_a_ranking_that_cannot_be_had_is_refused(options, message):
+    for call in (lambda: dm.select(CLIPS, 9, **options), lambda: dm.pilot(CLIPS, **options)):
+        with pytest.raises(dm.InputError, match=message):
+            call()
+
+
+def test_six_domains_take_fourteen_trainings_whose_sizes_follow_the_pool_and_the_budget():
+    def clips_added(**options):
+        return dm.pilot(CLIPS, scores=SCORES, **options).summary().set_index("run")["clips"]
+
+    added = clips_added(budget=150)
+    assert len(added) == 14 and added.filter(like="mixed").tolist() == [150] * 3
+    assert added.filter(regex="^[af]-").to_dict() == {"a-20-seed0": 20, "a-50-seed0": 50, "f-50-seed0": 50}
+    assert clips_added().filter(regex="^a-|mixed-seed").tolist() == [46, 116, 525]
+    assert len(clips_added(sizes=[10, 25])) == 16
+
+
+def test_when_every_pilot_loses_that_is_said_first(run, tmp_path):
+    dm.write_table(CLIPS.query("domain < 'c'"), tmp_path / "clips.csv")
+    dm.write_table(exact_pilots({"a": (-2, 20), "b": (-5, 30)}), tmp_path / "pilots.csv")
+    inputs = tmp_path / "clips.csv", "--pilots", tmp_path / "pilots.csv"
+    printed = run("select", *inputs, "--budget", 500, "-o", tmp_path / "picked.csv")
+    assert printed.stdout.startswith("Every pilot lost to the base model")
+
+
+def test_hardest_clips_that_all_lost_are_not_picked_even_without_controls():
+    clips, pilots = CLIPS.query("domain < 'c'"), exact_pilots({"a": (-2, 20), "b": (-2, 20)})
+    selection = dm.select(clips, 300, pilots=pilots, scores=EPDMS)
+    assert selection.ranking_name == "random" and selection.table["score"].mean() > 0.4
+
+
+def test_domains_that_the_pilots_cannot_tell_apart_share_evenly():
+    pilots = exact_pilots(dict.fromkeys("abcdef", (1, 20)))
+    pilots["score"] += np.random.default_rng(0).normal(0, 0.3, len(pilots))
+    selection = dm.select(CLIPS, 120, pilots=pilots)
+    assert set(selection.allocation.values()) == {20} and "split as without pilots" in repr(selection)
+
+
+def test_the_domains_pilots_can_be_ranked_anew_until_one_has_a_score(tmp_path):
+    first = dm.pilot(CLIPS, tmp_path, scores=SCORES)
+    second = dm.pilot(CLIPS, tmp_path, ranking="hardest")
+    assert second.table["run"].equals(first.table["run"].astype("str"))
+    assert pd.read_csv(tmp_path / "a-46-seed0/clips.csv")["score"].max() < 0.15
+    assert second.clip_lists["mixed-seed0"]["clip_id"].equals(first.clip_lists["mixed-seed0"]["clip_id"])
+    (tmp_path / "a-46-seed0/result.txt").write_text("0.7")
+    with pytest.raises(dm.InputError, match="some have run"):
+        dm.pilot(CLIPS, tmp_path, ranking="random")
+
+
+@pytest.mark.parametrize(("noise", "advice"), [(0.0001, "not worth running"), (0.5, "Next, run")])
+def test_pilot_says_whether_more_pilots_would_change_the_selection(noise, advice, tmp_path):
+    pilots, random = dm.pilot(CLIPS, tmp_path, sizes=[4, 10]), np.random.default_rng(0)
+    for name, clips in pilots.clip_lists.items():
+        counts = clips["domain"].value_counts()
+        gain = np.sqrt(counts[counts.index == "a"]).sum() if noise < 0.1 else np.sqrt(counts).sum()
+        (tmp_path / name / "result.txt").write_text(str(random.normal(50 + gain, noise)))
+    assert advice in dm.pilot(CLIPS, tmp_path, budget=400).advice[-1]

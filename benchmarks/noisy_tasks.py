@@ -17,7 +17,9 @@ class _Ridge(dm.Trainer):
     lower_is_better: bool
     penalty: float
 
-    def __init__(self, clips: pd.DataFrame, inputs: np.ndarray, targets: np.ndarray, owner: np.ndarray) -> None:
+    def __init__(
+        self, clips: pd.DataFrame, inputs: np.ndarray, targets: np.ndarray, owner: np.ndarray
+    ) -> None:
         """`inputs` and `targets` have a row a sample, whose clip is the row `owner` of `clips`."""
         self.clips, self.inputs, self.targets = clips, inputs, targets
         self.clip_ids = pd.Series(clips["clip_id"].to_numpy()[owner])
@@ -29,7 +31,9 @@ class _Ridge(dm.Trainer):
         rows = self.clip_ids.isin(clips["clip_id"]).to_numpy()
         features = self._features(rows, seed)
         gram = features.T @ features + self.penalty * np.eye(features.shape[1])
-        np.savez(output / "model.npz", weights=np.linalg.solve(gram, features.T @ self.targets[rows]), seed=seed)
+        np.savez(
+            output / "model.npz", weights=np.linalg.solve(gram, features.T @ self.targets[rows]), seed=seed
+        )
 
     def fine_tune(self, base: Path, clips: pd.DataFrame, seed: int, output: Path) -> None:
         self.train(clips, seed, output)

@@ -14,7 +14,7 @@ from .footage import exit_if_failed
 from .outputs import check_output
 from .score import LoaderWorkers, MixedPrecision, ScenesAtOnce
 from .selection import print_selection
-from .terminal import print_json, print_table, progress, say, show_only_own_flags
+from .terminal import print_json, print_table, progress, say, show_only_own_flags, with_flags
 from .values import pop_given, whole_numbers
 
 if TYPE_CHECKING:
@@ -36,10 +36,15 @@ def pilot(
     output: options.OutputFolder,
     scores: options.Scores = None,
     method: Annotated[
-        str | None, Option(help="paper: hardest clips first, near-duplicates too, and no mixed pilot.")
+        str | None, Option(help="paper: hardest clips first, near-duplicates too, and no controls.")
     ] = None,
+    ranking: Annotated[
+        str | None, Option(help="Of the domains' pilots: hardest, blend, varied or random. Default: tested.")
+    ] = None,
+    budget: Annotated[int | None, Option(help="The clips that you mean to select. Sizes follow it.")] = None,
     sizes: Annotated[
-        list[str] | None, Option(metavar="N...", help="Clips in a domain's pilots. Default: 100 250.")
+        list[str] | None,
+        Option(metavar="N...", help="Clips in a domain's pilots. Default: by the pool and the budget."),
     ] = None,
     seeds: Annotated[
         list[str] | None, Option(metavar="N...", help="A training for each seed. Default: 0.")
@@ -83,13 +88,16 @@ def pilot(
         for run, score in zip(table["run"], table["score"], strict=True)
     ]
     print_table(["Run", "Domain", "Clips", "Score"], shown.to_numpy().tolist())
+    if pilots.advice:
+        print("", *map(with_flags, pilots.advice), sep="\n")
     if pending := int((shown["score"] == "pending").sum()):
         later = "Run this again when their jobs have finished, or with --resubmit if they died."
         by_hand = (
             f"Train on the base set plus {output}/RUN/clips.csv, then put the validation score in "
             f"{output}/pilots.csv, or a result file beside the list."
         )
-        say(f"{pending:,} of {len(table):,} pilots are pending. {later if command else by_hand}")
+        advice = "" if pilots.failed else later if command else by_hand
+        say(f"{pending:,} of {len(table):,} pilots are pending. {advice}".strip())
     for run, reason in pilots.failed.items():
         say(f"The pilot {run} failed: {reason}")
     if pilots.failed:
@@ -173,7 +181,10 @@ def compare(
     ] = None,
     methods: Annotated[
         list[str] | None,
-        Option(metavar="M...", help="select's methods, no-domains, no-ranking and whole-pool. Default: all."),
+        Option(
+            metavar="M...",
+            help="select's methods, no-domains, no-pilots, no-ranking, whole-pool. Default: all.",
+        ),
     ] = None,
     budgets: Annotated[
         list[str] | None, Option(metavar="N...", help="Default: 1/64, 1/32 and 1/16 of the pool.")
@@ -181,7 +192,7 @@ def compare(
     seeds: Annotated[list[str] | None, Option(metavar="N...", help="Default: 0 1 2.")] = None,
     sizes: Annotated[
         list[str] | None,
-        Option(metavar="N...", help="Clips in a domain's pilots. Default: 0.4 and 1 times the least budget."),
+        Option(metavar="N...", help="Clips in a domain's pilots. Default: by the middle budget."),
     ] = None,
     splits: OwnSplits = None,
     egos: options.Egos = None,

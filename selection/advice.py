@@ -1,9 +1,12 @@
-"""Whether more pilots would change the selection, by the expected value of perfect information."""
+"""What to run next: the ranking that the controls support, and whether more pilots would matter."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from ..common.errors import InputError, some_of
 from .allocation import apportion
+from .choice import RankingChoice
 from .forecast import Forecaster
 from .methods.method import METHODS
 from .pilots.folder import Pilots
@@ -13,6 +16,16 @@ from .scaling.fit import DRAWS, Floats, format_gain
 
 _PORTIONS = 20
 _SURE_OF_RANKING = 0.8
+_WORTHWHILE = 0.05  # of the forecast gain
+
+
+def winning_ranking(pilots: Pilots) -> str | None:
+    """The ranking that the finished controls support. None without the base and two of them."""
+    table = pilots.table[pilots.table["run"].isin(pilots.controls) & pilots.table["score"].notna()]
+    if not (table["clips"] == 0).any() or table["run"].nunique() < 3:
+        return None
+    given = GivenPilots.open(replace(pilots, table=table, failed={}), None, pilots.rule.score_column)
+    return RankingChoice.of(given.trainings(()), pilots.rule).controls.best()
 
 
 def advise(pilots: Pilots, budget: int | None) -> list[str]:
@@ -57,7 +70,7 @@ def _on_domains(forecaster: Forecaster, pilots: Pilots, available: dict[str, int
         shares = available if forecaster.choice.ranking == RANDOM else dict.fromkeys(available, 1)
         counts = np.minimum(list(apportion(shares, budget).values()), list(available.values()))
 
-    # In each draw, the best allocation takes the portions of largest gain.
+    # The expected value of perfect information. In each draw, the best allocation takes the best portions.
     thinned = slice(None, None, DRAWS // 200)
     gains = np.array(
         [
@@ -78,8 +91,8 @@ def _on_domains(forecaster: Forecaster, pilots: Pilots, available: dict[str, int
         f"The pilots {told} the domains apart. At a budget of {budget:,}, knowing every curve would gain "
         f"about {format_gain(worth, 10 * max(worth, fit.noise))} more"
     )
-    if worth <= fit.noise:
-        return [f"{opening}, which is within one training's noise. More pilots are not worth running."]
+    if worth <= max(fit.noise, _WORTHWHILE * abs(joint)):
+        return [f"{opening}, so more pilots would hardly improve the selection."]
     spread = is_taken.sum(axis=1).std(axis=1)
     unsure = [list(available)[position] for position in np.argsort(-spread, stable=True)[:2]]
     larger = 2 * max(pilots.sizes)

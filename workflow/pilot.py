@@ -1,9 +1,10 @@
 """Plan pilots, run them when there is a trainer, and collect their results."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,10 @@ from ..drives.domain_table import read_domain_table
 from ..drives.footage.ids import adopt_ids
 from ..drives.held_out import stated_splits
 from ..drives.splits import read_splits, splits_of
+from ..selection.advice import advise, winning_ranking
 from ..selection.methods.method import Method
 from ..selection.pilots.folder import PILOTS_TABLE, Pilots
-from ..selection.pilots.plan import plan_pilots
+from ..selection.pilots.plan import plan_pilots, unstarted_domain_pilots
 from ..selection.pilots.results import RESULT
 from ..selection.pool import Exclusions
 from ..tables.io import TableSource, describe, write_table
@@ -44,6 +46,8 @@ def pilot(
     *,
     scores: TableSource | None = None,
     method: str | Method | None = None,
+    ranking: str | None = None,
+    budget: int | None = None,
     sizes: Sequence[int] | int | None = None,
     seeds: Sequence[int] | int | None = None,
     splits: TableSource | None = None,
@@ -61,11 +65,15 @@ def pilot(
     training: Mapping[str, Any] | None = None,
     on_progress: OnProgress = None,
 ) -> Pilots:
-    """Plan a training for each domain, size and seed, and for each seed one of no domain and one of all.
+    """Plan small trainings that test the rankings and measure each domain, and run them if given a trainer.
 
-    A pilot takes its domain's hardest clips by `scores`, or varied clips without them. The `method` "paper"
-    plans no mixed pilot, and takes near-duplicates too. Where `output` already holds pilots, they are kept,
-    results that have arrived are collected, and new sizes or seeds are added.
+    Each seed has a base pilot, a control for each ranking, and a pilot for each domain and size. The sizes
+    follow the pool, and the `budget` that you mean to select if you give it. The `method` "paper" has no
+    controls. Where `output` already holds pilots, they are kept, results that have arrived are collected, and
+    new sizes or seeds are added.
+
+    A trainer runs the controls first, and the domains' pilots then take the ranking that won, unless
+    `ranking` forces one. Without a trainer they are ranked as `select` would without pilots.
 
     Pilots without a score are then run, if there is a trainer. `command` is your own, with
     `{clips}`, `{seed}` and `{out}` filled in. One that exits with 0 and leaves no result is pending, and runs
@@ -91,12 +99,12 @@ def pilot(
     with nullcontext() if output is None else lock_folder(folder):
         if chosen and chosen.splits_used and splits is None:
             splits = _default_splits(read_domain_table(domains, id_column), chosen, folder / SPLITS_TABLE)
-        design = {"scores": scores, "method": method, "sizes": sizes, "seeds": seeds, "splits": splits}
-        pilots = plan_pilots(
-            domains, output, exclude=exclude, id_column=id_column, **design, **config.scoring
-        )
+        design = {"scores": scores, "method": method, "budget": budget, "sizes": sizes, "seeds": seeds}
+        clips_of = {"splits": splits, "exclude": exclude, "id_column": id_column}
+        plan = partial(plan_pilots, domains, output, **clips_of, **design, **config.scoring)
+        pilots = plan(ranking=ranking)
         if not chosen:
-            return pilots
+            return replace(pilots, advice=advise(pilots, budget))
         clips = _read_sets(splits, domains if config.has_own_trainer else None, chosen, id_column)
         setup = Setup(clips, folder, pilots.rule.score_column)
         # Finished pilots were measured against this very planner, so it is never trained again under them.
@@ -108,12 +116,15 @@ def pilot(
             setup = replace(
                 setup, base=Path(planner) if planner else workers.call(chosen.train_base, *arguments)
             )
-            most_added = max(map(len, pilots.clip_lists.values()), default=0)
+            most_added = max([budget or 0, *map(len, pilots.clip_lists.values())])
             setup = replace(setup, steps=chosen.count_steps(setup, most_added))
             if keep:
                 given = read_record(folder, _TRAINER_MANIFEST).get("training options", {}).get("steps")
                 setup = replace(setup, steps=int(given)) if given else with_steps_of(folder, chosen, setup)
-            return run_pilots(pilots, folder, chosen, setup, workers, on_progress, in_place=bool(command))
+            pilots = run_pilots(
+                pilots, folder, chosen, setup, workers, on_progress, None if ranking else plan, bool(command)
+            )
+    return replace(pilots, advice=advise(pilots, budget))
 
 
 def run_pilots(
@@ -123,9 +134,13 @@ def run_pilots(
     setup: Setup,
     workers: Workers,
     on_progress: OnProgress,
+    plan: Callable[..., Pilots] | None,
     in_place: bool = False,
 ) -> Pilots:
-    """Run the pilots in `folder` that have no score. `in_place` runs a command beside each clip list."""
+    """Run the pilots in `folder` that have no score. `in_place` runs a command beside each clip list.
+
+    With `plan`, the controls run first, and it is called with the `ranking` that won.
+    """
     identity, has_results = trainer.identity(setup, "validation"), pilots.table["score"].notna().any()
     if has_results and (changed := trainer_changes(folder, identity, trainer.defaults(setup))):
         raise InputError(
@@ -136,26 +151,33 @@ def run_pilots(
     code = stored.get("code") if has_results else code_digest(trainer.source_code)
     write_manifest(folder / _TRAINER_MANIFEST, FORMAT, identity | {"code": code, _STEPS: setup.steps})
 
-    validation = setup.clips_of("validation")
-    trials = {
-        run: Trial(pilots.clip_lists[run], validation, seed, folder / run if in_place else None)
-        for run, seed in _unfinished(pilots).items()
-    }
-    failed: dict[str, str] = {}
-    for run, result in trainer.run_trials(setup, trials, workers, on_progress):
-        if isinstance(result, Exception):
-            failed[run] = str(result)
-        elif result is not None and not in_place:
-            scores = result.drop(columns="features", errors="ignore")
-            write_table(scores.rename(columns={"score": setup.score_column}), folder / run / RESULT)
-    collected = Pilots.load(folder)
-    collected.write(folder)
-    return replace(collected, failed={**collected.failed, **failed})
+    validation, failed = setup.clips_of("validation"), dict[str, str]()
 
+    def run(pilots: Pilots, runs: Collection[str]) -> Pilots:
+        trials = {
+            run: Trial(pilots.clip_lists[run], validation, seed, folder / run if in_place else None)
+            for run, seed in _unfinished(pilots).items()
+            if run in runs and run not in failed
+        }
+        for run, result in trainer.run_trials(setup, trials, workers, on_progress):
+            if isinstance(result, Exception):
+                failed[run] = str(result)
+            elif result is not None and not in_place:
+                scores = result.drop(columns="features", errors="ignore")
+                write_table(scores.rename(columns={"score": setup.score_column}), folder / run / RESULT)
+        collected = Pilots.load(folder)
+        collected.write(folder)
+        return replace(collected, failed={**collected.failed, **failed})
 
-def count_mixed_pilot(pool: pd.DataFrame, sizes: Sequence[int]) -> int:
-    """The clips of the largest pilot, which has the largest size from every domain."""
-    return int(pool["domain"].value_counts().clip(upper=max(sizes, default=0)).sum())
+    if plan and pilots.tests_ranking and unstarted_domain_pilots(pilots, folder):
+        pilots = run(pilots, pilots.controls)
+        is_pending = set(pilots.controls).intersection(_unfinished(pilots)) - pilots.failed.keys()
+        if is_pending or not (winner := winning_ranking(pilots)):
+            logger.info("The domains' pilots wait for the controls, which decide how they are ranked.")
+            return pilots
+        logger.info(f"The controls support the ranking {winner!r}.")
+        pilots = pilots if winner == pilots.rule.name else plan(ranking=winner)
+    return run(pilots, pilots.clip_lists)
 
 
 def with_steps_of(folder: Path, trainer: Trainer, setup: Setup) -> Setup:

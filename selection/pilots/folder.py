@@ -80,8 +80,12 @@ class Pilots:
 
     @property
     def controls(self) -> list[str]:
-        """The runs that test the ranking, with the base. A trainer runs these first."""
+        """The base and the mixed pilots. Where these differ in their ranking, a trainer runs them first."""
         return self.table["run"][is_control(self.table)].unique().tolist()
+
+    @property
+    def tests_ranking(self) -> bool:
+        return "ranking" in self.table and self.table["ranking"][is_control(self.table)].nunique() > 1
 
     def summary(self) -> pd.DataFrame:
         """A row a training. A mixed one has the domain "mixed", and all its clips."""

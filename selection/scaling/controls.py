@@ -11,7 +11,8 @@ from ..ranking.scores import BLEND, HARDEST, RANDOM, VARIED
 from .fit import DRAWS, Floats, Trainings
 
 ASSUMED_NOISE = 0.2
-"""The deviation of one training's score, until seeds measure it."""
+"""The deviation of one training's score, as a share of the best gain, until seeds measure it."""
+_LEAST_GAIN = 0.3  # Harm says little of the noise, but counts for this much where nothing gains more.
 _ASSUMED_FREEDOM = 3
 
 # Means and deviations. EPDMS's failures come from a simulator and are mostly avoidable, whereas the worst
@@ -47,7 +48,8 @@ class Controls:
         table["value"] = ((rows["value"] - base) / unit).round(7)
         groups = table.groupby([rows["design"], rows["seed"]])
         centred = (table - groups.transform("mean")).to_numpy()
-        mean, draws = _draw_effects(centred[:, :-1], centred[:, -1], groups.ngroups, is_epdms)
+        noise = ASSUMED_NOISE * max(table["value"].max(), _LEAST_GAIN)
+        mean, draws = _draw_effects(centred[:, :-1], centred[:, -1], groups.ngroups, noise, is_epdms)
         self._means = dict(zip(_RANKINGS, mean, strict=True))
         self._effects = dict(zip(_RANKINGS, unit * draws.T, strict=True))
 
@@ -72,11 +74,13 @@ class Controls:
         return (self._effects[ranking] - self._effects[other]) * growth * unpicked
 
 
-def _draw_effects(design: Floats, values: Floats, groups: int, is_epdms: bool) -> tuple[Floats, Floats]:
+def _draw_effects(
+    design: Floats, values: Floats, groups: int, noise: float, is_epdms: bool
+) -> tuple[Floats, Floats]:
     """The posterior mean and draws of each of `_RANKINGS`. Both arrays are centred within the groups."""
     fitted, _, rank, _ = np.linalg.lstsq(design, values)
     freedom, squares = len(values) - groups - rank, np.square(values - design @ fitted).sum()
-    variance = (_ASSUMED_FREEDOM * ASSUMED_NOISE**2 + squares) / (_ASSUMED_FREEDOM + freedom)
+    variance = (_ASSUMED_FREEDOM * noise**2 + squares) / (_ASSUMED_FREEDOM + freedom)
 
     prior_mean, prior_sd = np.array([_HARDEST_PRIOR[is_epdms], _OTHER_PRIOR, _OTHER_PRIOR]).T
     to_effects = np.eye(len(_RANKINGS), len(prior_mean))

@@ -14,7 +14,7 @@ EPDMS = SCORES.assign(**dict.fromkeys(FRAME_SUB_SCORES, 0.25))
 SCORE_OF = SCORES.set_index("clip_id")["score"]
 WORTHS = {
     "hardest": lambda score: 4 * (score < 0.15) + 0.5,
-    "random": lambda score: np.where(score < 0.15, -3, 1.5) + 2 * (score > 0.7),
+    "random": lambda score: np.where(score < 0.15, -3, 0.5) + 5 * (score > 0.75),
     "blend": lambda score: np.select([score < 0.1, score < 0.6], [-1, 3], -1),
 }
 """What a clip adds, by its score, in three worlds that each favour one ranking."""
@@ -27,7 +27,9 @@ def true_gain(clips, world):
 
 def finished_pilots(world, scores=SCORES, noise=0.001, **options):
     pilots, random = dm.pilot(CLIPS, scores=scores, **options), np.random.default_rng(1)
-    results = {run: true_gain(own, world) + random.normal(0.6, noise) for run, own in pilots.clip_lists.items()}
+    results = {
+        run: true_gain(own, world) + random.normal(0.6, noise) for run, own in pilots.clip_lists.items()
+    }
     pilots.table["score"] = pilots.table["run"].map(results)
     return pilots
 
@@ -54,7 +56,7 @@ def test_scores_typed_into_the_table_get_the_same_protection(columns, run, tmp_p
     assert result["controls"]["hardest"] < 0 < result["controls"]["random"]
     assert result["allocation"] == {"a": 86, "b": 71, "c": 57, "d": 43, "e": 29, "f": 14}
 
-    printed = run(*command, "-o", tmp_path / "forced.csv", "--ranking", "hardest").stdout
+    printed = run(*command, "-o", tmp_path / "forced.csv", "--ranking", "hardest", "--floor", 50).stdout
     assert printed.startswith("These clips are forecast to lower the score.")
 
 
@@ -69,7 +71,12 @@ def test_a_loss_reverses_the_controls():
 def test_noise_alone_seldom_overturns_hardest_first_for_epdms():
     pilots, random, chosen = finished_pilots("hardest", EPDMS), np.random.default_rng(0), []
     for _ in range(10):
-        means = {"base-seed0": 0.8, "mixed-seed0": 0.86, "mixed-blend-seed0": 0.845, "mixed-random-seed0": 0.84}
+        means = {
+            "base-seed0": 0.8,
+            "mixed-seed0": 0.86,
+            "mixed-blend-seed0": 0.845,
+            "mixed-random-seed0": 0.84,
+        }
         scores = {run: random.normal(mean, 0.01) for run, mean in means.items()}
         pilots.table["score"] = pilots.table["run"].map(scores)
         chosen.append(dm.select(CLIPS, 50, pilots=pilots).ranking_name)
@@ -80,7 +87,10 @@ def test_without_pilots_only_epdms_is_ranked_hardest_first():
     for scores, column in ((EPDMS, "score"), (SCORES.rename(columns={"score": "EPDMS"}), "EPDMS")):
         selection = dm.select(CLIPS, 120, scores=scores, score_column=column)
         assert selection.ranking_name == "hardest" and selection.table["score"].mean() < 0.1
-    assert dm.select(CLIPS, 9, scores=EPDMS.assign(loss=SCORES["score"]), score_column="loss").ranking_name == "blend"
+    assert (
+        dm.select(CLIPS, 9, scores=EPDMS.assign(loss=SCORES["score"]), score_column="loss").ranking_name
+        == "blend"
+    )
 
 
 @pytest.mark.parametrize("budget", [200, 600])
@@ -137,7 +147,7 @@ def test_hardest_clips_that_all_lost_are_not_picked_even_without_controls():
 
 def test_domains_that_the_pilots_cannot_tell_apart_share_evenly():
     pilots = exact_pilots(dict.fromkeys("abcdef", (1, 20)))
-    pilots["score"] += np.random.default_rng(0).normal(0, 0.3, len(pilots))
+    pilots["score"] += np.random.default_rng(1).normal(0, 0.3, len(pilots))
     selection = dm.select(CLIPS, 120, pilots=pilots)
     assert set(selection.allocation.values()) == {20} and "split as without pilots" in repr(selection)
 
@@ -153,7 +163,7 @@ def test_the_domains_pilots_can_be_ranked_anew_until_one_has_a_score(tmp_path):
         dm.pilot(CLIPS, tmp_path, ranking="random")
 
 
-@pytest.mark.parametrize(("noise", "advice"), [(0.0001, "not worth running"), (0.5, "Next, run")])
+@pytest.mark.parametrize(("noise", "advice"), [(0.0001, "would hardly improve"), (0.5, "Next, run")])
 def test_pilot_says_whether_more_pilots_would_change_the_selection(noise, advice, tmp_path):
     pilots, random = dm.pilot(CLIPS, tmp_path, sizes=[4, 10]), np.random.default_rng(0)
     for name, clips in pilots.clip_lists.items():

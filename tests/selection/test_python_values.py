@@ -29,8 +29,10 @@ def test_a_dict_of_tables_excludes_them_all(tmp_path):
     lists = dm.pilot(CLIPS, tmp_path, scores=SCORES, sizes=[4, 10]).clip_lists
     ids = {run: clips["clip_id"].tolist() for run, clips in lists.items()}
     paths = {run: str(tmp_path / run / "clips.csv") for run in lists}
-    for exclude in (lists, lists.values(), ids, paths, {"clip_id": ids["mixed-seed0"]}):
-        assert dm.select(CLIPS, 1, exclude=exclude).available == {"a": 30, "b": 30}
+    listed = pd.concat(lists.values())["clip_id"].unique().tolist()
+    left = CLIPS["domain"][~CLIPS["clip_id"].isin(listed)].value_counts().to_dict()
+    for exclude in (lists, lists.values(), ids, paths, {"clip_id": listed}):
+        assert dm.select(CLIPS, 1, exclude=exclude).available == left
 
 
 def test_a_forecast_takes_a_selection_its_table_or_a_series():

@@ -14,7 +14,6 @@ from drivemosaic.selection.methods.baselines import farthest_first
 from drivemosaic.selection.methods.method import METHODS
 from drivemosaic.selection.ranking.difficulty import to_difficulty
 
-
 select_hardest = partial(dm.select, ranking="hardest")
 
 
@@ -57,7 +56,9 @@ def test_a_parked_car_that_fills_many_blocks_is_picked_once():
     clips, scores = repeated_scenes(3000, copies=2)
     features = np.stack(scores["features"])
     features[:3000] = features[0] + 0.01 * features[:3000]
-    picked = select_hardest(clips.assign(domain="all"), 20, scores=scores.assign(features=list(features))).table
+    picked = select_hardest(
+        clips.assign(domain="all"), 20, scores=scores.assign(features=list(features))
+    ).table
     assert (picked["scene"] < 1500).sum() == 1
 
 
@@ -235,7 +236,9 @@ def test_a_pilot_is_ranked_by_its_own_picks_only():
     assert lists["kept-30-seed0"]["scene"].max() < 40 and lists["other-30-seed0"]["scene"].max() < 40
     alone = select_hardest(clips, 30, scores=scores, caps={"other": 0}).table
     assert alone.equals(lists["kept-30-seed0"]) and alone[:10].equals(lists["kept-10-seed0"])
-    assert lists["mixed-seed0"]["scene"].is_unique and lists["mixed-seed0"]["scene"].max() < 75
+    assert (
+        lists["mixed-hardest-seed0"]["scene"].is_unique and lists["mixed-hardest-seed0"]["scene"].max() < 75
+    )
 
 
 def test_a_capped_domain_takes_only_the_scenes_that_it_picks():

@@ -90,7 +90,9 @@ def test_only_pool_clips_are_picked(caplog):
         {"drive_id": [f"a{d}" for d in range(7)], "split": ["base", "Val", "test", *["pool"] * 4]}
     )
     exclude = [pd.DataFrame({"clip_id": ["a-015"], "drive_id": ["a3"]}), pd.DataFrame({"drive_id": ["a4"]})]
-    picked = dm.select(table, 14, scores=scores, splits=splits, exclude=exclude).table["clip_id"].sort_values()
+    picked = (
+        dm.select(table, 14, scores=scores, splits=splits, exclude=exclude).table["clip_id"].sort_values()
+    )
     assert picked.tolist() == [f"a-{index:03d}" for index in [*range(16, 20), *range(25, 35)]]
     assert "5 clips that the splits do not list" in caplog.text
     own_column = table.assign(split=np.where(table["drive_id"] == "a0", "train", "test"))

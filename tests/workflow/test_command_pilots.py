@@ -44,19 +44,8 @@ def pilot(run, tmp_path, monkeypatch):
 
 def arguments(mode):
     command = f"{shlex.quote(sys.executable)} trainer.py {{clips}} {{seed}} {{out}} {mode}"
-    return [
-        "pilot",
-        "domains.csv",
-        "-o",
-        "pilots",
-        "--sizes",
-        "5",
-        "9",
-        "--seeds",
-        "100",
-        "--command",
-        command,
-    ]
+    design = "--method", "paper", "--sizes", "5", "9", "--seeds", "100"  # Without controls, none waits.
+    return ["pilot", "domains.csv", "-o", "pilots", *design, "--command", command]
 
 
 def scores():

@@ -91,10 +91,9 @@ def test_a_trainer_from_outside_drives_pilot_run_and_compare(clips):
 
     result, pilots, comparison = everything()
     assert result.selection.allocation["night"] == 12
-    assert result.selection.table["score"].tolist() == pytest.approx(night_scores()[:12]), "hardest first"
-    assert (
-        0.12 < result.outcome.low < result.outcome.after - result.outcome.before < result.outcome.high < 0.14
-    )
+    outcome = result.outcome
+    assert 0.1 < outcome.low < outcome.after - outcome.before < outcome.high < 0.16
+    assert 0 < outcome.random_low < outcome.after - outcome.random < outcome.random_high
     assert "Test score before" in Path("run/report.html").read_text()
     scores = pilots.summary().set_index("run")["score"]
     assert scores["night-10-seed0"] > scores["night-4-seed0"] > scores["day-10-seed0"] == scores["base-seed0"]
@@ -118,7 +117,7 @@ def test_a_command_drives_pilot_run_and_compare(run):
     ]
     printed = [run(*call, "--command", COMMAND) for call in calls]
     assert set(pd.read_csv("run/selection.csv")["domain"]) == {"night"}
-    assert "90% interval over drives +0.1" in printed[0].stdout and "pending" not in printed[1].stdout
+    assert "90% interval +0.1" in printed[0].stdout and "pending" not in printed[1].stdout
     cells = {cell["method"]: cell for cell in printed[2].json["table"]}
     assert cells["default"]["low"] > 0 and "Left out the method uncertainty" in printed[2].stderr
     assert not in_splits("run", "validation", "test").intersection(set().union(*script_calls()))
@@ -131,7 +130,9 @@ def test_one_number_is_enough_for_a_selection_and_a_comparison(caplog):
     table = captions(["night", "rain"], 40).drop(columns="city")
     result = dm.run(table, 12, "run", config=CONFIG | {"cluster": {"k": 2}}, trainer=count_nights)
     assert set(result.selection.table["topic"]) == {"night"} and len(in_splits("run", "pool")) == 80
-    assert str(result.outcome) == "Your trainer's score before 0.500, after 0.620 (+0.120)."
+    assert str(result.outcome).startswith(
+        "Your trainer's score before 0.500, after 0.620 (+0.120, 90% interval"
+    )
     comparison = dm.compare(table, "compared", trainer=count_nights, budgets=np.int64(8), seeds=np.arange(2))
     assert comparison.base == pytest.approx(0.5005) and "judged on the same data" in caplog.text
     assert {"default", "coreset", "random"} < set(comparison.table["method"])
@@ -143,11 +144,13 @@ def test_a_loss_in_a_column_of_its_own_is_minimised(clips):
         return eval_clips[["clip_id"]].assign(ade=loss)[1:]
 
     options = {"trainer": losses, "score_column": "ade", "lower_is_better": True}
-    result = dm.run(clips, 12, "run", config=CONFIG, **options)
+    config = CONFIG | {"select": {"ranking": "hardest"}}
+    result = dm.run(clips, 12, "run", config=config, **options)
+    assert pd.read_csv("run/pilots/night-4-seed0/clips.csv")["clip_id"].str.match("night-1[34]").all()
     assert result.selection.table["clip_id"].str.match("night-1[234]").all()
     assert result.outcome.after == pytest.approx(result.outcome.before - 0.12)
     trials = set(Path("run/trials").iterdir())
-    dm.run(clips, 12, "run", config=CONFIG, **options)
+    dm.run(clips, 12, "run", config=config, **options)
     assert set(Path("run/trials").iterdir()) == trials and not Path("run/earlier").exists()
     assert dm.compare(clips, "compared", **options, **DESIGN).table.iloc[1]["over_random"] > 0
 
@@ -185,7 +188,7 @@ def test_a_failed_function_is_reported_and_retried_alone(clips, result, reason):
 
     def trainer(clips, eval_clips):
         sizes.append(len(clips))
-        return result(clips) if len(sizes) == 3 else count_nights(clips, 0)
+        return result(clips) if len(sizes) == 7 else count_nights(clips, 0)
 
     with pytest.raises(TrainingError, match=reason):
         dm.run(clips, 12, "run", config=CONFIG, trainer=trainer)
@@ -193,9 +196,7 @@ def test_a_failed_function_is_reported_and_retried_alone(clips, result, reason):
     assert not Path("run/selection.csv").exists()
     sizes += [None]
     assert dm.run(clips, 12, "run", config=CONFIG, trainer=trainer).outcome.after == pytest.approx(0.62)
-    assert sizes[sizes.index(None) + 1 :] == [sizes[2], 0, 12], (
-        "the failed pilot, the control and the planner"
-    )
+    assert sizes[sizes.index(None) + 1 :] == [sizes[6], 0, 12, 12], "the failed pilot, then the test's three"
 
 
 def test_what_a_failed_command_wrote_is_no_score(run):
@@ -219,7 +220,7 @@ def test_a_schedulers_jobs_stay_pending_until_their_results_arrive(clips, run):
     for flags, submitted in (([], 2), ([], 2), (["--resubmit"], 4)):
         assert "pending" in run(*call, "--command", COMMAND, *flags, code=3).stderr
         assert len(script_calls()) == submitted
-    for _ in ("pilots", "selections"):
+    for _ in ("controls", "pilots", "selections"):
         finish_jobs()
         with pytest.raises(dm.PendingError):
             dm.compare(clips, "out", command=COMMAND, methods="default", budgets=6, seeds=[0, 1])
@@ -253,7 +254,7 @@ def test_features_and_entropy_bring_every_method_and_tokens_name_their_clips(cli
     compared = dm.compare(clips, "out", trainer=planner, budgets=6, seeds=0).table
     assert set(METHODS) < set(compared["method"]) and compared["low"].notna().all()
     result = dm.run(clips, 12, "run", config=CONFIG, trainer=planner)
-    assert "planner features" in result.selection.ranking
+    assert "planner_features" in dm.Pilots.load("run/pilots").rule.features
     assert result.outcome.scenes == 2 * len(in_splits("run", "test")) == 10 * result.outcome.drives
 
 
@@ -268,9 +269,9 @@ def test_a_table_follows_its_own_splits_and_its_new_clips(clips):
     assert len(night_scores()) and len(planner.trained_on) <= 1, "at most the new selection"
 
 
-def test_a_run_waits_for_pending_pilots(clips):
+def test_a_run_waits_for_its_pending_controls(clips):
     Path("mode").write_text("submit")
-    for submitted in (6, 6):
+    for submitted in (3, 3):
         with pytest.raises(dm.PendingError):
             dm.run(clips, 12, "run", config=CONFIG, command=COMMAND.replace("{eval_clips}", "clips.csv"))
         assert len(script_calls()) == submitted and not Path("run/selection.csv").exists()
@@ -402,3 +403,47 @@ def test_a_runs_messages_name_its_settings_and_not_flags_that_it_lacks(run):
         in run("run", *options, "--budget", 5, "--config", "run.toml", code=2).stderr
     )
     assert "--budget 5000 is above" in run("run", *options, "--budget", 5000, code=2).stderr
+
+
+@pytest.mark.parametrize("planned_by_hand", [False, True])
+def test_the_controls_run_first_and_no_domain_pilot_takes_a_ranking_that_harms(clips, planned_by_hand):
+    scores = clips[["clip_id"]].assign(epdms=clips["clip_id"].str[-3:].astype(int) / 150)
+    options, hardness = {"scores": scores, "score_column": "epdms", "budget": 30}, []
+
+    def trainer(clips):
+        number = clips["clip_id"].str[-3:].astype(int)
+        hardness.append((number < 30).mean())
+        return 0.5 + 0.002 * (number >= 100).sum() - 0.004 * (number < 30).sum()
+
+    if planned_by_hand:
+        assert dm.pilot(clips, "pilots", **options).clip_lists["day-30-seed0"]["score"].max() < 0.21
+    pilots = dm.pilot(clips, "pilots", trainer=trainer, **options)
+    assert len(hardness) == 8 and hardness[1] == 1 and max(hardness[4:]) < 0.5
+    assert "Ranking: random, because controls of 30 clips" in pilots.advice[0]
+    selection = dm.select(clips, 30, pilots="pilots")
+    assert selection.ranking_name == "random" and selection.gain.low > 0
+
+
+def test_the_domains_pilots_wait_for_a_failed_base_but_not_for_one_failed_control(clips):
+    def failing(size, times):
+        calls = []
+
+        def trainer(clips):
+            calls.append(len(clips))
+            assert len(clips) != size or calls.count(size) > times
+            return count_nights(clips, 0)
+
+        options = {"scores": domains(night=150, day=150)[1], "budget": 20, "sizes": [4, 10]}
+        return dm.pilot(clips, f"pilots-{size}", trainer=trainer, **options).summary()["score"].notna().sum()
+
+    assert (failing(0, 1), failing(20, 1)) == (3, 7)
+
+
+def test_the_interval_of_a_run_allows_for_the_noise_of_training(clips):
+    def noisy(clips, eval_clips):
+        """Every clip moves alike, so the drives show none of the noise."""
+        luck = np.random.default_rng(clips["clip_id"].str[-3:].astype(int).sum()).normal(0, 0.02)
+        return pd.Series(0.5 + 0.005 * len(clips) + luck, eval_clips["clip_id"])
+
+    outcome = dm.run(clips, 12, "run", config=CONFIG, trainer=noisy).outcome
+    assert outcome.random_high - outcome.random_low > 0.04 and outcome.random_low < 0 < outcome.random_high

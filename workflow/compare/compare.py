@@ -82,7 +82,7 @@ def compare(
     as many as the largest needs. `jobs` and `ray` are as for `pilot`.
 
     `results` takes the place of `drives` for runs made elsewhere: `method`, `budget` and `score`, and
-    optionally `seed`, `domains` and `pilot_clips`. A budget of 0 is the base model.
+    optionally `seed`, `domains`, `pilot_trainings` and `pilot_steps`. A budget of 0 is the base model.
     """
     config = CompareConfig.from_arguments(locals())
     if (drives is None) == (results is None):
@@ -137,7 +137,8 @@ def _run_experiment(
     setup = Setup(_split(clips, config.splits, trainer, folder / SPLITS_TABLE), folder, config.score_column)
     pool = setup.clips_of("pool").drop(columns="split")
     partitions = _read_partitions(pool, partitions or _default_partitions(drives, clips, folder))
-    budgets, sizes = config.choose_sizes(len(next(iter(partitions.values()))))
+    available = len(next(iter(partitions.values())))
+    budgets = config.choose_budgets(available)
     seeds, cache = list(dict.fromkeys(config.seeds or _SEEDS)), Path(options.get("cache") or folder / "cache")
     runs = []
     with config.start_workers(folder) as workers:
@@ -148,12 +149,10 @@ def _run_experiment(
         for seed in seeds:
             # While one seed waits for a scheduler, the others submit their trainings too.
             if base := bases.get(seed, bases[seeds[0]]):
-                own = replace(
-                    base[0], steps=trainer.count_steps(base[0], config.count_most_added(partitions))
-                )
+                own = replace(base[0], steps=trainer.count_steps(base[0], config.count_most_added(available)))
                 seed_run = SeedRun(config, trainer, own, base[1], partitions, seed, workers, progress)
                 with suppress(PendingError):
-                    runs.append(seed_run.run(budgets, sizes))
+                    runs.append(seed_run.run(budgets))
     if len(runs) < len(seeds):
         raise PendingError
     return pd.concat([table for table, _ in runs], ignore_index=True), runs[0][1]

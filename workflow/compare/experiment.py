@@ -5,23 +5,24 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from pydantic import ValidationInfo, field_validator
 
 from ...common.config import Counts, Seeds
 from ...common.errors import InputError, pluralise
-from ...selection.evaluation.results import DEFAULT, RANDOM, RUN, WHOLE_POOL
+from ...selection.advice import winning_ranking
+from ...selection.evaluation.results import COSTS, DEFAULT, RANDOM, RUN, WHOLE_POOL
 from ...selection.methods.method import METHODS, Method, find_method
 from ...selection.pilots.folder import Pilots
 from ...selection.pilots.plan import plan_pilots
 from ...selection.pilots.results import on_shared_scenes, scene_results
+from ...selection.ranking.scores import VARIED
 from ...selection.result import Selection
 from ...selection.select import select
 from ...tables.io import write_table
 from ..clips import splits_table
-from ..pilot import count_mixed_pilot
 from ..trainers.base import Trainer
 from ..trainers.config import TrainerConfig
 from ..trainers.trials import Progress, Setup, Trial, require_scores, with_drives
@@ -40,7 +41,7 @@ class Arm:
     method: Method | None
     """None takes all clips that the budget allows: the whole pool, or none."""
     ablated: str = ""
-    """What the method goes without: "domains" or "scores". Ablations run at the middle budget only."""
+    """What the method goes without: "domains", "pilots" or "ranking". These run at the middle budget only."""
     partition: str = ""
     """Empty for an arm that uses no domains."""
 
@@ -50,12 +51,12 @@ class Arm:
 
     @property
     def uses_pilots(self) -> bool:
-        return bool(self.method and self.method.uses_pilots) and self.uses_domains
+        return bool(self.method and self.method.uses_pilots) and self.ablated not in ("domains", "pilots")
 
 
 def known_arms() -> dict[str, Arm]:
     arms = [Arm(name, method) for name, method in METHODS.items()]
-    arms += [Arm("no-domains", METHODS[DEFAULT], "domains"), Arm("no-ranking", METHODS[DEFAULT], "scores")]
+    arms += [Arm(f"no-{part}", METHODS[DEFAULT], part) for part in ("domains", "pilots", "ranking")]
     return {arm.name: arm for arm in (*arms, Arm(WHOLE_POOL, None))}
 
 
@@ -90,21 +91,19 @@ class CompareConfig(TrainerConfig):
                 raise InputError(f"Two methods are called {arm.name!r}. Give each a name of its own.")
         return tuple((arms | {RANDOM: known[RANDOM]}).values()) if arms else None
 
-    def choose_sizes(self, pool: int) -> tuple[list[int], list[int]]:
-        """The budgets in rising order, and the pilots' sizes, for a pool of so many clips."""
+    def choose_budgets(self, pool: int) -> list[int]:
+        """In rising order, for a pool of so many clips."""
         budgets = sorted({*(self.budgets or (max(2, round(share * pool)) for share in _BUDGET_SHARES))})
         if budgets[-1] > pool:
             raise InputError(
                 f"A budget of {budgets[-1]:,} is above the pool's {pluralise(pool, 'clip')}. Lower it."
             )
-        return budgets, list(self.sizes or (max(1, round(0.4 * budgets[0])), max(2, budgets[0])))
+        return budgets
 
-    def count_most_added(self, partitions: Mapping[str, pd.DataFrame]) -> int:
+    def count_most_added(self, pool: int) -> int:
         """The most clips that any pilot or selection adds to the base set."""
-        pool, arms = len(next(iter(partitions.values()))), self.arms(list(partitions))
-        budgets, sizes = self.choose_sizes(pool)
-        pilots = [count_mixed_pilot(partitions[arm.partition], sizes) for arm in arms if arm.uses_pilots]
-        return max([budgets[-1], *pilots]) if all(arm.method for arm in arms) else pool
+        takes_pool = not all(arm.method for arm in self.methods or known_arms().values())
+        return pool if takes_pool else min(pool, max([*self.choose_budgets(pool), *(self.sizes or ())]))
 
     def arms(self, partitions: list[str]) -> list[Arm]:
         """Each method on each partition, and an ablation on the first."""
@@ -130,15 +129,16 @@ class SeedRun:
     workers: Workers
     progress: Progress
 
-    def run(self, budgets: list[int], sizes: list[int]) -> tuple[pd.DataFrame, Selection | None]:
+    def run(self, budgets: list[int]) -> tuple[pd.DataFrame, Selection | None]:
         """The results table's rows, and the first selection that used pilots, for the report."""
         arms, pool = self.config.arms(list(self.partitions)), self._pool()
-        budgets_of = {arm: [budgets[len(budgets) // 2]] if arm.ablated else budgets for arm in arms}
+        middle = budgets[len(budgets) // 2]
+        budgets_of = {arm: [middle] if arm.ablated else budgets for arm in arms}
         # These come before the pilots, so that a method that cannot run costs no training.
         selections = {
             arm: self._select(arm, budgets_of[arm][-1]) for arm in arms if arm.method and not arm.uses_pilots
         }
-        pilots = self._run_pilots([arm for arm in arms if arm.uses_pilots], sizes)
+        pilots = self._run_pilots([arm for arm in arms if arm.uses_pilots], middle)
         selections |= {arm: self._select(arm, budgets_of[arm][-1], own) for arm, own in pilots.items()}
         added = {(Arm("base", None), 0): pool[:0]}
         for arm in arms:
@@ -151,28 +151,50 @@ class SeedRun:
             by_drive = with_drives(scored[arm, budget], self.setup.clips).groupby("drive_id")["score"]
             rows = by_drive.agg(score="mean", scenes="count").query("scenes > 0").reset_index()
             run = dict(zip(RUN, (arm.name, arm.partition, budget, self.seed), strict=True))
-            cost = pilots[arm].table["clips"].sum() if arm in pilots else 0
-            parts.append(rows.assign(**run, pilot_clips=cost)[[*RUN, *rows, "pilot_clips"]])
+            trainings = len(pilots[arm].clip_lists) if arm in pilots else 0
+            steps = self.setup.steps or (self.config.training or {}).get("steps")
+            costs = dict(zip(COSTS, (trainings, steps and steps * trainings), strict=True))
+            parts.append(rows.assign(**run, **costs)[[*RUN, *rows, *COSTS]])
         return pd.concat(parts), next((selections[arm] for arm in pilots if not arm.ablated), None)
 
-    def _run_pilots(self, arms: list[Arm], sizes: list[int]) -> dict[Arm, Pilots]:
-        planned = {arm: plan_pilots(**self._inputs(arm), sizes=sizes, seeds=[self.seed]) for arm in arms}
-        lists = {(arm, run): clips for arm in arms for run, clips in planned[arm].clip_lists.items()}
-        scored = {
-            key: scene_results(rows, "token" if "token" in rows else "clip_id") if "clip_id" in rows else rows
-            for key, rows in self._run_trials(lists, "validation", "pilots").items()
-        }
+    def _run_pilots(self, arms: list[Arm], budget: int) -> dict[Arm, Pilots]:
+        """The controls run first, and the domains' pilots take the ranking that won."""
+
+        def plan(arm: Arm, ranking: str | None = None) -> Pilots:
+            design = {"ranking": ranking, "budget": budget, "sizes": self.config.sizes, "seeds": [self.seed]}
+            return plan_pilots(**self._inputs(arm), **design)
+
+        planned = {arm: plan(arm) for arm in arms}
+        self._score_pilots({arm: own for arm, own in planned.items() if own.tests_ranking}, "controls")
         for arm, pilots in planned.items():
-            means = on_shared_scenes({run: scored[arm, run] for run in pilots.clip_lists})
-            for name, values in pd.DataFrame(means).T.items():
-                pilots.table[name] = pilots.table["run"].map(values)
-            pilots.table["collected"] = pilots.table["score"]
+            if pilots.tests_ranking and (winner := winning_ranking(pilots)) != pilots.rule.name:
+                planned[arm] = plan(arm, winner)
+        # Equal trials run once, so an ablation shares the default's pilots, and no control runs again.
+        self._score_pilots(planned, "pilots")
+        for arm, pilots in planned.items():
             write_table(pilots.table, self._path(arm, "pilots"))
         return planned
 
+    def _score_pilots(self, planned: Mapping[Arm, Pilots], which: Literal["controls", "pilots"]) -> None:
+        """Fills in their tables."""
+        runs = {arm: own.controls if which == "controls" else own.clip_lists for arm, own in planned.items()}
+        lists = {(arm, run): planned[arm].clip_lists[run] for arm in planned for run in runs[arm]}
+        scored = {
+            key: scene_results(rows, "token" if "token" in rows else "clip_id") if "clip_id" in rows else rows
+            for key, rows in self._run_trials(lists, "validation", which).items()
+        }
+        for arm, pilots in planned.items():
+            means = on_shared_scenes({run: scored[arm, run] for run in runs[arm]})
+            for name, values in pd.DataFrame(means).T.items():
+                pilots.table[name] = pilots.table["run"].map(values)
+            pilots.table["collected"] = pilots.table["score"]
+
     def _select(self, arm: Arm, budget: int, pilots: Pilots | None = None) -> Selection | None:
         try:
-            selection = select(**self._inputs(arm), budget=budget, pilots=pilots, seed=self.seed)
+            ranking = VARIED if arm.ablated == "ranking" else None
+            selection = select(
+                **self._inputs(arm), budget=budget, pilots=pilots, ranking=ranking, seed=self.seed
+            )
         except InputError as error:
             # A user's trainer may give no entropy or features, which some of the baselines need.
             if self.config.methods or not (arm.method and arm.method.needs) or arm.uses_pilots or arm.ablated:
@@ -185,6 +207,8 @@ class SeedRun:
     def _run_trials(
         self, added: Mapping[Any, pd.DataFrame], split: str, what: str
     ) -> dict[Any, pd.DataFrame]:
+        if not added:
+            return {}
         eval_clips = self.setup.clips_of(split)
         # Without the columns that an arm gave its clips, so that only the choice of clips differs.
         trials = {
@@ -203,7 +227,7 @@ class SeedRun:
         return self.config.scoring | {
             "domains": pd.concat([self._pool(arm.partition), base], ignore_index=True),
             "splits": splits_table(self.setup.clips),
-            "scores": None if arm.ablated == "scores" else self.scores,
+            "scores": self.scores,
             "method": arm.method,
         }
 

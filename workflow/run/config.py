@@ -15,7 +15,6 @@ from ...common.config import Count, as_python
 from ...common.documents import parse_toml, parse_yaml, shorten
 from ...common.errors import InputError, some_of
 from ...common.files import StrPath, open_text
-from ...drives.domain_table import PILOT_SIZES
 from ...drives.splits import split
 from ...selection.methods.method import Method
 from ...selection.select import select
@@ -35,7 +34,7 @@ _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "train": (train, f"preset inputs image_size vocabulary backbone_weights seed epochs {_TRAINING}"),
     "finetune": (train, _TRAINING),
     "pilot": (pilot, "sizes seeds"),
-    "select": (select, "method weights floors caps seed"),
+    "select": (select, "method ranking weights floors caps seed"),
 }
 _FILES = ("scene_filter", "metadata", "vocabulary", "backbone_weights")
 
@@ -54,6 +53,9 @@ class RunConfig(TrainerConfig):
     finetune: Section
     pilot: Section
     select: Section
+
+    def model_post_init(self, _context: Any, /) -> None:
+        self.method.check_ranking(self.select.get("ranking"))
 
 
 def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> dict[str, Section]:
@@ -88,7 +90,7 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> dic
     config["pilot"] = {
         name: [value] if isinstance(value, int) else value for name, value in config["pilot"].items()
     }
-    if len(set(config["pilot"].get("sizes", PILOT_SIZES))) < 2:
+    if len(set(config["pilot"].get("sizes", ()))) == 1:
         raise InputError(f"[pilot] of {where} has one size, and a curve needs two. Add another.")
     return config
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,17 +12,17 @@ import pandas as pd
 
 from ...clustering.domains import Domains
 from ...common.errors import InputError, PendingError, TrainingError
-from ...drives.domain_table import PILOT_SIZES
 from ...selection.evaluation.comparison import paired_difference
 from ...selection.methods.method import Method
 from ...selection.pilots.folder import PILOTS_MANIFEST, Pilots
-from ...selection.pilots.plan import ChangedRankingError, plan_pilots
+from ...selection.pilots.plan import ChangedRankingError, plan_pilots, unstarted_domain_pilots
 from ...selection.result import Selection
+from ...selection.scaling.controls import ASSUMED_NOISE
 from ...selection.select import select
 from ...tables.io import write_table
 from ..clips import splits_table
 from ..folders import Outcome
-from ..pilot import count_mixed_pilot, is_from_other_code, run_pilots, trainer_changes, with_steps_of
+from ..pilot import is_from_other_code, run_pilots, trainer_changes, with_steps_of
 from ..trainers.base import Trainer
 from ..trainers.trials import Progress, Setup, Trial, require_scores, with_drives
 from ..trainers.workers import Workers
@@ -30,7 +31,7 @@ from .stages import Stages
 
 logger = logging.getLogger(__name__)
 
-_PILOT_DEFAULTS = {"sizes": list(PILOT_SIZES), "seeds": [0]}
+_PILOT_DEFAULTS = {"seeds": [0]}
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,7 @@ class TrainingSteps:
             )
         self.stages.finish("train the base")
         setup = replace(setup, base=base)
-        sizes = (_PILOT_DEFAULTS | self.config.pilot)["sizes"] if method.uses_pilots else ()
-        most_added = max(self.config.budget, count_mixed_pilot(domains.table.query("split == 'pool'"), sizes))
+        most_added = max([self.config.budget, *self.config.pilot.get("sizes", ())])
         setup = replace(setup, steps=self.trainer.count_steps(setup, most_added))
 
         pool = setup.clips_of("base", "pool") if "base" in method.needs else setup.clips_of("pool")
@@ -70,7 +70,7 @@ class TrainingSteps:
 
         pilots = self._pilot(setup, domains, scores) if method.uses_pilots else None
         selection = select_clips(self.config, self.stages, domains, clips, scores=scores, pilots=pilots)
-        return selection, self._test(setup, selection.table, seed)
+        return selection, self._test(setup, domains, selection, seed)
 
     def _pilot(self, setup: Setup, domains: Domains, scores: Path | None) -> Pilots:
         path, method = self.stages.folder / "pilots", self.config.method
@@ -106,6 +106,7 @@ class TrainingSteps:
             logger.info(f"Kept the pilots that an earlier drivemosaic trained. To redo them, delete {path}.")
         else:
             inputs = {"scores": scores, "method": method, "splits": splits_table(setup.clips)}
+            inputs["budget"], forced = self.config.budget, self.config.select.get("ranking")
             plan = partial(plan_pilots, domains, path, **inputs, **design, **self.config.scoring)
             try:
                 pilots = plan()
@@ -114,7 +115,10 @@ class TrainingSteps:
                 pilots = plan()
             with self.progress("Pilots") as on_progress:
                 own = with_steps_of(path, self.trainer, setup)
-                pilots = run_pilots(pilots, path, self.trainer, own, self.workers, on_progress)
+                if forced and unstarted_domain_pilots(pilots, path):
+                    pilots = plan(ranking=forced)
+                choose = None if forced else plan
+                pilots = run_pilots(pilots, path, self.trainer, own, self.workers, on_progress, choose)
         if pilots.failed:
             reasons = "".join(f"\n{run}: {reason}" for run, reason in pilots.failed.items())
             raise TrainingError(f"Pilots failed, and running again retries them:{reasons}")
@@ -129,23 +133,27 @@ class TrainingSteps:
             pilots.follow_renames(clips).check_drawn_from(clips[clips["split"] == "pool"], pilots.made_for)
         except InputError:
             return False
-        has_design = set(design["sizes"]) <= set(pilots.sizes) and set(design["seeds"]) <= set(pilots.seeds)
+        has_design = all(set(values) <= set(getattr(pilots, name)) for name, values in design.items())
         has_scoring = all(getattr(pilots.rule, name) == value for name, value in self.config.scoring.items())
         return has_design and has_scoring and pilots.method == self.config.method.name
 
-    def _test(self, setup: Setup, selection: pd.DataFrame, seed: int) -> Outcome:
-        folder, test = self.stages.folder, setup.clips_of("test")
+    def _test(self, setup: Setup, domains: Domains, selection: Selection, seed: int) -> Outcome:
+        folder, test, picked = self.stages.folder, setup.clips_of("test"), selection.table
+        random = select(domains, len(picked), method="random", seed=seed, splits=splits_table(setup.clips))
         trials = {
-            "before": Trial(selection[:0], test, seed, planner=folder / "control-planner"),
-            "after": Trial(selection, test, seed, planner=folder / "planner"),
+            "before": Trial(picked[:0], test, seed, planner=folder / "control-planner"),
+            "after": Trial(picked, test, seed, planner=folder / "planner"),
+            "random": Trial(random.table, test, seed),
         }
         self.stages.begin("test", self.config.finetune, self.trainer.defaults(setup))
-        with self.progress("Training the control and the planner") as on_progress:
+        with self.progress("Training on no new clips, the selection and random clips") as on_progress:
             scores = require_scores(self.trainer.run_trials(setup, trials, self.workers, on_progress))
         for name, table in scores.items():
             write_table(table, folder / "test" / f"{name}.parquet")
         self.stages.finish("test")
-        outcome = compare_on_test(scores["before"], scores["after"], setup.clips)
+        outcome = compare_on_test(
+            scores, setup.clips, selection.forecaster and selection.forecaster.fit().noise
+        )
         if not self.config.has_own_trainer:
             return outcome
         judge = "Test" if "test" in self.trainer.splits_used else "Your trainer's"
@@ -164,19 +172,35 @@ def select_clips(
     return selection
 
 
-def compare_on_test(before: pd.DataFrame, after: pd.DataFrame, clips: pd.DataFrame) -> Outcome:
-    """`before` and `after` are trials' results. Only the scenes or clips that both could score count."""
-    keys = [name for name in ("clip_id", "token") if name in before and name in after]
-    if not keys:
-        return Outcome(float(before["score"].mean()), float(after["score"].mean()))
-    means = with_drives(before, clips).groupby([*keys, "drive_id"], sort=False)["score"].mean().reset_index()
-    paired = means.merge(after.groupby(keys)["score"].mean().reset_index(name="after")).dropna()
-    if paired.empty:
+def compare_on_test(results: Mapping[str, pd.DataFrame], clips: pd.DataFrame, noise: float | None) -> Outcome:
+    """`results` has `before`, `after` and `random`. Only the scenes or clips that all could score count.
+
+    `noise` is the deviation of one training's score, if pilots measured it.
+    """
+    keys = [name for name in ("clip_id", "token") if all(name in table for table in results.values())]
+    if keys:
+        by_scene = {name: table.groupby(keys)["score"].mean() for name, table in results.items()}
+        drives = with_drives(results["before"], clips).groupby(keys)["drive_id"].first()
+        scores = pd.DataFrame(by_scene).assign(drive_id=drives).dropna()
+    else:
+        scores = pd.DataFrame({name: [table["score"].mean()] for name, table in results.items()})
+        scores["drive_id"] = ""
+    if scores.empty:
         raise InputError("No test scene could be scored. See the reasons in test/after.parquet.")
-    pairs = paired.assign(difference=paired["after"] - paired["score"], seed=0, scenes=1)
-    low, high = (None if math.isnan(end) else end for end in paired_difference(pairs)[1:])
-    mean_before, mean_after = paired[["score", "after"]].mean().tolist()
-    return Outcome(mean_before, mean_after, low, high, len(paired), paired["drive_id"].nunique())
+    before, after, random = scores[["before", "after", "random"]].mean().tolist()
+    if noise is None:
+        noise = ASSUMED_NOISE * max(abs(after - before), abs(random - before))
+
+    def interval(other: str) -> tuple[float | None, float | None]:
+        pairs = scores.assign(difference=scores["after"] - scores[other], seed=0, scenes=1)
+        _, low, high = paired_difference(pairs, noise)
+        return (None, None) if math.isnan(low) else (low, high)
+
+    (low, high), (random_low, random_high) = interval("before"), interval("random")
+    counts = (len(scores), scores["drive_id"].nunique()) if keys else (0, 0)
+    return Outcome(
+        before, after, low, high, *counts, random=random, random_low=random_low, random_high=random_high
+    )
 
 
 def _ranked_by(pilots: Pilots, clips: pd.DataFrame, scores: Path | None, method: Method) -> bool:

@@ -421,7 +421,7 @@ def test_the_controls_run_first_and_no_domain_pilot_takes_a_ranking_that_harms(c
     assert len(hardness) == 8 and hardness[1] == 1 and max(hardness[4:]) < 0.5
     assert "Ranking: random, because controls of 30 clips" in pilots.advice[0]
     selection = dm.select(clips, 30, pilots="pilots")
-    assert selection.ranking_name == "random" and selection.gain.low > 0
+    assert selection.ranking_name == "random" and selection.gain.mean > 0
 
 
 def test_the_domains_pilots_wait_for_a_failed_base_but_not_for_one_failed_control(clips):

@@ -21,6 +21,7 @@ Embeddings = Annotated[
     Path | None,
     Option(help="Your own embeddings: a .npy in the captions' order, or a table with clip_id and embedding."),
 ]
+OwnTags = Annotated[Path | None, Option(metavar="FILE", help="Tags of your own, as for the tag command.")]
 _EVIDENCE = {
     "agreement": "Agreement of refits (ARI)",
     "weakest_domain": "Weakest domain (Jaccard)",
@@ -37,8 +38,13 @@ def cluster(
     features: Annotated[Literal["tfidf", "mpnet"], Option(help="How captions become vectors.")] = "tfidf",
     recipe: Annotated[Literal["stable", "paper"], Option(help="paper is MOSAIC as published.")] = "stable",
     by: Annotated[
-        str | None, Option(metavar="COLUMN", help="Partition by a column such as city, or by location.")
+        list[str] | None,
+        Option(metavar="NAME...", help="Partition by columns such as city, tags such as night, or location."),
     ] = None,
+    stop_words: Annotated[
+        list[str] | None, Option(metavar="WORD...", help="Words that must not form or describe a domain.")
+    ] = None,
+    taxonomy: OwnTags = None,
     seed: options.Seed = 0,
     metadata: options.Metadata = None,
     embeddings: Embeddings = None,
@@ -55,15 +61,18 @@ def cluster(
     flags = {name: value for name, value in locals().items() if name not in ("output", "overwrite")}
     with lean_imports():
         from ..clustering.cluster import cluster as find_domains
+        from ..common.compiling import start_numba
         from ..common.files import check_writable
 
+        start_numba()
+
     check_writable(output / "domains.json")
-    # `cluster` imports scikit-learn as it goes. Only a long embedding job needs garbage collection.
+    # `cluster` loads compiled code as it goes. Only a long embedding job needs garbage collection.
     imports = nullcontext() if features == "mpnet" or model else lean_imports()
     with imports, progress("Embedding") as on_progress:
         domains = find_domains(**flags, on_progress=on_progress)
     domains.save(output, overwrite=overwrite)
-    if domains.stability:
+    if domains.stability and k == "auto":
         chosen = domains.settings["k"]
         rows = [
             (row["k"], *(f"{row[name]:.2f}" for name in _EVIDENCE), "chosen" * (row["k"] == chosen))
@@ -72,27 +81,40 @@ def cluster(
         print_table(["k", *_EVIDENCE.values(), ""], rows)
         print()
     print_domains(domains)
+    if domains.stability and k != "auto":
+        agreement, weakest = domains.stability[0]["agreement"], domains.stability[0]["weakest_domain"]
+        print(
+            f"\nStability without a fifth of the drives: ARI {agreement:.2f}, weakest domain {weakest:.2f}."
+        )
 
 
 def print_domains(domains: Domains) -> None:
-    rows = [
-        (profile.domain, f"{profile.size:,}", ", ".join(profile.keywords[:8])) for profile in domains.profiles
-    ]
-    print_table(["Domain", "Clips", "Keywords"], rows)
+    from ..clustering.keywords.profile import KEYWORDS_HEADER, format_keywords
+
+    rows = [(p.domain, f"{p.size:,}", ", ".join(format_keywords(vars(p))[:8])) for p in domains.profiles]
+    print_table(["Domain", "Clips", KEYWORDS_HEADER], rows)
 
 
 def keywords(
     domains: options.DomainsFolder,
-    by: Annotated[str | None, Option(metavar="COLUMN", help="Break each domain down by this column.")] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="NAME...", help="Break each domain down by these columns or tags.")
+    ] = None,
+    taxonomy: OwnTags = None,
     metadata: options.Metadata = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show each domain's size, keywords and typical captions."""
-    from ..clustering.keywords.profile import format_breakdown, format_example
+    from ..clustering.keywords.profile import (
+        KEYWORDS_HEADER,
+        format_breakdown,
+        format_example,
+        format_keywords,
+    )
     from ..clustering.keywords.summary import keyword_rows
 
     with lean_imports():
-        summary = keyword_rows(domains, by, metadata)
+        summary = keyword_rows(domains, by, metadata, taxonomy)
     if as_json:
         print_json(summary)
         return
@@ -101,8 +123,10 @@ def keywords(
         facts = [row["domain"], f"{row['size']:,} clips ({row['size'] / total:.0%})"]
         facts += [f"{row['drives']:,} drives"] if row["drives"] else []
         shares = ["\n".join(format_breakdown(row))] if by else []
-        rows.append(["\n".join(facts), *shares, ", ".join(row["keywords"]), format_example(row)])
-    print_table(["Domain", *([by] if by else []), "Keywords", "Typical caption"], rows, ruled=True)
+        rows.append(["\n".join(facts), *shares, ", ".join(format_keywords(row)), format_example(row)])
+    print_table(
+        ["Domain", *(["+".join(by)] if by else []), KEYWORDS_HEADER, "Typical caption"], rows, ruled=True
+    )
 
 
 def assign(

@@ -13,6 +13,8 @@ LIST_VALUES = {
     "--seeds": r"[\d, ]+",
     "--budgets": r"[\d, ]+",
     "--methods": r"[a-z][a-z, -]*",
+    "--by": r"[^./\\]+",
+    "--stop-words": r"[^./\\]+",
     "--clips": r".*\.(csv|tsv|json|jsonl|ndjson|parquet|xlsx)(\.gz)?",
 }
 """What each option's values look like."""

@@ -21,9 +21,10 @@ from ..tables.formats.python_values import LISTS
 from ..tables.io import TableSource
 from ..tables.rows import is_in, look_up
 from .captions import label_clips, read_captions
+from .columns import ColumnModel
 from .domains import ADDED, Domains, as_domains
-from .geography import ColumnModel, LocationModel
-from .keywords.choice import profile_domains, profile_groups
+from .geography import LocationModel
+from .keywords.describe import profile_groups
 from .keywords.profile import HasDomains
 from .model.caption_model import CaptionModel
 from .text.embeddings import EmbeddingSource, load_embeddings
@@ -71,11 +72,11 @@ class Assignment:
             return replace(self.domains, table=pool, edits=edits)
         table = pd.concat([pool[~is_in(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
         edits += (f"{ADDED} {pluralise(len(unseen), 'clip')} from {unseen['clip_id'].min()!r}",)
-        return replace(self.domains, table=table, profiles=profile_domains(table), edits=edits)
+        return replace(self.domains.with_table(table), edits=edits)
 
     def as_pool(self) -> Domains:
         """The same domains, holding exactly the assigned clips."""
-        return replace(self.domains, table=self.table, profiles=profile_domains(self.table))
+        return self.domains.with_table(self.table)
 
     def to_dict(self) -> dict[str, Any]:
         """What `assign --json` prints."""
@@ -224,7 +225,7 @@ def _summarise(table: pd.DataFrame, domains: Domains) -> Assignment:
     if len(novel) and "caption" in novel and "caption" in domains.table:
         both = pd.concat([novel, domains.table], ignore_index=True)
         groups = (np.arange(len(both)) >= len(novel)).astype(np.intp)
-        profile, _ = profile_groups(both, groups, ["novel", "pool"])
+        profile, _ = profile_groups(both, groups, ["novel", "pool"], domains.settings.get("stop_words", ()))
         keywords, examples = profile.keywords, profile.examples
     return Assignment(table, summary, more_of, keywords, examples, domains)
 

@@ -1,28 +1,32 @@
 """Discover domains in captions, or partition clips by a column or by place."""
 
 import logging
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
-from importlib import import_module
 from typing import Any, Literal, Self
 
+import pandas as pd
 from pydantic import field_validator, model_validator
 
 from ..common.config import Config, Seed
 from ..common.errors import InputError, pluralise, some_of
-from ..drives.domain_table import PILOT_SIZES
+from ..drives.grouping import shuffle_by_id
 from ..tables.io import TableSource
-from .captions import label_clips, read_captions
+from .captions import caption_text, has_letters, label_clips, read_captions
+from .columns import MAX_DOMAINS, UNKNOWN, ColumnModel, check_column_names
 from .domains import Domains
-from .geography import DEFAULT_K, MAX_DOMAINS, UNKNOWN, check_column_name, fit_partition
-from .keywords.choice import profile_groups
-from .keywords.profile import largest_first, name_from_keywords
-from .model.caption_model import fit_paper, fit_stable
-from .model.kmeans import STABLE_JACCARD
+from .geography import DEFAULT_K, LocationModel, is_by_location
+from .keywords.describe import profile_groups
+from .keywords.profile import largest_first
+from .model.recipes import fit_paper, fit_stable
+from .model.stability import DISSOLVED_JACCARD, LOW_AGREEMENT, STABLE_JACCARD
+from .tags.taxonomy import Taxonomy, TaxonomySource, load_taxonomy
 from .text.embeddings import MPNET, EmbeddingSource, load_embeddings
+from .text.wording import find_non_english
 
 logger = logging.getLogger(__name__)
+
+_LANGUAGE_SAMPLE, _MAX_NON_ENGLISH = 500, 0.03
 
 
 class ClusterConfig(Config):
@@ -31,11 +35,18 @@ class ClusterConfig(Config):
     k: int | str | None
     features: Literal["tfidf", "mpnet"]
     recipe: Literal["stable", "paper"]
-    by: str | None
+    by: list[str] | None
     seed: Seed
     model: str | None
     has_embeddings: bool
-    pilot_size: int
+    stop_words: list[str]
+
+    @field_validator("stop_words", mode="before")
+    @classmethod
+    def _list_stop_words(cls, words: object) -> object:
+        if isinstance(words, set | frozenset):
+            return sorted(words, key=str)
+        return [] if words is None else [words] if isinstance(words, str) else words
 
     @field_validator("k", mode="before")
     @classmethod
@@ -52,6 +63,10 @@ class ClusterConfig(Config):
             raise InputError("`recipe='paper'` has no `k='auto'`. Give a number, or leave the recipe out.")
         if self.by is not None and (self.embedding_model or self.has_embeddings):
             raise InputError("`by=` does not cluster captions, so it takes no features. Drop one of them.")
+        if self.recipe == "paper" and self.stop_words:
+            raise InputError(
+                "`recipe='paper'` has its own stop words. Leave out `stop_words=` or the recipe."
+            )
         return self
 
     @property
@@ -65,12 +80,13 @@ def cluster(
     k: int | str | None = None,
     features: Literal["tfidf", "mpnet"] = "tfidf",
     recipe: Literal["stable", "paper"] = "stable",
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     seed: int = 0,
     metadata: TableSource | None = None,
     embeddings: EmbeddingSource | None = None,
     model: str | None = None,
-    pilot_size: int = max(PILOT_SIZES),
+    stop_words: str | Collection[str] | None = None,
+    taxonomy: TaxonomySource = None,
     id_column: str = "clip_id",
     caption_column: str = "caption",
     on_progress: Callable[[int, int], None] | None = None,
@@ -78,72 +94,105 @@ def cluster(
     """Group clips into `k` domains by their captions: six by default, or as many as are stable with "auto".
 
     `features` is "tfidf" or "mpnet"; `model` names another sentence-transformers model, and `embeddings`
-    brings your own. `recipe="paper"` is MOSAIC as published. `by` partitions by a column such as "city"
-    instead, or by latitude and longitude with "location"; captions are then optional. `metadata` adds a side
-    table's columns. Domains with fewer clips than `pilot_size` are warned of.
+    brings your own. `recipe="paper"` is MOSAIC as published. `by` partitions by columns such as "city" and
+    tags such as "night" instead, or by latitude and longitude with "location"; only tags then need captions.
+    `metadata` adds a side table's columns. `stop_words` neither form domains nor describe them, and
+    `taxonomy` adds tags of your own.
     """
     config = ClusterConfig(
         k=k,
         features=features,
         recipe=recipe,
-        by=check_column_name(by),
+        by=check_column_names(by),
         seed=seed,
         model=model,
         has_embeddings=embeddings is not None,
-        pilot_size=pilot_size,
+        stop_words=stop_words,
     )
-    with ThreadPoolExecutor(1) as background:
-        if by is None:
-            # This import takes half a second, and Arrow reads without the GIL.
-            background.submit(import_module, "sklearn.cluster")
-        aliases = {"clip_id": id_column, "caption": caption_column}
-        clips, source_rows = read_captions(captions, aliases, metadata, needs_text=by is None)
+    tags = load_taxonomy(taxonomy)
+    aliases = {"clip_id": id_column, "caption": caption_column}
+    clips, source_rows = read_captions(captions, aliases, metadata, needs_text=config.by is None)
+    if "caption" in clips:
+        _warn_of_other_languages(clips)
 
     count = config.k if isinstance(config.k, int) else None
     stability, settings = None, dict[str, Any]()
-    if by is None:
+    if config.by is None:
         vectors = load_embeddings(clips, source_rows, embeddings, config.embedding_model, on_progress)
         if config.recipe == "paper":
-            fitted, predicted = fit_paper(clips, vectors, count or DEFAULT_K, config.seed)
+            fitted, stability, predicted = fit_paper(clips, vectors, count or DEFAULT_K, config.seed)
         else:
             wanted = None if config.k == "auto" else count or DEFAULT_K
-            fitted, stability = fit_stable(clips, vectors, wanted, config.seed)
+            fitted, stability = fit_stable(clips, vectors, wanted, config.seed, tags, config.stop_words)
             predicted = fitted.predict(clips, vectors)
         fitted, names = replace(fitted, embedding_model=config.embedding_model), [""] * len(fitted.centres)
         settings["recipe"] = config.recipe
         settings["features"] = config.embedding_model or ("tfidf" if vectors is None else "given embeddings")
     else:
-        fitted = fit_partition(clips, by, count, config.seed)
-        predicted, names, settings["by"] = fitted.predict(clips), fitted.values, by
+        fitted, predicted = _partition(clips, config.by, count, config.seed, tags)
+        names, settings["by"] = fitted.values, " and ".join(config.by)
 
-    profiles = profile_groups(clips, predicted["cluster"].to_numpy(), names)
-    names = _make_unique([profile.domain or name_from_keywords(profile.keywords) for profile in profiles])
+    profiles = profile_groups(clips, predicted["cluster"].to_numpy(), names, config.stop_words, tags)
+    names = _make_unique([profile.domain for profile in profiles])
     profiles = largest_first([replace(p, domain=name) for p, name in zip(profiles, names, strict=True)])
     settings |= {"k": len(profiles), "seed": config.seed}
+    settings |= {"stop_words": config.stop_words} if config.stop_words else {}
     fields = {"kind": type(fitted).__name__, **asdict(fitted)}
     domains = Domains(label_clips(clips, predicted, names), profiles, names, fields, settings, stability)
-    _warn_of_weak_domains(domains, config)
+    _warn_of_weak_domains(domains)
     return domains
+
+
+def _partition(
+    clips: pd.DataFrame, by: list[str], k: int | None, seed: int, taxonomy: Taxonomy
+) -> tuple[ColumnModel | LocationModel, pd.DataFrame]:
+    """The model, and its `predict` of the clips."""
+    if is_by_location(clips, by):
+        places = LocationModel.fit(clips, k, seed)
+        return places, places.predict(clips)
+    model = ColumnModel.from_names(clips, by, taxonomy)
+    values = model.label(clips)
+    model = model.add_values(values)
+    if model.values == [UNKNOWN]:
+        raise InputError(f"The column {some_of(by)} is empty. Fill it in, or add it with `metadata=`.")
+    if k is not None:
+        logger.warning(f"`k=` has no effect with `by={' '.join(by)!r}`: each value is a domain.")
+    return model, model.predict_values(values)
 
 
 def _make_unique(names: Sequence[str]) -> list[str]:
     unique: list[str] = []
     for number, name in enumerate(names, 1):
-        unique.append(name if name and name not in unique else f"{name or 'domain'}-{number}")
+        unique.append(name if name not in unique else f"{name}-{number}")
     return unique
 
 
-def _warn_of_weak_domains(domains: Domains, config: ClusterConfig) -> None:
-    sizes = {profile.domain: profile.size for profile in domains.profiles}
-    if small := [name for name, size in sizes.items() if size < config.pilot_size]:
+def _warn_of_other_languages(clips: pd.DataFrame) -> None:
+    text = caption_text(clips, shuffle_by_id(clips)[:_LANGUAGE_SAMPLE])
+    share = find_non_english(text).sum() / max(has_letters(text).sum(), 1)
+    if share > _MAX_NON_ENGLISH:
         logger.warning(
-            f"Too small for a pilot of {config.pilot_size} clips: {some_of(small, 8)}. "
-            "Merge domains, ask for fewer, or use smaller pilots."
+            f"About {share:.0%} of the captions are not in English. Tags, negation and keywords read only "
+            "English, and domains may follow the language. Caption in English, or give `model=` a "
+            "multilingual sentence-transformers model."
         )
+
+
+def _warn_of_weak_domains(domains: Domains) -> None:
+    sizes = {profile.domain: profile.size for profile in domains.profiles}
     if narrow := [profile.domain for profile in domains.profiles if profile.drives == 1]:
-        logger.warning(f"Drawn from one drive, so a pilot would say little of others: {some_of(narrow, 8)}.")
-    if domains.stability and max(row["weakest_domain"] for row in domains.stability) < STABLE_JACCARD:
-        logger.warning("No number of domains is stable on these captions. The least unstable was chosen.")
-    if config.by is not None and UNKNOWN in sizes:
+        logger.warning(f"Drawn from one drive, so they may say little of others: {some_of(narrow, 8)}.")
+    if "by" in domains.settings and UNKNOWN in sizes:
         unknown = pluralise(sizes[UNKNOWN], "clip")
-        logger.warning(f"No {config.by} for {unknown}. They form the domain {UNKNOWN!r}.")
+        logger.warning(f"No {domains.settings['by']} for {unknown}. They form the domain {UNKNOWN!r}.")
+    match domains.stability:
+        case [row] if row["agreement"] < LOW_AGREEMENT or row["weakest_domain"] < DISSOLVED_JACCARD:
+            logger.warning(
+                f"Stability is low: refits without a fifth of the drives agree at an ARI of "
+                f"{row['agreement']:.2f}, and the weakest domain overlaps its closest one by "
+                f"{row['weakest_domain']:.2f}. Try fewer domains, `k='auto'`, or more drives."
+            )
+        case [_, _, *_] as rows if max(row["weakest_domain"] for row in rows) < STABLE_JACCARD:
+            logger.warning("Stability is low for every number of domains. The least unstable was chosen.")
+        case _:
+            pass

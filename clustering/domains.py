@@ -37,7 +37,9 @@ class Domains:
         names: The domain of each of the model's clusters. Merged clusters share a name.
         model: The fitted model's fields, as plain values and arrays.
         settings: The recipe, features, `k` and seed that the domains were found with, or `by`.
-        stability: With `k="auto"`, the evidence for each number of domains.
+        stability: How well the domains came back in refits without a fifth of the drives: a row with `k`,
+            `agreement`, `weakest_domain` and `separation`, or with `k="auto"` a row for each number tried.
+            None with `by`.
         edits: The renames, merges and added clips since the fit, in order.
     """
 
@@ -105,10 +107,18 @@ class Domains:
         """A copy in which `domains` are one, called `name` or as the first of them. It needs new pilots."""
         if len(set(domains)) < 2:
             raise InputError("Name at least two different domains to merge.")
-        from .keywords.choice import profile_domains  # Imports Numba, which loading and renaming do without.
-
         merged = self._relabel(domains, domains[0] if name is None else name)
-        return replace(merged, profiles=profile_domains(merged.table))
+        return merged.with_table(merged.table)
+
+    def with_table(self, table: pd.DataFrame) -> Self:
+        """A copy that holds these clips, with sizes and keywords to match. Names and the model stay."""
+        from .keywords.describe import (
+            profile_domains,  # Imports Numba, which loading and renaming do without.
+        )
+
+        return replace(
+            self, table=table, profiles=profile_domains(table, self.settings.get("stop_words", ()))
+        )
 
     def _relabel(self, domains: Sequence[str], name: str) -> Self:
         known = [profile.domain for profile in self.profiles]

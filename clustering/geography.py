@@ -1,9 +1,6 @@
-"""Partitions that need no captions: by a column such as `city`, or by latitude and longitude.
+"""Partitions by latitude and longitude."""
 
-A domains folder stores the names of these classes and of their fields.
-"""
-
-import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,68 +11,22 @@ from threadpoolctl import threadpool_limits
 
 from ..common.errors import InputError, pluralise, some_of
 from ..drives.grouping import shuffle_by_id
-from ..tables.rows import labels, numbers
-from ..tables.schema import find_column
-
-logger = logging.getLogger(__name__)
+from ..tables.rows import numbers
+from .columns import UNKNOWN, has_column
 
 Floats = NDArray[np.floating]
 
-UNKNOWN = "unknown"
-DEFAULT_K, MAX_DOMAINS = 6, 200
+DEFAULT_K = 6
 _LATITUDES, _LONGITUDES = ("latitude", "lat", "gps_lat"), ("longitude", "lon", "lng", "long", "gps_lon")
 _EARTH_RADIUS_KM = 6371.0
 _CELL_KM, _GAP_KM = 5.0, 30.0
 _MAX_AREAS, _MAX_FITTED = 20, 50_000
 
 
-def check_column_name(by: object) -> str | None:
-    if by is None or isinstance(by, str):
-        return by
-    raise InputError(
-        f"`by=` takes the name of one column, such as 'city', and not a {type(by).__name__}. "
-        "To use other values, add them to the table as a column, or give them as `metadata=`."
-    )
-
-
-def has_column(clips: pd.DataFrame, *names: str) -> str | None:
-    return next(filter(None, (find_column(map(str, clips), name) for name in names)), None)
-
-
-def column_values(clips: pd.DataFrame, column: str) -> pd.Series:
-    """A column as text, with `unknown` where it is blank."""
-    found = has_column(clips, column)
-    if found is None:
-        raise InputError(
-            f"The clips have no column {column!r}. They have {some_of(clips, 20)}. "
-            "Name one of those, or add it with `metadata=`."
-        )
-    return labels(clips, found, "the clips").fillna(UNKNOWN)
-
-
-@dataclass(frozen=True)
-class ColumnModel:
-    column: str
-    values: list[str]
-    """The value of each cluster."""
-
-    def extend(self, clips: pd.DataFrame) -> Self:
-        """A copy with a new cluster for each value that is new."""
-        new = set(column_values(clips, self.column).unique()) - set(self.values)
-        if (count := len(self.values) + len(new)) > MAX_DOMAINS and new:
-            raise InputError(
-                f"The column {self.column!r} has {count:,} values, and the limit is {MAX_DOMAINS} domains. "
-                "Choose a coarser column."
-            )
-        return type(self)(self.column, [*self.values, *sorted(new)])
-
-    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
-        clusters = pd.Index(self.values).get_indexer(pd.Index(column_values(clips, self.column)))
-        return pd.DataFrame({"cluster": clusters, "novelty": 0.0}, clips.index)
-
-
 @dataclass(frozen=True)
 class LocationModel:
+    """A domains folder stores the names of this class and of its fields."""
+
     centres: Floats
     """(clusters, 3) in km from the centre of the Earth. One more cluster holds clips without a position."""
     reach_km: float
@@ -119,16 +70,10 @@ class LocationModel:
         return pd.DataFrame({"cluster": clusters, "novelty": novelty}, clips.index)
 
 
-def fit_partition(clips: pd.DataFrame, by: str, k: int | None, seed: int) -> ColumnModel | LocationModel:
+def is_by_location(clips: pd.DataFrame, by: Sequence[str]) -> bool:
+    """A column called `location` is used as any other, unless the clips have positions."""
     has_positions = has_column(clips, *_LATITUDES) and has_column(clips, *_LONGITUDES)
-    if by.lower() == "location" and (has_positions or not has_column(clips, by)):
-        return LocationModel.fit(clips, k, seed)
-    model = ColumnModel(by, []).extend(clips)
-    if model.values == [UNKNOWN]:
-        raise InputError(f"The column {by!r} is empty. Fill it in, or add it with `metadata=`.")
-    if k is not None:
-        logger.warning(f"`k=` has no effect with `by={by!r}`: each value is a domain.")
-    return model
+    return [name.lower() for name in by] == ["location"] and bool(has_positions or not has_column(clips, *by))
 
 
 def _distances(points: Floats, centres: Floats) -> Floats:

@@ -6,50 +6,62 @@ A folder's manifest answers most of it, so the rest is imported late and the com
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...tables.domain_folder import domains_manifest
+from .profile import HasDomains, Profile
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ...tables.io import TableSource
-    from .profile import HasDomains
+    from ..tags.taxonomy import TaxonomySource
 
 
 def keywords(
-    domains: TableSource | HasDomains, *, by: str | None = None, metadata: TableSource | None = None
+    domains: TableSource | HasDomains,
+    *,
+    by: str | Sequence[str] | None = None,
+    metadata: TableSource | None = None,
+    taxonomy: TaxonomySource = None,
 ) -> pd.DataFrame:
-    """A row a domain, largest first: `domain`, `size`, `drives`, `keywords`, `examples`, `example_clips`.
+    """A row a domain, largest first: `domain`, `size`, `drives`, `keywords`, `examples`, `example_clips`,
+    and each keyword's `share_inside` and `share_outside` the domain.
 
     `domains` is `cluster`'s result or folder, or a run. For an assignment, a selection or any table with
     `clip_id` and `domain`, the rows describe just those clips. With `by`, the column `breakdown` holds each
-    domain's clips counted by that column's values.
+    domain's clips counted by the values of those columns, or of tags such as "night". `taxonomy` adds tags.
     """
     from .table import KeywordTable
 
-    return KeywordTable(keyword_rows(domains, by, metadata))
+    return KeywordTable(keyword_rows(domains, by, metadata, taxonomy))
 
 
-def keyword_rows(source: Any, by: str | None, metadata: TableSource | None) -> list[dict[str, Any]]:
+def keyword_rows(
+    source: Any, by: str | Sequence[str] | None, metadata: TableSource | None, taxonomy: TaxonomySource = None
+) -> list[dict[str, Any]]:
     """`keywords` as plain values."""
     if not hasattr(source, "table") and hasattr(getattr(source, "domains", None), "profiles"):
         source = source.domains
     if isinstance(source, str | os.PathLike) and not Path(source).is_file():
-        rows = domains_manifest(Path(source))["domains"]
+        rows = [asdict(Profile(**row)) for row in domains_manifest(Path(source))["domains"]]
     elif isinstance(profiles := getattr(source, "profiles", None), list):
         rows = [asdict(profile) for profile in profiles]
     else:
         from ...drives.domain_table import read_domain_table
-        from .choice import profile_domains
+        from .describe import profile_domains
 
         source = read_domain_table(source)
         rows = [asdict(profile) for profile in profile_domains(source)]
     if by is None:
         return rows
-    from .table import breakdown, read_column
+    from ..columns import check_column_names
+    from .table import breakdown, read_columns
 
-    counts = breakdown(read_column(source, by, metadata), by)
+    if not (names := check_column_names(by)):
+        return rows
+    counts = breakdown(read_columns(source, names, metadata), names, taxonomy)
     return [row | {"breakdown": counts[row["domain"]]} for row in rows]

@@ -1,6 +1,7 @@
 """What `keywords` returns: a row a domain, and how each divides by another column."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -15,26 +16,29 @@ from ...tables.formats.parquet import open_parquet
 from ...tables.formats.unpacking import reading
 from ...tables.io import TableSource
 from ...tables.schema import find_column
-from ..geography import check_column_name, column_values
+from ..columns import ColumnModel, check_column_names
+from ..tags.taxonomy import TaxonomySource, load_taxonomy
 from .profile import Profile, domains_card
 
 _COLUMNS = [field.name for field in fields(Profile)]
 
 
-def breakdown(table: pd.DataFrame, column: str) -> dict[str, dict[str, int]]:
-    """For each domain, its clips counted by the values of `column`, commonest first."""
-    values = column_values(table, column).groupby(table["domain"])
-    return {str(domain): some.value_counts().to_dict() for domain, some in values}  # pyright: ignore[reportReturnType]
+def breakdown(
+    table: pd.DataFrame, by: str | Sequence[str], taxonomy: TaxonomySource = None
+) -> dict[str, dict[str, int]]:
+    """For each domain, its clips counted by the values of these columns or tags, commonest first."""
+    values = ColumnModel.from_names(table, check_column_names(by) or [], load_taxonomy(taxonomy)).label(table)
+    return {str(domain): some.value_counts().to_dict() for domain, some in values.groupby(table["domain"])}  # pyright: ignore[reportReturnType]
 
 
-def read_column(domains: TableSource, column: str, metadata: TableSource | None) -> pd.DataFrame:
-    """The clips' `domain` and `column`. A folder's captions and tokens stay on disk where they can."""
-    check_column_name(column)
+def read_columns(domains: TableSource, names: Sequence[str], metadata: TableSource | None) -> pd.DataFrame:
+    """The clips' `domain` and these columns. A folder's captions and tokens stay on disk where they can."""
     if isinstance(domains, str | os.PathLike) and Path(domains).is_dir() and metadata is None:
         path = Path(domains, DOMAINS_TABLE)
         with reading(path), open_parquet(path) as file:
-            if found := find_column(file.schema_arrow.names, column):
-                return file.read(list({"domain", found})).to_pandas()
+            found = {find_column(file.schema_arrow.names, name) or "" for name in names}
+            if all(found):
+                return file.read(list({"domain", *found})).to_pandas()
     return join_metadata(read_domain_table(domains), metadata)
 
 

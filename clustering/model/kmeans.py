@@ -1,127 +1,124 @@
-"""k-means with enough restarts to agree from any seed, and the choice of k by stability under resampling.
+"""k-means, with a search that is thorough enough to reach the same centres from any seed.
 
-scikit-learn is imported late, because `assign` only needs `nearest_centre`.
+Many starts run side by side as one matrix product. That takes less time than importing scikit-learn.
 """
 
-import warnings
-from collections.abc import Iterator
-from itertools import cycle
-
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from ..text.tfidf import Floats, Vectors
-from .projection import fit_pca, project
 
 Labels = NDArray[np.intp]
-Stability = list[dict[str, float]]
 
-_ROUNDS, _STARTS_PER_ROUND = 8, 8
-_START_POINTS, _START_ITERATIONS = 4000, 20
-
-MAX_AUTO_K = 12
-STABLE_JACCARD, _EXACT_JACCARD = 0.8, 0.99
-_RESAMPLES, _SHARE_OF_DRIVES_KEPT = 8, 0.8
-_REFIT_STARTS, _REFIT_CLIPS, _SILHOUETTE_CLIPS = 16, 4000, 1500
+# Starts in a round, points searched on, and rounds with no gain before the search ends.
+_THOROUGH, _QUICK = (32, 1500, 3), (16, 1000, 1)
+_PARENTS = 4
+_CENTRES_AT_ONCE = 512
+_SEARCH_ITERATIONS, _MAX_ITERATIONS = 10, 100
+_MAX_ROUNDS = 12
 
 
 def nearest_centre(points: Vectors, centres: Floats) -> Labels:
     return np.argmax(points @ centres.T - (centres**2).sum(axis=1) / 2, axis=1)
 
 
-def fit_k_means(points: Floats, k: int, seed: int) -> Floats:
+def fit_k_means(points: Floats, k: int, seed: int, quick: bool = False) -> Floats:
     """The centres (k, dimensions) of lowest inertia. `points` must be in random order.
 
-    Each round makes several short k-means++ starts on a sample, and runs the best one on all points.
+    k-means++ starts on a sample are improved by random swap (Fränti and Kivijärvi, 2000): a centre moves to
+    a badly fitted point, and Lloyd's algorithm runs again. That ends after a few rounds with no gain.
+    A `quick` search, for a refit, has fewer starts and points, and ends at the first such round.
     """
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-
-    random = np.random.RandomState(np.random.MT19937(seed))
-    points = points.astype(np.float32)
-    # The sample must hold k distinct points even among a mass of duplicates.
-    distinct = np.unique(points.sum(axis=1), return_index=True)[1]
-    sample = points[np.union1d(np.arange(min(len(points), _START_POINTS)), distinct[:k])]
-    start = KMeans(min(k, len(sample)), max_iter=_START_ITERATIONS, random_state=random)
-    start.set_params(n_init=_STARTS_PER_ROUND)
-    fits = []
-    # With one thread, sums do not depend on the machine. Rounding may leave under k distinct points.
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for _ in range(_ROUNDS):
-            centres = start.fit(sample).cluster_centers_
-            fits.append(KMeans(len(centres), tol=0).set_params(init=centres).fit(points))
-    return min(fits, key=lambda fit: fit.inertia_).cluster_centers_.astype(np.float64)
-
-
-def _fit_each_k(points: Floats, max_k: int, seed: int) -> Iterator[Floats]:
-    """The centres for k = 2 to `max_k`, faster than `fit_k_means` would find them.
-
-    Seeding takes half of the time, and the first k points of a k-means++ seeding are one too, so all share.
-    """
-    from sklearn.cluster import KMeans, kmeans_plusplus
-
-    random, most = np.random.RandomState(seed), min(max_k, len(points))
-    seedings = cycle([kmeans_plusplus(points, most, random_state=random)[1] for _ in range(_REFIT_STARTS)])
-    points = points.astype(np.float32)
-    for k in range(2, max_k + 1):
-        start = KMeans(min(k, most), max_iter=_START_ITERATIONS)
-        start.set_params(n_init=_REFIT_STARTS, init=lambda rows, count, **_: rows[next(seedings)[:count]])
-        centres = start.fit(points).cluster_centers_
-        yield KMeans(len(centres), tol=0).set_params(init=centres).fit(points).cluster_centers_
-
-
-def measure_stability(vectors: Vectors, drives: Labels, max_k: int, seed: int) -> Stability:
-    """For each k, refit several times without a random fifth of the drives, and compare with the full fit.
-
-    `agreement` is the mean adjusted Rand index. `weakest_domain` is the lowest, over the full fit's domains,
-    of the mean Jaccard overlap with the refit's closest domain. `separation` is the silhouette.
-    """
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.metrics import adjusted_rand_score, silhouette_score
-
     random = np.random.default_rng(seed)
-    vectors, drives = vectors[:_REFIT_CLIPS], drives[:_REFIT_CLIPS]
-    if len(np.unique(drives)) < 2 * MAX_AUTO_K:
-        # With few drives, leaving one out can remove a whole domain. Leave out clips instead.
-        drives = np.arange(len(drives))
-    every_drive = np.unique(drives)
-    count = round(_SHARE_OF_DRIVES_KEPT * len(every_drive))
-    resamples = [random.permutation(every_drive)[:count] for _ in range(_RESAMPLES)]
-    fits: dict[int, list[Labels]] = {k: [] for k in range(2, max_k + 1)}
-    # A resample may have fewer than k distinct points.
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for kept_drives in (every_drive, *resamples):
-            kept = np.flatnonzero(np.isin(drives, kept_drives))
-            points = project(vectors, *fit_pca(vectors[kept], max_k))
-            for k, centres in enumerate(_fit_each_k(points[kept], max_k, int(random.integers(2**31))), 2):
-                fits[k].append(nearest_centre(points, centres))
-    sample = project(vectors[:_SILHOUETTE_CLIPS], *fit_pca(vectors, max_k))
-
-    rows = []
-    for k, (full, *refits) in fits.items():
-        agreement = float(np.mean([adjusted_rand_score(full, refit) for refit in refits]))
-        weakest = float(np.mean([_jaccard(full, refit, k) for refit in refits], axis=0).min())
-        labels = full[: len(sample)]
-        separation = float(silhouette_score(sample, labels)) if 1 < len(set(labels)) < len(sample) else 0.0
-        rows.append({"k": k, "agreement": agreement, "weakest_domain": weakest, "separation": separation})
-    return rows
+    points, weights = _merge_equal_points(points)
+    most_starts, most_points, patience = _QUICK if quick else _THOROUGH
+    sample, sample_weights = points[:most_points], weights[:most_points]
+    starts = int(np.clip(_CENTRES_AT_ONCE // k, _PARENTS, most_starts))
+    centres = _seed_centres(sample, sample_weights, min(k, len(sample)), starts, random)
+    best, inertias = _keep_best(sample, sample_weights, centres)
+    idle_rounds = 0
+    for _ in range(_MAX_ROUNDS):
+        if idle_rounds == patience or k == 1:
+            break
+        swapped = _swap_centres(sample, sample_weights, best[np.arange(starts) % len(best)], random)
+        before = inertias[0]
+        best, inertias = _keep_best(sample, sample_weights, np.concatenate([best, swapped]))
+        idle_rounds = 0 if inertias[0] < before * (1 - 1e-4) else idle_rounds + 1
+    best, inertias = _run_lloyd(points, weights, best, _MAX_ITERATIONS)
+    centres = best[inertias.argmin()].astype(np.float64)
+    # The same centres get the same numbers, whichever start found them.
+    return centres[np.lexsort(centres.round(3).T[::-1])]
 
 
-def _jaccard(full: Labels, refit: Labels, k: int) -> Floats:
-    """(k,) Each cluster's overlap with the refit's closest cluster."""
-    both = np.bincount(full * k + refit, minlength=k * k).reshape(k, k)
-    return (both / np.maximum(both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both, 1)).max(axis=1)
+def _merge_equal_points(points: Floats) -> tuple[Floats, Floats]:
+    """The distinct points in order of appearance, and how often each occurs."""
+    codes = pd.factorize(points.round(5) @ np.random.default_rng(0).standard_normal(points.shape[1]))[0]
+    first = np.unique(codes, return_index=True)[1]
+    return points[first].astype(np.float32), np.bincount(codes).astype(np.float32)
 
 
-def choose_k(stability: Stability) -> int:
-    """The most domains that are all stable, or else the number whose weakest domain is strongest.
+def _keep_best(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Floats]:
+    """The most promising starts of distinct inertia, run to convergence, best first, and their inertias."""
+    for iterations, count in ((_SEARCH_ITERATIONS, 2 * _PARENTS), (_MAX_ITERATIONS, _PARENTS)):
+        centres, inertias = _run_lloyd(points, weights, centres, iterations)
+        order = np.argsort(inertias, kind="stable")
+        kept = order[np.diff(inertias[order], prepend=-np.inf) > 1e-4 * abs(inertias.min())][:count]
+        centres, inertias = centres[kept], inertias[kept]
+    return centres, inertias  # pyright: ignore[reportPossiblyUnboundVariable]
 
-    Where three or more come back exactly, as with templated captions, stability cannot choose among those
-    numbers, and the silhouette does.
-    """
-    exact = [row for row in stability if row["weakest_domain"] >= _EXACT_JACCARD]
-    if any(row["k"] >= 3 for row in exact):
-        return int(max(exact, key=lambda row: (row["separation"], row["k"]))["k"])
-    enough = min(STABLE_JACCARD, max(row["weakest_domain"] for row in stability))
-    return int(max(row["k"] for row in stability if row["weakest_domain"] >= enough))
+
+def _run_lloyd(points: Floats, weights: Floats, centres: Floats, iterations: int) -> tuple[Floats, Floats]:
+    """From `centres` (starts, k, dimensions): where Lloyd's algorithm leaves them, and their inertias."""
+    centres, (starts, k, _) = centres.copy(), centres.shape
+    weighted = np.column_stack([points * weights[:, None], weights])
+    total = float(weights @ (points.astype(np.float64) ** 2).sum(axis=1))
+    inertias, moving = np.zeros(starts), np.arange(starts)
+    for _ in range(iterations):
+        current = centres[moving]
+        closeness = _closeness(points, current)
+        nearest = closeness.max(axis=1, keepdims=True)
+        inertias[moving] = total - 2 * nearest[:, 0].astype(np.float64) @ weights
+        members = np.equal(closeness, nearest, out=closeness, casting="unsafe")
+        sums = (members.reshape(-1, len(points)) @ weighted).reshape(len(moving), k, -1)
+        sizes = sums[..., -1:]
+        centres[moving] = np.where(sizes > 0, sums[..., :-1] / np.maximum(sizes, 1), current)
+        moving = moving[np.abs(centres[moving] - current).max(axis=(1, 2)) > 1e-6]
+        if not len(moving):
+            break
+    return centres, inertias
+
+
+def _closeness(points: Floats, centres: Floats) -> Floats:
+    """(starts, k, points) Half of a point's squared length, less half of its squared distance to a centre."""
+    flat = centres.reshape(-1, points.shape[1])
+    closeness = flat @ points.T
+    closeness -= (flat**2).sum(axis=1, keepdims=True) / 2
+    return closeness.reshape(*centres.shape[:2], len(points))
+
+
+def _draw_far_points(points: Floats, weights: Floats, nearest: Floats, random: np.random.Generator) -> Floats:
+    """A point for each row of `nearest` (starts, points), with odds of its squared distance to a centre."""
+    squares = np.maximum((points**2).sum(axis=1) - 2 * nearest, 0)
+    cumulative = (squares * weights).cumsum(axis=1)
+    drawn = (cumulative < random.random((len(nearest), 1)) * cumulative[:, -1:]).sum(axis=1)
+    return points[drawn]
+
+
+def _seed_centres(
+    points: Floats, weights: Floats, k: int, starts: int, random: np.random.Generator
+) -> Floats:
+    """k-means++ (starts, k, dimensions)."""
+    centres = [points[random.integers(len(points), size=starts)]]
+    nearest = np.full((starts, len(points)), -np.inf, np.float32)
+    for _ in range(k - 1):
+        nearest = np.maximum(nearest, _closeness(points, centres[-1][:, None])[:, 0])
+        centres.append(_draw_far_points(points, weights, nearest, random))
+    return np.stack(centres, axis=1)
+
+
+def _swap_centres(points: Floats, weights: Floats, centres: Floats, random: np.random.Generator) -> Floats:
+    starts, k, _ = centres.shape
+    far = _draw_far_points(points, weights, _closeness(points, centres).max(axis=1), random)
+    centres[np.arange(starts), random.integers(k, size=starts)] = far
+    return centres

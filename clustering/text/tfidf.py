@@ -17,8 +17,6 @@ Vectors = csr_array | Floats
 
 _MAX_WORDS = 2000
 _MIN_DOCUMENT_FREQUENCY = 0.005
-# A short caption gives one word to the light and a dozen to the road, but night changes everything.
-_EMPHASIS = {"night": 2.0}
 # The first snow makes a clip more novel than an unseen street name does.
 _NEW_CONDITION_EMPHASIS = 3.0
 _PAPER_TERMS = 1024
@@ -51,8 +49,7 @@ def fit_vocabulary(terms: list[str], presence: csr_array) -> tuple[list[str], Fl
     common = sorted(np.flatnonzero(counts >= rarest), key=lambda term: (-counts[term], terms[term]))
     kept = common[:_MAX_WORDS]
     vocabulary = [terms[term] for term in kept]
-    idf = inverse_document_frequency(np.append(counts[kept], max(rarest, 1)), usable)
-    return vocabulary, idf * [*(_EMPHASIS.get(term, 1) for term in vocabulary), 1]
+    return vocabulary, inverse_document_frequency(np.append(counts[kept], max(rarest, 1)), usable)
 
 
 def word_vectors(

@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 from collections import Counter
@@ -31,7 +30,7 @@ def test_topics_become_domains_with_their_own_keywords():
     night = dm.keywords(domains, by="City").set_index("domain").loc[domain_of(domains, "night")]
     assert (night["size"], night["drives"], night["breakdown"]) == (60, 10, {"boston": 45, "singapore": 15})
     assert len(night["keywords"]) >= 8 and set(night["keywords"]) <= set(TOPICS["night"].split())
-    assert night.name == "+".join(night["keywords"][:2])
+    assert night.name == night["keywords"][0]
     assert [clip[:5] for clip in night["example_clips"]] == ["night"] * 3
 
 
@@ -73,10 +72,10 @@ def test_auto_finds_the_number_of_topics_and_shows_why(run, tmp_path, topics):
     assert [line.split()[0] for line in printed.stdout.splitlines() if "chosen" in line] == [str(topics)]
 
 
-def test_small_and_single_drive_domains_are_warned_of(caplog):
-    table = pd.concat([captions(["rain"], 300), captions(["night"], 40).assign(drive_id="one")])
+def test_a_domain_of_one_drive_is_warned_of_and_a_small_one_is_not(caplog):
+    table = pd.concat([captions(["rain"], 30), captions(["night"], 40).assign(drive_id="one")])
     night = domain_of(dm.cluster(table, k=2), "night")
-    assert [message.split(":")[1].split()[0] for message in caplog.messages] == [f"'{night}'."] * 2
+    assert caplog.messages == [f"Drawn from one drive, so they may say little of others: '{night}'."]
 
 
 @pytest.mark.parametrize("recipe", ["stable", "paper"])
@@ -211,8 +210,7 @@ def test_the_words_of_one_odd_caption_are_no_keywords():
     usual = "Parked cars line a narrow quiet street with trees, hedges, lawns, bins and fences."
     table = pd.DataFrame({"clip_id": range(600), "city": ["a", "b"] * 300, "caption": usual})
     table.loc[0, "caption"] = "Cows graze."
-    for profile in dm.cluster(table, by="city").profiles:
-        assert len(profile.keywords) >= 8 and not re.search("cows|graze", " ".join(profile.keywords))
+    assert [profile.keywords for profile in dm.cluster(table, by="city").profiles] == [[], []]
 
 
 def test_the_published_recipe_places_its_own_clips_as_assign_does():
@@ -270,10 +268,10 @@ def test_a_run_and_an_assignment_stand_for_their_domains(tmp_path):
             dm.assign(source, week)
 
 
-@pytest.mark.parametrize("by", [["city", "topic"], captions()["city"]])
-def test_by_is_one_columns_name(by):
+@pytest.mark.parametrize("by", [[1, 2], captions()["city"]])
+def test_by_takes_names_and_not_values(by):
     for call in (dm.cluster, dm.keywords):
-        with pytest.raises(dm.InputError, match="`by=` takes the name of one column"):
+        with pytest.raises(dm.InputError, match="`by=` takes the names of columns or tags"):
             call(dm.cluster(captions(), by="city"), by=by)
 
 

@@ -80,7 +80,10 @@ def test_pilots_show_what_is_pending_and_what_failed(tmp_path):
 
 def test_keywords_show_in_full_until_their_columns_change(results):
     keywords = dm.keywords(results["domains"])
-    assert ", ".join(keywords["keywords"][0]) in Page(keywords).text
+    first = keywords.iloc[0]
+    shares = zip(first["keywords"], first["share_inside"], first["share_outside"], strict=True)
+    assert ", ".join(f"{word} {a:.0%}/{b:.0%}" for word, a, b in shares) in Page(keywords).text
+    assert first["keywords"]
     assert type(keywords[["domain"]]) is pd.DataFrame
     keywords["note"] = "checked"
     assert "checked" in Page(keywords).text

@@ -29,7 +29,7 @@ _TRAINING += " scenes_at_once loader_workers checkpoint_seconds"
 _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "drives": (caption, "fps data_split scene_filter egos metadata group_by"),
     "caption": (caption, " ".join(OPTIONS)),
-    "cluster": (cluster, "k features recipe by seed model"),
+    "cluster": (cluster, "k features recipe by seed model stop_words"),
     "split": (split, "base validation test seed"),
     "train": (train, f"preset inputs image_size vocabulary backbone_weights seed epochs {_TRAINING}"),
     "finetune": (train, _TRAINING),

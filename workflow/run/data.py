@@ -20,7 +20,7 @@ from ...common.keys import without_defaults
 from ...common.store import lock_folder
 from ...drives.clips import clips as list_clips
 from ...drives.dataset import Dataset
-from ...drives.domain_table import PILOT_SIZES, read_domain_table
+from ...drives.domain_table import read_domain_table
 from ...drives.splits import read_splits, splits_of
 from ...tables.domain_folder import DOMAINS_TABLE
 from ...tables.io import write_table
@@ -163,9 +163,8 @@ class DataSteps:
                     logger.info(" ".join(assignment.findings()))
                 domains = assignment.as_pool()
             else:
-                largest = max(self.config.pilot.get("sizes", PILOT_SIZES))
                 defaults = {} if settings.get("by") else cluster_defaults(clips)
-                domains = cluster(clips, **defaults | settings, pilot_size=largest)
+                domains = cluster(clips, **defaults | settings)
             domains.save(path, overwrite=True)
         self.stages.finish("cluster")
         return domains

@@ -14,8 +14,8 @@ from ...captioning.logs.reader import ClipReader
 from ...captioning.video.frames import sample_frames
 from ...captioning.video.sampling import Clip, Sampling
 from ...clustering.captions import caption_text
+from ...clustering.columns import has_column
 from ...clustering.domains import Domains
-from ...clustering.geography import has_column
 from ...clustering.keywords.table import breakdown
 from ...clustering.model.projection import caption_map
 from ...common.errors import InputError, pluralise

@@ -156,7 +156,7 @@ road:
       elevated highway|freeway|expressway|walkway|road|roadway
   parking_lot:
     synonyms: car park, carpark
-    phrases: parking garage|structure|deck|area
+    phrases: parking garage|structure|deck
   toll:
     synonyms: tollbooth, tollgate, toll booth|plaza|gate
     except: toll road|free

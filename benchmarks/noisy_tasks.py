@@ -87,7 +87,7 @@ class Classification(_Ridge):
 
     lower_is_better, penalty = False, 1.0
 
-    def __init__(self, wrong: float, seed: int = 0, clips: int = 6000, classes: int = 5) -> None:
+    def __init__(self, wrong: float, seed: int = 0, clips: int = 4000, classes: int = 5) -> None:
         random = np.random.default_rng(seed)
         centres = random.standard_normal((60, 12))
         kind = random.choice(len(centres), clips, p=random.dirichlet(np.ones(len(centres))))

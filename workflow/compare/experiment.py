@@ -140,6 +140,10 @@ class SeedRun:
         }
         pilots = self._run_pilots([arm for arm in arms if arm.uses_pilots], middle)
         selections |= {arm: self._select(arm, budgets_of[arm][-1], own) for arm, own in pilots.items()}
+        for arm in pilots:
+            if selection := selections[arm]:
+                gains = [vars(selection.forecast(selection.allocation_at(n))) for n in budgets_of[arm]]
+                write_table(pd.DataFrame(gains).assign(budget=budgets_of[arm]), self._path(arm, "forecast"))
         added = {(Arm("base", None), 0): pool[:0]}
         for arm in arms:
             if not arm.method:

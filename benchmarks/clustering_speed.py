@@ -35,7 +35,8 @@ def compare(count: int, folder: Path) -> None:
         theirs = measure(
             sys.executable, __file__, "published", captions, folder / "theirs.parquet", repeats=2
         )
-        print(f"  published  {theirs}  {theirs.seconds / ours.seconds:.1f} times as long", flush=True)
+        ratio = theirs.cpu_seconds / ours.cpu_seconds
+        print(f"  published  {theirs}  {ratio:.1f} times the CPU time", flush=True)
     for command in (
         ["assign", domains, captions, "-o", out],
         ["select", domains, "--budget", count // 10, "-o", out],

@@ -26,7 +26,7 @@ from .text.wording import find_non_english
 
 logger = logging.getLogger(__name__)
 
-_LANGUAGE_SAMPLE, _MAX_NON_ENGLISH = 500, 0.03
+_LANGUAGE_SAMPLE, _MAX_NON_ENGLISH = 300, 0.03
 
 
 class ClusterConfig(Config):

@@ -12,11 +12,12 @@ from ..text.tfidf import Floats, Vectors
 Labels = NDArray[np.intp]
 
 # Starts in a round, points searched on, and rounds with no gain before the search ends.
-_THOROUGH, _QUICK = (32, 1500, 3), (16, 1000, 1)
+_THOROUGH, _QUICK = (64, 1500, 5), (16, 1000, 1)
 _PARENTS = 4
-_CENTRES_AT_ONCE = 512
+_DISTANCES_AT_ONCE = 400_000
 _SEARCH_ITERATIONS, _MAX_ITERATIONS = 10, 100
-_MAX_ROUNDS = 12
+_MAX_ROUNDS = 20
+_SAME_INERTIA = 1e-5
 
 
 def nearest_centre(points: Vectors, centres: Floats) -> Labels:
@@ -34,7 +35,7 @@ def fit_k_means(points: Floats, k: int, seed: int, quick: bool = False) -> Float
     points, weights = _merge_equal_points(points)
     most_starts, most_points, patience = _QUICK if quick else _THOROUGH
     sample, sample_weights = points[:most_points], weights[:most_points]
-    starts = int(np.clip(_CENTRES_AT_ONCE // k, _PARENTS, most_starts))
+    starts = int(np.clip(_DISTANCES_AT_ONCE // (k * len(sample)), _PARENTS, most_starts))
     centres = _seed_centres(sample, sample_weights, min(k, len(sample)), starts, random)
     best, inertias = _keep_best(sample, sample_weights, centres)
     idle_rounds = 0
@@ -44,7 +45,7 @@ def fit_k_means(points: Floats, k: int, seed: int, quick: bool = False) -> Float
         swapped = _swap_centres(sample, sample_weights, best[np.arange(starts) % len(best)], random)
         before = inertias[0]
         best, inertias = _keep_best(sample, sample_weights, np.concatenate([best, swapped]))
-        idle_rounds = 0 if inertias[0] < before * (1 - 1e-4) else idle_rounds + 1
+        idle_rounds = 0 if inertias[0] < before * (1 - _SAME_INERTIA) else idle_rounds + 1
     best, inertias = _run_lloyd(points, weights, best, _MAX_ITERATIONS)
     centres = best[inertias.argmin()].astype(np.float64)
     # The same centres get the same numbers, whichever start found them.
@@ -63,7 +64,7 @@ def _keep_best(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats
     for iterations, count in ((_SEARCH_ITERATIONS, 2 * _PARENTS), (_MAX_ITERATIONS, _PARENTS)):
         centres, inertias = _run_lloyd(points, weights, centres, iterations)
         order = np.argsort(inertias, kind="stable")
-        kept = order[np.diff(inertias[order], prepend=-np.inf) > 1e-4 * abs(inertias.min())][:count]
+        kept = order[np.diff(inertias[order], prepend=-np.inf) > _SAME_INERTIA * abs(inertias.min())][:count]
         centres, inertias = centres[kept], inertias[kept]
     return centres, inertias  # pyright: ignore[reportPossiblyUnboundVariable]
 

@@ -53,6 +53,12 @@ def select(
     seed: options.Seed = 0,
     splits: options.Splits = None,
     exclude: options.Exclude = None,
+    have: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="TABLE", help="Clips you own: they and their near-duplicates are covered. Repeatable."
+        ),
+    ] = None,
     id_column: options.IdColumn = "clip_id",
     score_column: options.ScoreColumn = "score",
     lower_is_better: options.LowerIsBetter = False,
@@ -63,7 +69,7 @@ def select(
     keywords = {name: value for name, value in dict(locals()).items() if name not in _NOT_PASSED_ON}
     from ..selection.select import select as select_clips
 
-    check_output(output, domains, pilots, scores, splits, *(exclude or ()))
+    check_output(output, domains, pilots, scores, splits, *(exclude or ()), *(have or ()))
     weights = named_numbers(weight, "--weight", "lane_keeping=2")
     floors, caps = bound(floor, "--floor"), bound(cap, "--cap")
     selection = select_clips(**keywords, weights=weights, floors=floors, caps=caps)

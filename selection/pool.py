@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence, ValuesView
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,10 +22,20 @@ from ..drives.splits import read_splits, splits_of
 from ..tables.io import TableSource, describe, read_table, table_format, table_list
 from ..tables.rows import is_in
 from ..tables.schema import ID_COLUMNS, find_column
-from .ranking.features import PLANNER_FEATURES, Floats, Matrix, best_feature_column, known_points
+from .ranking.coverage import find_covered
+from .ranking.features import (
+    PLANNER_FEATURES,
+    Floats,
+    Matrix,
+    best_feature_column,
+    feature_columns,
+    known_points,
+)
 from .ranking.scores import Needs, RankingInputs, RankingRule
 
 logger = logging.getLogger(__name__)
+
+_KEYS = ["clip_id", "token", "drive_id"]
 
 Exclusions = Sequence[TableSource] | TableSource
 
@@ -47,6 +57,7 @@ class PoolConfig(Config):
     scores: Table
     splits: Table
     exclude: Any = ()
+    have: Any = ()
     id_column: str = "clip_id"
     score_column: str
     lower_is_better: bool
@@ -68,6 +79,8 @@ class Pool:
     budget: int
     """No more clips than this are picked."""
     seed: int
+    have: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The clips of `have=`, which are owned besides the base set."""
 
     @property
     def scores(self) -> Floats:
@@ -84,6 +97,13 @@ class Pool:
         matrix = np.full((len(self.clips), points.shape[1]), np.nan, np.float32)
         matrix[self.shuffle[rows]] = points
         return matrix
+
+    @cached_property
+    def covered(self) -> NDArray[np.bool_]:
+        """Whether each clip is a near-duplicate of one in `base` or `have`."""
+        if not (owned := [table for table in (self.base, self.have) if len(table)]):
+            return np.zeros(len(self.clips), bool)
+        return find_covered(self.clips, pd.concat(owned, ignore_index=True), self.shuffle)
 
     @cached_property
     def shuffle(self) -> Rows:
@@ -121,8 +141,10 @@ def mark_clips(clips: pd.DataFrame, config: PoolConfig, remembered: pd.DataFrame
     """
     marks = pd.DataFrame({"excluded": False, "excluded_drive": False}, clips.index)
     splits = config.splits
-    for table in _list_exclusions(config.exclude, config.id_column):
+    for table in _list_tables(config.exclude, config.id_column):
         marks |= _listed_in(clips, table, config.id_column)
+    for table in _list_tables(config.have, config.id_column):
+        marks |= _listed_in(clips, table, config.id_column, "owned")
     if remembered is not None:
         marks["excluded"] |= is_in(clips["clip_id"], remembered["clip_id"][remembered["excluded"]])
         if "excluded_drive" in remembered:
@@ -189,7 +211,23 @@ def make_pool(
     """A method's view of `clips`, which `filter_pool` gave."""
     clips = _drop_duplicates(clips, inputs.rule if "score" in needs else None)
     base = _base_set(inputs, marks, config) if "base" in needs else clips[:0]
-    return Pool(clips, base, inputs.rule, budget=len(clips), seed=0)
+    return Pool(clips, base, inputs.rule, budget=len(clips), seed=0, have=_owned_clips(inputs, config))
+
+
+def _owned_clips(inputs: RankingInputs, config: PoolConfig) -> pd.DataFrame:
+    """The clips of `have=`: as the domains have them, or else with their own captions and features."""
+    clips, parts = inputs.clips, []
+    for source in _list_tables(config.have, config.id_column):
+        parts.append(clips[_listed_in(clips, source, config.id_column, "owned").any(axis=1)])
+        listed = adopt_ids(clips, _read_list(source, config.id_column, "owned"))
+        others = listed[~is_in(listed["clip_id"], clips["clip_id"])] if "clip_id" in listed else listed[:0]
+        if len(others) and not feature_columns(others):
+            logger.warning(
+                f"{describe(source, 'owned')} has {pluralise(len(others), 'clip')} that the domains lack, "
+                "and no captions, so they cover nothing. Give a table that has their captions."
+            )
+        parts.append(others)
+    return pd.concat(parts, ignore_index=True) if parts else clips[:0]
 
 
 def _base_set(inputs: RankingInputs, marks: pd.DataFrame, config: PoolConfig) -> pd.DataFrame:
@@ -213,7 +251,7 @@ def _in_own_pool(clips: pd.DataFrame) -> pd.Series:
     return inside
 
 
-def _list_exclusions(exclude: Any, id_column: str) -> list[TableSource]:
+def _list_tables(exclude: Any, id_column: str) -> list[TableSource]:
     """A dict whose values are tables or lists of ids, such as `Pilots.clip_lists`, stands for its values."""
     if isinstance(exclude, Mapping) and all(map(_is_table, exclude.values())):
         is_columns = any(find_column([*ID_COLUMNS, id_column], str(key)) for key in exclude)
@@ -227,12 +265,16 @@ def _is_table(value: object) -> bool:
     return not (isinstance(value, Mapping) or pd.api.types.is_scalar(value))
 
 
-def _listed_in(clips: pd.DataFrame, source: TableSource, id_column: str) -> pd.DataFrame:
+def _read_list(source: TableSource, id_column: str, what: str) -> pd.DataFrame:
+    return read_table(source, what, [tuple(dict.fromkeys([*_KEYS, id_column]))], {"clip_id": id_column})
+
+
+def _listed_in(
+    clips: pd.DataFrame, source: TableSource, id_column: str, what: str = "excluded"
+) -> pd.DataFrame:
     """The marks for one table. A row names a clip, else the clip that holds a token, else a whole drive."""
-    where = describe(source, "excluded")
-    keys = ["clip_id", "token", "drive_id"]
-    rows = read_table(source, "excluded", [tuple(dict.fromkeys([*keys, id_column]))], {"clip_id": id_column})
-    rows = adopt_ids(clips, rows).reindex(columns=keys).astype("str")
+    where = describe(source, what)
+    rows = adopt_ids(clips, _read_list(source, id_column, what)).reindex(columns=_KEYS).astype("str")
     listed = is_in(clips["clip_id"], rows["clip_id"])
     # A plain list of ids does not say what they are the ids of.
     is_plain = rows["token"].isna() & rows["drive_id"].isna() & ~is_in(rows["clip_id"], clips["clip_id"])
@@ -245,7 +287,7 @@ def _listed_in(clips: pd.DataFrame, source: TableSource, id_column: str) -> pd.D
     if len(drives) and "drive_id" not in clips:
         raise InputError(f"{where} lists drives, but the clips have no drive_id. List clip_id instead.")
     in_drives = _of_drives(clips, pd.concat([drives, unknown]).to_frame("drive_id"))
-    if not (listed | in_drives).any():
+    if what == "excluded" and not (listed | in_drives).any():
         logger.warning(f"{where} excludes nothing: it lists none of the clips ({some_of(clips['clip_id'])}).")
     return pd.DataFrame({"excluded": listed, "excluded_drive": in_drives})
 

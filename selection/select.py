@@ -63,6 +63,7 @@ def select(
     seed: int = 0,
     splits: TableSource | None = None,
     exclude: Exclusions = (),
+    have: Exclusions = (),
     id_column: str = "clip_id",
     score_column: str = "score",
     lower_is_better: bool = False,
@@ -78,7 +79,8 @@ def select(
 
     `method` is a name in `METHODS`, or your own `Method`. `weights` names the pilots' columns whose weighted
     sum is to gain, in place of the score. `floors` and `caps` bound the clips of each domain. `seed` is for
-    methods that draw at random. `splits` and `exclude` keep clips out of the pool.
+    methods that draw at random. `splits` and `exclude` keep clips out of the pool. So does `have`, the clips
+    that you own already. Their near-duplicates, and the base set's, are picked last.
     """
     if not (isinstance(budget, Real) and budget >= 1 and budget % 1 == 0):
         raise InputError(f"The budget is {budget}. Give a whole number of clips, at least 1.")

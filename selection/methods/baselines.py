@@ -36,8 +36,8 @@ def rank_by_entropy(pool: Pool) -> Ranking:
 def rank_by_k_center(pool: Pool) -> Ranking:
     """Coreset selection (Sener and Savarese, 2018). Only the first `pool.budget` clips are ranked."""
     column, order = best_feature_column(pool.clips, "`method='coreset'`"), pool.shuffle
-    both = [pool.clips[[column]], *([pool.base[[column]]] if column in pool.base and len(pool.base) else [])]
-    clips = pd.concat(both, ignore_index=True)
+    owned = [table[[column]] for table in (pool.base, pool.have) if column in table and len(table)]
+    clips = pd.concat([pool.clips[[column]], *owned], ignore_index=True)
     rows, points = known_points(clips, column, np.r_[order, len(order) : len(clips)])
     in_pool = rows < len(order)
     if in_pool.all():

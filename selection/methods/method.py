@@ -132,7 +132,7 @@ class Method:
 
 
 _BUILT_IN = (
-    Method("default", rank_hardest_first),
+    Method("default", rank_hardest_first, needs=("score", "features", "base")),
     Method("paper", rank_by_score, fit=LeastSquaresFit, needs=("score",)),
     Method("random", rank_at_random, allocation=None, needs=(), description="clips at random"),
     Method(

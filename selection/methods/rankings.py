@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from ..pool import Pool
 from ..ranking.difficulty import draw_blend, to_difficulty
 from ..ranking.features import Floats
 from ..ranking.marginal_gain import compute_gains
 from ..ranking.rank import Ranking, sort_by_priority
 from ..ranking.scores import BLEND, HARDEST, RANDOM, VARIED
+
+_COVERED_VALUE = 1e-6  # About what the redundancy penalty leaves of a picked clip's copy.
 
 
 def rank_by_score(pool: Pool) -> Floats:
@@ -18,7 +22,9 @@ def rank_by_score(pool: Pool) -> Floats:
 
 def rank_hardest_first(pool: Pool) -> Ranking | Floats:
     """With a redundancy penalty for clips like those already picked."""
-    return _rank_by_marginal_gain(pool, to_difficulty) if pool.rule.features else rank_by_score(pool)
+    if pool.rule.features:
+        return _rank_by_marginal_gain(pool, to_difficulty)
+    return rank_by_score(pool) if pool.rule.by_score else -pool.covered.astype(float)
 
 
 def rank_blend(pool: Pool) -> Ranking:
@@ -33,11 +39,18 @@ def rank_varied_first(pool: Pool) -> Ranking | Floats:
 
 
 def rank_by_hash(pool: Pool) -> Ranking:
-    """A random order that no seed changes, so that a selection starts with its pilots' clips."""
-    return Ranking(pool.shuffle)
+    """A random order that no seed changes, so that a selection starts with its pilots' clips.
+
+    It stays representative, however many clips the base set covers.
+    """
+    is_covered = replace(pool, base=pool.base[:0]).covered[pool.shuffle]
+    return Ranking(pool.shuffle[np.argsort(is_covered, stable=True)])
 
 
-def _rank_by_marginal_gain(pool: Pool, value: Callable[[Floats], Floats]) -> Ranking:
+def _rank_by_marginal_gain(pool: Pool, to_value: Callable[[Floats], Floats]) -> Ranking:
+    def value(scores: Floats) -> Floats:
+        return to_value(scores) * np.where(pool.covered[pool.shuffle], _COVERED_VALUE, 1)
+
     clips, features = pool.clips, pool.rule.features
     gains, correlation = compute_gains(clips, pool.shuffle, pool.scores, pool.domain, features, value)
     return Ranking(sort_by_priority(clips, gains.in_domain, pool.shuffle, pool.domain), correlation, gains)

@@ -20,7 +20,7 @@ from .features import Features, Floats, Matrix
 # scene differ far more than a planner's features of it do.
 _CAPTION_BANDWIDTH, _VECTOR_BANDWIDTH = 0.6, 0.25
 _WIDEST_COLUMN = 4  # in median standard deviations
-_NEAR_DUPLICATE = 0.7  # a similarity
+NEAR_DUPLICATE = 0.7  # a similarity
 _ZERO, _ONE, _JUST_OVER_ONE = np.float32(0), np.float32(1), np.float32(1.001)
 
 _BLOCK, _LAST_BLOCK = 256, 2048
@@ -69,9 +69,8 @@ def compute_gains(
     initial[order] = in_domain[order] = difficulty**1.5  # as for a clip that is like no other
     for features in sources.values():
         if len(rows := np.flatnonzero(waiting & features.known)):
-            bandwidth = _CAPTION_BANDWIDTH if features.is_text else _VECTOR_BANDWIDTH
             waiting[rows], clips = False, order[rows]
-            if (points := _scale(features.points(rows), bandwidth)) is not None:
+            if (points := scale_to_kernel(features.points(rows), features.is_text)) is not None:
                 found = _greedy_in_domains(points, difficulty[rows], domain[clips])
                 initial[clips], in_domain[clips], first = found
                 original[clips] = clips[first]
@@ -80,8 +79,9 @@ def compute_gains(
     return gains, correlation
 
 
-def _scale(points: Matrix, bandwidth: float) -> Matrix | None:
+def scale_to_kernel(points: Matrix, is_text: bool) -> Matrix | None:
     """In place, so that the kernel's support has a radius of 1. None if the points do not differ."""
+    bandwidth = _CAPTION_BANDWIDTH if is_text else _VECTOR_BANDWIDTH
     points -= points.mean(axis=0, dtype=float).astype(np.float32)
     spreads = np.sqrt(np.einsum("ij,ij->j", points, points, dtype=float) / len(points))
     if not spreads.any():
@@ -172,7 +172,7 @@ def _greedy(
         if is_first_round:
             # Density weighting: a hard clip among other hard clips gains more than an isolated one.
             left *= np.sqrt((similarity @ left[..., None])[..., 0])
-            original[rows] = np.take_along_axis(rows, (similarity > _NEAR_DUPLICATE).argmax(axis=2), axis=1)
+            original[rows] = np.take_along_axis(rows, (similarity > NEAR_DUPLICATE).argmax(axis=2), axis=1)
         initial[rows] = left
         each, redundancy = np.arange(len(rows)), np.ones_like(left)
         for _ in range(rows.shape[1]):

@@ -73,7 +73,8 @@ def in_splits(folder, *names):
 
 def night_scores():
     scores = pd.read_parquet("run/scores.parquet")
-    assert set(scores["clip_id"]) == in_splits("run", "pool")
+    assert set(scores["clip_id"]) <= in_splits("run", "base", "pool")
+    scores = scores.set_index("clip_id").loc[sorted(in_splits("run", "pool"))].reset_index()
     return sorted(scores["score"][scores["clip_id"].str.startswith("night")])
 
 

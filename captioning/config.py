@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ..common.config import Config, Count
 from ..common.documents import parse_json
 from ..common.errors import InputError
+from .questions import CAPTION, Question, parse_questions
 from .video.sampling import Sampling
 
 DRIVING_PROMPT = (
@@ -42,6 +43,7 @@ class CaptionConfig(ExecutionConfig):
     """A name in the registry, or a `Captioner`."""
     model: str = ""
     prompt: str = DRIVING_PROMPT
+    ask: Annotated[tuple[Question, ...], BeforeValidator(parse_questions)] = ()
     media: Literal["video", "images"] | None = None
     frames: Count | None = None
     frame_size: Annotated[int, Field(ge=64, le=LARGEST_FRAME_PX)] = 448
@@ -53,6 +55,9 @@ class CaptionConfig(ExecutionConfig):
     weights: str = Field("", init=False)
     """Set by the back end: what a server says that it loaded under the model's name."""
 
+    is_vllm_server: bool = Field(False, init=False)
+    """Set by the back end, from the server's list of models."""
+
     def with_defaults(self, **defaults: Any) -> Self:
         """Replace the values that the user did not give. They still count as not given."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
@@ -60,14 +65,21 @@ class CaptionConfig(ExecutionConfig):
         return self.model_construct(self.model_fields_set, **dict(validated))
 
     @property
-    def as_video(self) -> bool:
-        """Without `media`, Qwen gets video. So does a model that no server has named yet."""
-        if self.media:
-            return self.media == "video"
+    def questions(self) -> tuple[Question, ...]:
+        """The caption's prompt, then those of `ask`."""
+        return Question(CAPTION, self.prompt), *self.ask
+
+    def is_model_of(self, family: str) -> bool:
+        """By the model's name, its weights' name, or the `model_type` in its folder."""
         names = f"{self.model} {self.weights}"
         with suppress(OSError, ValueError, LookupError, TypeError):
             names += parse_json(Path(self.weights or self.model, "config.json").read_text())["model_type"]
-        return not self.model or "qwen" in names.lower()
+        return family in names.lower()
+
+    @property
+    def as_video(self) -> bool:
+        """Without `media`, Qwen gets video. So does a model that no server has named yet."""
+        return self.media == "video" if self.media else not self.model or self.is_model_of("qwen")
 
     @property
     def sampling(self) -> Sampling:
@@ -79,7 +91,11 @@ class CaptionConfig(ExecutionConfig):
     def _drop_unset(cls, options: dict[str, Any]) -> dict[str, Any]:
         if isinstance(prompt := options.get("prompt"), str) and not prompt.strip():
             raise InputError("The prompt is empty. Write one, or leave it out for the driving prompt.")
-        empty = {name for name, value in options.items() if isinstance(value, str | dict) and not value}
+        empty = {
+            name
+            for name, value in options.items()
+            if isinstance(value, str | dict | list | tuple) and not value
+        }
         return {name: value for name, value in options.items() if value is not None and name not in empty}
 
     @model_validator(mode="after")

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pandas as pd
 
 from ..common.cores import usable_cores
-from ..drives.footage.recordings import FootageError
+from ..drives.footage.errors import FootageError
 from .backends.registry import captioner_for
-from .collector import record_failure
 from .config import CaptionConfig
-from .pipeline import iter_clips
+from .failures import FailureLog
+from .pipeline import MISSING_COLUMN, iter_clips
 from .video.frames import read_chunk
 from .video.sampling import Clip
 
@@ -23,7 +23,7 @@ _TEMPLATE_TOKENS = 20
 def estimate_cost(
     waiting: pd.DataFrame,
     config: CaptionConfig,
-    failed: dict[str, str],
+    failures: FailureLog,
     on_progress: Callable[[int, int], None],
 ) -> pd.DataFrame:
     """The clips with the most `frames_sent` and `input_tokens` that they would take.
@@ -47,16 +47,23 @@ def estimate_cost(
     with ThreadPoolExecutor(usable_cores()) as decoders:
         for clip, size in zip(iter_clips(ends), decoders.map(read_size, iter_clips(ends)), strict=True):
             if isinstance(size, FootageError):
-                record_failure(failed, clip["clip_id"], str(size))
+                failures.add(clip["clip_id"], str(size))
             else:
                 sizes[clip["source"]] = size
             on_progress(clip["position"] + 1, len(ends))
 
-    readable = waiting[waiting["source"].isin(sizes) & ~waiting["clip_id"].isin(failed)]
+    failures.log_repeats()
+    readable = waiting[waiting["source"].isin(sizes) & ~waiting["clip_id"].isin(failures.reasons)]
     frames = [sampling.count(seconds) for seconds in readable["end_s"] - readable["start_s"]]
-    text_tokens = _TEMPLATE_TOKENS + len(config.prompt) // _CHARACTERS_A_TOKEN
+    text_tokens = {
+        question.name: _TEMPLATE_TOKENS + len(question.prompt) // _CHARACTERS_A_TOKEN
+        for question in config.questions
+    }
     tokens = [
-        text_tokens + captioner.image_tokens(config, count, *sizes[source])
-        for count, source in zip(frames, readable["source"], strict=True)
+        sum(
+            text_tokens[name] + captioner.image_tokens(config, count, *sizes[source])
+            for name in missing.split()
+        )
+        for count, source, missing in zip(frames, readable["source"], readable[MISSING_COLUMN], strict=True)
     ]
     return readable.assign(frames_sent=frames, input_tokens=tokens)

@@ -14,17 +14,22 @@ import numpy as np
 import pandas as pd
 
 from ..common.cores import usable_cores
-from ..drives.footage.recordings import FootageError
-from .backends.base import Captioner, RefusalError, TooLongError
+from ..drives.footage.errors import FootageError
+from .answers import BadAnswerError
+from .backends.base import REFUSED_REQUEST, Captioner, RefusalError, TooLongError
 from .backends.registry import start_captioner
 from .config import CaptionConfig
+from .monitor import JobMonitor
+from .questions import Question
 from .video.frames import IMAGES_COLUMN, read_chunk, sample_frames
 from .video.sampling import Clip, Frames
 
 # Five minutes. A longer chunk would keep one decoder at work after the others had finished.
 MAX_CHUNK_CLIPS = 30
+MISSING_COLUMN = "_missing"
+"""The questions that a waiting clip has yet to be asked, `caption` among them: names between spaces."""
 _ROWS_AT_ONCE = 1024
-_CLIP_COLUMNS = ("clip_id", "source", "start_s", "end_s", "fps", "log_name", IMAGES_COLUMN)
+_CLIP_COLUMNS = ("clip_id", "source", "start_s", "end_s", "fps", "log_name", IMAGES_COLUMN, MISSING_COLUMN)
 
 _ANSWERS_TRIED = 3
 _STILL_FRAMES = 2
@@ -57,6 +62,8 @@ def split_into_chunks(clips: Iterable[Clip], longest: int = MAX_CHUNK_CLIPS) -> 
 
 
 class ClipResult(NamedTuple):
+    """A clip may have a failure beside its caption and some of its answers."""
+
     clip: Clip
     caption: str = ""
     failure: str | None = None
@@ -64,6 +71,11 @@ class ClipResult(NamedTuple):
     input_tokens: int = 0
     is_still: bool = False
     was_too_long: bool = False
+    answers: tuple[tuple[Question, str | bool], ...] = ()
+    question_tokens: int = 0
+    """The input tokens of the questions. `input_tokens` are the caption's."""
+    was_refused: bool = False
+    """Whether the failure is the back end's refusal."""
 
 
 def reduce_if_still(frames: Frames, config: CaptionConfig) -> Frames:
@@ -106,6 +118,7 @@ class Pipeline:
         except Exception:
             self._end_loop()
             raise
+        self._monitor = JobMonitor(self._captioner)
 
     def run(self, chunks: Iterable[Sequence[Clip]]) -> Iterator[list[ClipResult]]:
         """Yield the results that have arrived since the last yield. Ends early if the pipeline is closed."""
@@ -153,6 +166,7 @@ class Pipeline:
         try:
             if frames is None:
                 return ClipResult(clip), self._captioner.prepare(clip)
+            self._monitor.record_frames(frames)
             shown = reduce_if_still(frames, self._config)
             result = ClipResult(clip, frames_sent=len(shown.pixels), is_still=shown is not frames)
             return result, self._captioner.prepare(shown)
@@ -160,27 +174,53 @@ class Pipeline:
             return ClipResult(clip, failure=f"cannot be prepared for the model ({error})"), None
 
     async def _ask_model(self, result: ClipResult, request: Any) -> ClipResult:
-        """Ask again after a rejected answer, and with half the frames while the request is too long."""
-        answers = 0
+        """Ask the clip's questions in turn, so that a prefix cache still holds its frames for the next."""
+        missing, frames = result.clip[MISSING_COLUMN].split(), result.frames_sent
+        for question in (each for each in self._config.questions if each.name in missing):
+            try:
+                value, tokens, request, frames = await self._ask(result.clip, question, request, frames)
+            except FootageError as unreadable:
+                return result._replace(failure=str(unreadable))
+            except (RefusalError, BadAnswerError) as error:
+                await self._monitor.record(result.clip["position"], question, error)
+                reason, was_refused = (
+                    str(error) or "the back end refused it",
+                    isinstance(error, REFUSED_REQUEST),
+                )
+                if not question.choices:
+                    return result._replace(failure=reason, was_refused=was_refused)
+                result = result._replace(failure=f"asked {question.name}, {reason}", was_refused=was_refused)
+                continue
+            await self._monitor.record(result.clip["position"], question, value)
+            if question.choices:
+                answers = (*result.answers, (question, value))
+                result = result._replace(answers=answers, question_tokens=result.question_tokens + tokens)
+            else:
+                sent = {"frames_sent": frames, "was_too_long": frames < result.frames_sent}
+                result = result._replace(caption=value, input_tokens=tokens, **sent)
+        return result
+
+    async def _ask(
+        self, clip: Clip, question: Question, request: Any, frames: int
+    ) -> tuple[str | bool, int, Any, int]:
+        """Ask again after a rejected answer, and with half the frames while the request is too long.
+
+        Returns the value to store, the input tokens, and the request and number of frames that fitted.
+        """
+        rejected = 0
         while True:
             try:
                 async with self._model_slots:
-                    answer = await self._captioner.describe(request, answers > 0)
-            except RefusalError as error:
-                fewer = result.frames_sent // 2
-                if not isinstance(error, TooLongError) or not fewer:
-                    return result._replace(failure=str(error) or "the back end refused it")
-                try:
-                    request = await asyncio.to_thread(self._prepare_shorter, result.clip, fewer)
-                except FootageError as unreadable:
-                    return result._replace(failure=str(unreadable))
-                result = result._replace(frames_sent=fewer, was_too_long=True)
-                continue
-            answers += 1
-            if not (failure := answer.failure):
-                return result._replace(caption=answer.caption, input_tokens=answer.input_tokens)
-            if answers == _ANSWERS_TRIED:
-                return result._replace(failure=failure)
+                    await self._monitor.wait()
+                    answer = await self._captioner.answer(request, question, rejected > 0)
+                return question.read(answer), answer.input_tokens, request, frames
+            except TooLongError:
+                if not (frames := frames // 2):
+                    raise
+                request = await asyncio.to_thread(self._prepare_shorter, clip, frames)
+            except BadAnswerError:
+                if (rejected := rejected + 1) == _ANSWERS_TRIED:
+                    raise
 
     def _prepare_shorter(self, clip: Clip, frames: int) -> Any:
         """Read again, as keeping every waiting clip's pixels for this rare case would cost a gigabyte."""

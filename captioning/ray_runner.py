@@ -118,6 +118,12 @@ class WorkerPlan(NamedTuple):
 def plan_workers(nodes: list[dict[str, float]], config: CaptionConfig) -> WorkerPlan:
     """One worker for each copy of the model that the GPUs hold, or without GPUs one a machine."""
     gpus = captioner_for(config).gpu_count(config) if any(node.get("GPU") for node in nodes) else 0
+    if gpus and config.backend == "transformers" and "backend" not in config.model_fields_set:
+        raise InputError(
+            f"The Ray cluster has GPUs, but the default, chosen here, is {config.model} on transformers. "
+            "Choose `backend='vllm'`, with `tensor_parallel_size=2` for 48 GB cards, "
+            "or `backend='transformers'`."
+        )
     usable = [node for node in nodes if node.get("CPU") and node.get("GPU", 0) >= gpus]
     most = sum(int(node["GPU"] // gpus) for node in usable) if gpus else len(usable)
     if not usable or (gpus and (config.workers or 0) > most):

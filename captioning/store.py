@@ -9,17 +9,24 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..common.documents import parse_json
 from ..common.errors import InputError, pluralise, some_of
+from ..common.replies import WRAPPER_HINT
 from ..drives.footage.ids import change_root
+from ..drives.footage.listing import is_same_footage, is_superseded
 from ..drives.footage.trips import assign_trips
 from ..drives.grouping import recording_names
 from ..tables.io import check_table_path, read_table, write_table
 from ..tables.rows import is_in
+from .answers import Answer, BadAnswerError, read_caption
 from .backends.logs_captioner import LOGS, is_from_logs, uses_logs
 from .backends.registry import captioner_for, resolve_backend
 from .config import CaptionConfig
+from .questions import with_answer_types
+from .refusals import REFUSAL_HINT
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +34,6 @@ Row = dict[Any, Any]
 
 _JOURNAL_FORMAT = 1
 _NUMBERS = ("drive_s", "frames_sent", "input_tokens")
-_SAME_FOOTAGE = ("fingerprint", "start_s", "end_s", "fps")
 
 RESULT_COLUMNS = ["caption", "frames_sent", "input_tokens", "captioned_at", "weights"]
 """The columns that a caption adds to its clip's."""
@@ -61,6 +67,7 @@ class CaptionStore:
             parts.append(read_table(pd.DataFrame(rows), "journal"))
         if all(part.empty for part in parts):
             return None
+        parts = [with_answer_types(part, self.path) for part in parts]
         return pd.concat(parts).drop_duplicates("clip_id", keep="last", ignore_index=True)
 
     def _read_journal(self) -> list[Row]:
@@ -91,8 +98,10 @@ class CaptionStore:
         self._settings = settings
 
     def save(self, captions: pd.DataFrame) -> None:
-        with _explain_write_errors(self.path):
-            write_table(captions, self.path)
+        """The table replaces the journal. An empty one is not written."""
+        if len(captions):
+            with _explain_write_errors(self.path):
+                write_table(captions, self.path)
         self._journal.unlink(missing_ok=True)
         self._settings = None
 
@@ -141,7 +150,7 @@ SETTING_COLUMNS = tuple(stored_settings(CaptionConfig(media="images")))
 
 def resume_options(config: CaptionConfig, earlier: pd.DataFrame | None) -> CaptionConfig:
     """Take from the earlier captions the options that the back end resumes."""
-    names = captioner_for(config).resumed_options
+    names = captioner_for(config).resumed_options(config)
     if earlier is None or not names <= set(earlier):
         return config
     return config.with_defaults(**{name: str(earlier[name].iloc[0]) for name in names})
@@ -187,17 +196,37 @@ def reusable_captions(
     With `whole_files`, `clips` has every clip of its files, so other captions of those files are outdated.
     """
     others = earlier[~is_in(earlier["clip_id"], clips["clip_id"])]
+    if whole_files:
+        others = others[~is_superseded(others, clips)]
     if whole_files and "root" in others and "root" in clips and clips["root"].notna().any():
         others = _update_other_files(others, clips.dropna(subset="root"), regroup)
     earlier, listed = earlier.set_index("clip_id"), clips.set_index("clip_id")
     both = earlier.index.intersection(listed.index)
-    compared = [name for name in _SAME_FOOTAGE if name in earlier and name in listed]
-    before, now = earlier.loc[both, compared], listed.loc[both, compared]
-    unchanged = both[((before == now) | (before.isna() & now.isna())).all(axis=1).to_numpy()]
+    unchanged = both[is_same_footage(earlier.loc[both], listed.loc[both]).to_numpy()]
     if outdated := len(earlier) - len(unchanged) - len(others):
-        logger.warning(f"The footage of {pluralise(outdated, 'clip')} has changed since it was captioned.")
+        logger.warning(f"The footage of {pluralise(outdated, 'clip')} has changed, or was misread before.")
     refreshed = listed.loc[unchanged].combine_first(earlier.loc[unchanged])
     return pd.concat([others.set_index("clip_id"), refreshed]).rename_axis("clip_id").reset_index()
+
+
+def check_stored_captions(kept: pd.DataFrame, prompt: str) -> tuple[pd.DataFrame, pd.Series]:
+    """The rows with any thinking stripped, and the ids of those whose caption would be rejected today."""
+    captions = kept["caption"].astype("str").fillna("")
+    # RE2 passes over the plain captions many times as fast as Python would.
+    hint = rf"{REFUSAL_HINT}|{WRAPPER_HINT}|\A[^\pL\pN]*\z"
+    suspects = pc.match_substring_regex(pa.array(captions), hint).to_numpy(zero_copy_only=False).nonzero()[0]
+    stripped, rejected = {}, []
+    for position, stored in zip(suspects, captions.iloc[suspects], strict=True):
+        try:
+            if (caption := read_caption(Answer(stored), prompt)).split() != stored.split():
+                stripped[position] = caption
+        except BadAnswerError:
+            rejected.append(position)
+    if stripped:
+        logger.info(f"Stripped thinking or markup from {pluralise(len(stripped), 'earlier caption')}.")
+        captions.iloc[list(stripped)] = list(stripped.values())
+        kept = kept.assign(caption=captions)
+    return kept, kept["clip_id"].iloc[rejected]
 
 
 def _update_other_files(others: pd.DataFrame, listed: pd.DataFrame, regroup: bool) -> pd.DataFrame:

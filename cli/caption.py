@@ -19,7 +19,7 @@ def caption(
         Literal["transformers", "vllm", "server", "logs"] | None,
         Option(
             help="logs needs no model: it reads the map and the boxes. Default: server with --url; logs for "
-            "drives with no images; vllm where it and an 80 GB GPU are; else transformers."
+            "drives with no images; vllm where it and 80 GB of GPU memory are; else transformers."
         ),
     ] = None,
     model: Annotated[
@@ -37,15 +37,24 @@ def caption(
     prompt_file: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="A file that holds the prompt.")
     ] = None,
+    ask: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=QUESTION",
+            help="A question about each clip, which gives a column: 'wet=Is the road wet?', or with choices "
+            "'light=What time is it? (day|dusk|night)'. May be repeated, or added to a finished output.",
+        ),
+    ] = None,
     media: Annotated[
         Literal["video", "images"] | None,
         Option(help="How frames are sent. Default: video to Qwen on vllm or a server, else images."),
     ] = None,
     frames: Annotated[
-        int | None, Option(help="Frames a clip. Default: 20 as video, 4 as images, 1 on transformers.")
+        int | None,
+        Option(help="Frames a clip. Default: 20 as video, 4 as images, 1 for SmolVLM on transformers."),
     ] = None,
     frame_size: Annotated[
-        int | None, Option(help="A frame's longest side in pixels. Default: 448, or 512 on transformers.")
+        int | None, Option(help="A frame's longest side in pixels. Default: 448, or 512 for SmolVLM.")
     ] = None,
     max_pixels: Annotated[
         int | None, Option(help="The most pixels in a frame. Replaces the default --frame-size.")
@@ -54,14 +63,15 @@ def caption(
         bool, Option("--all-frames", help="Send every frame, not two, of a clip in which nothing moves.")
     ] = False,
     max_tokens: Annotated[
-        int | None, Option(help="The longest answer. Default: 256, or 56 on transformers.")
+        int | None, Option(help="The longest answer. Default: 256, or 56 for SmolVLM on transformers.")
     ] = None,
     batch_size: Annotated[
         int | None,
         Option(
             "--batch-size",
             "--concurrency",
-            help="Clips with the model at once, for each worker. Default: 64, or 16 on transformers.",
+            help="Clips with the model at once, for each worker. Default: 64. On transformers, "
+            "4, or 16 for SmolVLM.",
         ),
     ] = None,
     retries: Annotated[
@@ -71,7 +81,8 @@ def caption(
         float | None, Option(help="Seconds for a server's whole answer. Default: 600.")
     ] = None,
     tensor_parallel_size: Annotated[
-        int | None, Option(help="vllm only: GPUs that share one copy of the model.")
+        int | None,
+        Option(help="vllm only: GPUs that share one copy of the model. Default: 1, or what the 32B needs."),
     ] = None,
     engine: Annotated[
         list[str] | None,
@@ -87,6 +98,8 @@ def caption(
         bool, Option("--dry-run", help="Check the drives and count clips and tokens. Needs no model.")
     ] = False,
     fps: options.Fps = None,
+    include: options.Include = None,
+    ignore: options.Ignore = None,
     data_split: options.DataSplit = None,
     scene_filter: options.SceneFilter = None,
     egos: options.Egos = None,
@@ -129,7 +142,7 @@ def _read_prompt(text: str | None, file: Path | None) -> str | None:
 def _parse_engine_setting(setting: str) -> tuple[str, Any]:
     name, has_value, value = setting.partition("=")
     if not name or not has_value:
-        raise InputError("--engine takes NAME=VALUE, such as gpu_memory_utilization=0.95.")
+        raise InputError("--engine takes NAME=VALUE, such as max_num_seqs=16.")
     try:
         return name, parse_json(value.lower() if value in ("True", "False") else value)
     except ValueError:

@@ -40,9 +40,14 @@ def strip_thinking(reply: str) -> str:
     return _THINKING_END.split(_THINKING.sub(" ", reply))[-1].strip()
 
 
+def strip_markup(reply: str) -> str:
+    """The reply without thinking, code fences or answer tags. JSON stays JSON."""
+    return _MARKUP.sub(" ", strip_thinking(reply)).strip()
+
+
 def strip_wrappers(reply: str) -> str:
     """The answer alone, which is empty if the reply is all thinking. JSON becomes `key: value` lines."""
-    answer = _MARKUP.sub(" ", strip_thinking(reply)).strip()
+    answer = strip_markup(reply)
     if not answer.startswith(("{", '["', "[{")):
         return answer
     try:

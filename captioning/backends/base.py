@@ -1,36 +1,31 @@
-"""The `Captioner` interface, a model's answer, and the ways in which a back end fails."""
+"""The `Captioner` interface, and the ways in which a back end fails."""
 
 import asyncio
 import math
-import re
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from ...common.errors import InputError
+from ...drives.grouping import CLIP_SECONDS
+from ..answers import Answer, ErrorReplyError
 from ..config import CaptionConfig
-
-_PHRASE_CHARACTERS = 24
-_MAX_REPEATED_SHARE = 0.4
-_DECLINED = re.compile(r"(I.m sorry|Sorry)?,? ?(but )?I (can.t|cannot) (help|assist)\b.{0,80}")
-_FAILED_FINISHES = {
-    "repetition": "the model repeated itself",
-    "content_filter": "the server's content filter withheld the answer",
-    "abort": "the answer was broken off",
-    "error": "the answer was broken off",
-    "garbled": "the server's reply is not a chat completion",
-}
+from ..questions import Question
+from ..video.sampling import Frames
 
 QWEN_PATCH_PX = 28
 """Qwen2.5-VL makes one token of a square of this side, in an image or in two frames of a video."""
 RETRY_DECODING = {"temperature": 0.7, "frequency_penalty": 0.5}
 """The first answer is decoded greedily, so asking again in the same way would repeat it."""
+PLAIN_COLOURS = {"yellow": (255, 255, 0), "blue": (0, 0, 255)}
 
 
 class Captioner:
     """A back end of `caption`. Subclass it, write `caption`, and pass an instance as `backend=`.
 
-    The job decodes the frames, rejects empty, looping and declining answers, stores and resumes. For Ray
-    the instance is pickled, so load a model in `start`. An asynchronous back end overrides `prepare` and
-    `describe` instead of `caption`.
+    The job decodes the frames, rejects answers that are no captions, stores and resumes. For Ray the
+    instance is pickled, so load a model in `start`. An asynchronous back end overrides `prepare` and
+    `describe` instead of `caption`, and `answer` if it is to take the questions of `ask=`.
     """
 
     needs_frames = True
@@ -39,8 +34,6 @@ class Captioner:
     """Whether it can tell the model that the frames are a video, and so accepts `media="video"`."""
     own_options: frozenset[str] = frozenset()
     """The options that other back ends refuse."""
-    resumed_options: frozenset[str] = frozenset()
-    """The options that default to those of the output's earlier captions."""
     extra: str | None = None
     """An optional package that `start` needs."""
     job_config: CaptionConfig
@@ -49,6 +42,7 @@ class Captioner:
     def caption(self, frames: Any, prompt: str) -> str:
         """Describe one clip. `frames.pixels` is (frames, height, width, 3) uint8 RGB, at `frames.fps`.
 
+        It is called again for each question of `ask=`, with a prompt that lists the choices.
         Up to `batch_size` threads call this at once. RefusalError fails the clip; other errors stop the job.
         """
         raise InputError(f"{type(self).__name__} needs a method `caption(self, frames, prompt)`.")
@@ -59,6 +53,10 @@ class Captioner:
         `model` identifies the captions in the table, and is otherwise the class's name. `batch_size` is 1.
         """
         return {}
+
+    def resumed_options(self, config: CaptionConfig) -> set[str]:
+        """The options that default to those of the output's earlier captions."""
+        return set()
 
     def is_default(self, config: CaptionConfig) -> bool:
         """Whether a built-in back end suits a job that names none."""
@@ -81,12 +79,21 @@ class Captioner:
         """Load the model. Called in each process that captions, and only if a clip is waiting."""
 
     def prepare(self, frames: Any) -> Any:
-        """Build a clip's request. Runs on the decoding threads, ahead of the model."""
+        """Build the request that a clip's caption and questions share. Runs on the decoding threads."""
         return frames
 
-    async def describe(self, request: Any, is_retry: bool) -> "Answer":
-        """Answer a request. `is_retry` follows a rejected answer, and calls for some randomness."""
-        text = await asyncio.to_thread(self.caption, request, self.job_config.prompt)
+    async def describe(self, request: Any, is_retry: bool) -> Answer:
+        """Caption a request. `is_retry` follows a rejected answer, and calls for some randomness."""
+        return await self._call_caption(request, self.job_config.prompt)
+
+    async def answer(self, request: Any, question: Question, is_retry: bool) -> Answer:
+        """Reply to `question.prompt` with one of `question.choices`, or with the caption if it has none."""
+        if question.choices:
+            return await self._call_caption(request, question.prompt)
+        return await self.describe(request, is_retry)
+
+    async def _call_caption(self, request: Any, prompt: str) -> Answer:
+        text = await asyncio.to_thread(self.caption, request, prompt)
         if not isinstance(text, str):
             raise InputError(f"{type(self).__name__}.caption returned {type(text).__name__}. Return text.")
         return Answer(text)
@@ -95,32 +102,10 @@ class Captioner:
         """Release what `start` took."""
 
 
-class Answer(NamedTuple):
-    text: str
-    input_tokens: int = 0
-    """0 where the back end does not say."""
-    finish_reason: str | None = "stop"
-
-    @property
-    def caption(self) -> str:
-        """One line, without the few words of a sentence that the token limit cut off."""
-        text = " ".join(self.text.encode(errors="replace").decode().split())
-        whole = re.sub(r"(?<=[.!?]) [^.!?]*[^.!?\"')\]}]$", "", text)
-        return whole if self.finish_reason == "length" and 2 * len(whole) > len(text) else text
-
-    @property
-    def failure(self) -> str | None:
-        """Why the answer is rejected, if it is."""
-        text = " ".join(self.text.split())
-        if self.finish_reason in _FAILED_FINISHES:
-            return _FAILED_FINISHES[self.finish_reason]
-        if not re.search(r"\w", text):
-            return "the model gave an empty answer"
-        if _DECLINED.fullmatch(text):
-            return f"the model declined ({text})"
-        phrases = [text[at : at + _PHRASE_CHARACTERS] for at in range(len(text) - _PHRASE_CHARACTERS)]
-        is_loop = len(phrases) - len(set(phrases)) > _MAX_REPEATED_SHARE * len(text)
-        return _FAILED_FINISHES["repetition"] if is_loop else None
+def plain_frames(colour: str, config: CaptionConfig) -> Frames:
+    """A short clip in one of `PLAIN_COLOURS`, with which to test a model."""
+    count, side = min(2, config.sampling.frames), config.sampling.square_side
+    return Frames(np.full((count, side, side, 3), PLAIN_COLOURS[colour], np.uint8), CLIP_SECONDS)
 
 
 class RefusalError(Exception):
@@ -131,9 +116,13 @@ class TooLongError(RefusalError):
     """Fewer frames may fit."""
 
 
+REFUSED_REQUEST = (RefusalError, ErrorReplyError)
+"""The failures that are the back end's, and not the model's."""
+
+
 class OutageError(ConnectionError):
     """The server or engine is down. Commands exit with 1, and a rerun continues."""
 
 
 class NoVideoError(InputError):
-    """The server takes no video for this model."""
+    """The server refuses or drops video for this model, and may take images."""

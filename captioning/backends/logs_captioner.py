@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 LOGS = "logs"
 """The back end's name, and the `model` of its captions."""
 
-_CHOOSE_A_MODEL = ("model", "url", "engine", "tensor_parallel_size")
+_CHOOSE_A_MODEL = ("model", "url", "engine", "tensor_parallel_size", "ask")
 
 
 class LogsCaptioner(Captioner):

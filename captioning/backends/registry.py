@@ -1,5 +1,6 @@
 """The built-in back ends by name, and the choice of one for a job."""
 
+import re
 from importlib.util import find_spec
 
 from ...common.errors import InputError
@@ -42,6 +43,9 @@ def resolve_backend(config: CaptionConfig) -> CaptionConfig:
             raise InputError(f"`{option}=` is for `backend='{name}'`, not {own_name}. Leave out one of them.")
     if config.media == "video" and not captioner.takes_video:
         raise InputError(f"The back end {own_name} sends images. Leave out `media='video'`.")
+    kind = type(captioner)
+    if config.ask and kind.caption is Captioner.caption and kind.answer is Captioner.answer:
+        raise InputError(f"{own_name} needs a method `caption` or `answer` to take the questions of `ask=`.")
     defaults = {"model": own_name, "media": None if captioner.takes_video else "images"}
     defaults |= captioner.defaults(config)
     if config.max_pixels:
@@ -58,6 +62,12 @@ def start_captioner(config: CaptionConfig) -> Captioner:
         captioner.start()
     except InputError:
         raise
+    except ImportError as error:
+        # transformers' own message is a page long.
+        named = re.search(r"requires the (\w+) library|[Pp]ackage `(\w+)`|pip install ([\w-]+)", str(error))
+        package = error.name or (named and named[named.lastindex or 0].lower())
+        fix = f"{package}. Install it with `pip install {package}`." if package else f"a package: {error}"
+        raise InputError(f"The model {config.model} needs {fix}") from error
     except (OSError, ValueError) as error:
         cause = " ".join(" ".join(str(error).strip().splitlines()[:2]).split())
         raise InputError(

@@ -6,6 +6,7 @@ import random
 import re
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from importlib import import_module
 from time import monotonic
 from typing import Any
@@ -14,8 +15,9 @@ import openai
 
 from ...common.documents import parse_json
 from ...common.errors import InputError, some_of
+from ..answers import Answer
 from ..config import KEY_VARIABLE, CaptionConfig
-from .base import Answer, NoVideoError, OutageError, RefusalError, TooLongError
+from .base import OutageError, RefusalError, TooLongError
 
 _MAX_REPLY_BYTES = 8 << 20
 # httpx or httpx2, by openai's version. It retries the errors of that library.
@@ -27,14 +29,20 @@ _LISTING_S, _LISTING_RETRIES = 30, 2
 _LONGEST_REASON = 300
 _SHORTEST_REAL_KEY = 8
 _RECENTLY_S = 5
+_GREETING_TOKENS = 16
+_REFUSING_STATUSES = (400, 413, 415, 422)
+# What a request can do without, and under which other name a server may take it.
+_OPTIONAL = {
+    "max_tokens": "max_completion_tokens",
+    "temperature": None,
+    "frequency_penalty": None,
+    "chat_template_kwargs": None,
+    "response_format": None,
+    "structured_outputs": None,
+}
 _TOO_LONG = re.compile(
     r"(context|model|prompt|input)[ _](length|len|size|window)|too (long|large|many (tokens|images))"
     r"|at most [1-9]\d* image",
-    re.IGNORECASE,
-)
-_NO_VIDEO = re.compile(
-    r"at most 0 video|video.{0,60}(not |un)(support|allow)|(not |un)(support|known|allow).{0,60}video"
-    r"|(invalid|unsupported|expected).{0,60}(video_url|image_url|content.{0,12}type|message format)",
     re.IGNORECASE,
 )
 _WRONG_MODEL = re.compile(
@@ -50,6 +58,8 @@ class ChatClient:
         self._config = config
         self._client = _open_client(config.url, config.timeout, config.retries)
         self._answered_at: float | None = None
+        self._unsupported: set[str] = set()
+        self._opens_thinking = False
 
     async def complete(self, request: dict[str, Any]) -> Answer:
         while True:
@@ -63,25 +73,48 @@ class ChatClient:
                     continue
                 raise await self._diagnose(error, request) from None
             if self._answered_at is None and not await self._is_up():
-                raise InputError(f"{self._config.url} does not answer as a chat server does. Check `url=`.")
-            return answer
+                raise InputError(
+                    f"{self._config.url} does not answer as a chat server does: {answer.failure}. "
+                    "Check `url=`, `model=` and the key."
+                )
+            return self._mark_open_thinking(answer)
 
     async def close(self) -> None:
         await self._client.close()
 
     async def _ask(self, client: openai.AsyncOpenAI, request: dict[str, Any]) -> Answer:
-        # `chat.completions.create` would walk and copy each request and reply, on the one event loop.
-        request = request | {"model": self._config.model}
-        body = await client.post("/chat/completions", body=request, cast_to=str)
+        """A parameter that the server refuses is swapped or dropped: for good, once that has helped."""
+        request, left_out = request | {"model": self._config.model}, set(self._unsupported)
+        while True:
+            renamed = {
+                _OPTIONAL[name] if name in left_out else name: value for name, value in request.items()
+            }
+            sent = {name: value for name, value in renamed.items() if name}
+            try:
+                # `chat.completions.create` would walk and copy each request and reply, on the one event loop.
+                body = await client.post("/chat/completions", body=sent, cast_to=str)
+                break
+            except openai.APIStatusError as error:
+                if not (refused := _refused_parameter(error, sent)):
+                    raise
+                left_out.add(refused)
         try:
-            reply = parse_json(body)
-            choice, usage = reply["choices"][0], reply.get("usage") or {}
-            text = (choice["message"].get("content") or "").strip()
-            tokens = int(usage.get("prompt_tokens") or 0)
-            answer = Answer(text, tokens if 0 < tokens < 2**31 else 0, str(choice.get("finish_reason")))
+            answer = _read_reply(parse_json(body))
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
-            return Answer("", finish_reason="garbled")
+            said = _redact(str(_error_message(body)))
+            return Answer(
+                "", failure=f"the server's reply is not a chat completion ({said or 'it is empty'})"
+            )
         self._answered_at = monotonic()
+        self._unsupported |= left_out
+        return answer
+
+    def _mark_open_thinking(self, answer: Answer) -> Answer:
+        """Where replies close thinking that the template opened, one cut off before that is all thinking."""
+        if "</think>" in answer.text:
+            self._opens_thinking = "<think>" not in answer.text
+        elif self._opens_thinking and answer.finish_reason == "length":
+            return answer._replace(text=f"<think>{answer.text}")
         return answer
 
     def _has_answered_since(self, moment: float) -> bool:
@@ -98,13 +131,13 @@ class ChatClient:
                 f"{url} would thin the video to 2 frames a second. "
                 "Use at most `frames=20`, or start vLLM with --trust-request-mm-kwargs."
             )
-        if is_untried and (status in (404, 405) or _WRONG_MODEL.search(reason)):
+        # Servers refuse video in any words and with any status, so text alone has to fail too.
+        is_wrong_model = is_untried and (status in (404, 405) or _WRONG_MODEL.search(reason))
+        if is_wrong_model and not (self._config.as_video and await self._is_up()):
             return InputError(
                 f"{url} cannot caption with {self._config.model!r} ({reason}). Check `url=` and `model=`."
             )
-        if is_untried and self._config.as_video and _NO_VIDEO.search(reason):
-            return NoVideoError(f"{url} takes no video for this model ({reason}). Use `media='images'`.")
-        if status in (400, 413, 415, 422):
+        if status in _REFUSING_STATUSES:
             is_too_long = status == 413 or _TOO_LONG.search(reason)
             return (TooLongError if is_too_long else RefusalError)(f"the server refused it ({reason})")
         if await self._is_up():
@@ -117,12 +150,42 @@ class ChatClient:
         if self._has_answered_since(monotonic() - _RECENTLY_S):
             return True
         messages = [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]
-        greeting = {"max_tokens": 1, "messages": messages}
-        try:
-            answer = await self._ask(self._client.with_options(max_retries=0), greeting)
-        except openai.APIError:
-            return False
-        return answer.finish_reason != "garbled"
+        greeting, asked_at = {"max_tokens": _GREETING_TOKENS, "messages": messages}, monotonic()
+        with suppress(openai.APIError):
+            await self._ask(self._client.with_options(max_retries=0), greeting)
+        return self._has_answered_since(asked_at - _RECENTLY_S)
+
+
+def _refused_parameter(error: openai.APIStatusError, sent: dict[str, Any]) -> str | None:
+    """The one that the error names. Structured output goes by many names, so it is suspected anyway."""
+    said = error.response.text
+    if error.status_code not in (*_REFUSING_STATUSES, 404, 501) or _TOO_LONG.search(_reason_of(error)):
+        return None
+    named = sorted((said.index(name), name) for name in _OPTIONAL if name in sent and name in said)
+    return named[0][1] if named else "response_format" if "response_format" in sent else None
+
+
+def _read_reply(reply: Any) -> Answer:
+    """Raises what indexing raises, where the reply is no chat completion."""
+    choice, usage = reply["choices"][0], reply.get("usage") or {}
+    message, failure = choice["message"], None
+    content = message.get("content") or ""
+    parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    text = "".join(part["text"] for part in parts if part["type"] in ("text", "output_text"))
+    has_reasoning = (
+        any(map(message.get, ("reasoning", "reasoning_content", "reasoning_details")))
+        or any(part["type"] in ("thinking", "reasoning") for part in parts)
+        or bool((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
+    )
+    if error := choice.get("error") or reply.get("error"):
+        said = error.get("message", error) if isinstance(error, dict) else error
+        failure = f"the server failed on it ({_redact(str(said))})"
+    has_declined = any(part.get("refusal") for part in (message, *parts))
+    tokens = int(usage.get("prompt_tokens") or 0)
+    # A gateway may pass an error on as the answer, with the key in it.
+    text = text.replace(_key(), "[key]") if len(_key()) >= _SHORTEST_REAL_KEY else text
+    finish_reason = "refusal" if has_declined else str(choice.get("finish_reason"))
+    return Answer(text, tokens if 0 < tokens < 2**31 else 0, finish_reason, has_reasoning, failure)
 
 
 def with_served_model(config: CaptionConfig) -> CaptionConfig:
@@ -131,6 +194,7 @@ def with_served_model(config: CaptionConfig) -> CaptionConfig:
     try:
         cards = parse_json(_list_models(config))["data"]
         served = {str(card["id"]): str(card.get("root") or "") for card in cards}
+        config = config.with_defaults(is_vllm_server=any(card.get("owned_by") == "vllm" for card in cards))
     except openai.AuthenticationError as error:
         raise _key_error(config, error) from None
     except openai.APIConnectionError as error:
@@ -218,10 +282,14 @@ def _key() -> str:
 
 def _reason_of(error: openai.APIError) -> str:
     if isinstance(error, openai.APIStatusError):
-        reason = f"HTTP {error.status_code}: {_error_message(error.response.text) or 'no reason given'}"
-    else:
-        reason = f"{error.message.rstrip('.')} ({error.__cause__ or 'no answer'})"
-    # Servers quote the key that they reject, and the request that they cannot read.
+        return _redact(
+            f"HTTP {error.status_code}: {_error_message(error.response.text) or 'no reason given'}"
+        )
+    return _redact(f"{error.message.rstrip('.')} ({error.__cause__ or 'no answer'})")
+
+
+def _redact(reason: str) -> str:
+    """Servers quote the key that they reject, and the request that they cannot read."""
     if key := re.escape(_key()):
         # A stand-in such as "x" is a part of many words.
         reason = re.sub(key if len(_key()) >= _SHORTEST_REAL_KEY else rf"(?<!\w){key}(?!\w)", "[key]", reason)
@@ -233,6 +301,8 @@ def _error_message(body: str) -> object:
         said = parse_json(body)
     except ValueError:
         return body.strip()
+    # Google's errors come in a list.
+    said = said[0] if isinstance(said, list) and len(said) == 1 else said
     for field in ("error", "message"):
         said = said.get(field) or said if isinstance(said, dict) else said
     return said

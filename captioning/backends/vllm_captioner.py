@@ -6,23 +6,33 @@ import math
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import count
+from types import ModuleType
 from typing import Any
 
 import psutil
 from PIL import Image
 
 from ...common.errors import InputError
+from ..answers import Answer
 from ..config import CaptionConfig
+from ..questions import Question
 from ..video.sampling import Frames
-from .base import QWEN_PATCH_PX, RETRY_DECODING, Answer, Captioner, OutageError, RefusalError, TooLongError
+from .base import QWEN_PATCH_PX, RETRY_DECODING, Captioner, OutageError, RefusalError, TooLongError
+from .chat_template import build_messages, render_prompt
 
 LARGE_MODEL = "Qwen/Qwen2.5-VL-32B-Instruct"
-# 64 GiB of bfloat16 weights and room for the cache: an 80 GB card.
-_LARGE_MODEL_GIB = 78
+# 64 GiB of bfloat16 weights, and the least cache that is of use.
+_LARGE_MODEL_GIB = 66
+# What vLLM takes of a GPU, and what of that goes to activations and CUDA graphs.
+_USABLE_SHARE, _OVERHEAD_GIB = 0.9, 3
+# Each divides the model's 8 key-value heads.
+_TENSOR_PARALLEL_SIZES = (1, 2, 4, 8)
 
 # The watchdog ends the engine's processes when its input closes, as it does even if the job is killed.
 _WATCHDOG = """
@@ -37,6 +47,7 @@ _AS_LONG_AS_FITS = -1
 _TEMPLATE_TOKENS = 128
 # Qwen's processor enlarges smaller frames to about this many tokens.
 _MIN_TOKENS_A_PAIR = 192
+_BATCHED_TOKENS = 4096
 
 
 class VllmCaptioner(Captioner):
@@ -50,8 +61,10 @@ class VllmCaptioner(Captioner):
         model = config.model or LARGE_MODEL
         if find_spec("vllm") is None or "qwen" not in model.lower():
             return False
-        # Only the default model's size is known.
-        return _gpu_gib() >= _LARGE_MODEL_GIB if model == LARGE_MODEL else _gpu_gib() > 0
+        # Only the default model's size is known. A Ray worker gets one GPU, unless it is told otherwise.
+        if model != LARGE_MODEL:
+            return bool(_read_gpu_gib())
+        return _count_gpus_needed() in ((1,) if config.ray else _TENSOR_PARALLEL_SIZES)
 
     def defaults(self, config: CaptionConfig) -> dict[str, Any]:
         if "model" in _engine_options(config):
@@ -63,17 +76,18 @@ class VllmCaptioner(Captioner):
         return math.prod(options.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline", "data"))
 
     def start(self) -> None:
-        # vLLM reports usage and logs to standard output, unless told otherwise before it is imported.
-        os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
-        os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
+        from transformers import AutoProcessor
+
         others = set(psutil.Process().children(recursive=True))
         self._engine = _start_engine(self._engine_defaults() | _engine_options(self.job_config))
         pids = [str(child.pid) for child in set(psutil.Process().children(recursive=True)) - others]
         command = [sys.executable, "-I", "-c", _WATCHDOG, *pids]
         self._watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
         # Some models keep their chat template with the processor, not with the tokenizer.
-        processors = import_module("vllm.transformers_utils.processor")
-        self._processor = processors.cached_processor_from_config(self._engine.model_config)
+        model = self._engine.model_config
+        self._processor = AutoProcessor.from_pretrained(
+            model.model, revision=model.revision, trust_remote_code=model.trust_remote_code
+        )
         self._as_video, self._request_ids = self.job_config.as_video, count()
 
     def _engine_defaults(self) -> dict[str, Any]:
@@ -81,16 +95,29 @@ class VllmCaptioner(Captioner):
         # A wide frame may fill a pixel budget better than a square does.
         side = sampling.square_side + (sampling.multiple if sampling.max_pixels else 0)
         size = {"width": side, "height": side}
-        # Clips are seen once, and this cache has been reported to grow and to crash.
-        defaults = {"model": config.model, "mm_processor_cache_gb": 0, "disable_log_stats": True}
+        frames = sampling.frames + (sampling.frames % 2 if config.as_video else 0)
+        picture_tokens = self.image_tokens(config, frames, side, side)
+        defaults: dict[str, Any] = {
+            "model": config.model,
+            "disable_log_stats": True,
+            # Clips are seen once, and this cache has been reported to grow and to crash.
+            "mm_processor_cache_gb": 0,
+            # Start-up profiles for these. vLLM's own, up to 1,024 and 16,384, would take the cache's memory.
+            "max_num_seqs": config.batch_size,
+            "max_num_batched_tokens": max(_BATCHED_TOKENS, picture_tokens, config.batch_size),
+        }
+        if config.model == LARGE_MODEL and not any("parallel" in name for name in _engine_options(config)):
+            defaults["tensor_parallel_size"] = _count_gpus_needed() or 1
         # Without bounds on the input, profiling at start-up runs out of GPU memory.
         if not config.as_video:
-            limits = {"video": 0, "image": {"count": sampling.frames, **size}}
+            limits = {"video": 0, "image": {"count": frames, **size}}
             return defaults | {"limit_mm_per_prompt": limits, "max_model_len": _AS_LONG_AS_FITS}
-        frames = sampling.frames + sampling.frames % 2
         limits = {"image": 0, "video": {"count": 1, "num_frames": frames, **size}}
-        video_tokens = max(self.image_tokens(config, frames, side, side), frames // 2 * _MIN_TOKENS_A_PAIR)
-        text_tokens = _TEMPLATE_TOKENS + len(config.prompt.encode()) + config.max_tokens
+        video_tokens = max(picture_tokens, frames // 2 * _MIN_TOKENS_A_PAIR)
+        text_tokens = _TEMPLATE_TOKENS + max(
+            len(question.prompt.encode()) + question.token_limit(config.max_tokens)
+            for question in config.questions
+        )
         return defaults | {"limit_mm_per_prompt": limits, "max_model_len": video_tokens + text_tokens}
 
     def prepare(self, frames: Frames) -> dict[str, Any]:
@@ -101,15 +128,18 @@ class VllmCaptioner(Captioner):
             return {"video": [(pixels, clock | all_of_them)]}
         return {"image": [Image.fromarray(picture) for picture in frames.pixels]}
 
-    async def describe(self, request: dict[str, Any], is_retry: bool) -> Answer:
-        options = import_module("vllm.sampling_params")
+    async def answer(self, request: dict[str, Any], question: Question, is_retry: bool) -> Answer:
+        options, choices = import_module("vllm.sampling_params"), list(question.choices)
         decoding = options.SamplingParams(
             **(RETRY_DECODING if is_retry else {"temperature": 0}),
-            max_tokens=self.job_config.max_tokens,
+            max_tokens=question.token_limit(self.job_config.max_tokens),
+            structured_outputs=options.StructuredOutputsParams(choice=choices) if choices else None,
             repetition_detection=options.RepetitionDetectionParams(max_pattern_size=30, min_count=4),
             output_kind=options.RequestOutputKind.FINAL_ONLY,
         )
-        prompt = {"prompt": self._chat_text(request), "multi_modal_data": request}
+        pictures = [{"type": kind} for kind, items in request.items() for _ in items]
+        text = render_prompt(self._processor, build_messages(question, pictures))
+        prompt = {"prompt": text, "multi_modal_data": request}
         try:
             (rendered,) = await self._engine.renderer.render_cmpl_async([prompt])
             outputs = self._engine.generate(rendered, decoding, str(next(self._request_ids)))
@@ -123,14 +153,6 @@ class VllmCaptioner(Captioner):
             kind = TooLongError if "length" in cause else RefusalError
             raise kind(f"vLLM refused it ({cause})") from error
         return Answer(output.outputs[0].text, len(output.prompt_token_ids), output.outputs[0].finish_reason)
-
-    def _chat_text(self, request: dict[str, Any]) -> str:
-        pictures = [{"type": kind} for kind, items in request.items() for _ in items]
-        # The prefix cache shares only what comes before the pictures.
-        content = [{"type": "text", "text": self.job_config.prompt}, *pictures]
-        return self._processor.apply_chat_template(
-            [{"role": "user", "content": content}], tokenize=False, add_generation_prompt=True
-        )
 
     async def close(self) -> None:
         self._engine.shutdown()
@@ -147,24 +169,60 @@ def _engine_options(config: CaptionConfig) -> dict[str, Any]:
     return options | config.model_dump(include={"tensor_parallel_size"}, exclude_none=True)
 
 
+def _import_vllm() -> Any:
+    """vLLM reads some of these as it is imported."""
+    os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+    os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
+    # As `vllm serve` does. A forked engine can inherit a lock that another thread holds, and hang.
+    os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+    return import_module("vllm")
+
+
+@contextmanager
+def _hide_main_script() -> Iterator[None]:
+    """A spawned process runs the user's script again, which would start the job a second time."""
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
+
+
 def _start_engine(options: dict[str, Any]) -> Any:
-    arguments_class = import_module("vllm").AsyncEngineArgs
-    known = [field.name for field in dataclasses.fields(arguments_class)]
+    vllm = _import_vllm()
+    known = [field.name for field in dataclasses.fields(vllm.AsyncEngineArgs)]
     for name in options.keys() - known:
         close = "".join(f" Did you mean {match}?" for match in get_close_matches(name, known, 1))
         raise InputError(f"vLLM's engine has no setting {name!r}.{close}")
-    engine_class = import_module("vllm.v1.engine.async_llm").AsyncLLM
-    # The defaults of this context favour throughput over the first token's latency.
-    offline = import_module("vllm.usage.usage_lib").UsageContext.LLM_CLASS
     try:
-        return engine_class.from_engine_args(arguments_class(**options), usage_context=offline)
+        with _hide_main_script():
+            return vllm.AsyncLLMEngine.from_engine_args(vllm.AsyncEngineArgs(**options))
     except (TypeError, import_module("vllm.exceptions").VLLMClientError) as error:
         raise InputError(f"vLLM refuses its settings: {error}") from error
     except RuntimeError as error:
         raise OutageError(f"vLLM did not start, for the reason in its log above: {error}") from error
 
 
-def _gpu_gib() -> float:
-    import torch
+def _count_gpus_needed() -> int | None:
+    """How many of this machine's GPUs the default model takes. None if it does not fit."""
+    memory = _read_gpu_gib()
+    for size in _TENSOR_PARALLEL_SIZES:
+        if (
+            size <= len(memory)
+            and size * (min(memory[:size]) * _USABLE_SHARE - _OVERHEAD_GIB) >= _LARGE_MODEL_GIB
+        ):
+            return size
+    return None
 
-    return torch.cuda.get_device_properties(0).total_memory / 2**30 if torch.cuda.is_available() else 0
+
+def _read_gpu_gib() -> list[float]:
+    """Each visible GPU's memory. vLLM asks NVML, where torch would initialise CUDA in this process."""
+    try:
+        _import_vllm()
+        platform = import_module("vllm.platforms").current_platform
+        gpus = range(platform.device_count() if platform.is_cuda_alike() else 0)
+        return [platform.get_device_total_memory(index) / 2**30 for index in gpus]
+    except Exception as error:  # NVML's errors share no base with those of a broken install.
+        raise InputError(
+            f"vLLM cannot list the GPUs ({error}). Give `backend=`, and for vllm `tensor_parallel_size=`."
+        ) from error

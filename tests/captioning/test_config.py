@@ -1,27 +1,49 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import drivemosaic as dm
 from drivemosaic.captioning.backends import base, registry, vllm_captioner
 from drivemosaic.captioning.backends.registry import resolve_backend
-from drivemosaic.captioning.config import CaptionConfig
+from drivemosaic.captioning.config import DRIVING_PROMPT, CaptionConfig
+from drivemosaic.captioning.store import resume_options, stored_settings
 
 
 @pytest.mark.parametrize(
-    ("installed", "gib", "expected"),
+    ("installed", "gib", "gpus_used"),
     [
-        (True, 79.2, "vllm"),
-        (True, 44.5, "transformers"),
-        (True, 0, "transformers"),
-        (False, 79.2, "transformers"),
+        (True, [79.6], 1),
+        (True, [79.6] * 8, 1),
+        (True, [45.0] * 3, 2),
+        (True, [24.0] * 4, 4),
+        (True, [45.0], None),
+        (True, [24.0] * 3, None),
+        (True, [], None),
+        (False, [79.6], None),
     ],
 )
-def test_vllm_is_the_default_where_it_and_a_large_gpu_are(monkeypatch, installed, gib, expected):
+def test_vllm_is_the_default_where_it_and_enough_gpus_are(monkeypatch, installed, gib, gpus_used):
     monkeypatch.setattr(vllm_captioner, "find_spec", lambda name: object() if installed else None)
-    monkeypatch.setattr(vllm_captioner, "_gpu_gib", lambda: gib)
+    monkeypatch.setattr(vllm_captioner, "_read_gpu_gib", lambda: gib)
     chosen = resolve_backend(CaptionConfig())
-    assert chosen.backend == expected
-    assert ("Qwen2.5-VL-32B" in chosen.model) == (expected == "vllm")
+    assert chosen.backend == ("vllm" if gpus_used else "transformers")
+    assert ("Qwen2.5-VL-32B" in chosen.model) == bool(gpus_used)
+    if gpus_used:
+        captioner = registry.captioner_for(chosen)
+        captioner.job_config = chosen
+        assert captioner._engine_defaults()["tensor_parallel_size"] == gpus_used
+
+
+def test_limits_on_transformers_follow_the_model_or_its_earlier_captions():
+    small, other = (
+        resolve_backend(CaptionConfig(backend="transformers", model=name)) for name in ("", "a/b")
+    )
+    assert (small.max_tokens, small.sampling.frames, small.prompt == DRIVING_PROMPT) == (56, 1, False)
+    assert (other.max_tokens, other.sampling.frames, other.prompt == DRIVING_PROMPT) == (256, 4, True)
+    earlier = pd.DataFrame(
+        [stored_settings(other) | {"frames": "1", "frame_size": "512", "max_tokens": "56"}]
+    )
+    assert stored_settings(resume_options(other, earlier)) == earlier.iloc[0].to_dict()
 
 
 def test_a_missing_extra_or_model_is_named(fleet, run, tmp_path, monkeypatch):

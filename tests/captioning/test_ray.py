@@ -118,3 +118,11 @@ def test_workers_fill_the_gpus_of_each_machine():
     assert plan_workers(nodes, CaptionConfig(backend="server")) == WorkerPlan(3, 0, 18)
     with pytest.raises(dm.InputError, match="room for 2 workers with 4 GPUs"):
         plan_workers(nodes, CaptionConfig(backend="vllm", tensor_parallel_size=4, ray=True, workers=3))
+
+
+def test_a_head_without_gpus_does_not_choose_the_small_model_for_a_cluster_with_them():
+    nodes, default = [{"CPU": 4}, {"CPU": 32, "GPU": 8}], CaptionConfig(ray=True)
+    with pytest.raises(dm.InputError, match="Choose `backend='vllm'`"):
+        plan_workers(nodes, default.with_defaults(backend="transformers"))
+    assert plan_workers(nodes[:1], default.with_defaults(backend="transformers")).workers == 1
+    assert plan_workers(nodes, CaptionConfig(ray=True, backend="transformers")).workers == 8

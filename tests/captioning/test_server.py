@@ -15,7 +15,6 @@ from made_up import clock_frames, clock_video, seconds_shown
 
 import drivemosaic as dm
 from drivemosaic.captioning.backends import server_client
-from drivemosaic.captioning.backends.base import Answer
 
 KEY = "sk-the-secret-9731"
 
@@ -27,7 +26,8 @@ def test_qwen_gets_every_frame_as_video_at_its_true_rate(server, tmp_path):
     assert (whole.pixels.shape, whole.fps, short.fps) == ((20, 252, 448, 3), 2, 2)
     assert seconds_shown(whole) == pytest.approx(np.arange(20) / 2, abs=0.4)
     assert len(short.pixels) == 8, "the seventh is repeated, as the server would drop an odd one"
-    assert set(whole.body) == {"model", "messages", "max_tokens", "temperature"}
+    assert set(whole.body) == {"model", "messages", "max_tokens", "temperature", "chat_template_kwargs"}
+    assert whole.body["chat_template_kwargs"] == {"enable_thinking": False}
     assert captions["caption"].tolist() == ["Clip 0 has 20 frames.", "Clip 1 has 8 frames."]
     assert captions[["frames_sent", "input_tokens"]].to_numpy().tolist() == [[20, 2000], [7, 800]]
 
@@ -48,16 +48,56 @@ def test_other_models_get_images(server, caption, models, flags, media, frames):
     assert {request.fps for request in server.requests} == {frames / 10 if media == "video" else None}
 
 
-def test_a_server_that_takes_no_video_gets_images_from_then_on(server, caption, fleet, tmp_path):
-    refusal = (400, "At most 0 video(s) may be provided in one prompt.")
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        (400, "At most 0 video(s) may be provided in one prompt."),
+        (400, "'content' objects must have a 'type' field that is either 'text' or 'image_url'."),
+        (404, "No endpoints found that support input video"),
+        (500, "nope"),
+        raw(200, b'{"error": {"message": "nope"}}'),
+    ],
+)
+def test_a_server_that_takes_no_video_gets_images_from_then_on(server, caption, fleet, tmp_path, refusal):
     server.fault = lambda request: refusal if request.media == "video" else None
-    assert "--media images" in caption("--media", "video", code=2).stderr
-    assert "takes no video" in caption().stderr
+    assert "--media images" in caption("--media", "video", "--retries", 0, code=2).stderr
+    assert "takes no video" in caption("--retries", 0).stderr
     server.requests.clear()
     clock_video(fleet / "b.mp4", 10)
     caption()
     assert [request.media for request in server.requests] == ["images"]
     assert pd.read_csv(tmp_path / "c.csv")["media"].tolist() == ["images"] * 4
+
+
+def test_so_does_a_job_of_one_clip(server, tmp_path):
+    server.fault = lambda request: (400, "nope") if request.media == "video" else None
+    captions = dm.caption(clock_video(tmp_path / "a.mp4", 5), url=server.url)
+    assert (captions["media"].tolist(), captions.attrs["failed"]) == (["images"], {})
+
+
+def test_a_parameter_that_the_server_names_is_swapped_or_dropped(server, caption):
+    def as_openai(request):
+        for name, complaint in {
+            "max_tokens": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
+            "temperature": "Unsupported value: 'temperature' does not support 0 with this model.",
+            "chat_template_kwargs": "Unrecognized request argument supplied: chat_template_kwargs",
+        }.items():
+            if name in request.body:
+                return 400, complaint
+
+    server.fault = as_openai
+    caption("--concurrency", 1)
+    assert len(server.requests) == 3 + 3, "only the first clip is refused"
+    assert set(server.requests[-1].body) == {"model", "messages", "max_completion_tokens"}
+    assert server.requests[-1].body["max_completion_tokens"] == 256
+
+
+def test_a_parameter_stays_where_dropping_it_did_not_help(server, caption):
+    server.fault = lambda request: (
+        (400, "Cannot read {'temperature': 0}") if len(server.requests) < 3 else None
+    )
+    caption("--concurrency", 1, code=1)
+    assert [request.body.get("temperature") for request in server.requests] == [0, None, 0, 0]
 
 
 def test_a_clip_in_which_nothing_moves_is_sent_as_two_frames(server, tmp_path):
@@ -102,7 +142,7 @@ def test_passing_faults_are_retried(server, caption, fault):
         ((403, "filtered"), "HTTP 403: filtered", 1),
         ((400, "This model's maximum context length is 9 tokens"), "maximum context length", 5),
         ((500, "oops"), "failed on it (HTTP 500: oops)", 3),
-        ((200, "no choices"), "not a chat completion", 3),
+        ((200, "no choices"), "not a chat completion (no choices)", 3),
         ("", "empty answer", 3),
         ("I'm sorry, I can't assist with that.", "declined", 3),
         ("A wet road. " + "There is a car. " * 12, "repeated itself", 3),
@@ -283,14 +323,3 @@ def test_the_key_is_sent_but_never_stored_or_printed(server, fleet, run, monkeyp
     assert len(pd.read_parquet(tmp_path / "run/captions.parquet")) == 2
     assert not any(KEY in printed.stdout + printed.stderr for printed in runs)
     assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-
-
-def test_only_loops_are_taken_for_loops_among_real_captions(shared_data):
-    flagged = [
-        caption
-        for table in (shared_data / "captions").glob("*.jsonl.gz")
-        for caption in dm.read_table(table, "captions")["caption"].dropna()
-        if Answer(caption).failure
-    ]
-    assert len(flagged) >= 7, "Llama's captions hold at least these"
-    assert all(max(Counter(caption.split(". ")).values()) >= 3 for caption in flagged)

@@ -1,15 +1,19 @@
 """The transformers back end, with the real SmolVLM."""
 
+import json
 import re
+from importlib.util import find_spec
 
 import pandas as pd
 import pytest
 import torch
 from made_up import clock_video
-from transformers import AutoTokenizer, GenerationMixin
+from PIL import Image
+from transformers import AutoProcessor, AutoTokenizer, GenerationMixin
 
 import drivemosaic as dm
 from drivemosaic.captioning.backends import transformers_captioner
+from drivemosaic.captioning.backends.chat_template import render_prompt
 from drivemosaic.captioning.backends.transformers_captioner import SMALL_MODEL
 
 RAIN = r"\b(rain|wet)"
@@ -78,3 +82,32 @@ def test_the_real_model_takes_a_users_prompt_and_clips_of_unequal_length(
         dm.caption(tmp_path / clip.drive_id, **settings)
         own, other = (logits[[row, 1 - row]] - generations[-1][2]).abs().mean(dim=1).tolist()
         assert own < other / 2, "padding must change far less than the pictures do"
+
+
+def test_the_real_model_is_held_to_the_choices_and_picks_by_the_picture(tmp_path):
+    for colour in ("blue", "red"):
+        (tmp_path / colour).mkdir()
+        for index in range(2):
+            Image.new("RGB", (128, 128), colour).save(tmp_path / colour / f"{index}.png")
+    ask = {"colour": "What colour is this image? [green|red|blue]"}
+    captions = dm.caption(tmp_path, backend="transformers", ask=ask, fps=1, frame_size=128, max_tokens=3)
+    assert captions["colour"].tolist() == ["blue", "red"]
+
+
+def test_thinking_is_turned_off_or_closed_in_the_template():
+    processor, messages = AutoProcessor.from_pretrained(SMALL_MODEL), [{"role": "user", "content": []}]
+    processor.chat_template = "{{ 'off' if enable_thinking is false else 'on' }}"
+    assert render_prompt(processor, messages) == "off"
+    processor.chat_template = "assistant <think>"
+    assert render_prompt(processor, messages) == "assistant <think>\n</think>\n\n"
+
+
+@pytest.mark.skipif(bool(find_spec("torchvision")), reason="torchvision is installed")
+def test_a_model_that_needs_another_package_names_it(fleet, tmp_path):
+    (model := tmp_path / "model").mkdir()
+    AutoTokenizer.from_pretrained(SMALL_MODEL).save_pretrained(model)
+    (model / "config.json").write_text(json.dumps({"model_type": "qwen2_5_vl"}))
+    classes = {"processor_class": "Qwen2_5_VLProcessor", "image_processor_type": "Qwen2VLImageProcessor"}
+    (model / "preprocessor_config.json").write_text(json.dumps(classes))
+    with pytest.raises(dm.InputError, match="pip install torchvision"):
+        dm.caption(fleet, backend="transformers", model=str(model))

@@ -19,7 +19,9 @@ import drivemosaic as dm
 from drivemosaic.captioning import pipeline
 from drivemosaic.captioning.backends.base import TooLongError
 from drivemosaic.captioning.backends.registry import resolve_backend, start_captioner
+from drivemosaic.captioning.backends.vllm_captioner import _read_gpu_gib
 from drivemosaic.captioning.config import DRIVING_PROMPT, CaptionConfig
+from drivemosaic.captioning.questions import Question
 from drivemosaic.captioning.video.sampling import Frames
 
 pytest.importorskip("vllm", reason="vLLM is not installed: run `make test-vllm`")
@@ -28,6 +30,8 @@ KEY = "sk-only-for-this-test"
 PAIR_TOKENS = 448 // 28 * 252 // 28
 # The clips of `drives`: 20, 7 and 1 frames.
 PAIRS = [10, 4, 1]
+# Left to itself, the model would say "Wet road." to both.
+QUESTIONS = ["sky=Which sky? [Dry|Wet snow]", "turn=Does it turn?"]
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +59,10 @@ def text_tokens(model):
 
     content = [{"type": "text", "text": DRIVING_PROMPT}, {"type": "video"}]
     chat = [{"role": "user", "content": content}]
+    tokenizer = AutoTokenizer.from_pretrained(model)
     return (
         len(
-            AutoTokenizer.from_pretrained(model).apply_chat_template(chat, add_generation_prompt=True)[
+            tokenizer.apply_chat_template(chat, add_generation_prompt=True, enable_thinking=False)[
                 "input_ids"
             ]
         )
@@ -87,28 +92,26 @@ def test_the_engine_gets_every_frame_once_and_a_bad_clip_spares_the_rest(
     clock_video(tmp_path / "c.mp4", 4, size=(640, 360))
     make_second_clip_too_long(monkeypatch)
     flags = ["--model", model, "--tensor-parallel-size", 1, "--engine", "enforce-eager=true"]
+    flags += [f"--ask={question}" for question in QUESTIONS]
     printed = run("caption", drives, tmp_path / "c.mp4", "-o", tmp_path / "c.csv", *flags, code=1)
     assert "a.mp4@0010s: vLLM refused it" in printed.stderr
     captions = pd.read_csv(tmp_path / "c.csv").sort_values("frames_sent")
     assert captions["caption"].tolist() == [CAPTION] * 3
+    assert captions["sky"].tolist() == ["Wet snow"] * 3 and captions["turn"].dtype == bool
     assert (captions["input_tokens"] - text_tokens).tolist() == [PAIR_TOKENS * pairs for pairs in (1, 4, 10)]
     engines = [child for child in psutil.Process().children() if "VLLM" in child.name()]
     assert all(engine.status() == psutil.STATUS_ZOMBIE for engine in engines)
 
 
-def test_a_killed_job_leaves_no_engine_behind(model, tmp_path):
-    clock_video(tmp_path / "a.mp4", 600, fps=2)
-    flags = [
-        "-o",
-        tmp_path / "c.csv",
-        "--model",
-        model,
-        "--engine",
-        "enforce_eager=true",
-        "--concurrency",
-        "1",
-    ]
-    with subprocess.Popen([sys.executable, "-m", "drivemosaic", "caption", tmp_path, *flags]) as job:
+def test_a_script_without_a_main_guard_runs_once_and_leaves_no_engine_when_killed(model, tmp_path):
+    clock_video(tmp_path / "a.mp4", 180, fps=2)
+    (tmp_path / "script.py").write_text(
+        "import time, drivemosaic as dm\n"
+        "open('starts', 'a').write('once')\n"
+        f"dm.caption('a.mp4', 'c.csv', model={model!r}, engine=dict(enforce_eager=True),"
+        " on_progress=lambda done, total: time.sleep(600 * bool(done)))"
+    )
+    with subprocess.Popen([sys.executable, "script.py"], cwd=tmp_path) as job:
         while not (tmp_path / "c.csv.journal").exists():
             assert job.poll() is None
             time.sleep(0.05)
@@ -118,6 +121,15 @@ def test_a_killed_job_leaves_no_engine_behind(model, tmp_path):
     for engine in left:
         engine.kill()
     assert engines and not left
+    assert (tmp_path / "starts").read_text() == "once"
+
+
+def test_choosing_a_back_end_asks_vllm_for_gpus_without_initialising_cuda():
+    import torch
+
+    was_initialised = torch.cuda.is_initialized()
+    assert len(_read_gpu_gib()) == torch.cuda.device_count()
+    assert torch.cuda.is_initialized() == was_initialised
 
 
 def test_the_engine_takes_images_and_its_own_settings(model):
@@ -131,7 +143,9 @@ def test_the_engine_takes_images_and_its_own_settings(model):
             captioner.prepare(Frames(np.zeros((count, 252, 448, 3), np.uint8), 10)) for count in (1, 4, 3)
         ]
         try:
-            asked = (captioner.describe(request, is_retry=True) for request in requests)
+            asked = (
+                captioner.answer(request, Question("caption", "Go."), is_retry=True) for request in requests
+            )
             return await asyncio.gather(*asked, return_exceptions=True)
         finally:
             await captioner.close()
@@ -150,7 +164,7 @@ def test_the_servers_loader_keeps_every_frame_and_reads_the_rate(count, seconds)
     colours = np.random.default_rng(0).integers(30, 220, (count, 1, 1, 3), np.uint8)
     frames = Frames(np.broadcast_to(colours, (count, 56, 84, 3)).copy(), seconds)
     captioner = start(url="http://127.0.0.1", model="qwen")
-    url = captioner.prepare(frames)["messages"][0]["content"][1]["video_url"]["url"]
+    url = captioner.prepare(frames).parts[0]["video_url"]["url"]
     pixels, clock = Qwen2VLVideoBackend.load_bytes(base64.b64decode(url.partition(",")[2]))
     assert np.abs(pixels.astype(int) - frames.pad_to_even()).max() <= 6
     assert clock["fps"] == pytest.approx(count / seconds, rel=0.005)
@@ -196,6 +210,11 @@ def test_a_default_server_gets_every_frame_once(url, key, drives, text_tokens):
     assert (images["input_tokens"] - text_tokens + 2).tolist() == [4 * (PAIR_TOKENS + 2), PAIR_TOKENS + 2]
     estimate = dm.caption(drives, url=url, model="qwen", dry_run=True)["input_tokens"]
     assert (captions["input_tokens"] - estimate).nunique() == 1, "they differ in the text's tokens alone"
+
+
+def test_a_server_is_held_to_the_choices(url, key, drives):
+    captions = dm.caption(drives / "b.mp4", url=url, ask=QUESTIONS)
+    assert captions["sky"].tolist() == ["Wet snow"] and captions["turn"].notna().all()
 
 
 def test_a_bad_clip_spares_the_rest_on_a_server(url, key, drives, monkeypatch):

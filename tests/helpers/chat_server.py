@@ -30,6 +30,16 @@ class Request:
         """Which 10 s of a clock video this shows."""
         return int(np.median(self.pixels[len(self.pixels) // 2]) / 80)
 
+    @property
+    def prompt(self):
+        return next(part["text"] for part in self.body["messages"][0]["content"] if part["type"] == "text")
+
+    @property
+    def colour(self):
+        """The name of a test picture's colour, or None."""
+        red, _, blue = self.pixels.mean(axis=(0, 1, 2))
+        return "yellow" if red - blue > 200 else "blue" if blue - red > 200 else None
+
 
 @dataclass
 class Raw:
@@ -57,8 +67,10 @@ def _read(body, key):
 
 class ChatServer(ThreadingHTTPServer):
     """`fault(request)` returns None to caption, a text to answer it, `(status, message)` to refuse, or `Raw`.
+    A dict is sent as the reply's choice.
 
     `listing` and `greeting` may be a `Raw` for the list of models, and for requests without pictures.
+    `tokens(request)` is the reply's `prompt_tokens`.
     """
 
     request_queue_size = 256
@@ -69,6 +81,7 @@ class ChatServer(ThreadingHTTPServer):
         self.models, self.key, self.is_down = {QWEN: QWEN}, None, False
         self.requests, self.fault = [], lambda request: None
         self.listing, self.greeting, self.raws_finished = None, "Hello.", 0
+        self.tokens = lambda request: 100 * len(request.pixels)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def clips_asked(self):
@@ -96,10 +109,9 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is None:
             answer = f"Clip {request.clip} has {len(request.pixels)} frames. This is"
         if isinstance(answer, str):
-            usage = {"prompt_tokens": 100 * len(request.pixels)}
-            self._send(
-                200, {"choices": [{"message": {"content": answer}, "finish_reason": ending}], "usage": usage}
-            )
+            answer = {"message": {"content": answer}, "finish_reason": ending}
+        if isinstance(answer, dict):
+            self._send(200, {"choices": [answer], "usage": {"prompt_tokens": self.server.tokens(request)}})
         elif isinstance(answer, Raw):
             self._send_raw(answer)
         else:

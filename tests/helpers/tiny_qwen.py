@@ -1,4 +1,7 @@
-"""A Qwen2.5-VL of about a megabyte, with a byte-level tokenizer. Whatever it sees, it says CAPTION."""
+"""A Qwen2.5-VL of about a megabyte, with a byte-level tokenizer. Whatever it sees, it says CAPTION.
+
+Its template is longer unless thinking is turned off, so that a count of tokens shows that too.
+"""
 
 from itertools import pairwise
 
@@ -12,7 +15,9 @@ TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{% for part in message.content %}"
     "{% if part.type == 'text' %}{{ part.text }}"
     "{% else %}<|vision_start|><|{{ part.type }}_pad|><|vision_end|>{% endif %}"
-    "{% endfor %}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    "{% endfor %}<|im_end|>\n{% endfor %}"
+    "{% if enable_thinking is not defined or enable_thinking %}Think first.{% endif %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 
 

@@ -1,0 +1,117 @@
+"""Text that a model or a gateway sends in place of a caption: a refusal, an error or untagged thinking.
+
+A refusal is told by what the model cannot do. "I can't see the video" is one, and "I can't see any
+pedestrians in the video" is a caption.
+"""
+
+import re
+
+_OPENING_CHARACTERS = 400
+
+_UNABLE = (
+    r"\bi(?:.m| am| do| will| would| have|.ve| was)?(?: \w+ly| just| also| still| afraid i)? "
+    r"(?:can.?t|can ?not|could(?:n.t| not)|unable|not (?:able|going|allowed|permitted|capable|equipped|"
+    r"designed|comfortable)|won.t|do(?:n.t| not)|did(?:n.t| not)|have(?:n.t| not| no)|not|lack|see no|"
+    r"(?:must|have to)(?: \w+ly)? (?:decline|refuse))\b"
+    r"|(?:^|[.!?] )(?:sorry,? )?(?:unable to|can.?t|cannot|could not)\b"
+    r"|\b(?:model|assistant|ai) (?:and |that )?(?:can.?t|cannot|does(?:n.t| not)|is (?:unable|not able))\b"
+)
+_MEDIA = r"(?:videos?|images?|pictures?|photos?|footage|clips?|frames?|visuals?|media|files?|attachments?)"
+_TASK = (
+    rf"{_MEDIA}\b(?! (?:shows?|depicts?|appears?|captures?)\b)|(?:help|assist|comply|fulfill?|request|"
+    r"description|caption|(?:describe|analy[sz]e) (?:th\w+ |driving )*(?:scene|content|it)|"
+    r"(?:do|answer|provide|describe|analy[sz]e|process) (?:that|this)(?![ \w]))\b"
+)
+# After one of these words, the video is only where something else cannot be seen.
+_OTHER_CLAUSE = (
+    r"(?:in|on|from|within|across|throughout|during|at|whether|if|because|as|since|due|but|though|although|"
+    r"so|how|where|when|while|think|believe)\b"
+)
+_DECLINES = re.compile(rf"(?:{_UNABLE})(?:,? (?!{_OTHER_CLAUSE})[\w'/-]+){{0,9}}? (?:{_TASK})")
+_NO_PICTURES = (
+    rf"\bno {_MEDIA}(?: \w+){{0,3}} (?:attached|provided|uploaded|shared|included|received|to describe)"
+    rf"|\b(?:there is|there.s|there are) no {_MEDIA}(?:[.,]| in your| here)"
+    rf"|{_MEDIA} (?:was|were|is|has|did|could|can|does) ?(?:n.t|not) (?:been |be )?"
+    r"(?:attach|provid|upload|includ|load|process|support|come through)"
+    rf"|\b(?:please|(?:could|can) you) (?:re-?)?(?:upload|attach|provide|share|send)(?: \w+){{0,3}} {_MEDIA}"
+    rf"|\byou (?:forgot to|have(?:n.t| not)|did(?:n.t| not))(?: \w+){{1,3}} {_MEDIA}"
+    r"|\bas an? (?:ai|text-based|text-only|(?:large )?language model)\b"
+    r"|\bi(?:.m| am) (?:just |only )?an? (?:text-|(?:ai |large )?language model)"
+    r"|\bi can only \w+ (?:with )?text"
+    r"|\b(?:violates?|against|blocked by|flagged by|due to)(?: \w+){0,2} (?:content|usage|safety) "
+    r"(?:polic|guideline|filter)"
+)
+_ADDRESSES_USER = re.compile(r"\b(?:i|you|your|my|sorry|apolog\w+|please|thanks?|unfortunately|sure|hello)\b")
+_GOES_ON_TO_DESCRIBE = re.compile(
+    r"\b(?:(?:frames?|images?|stills?|pictures?|scene|clip|it|they) (?:shows?|depicts?)|i (?:can )?see) "
+    r"(?:an?|the|two|several|\w+s)\b|\b(?:from|based on|judging by) the(?:se)? (?:\w+ )?(?:frames?|images?),"
+)
+
+# Chinese, Japanese, Korean, Russian, German, French, Spanish, Portuguese and Italian.
+_UNABLE_ABROAD = (
+    "无法|無法|不能|没法|看不到|没有看到|できません|できかね|수 없|не могу|не вижу|"
+    "kann (?:ich|leider|kein|d)|"
+    "ne (?:peux|suis|vois) |no (?:puedo|veo)|não (?:posso|consigo|vejo)|non (?:posso|riesco|vedo)"
+)
+_TASK_ABROAD = (
+    "视频|視頻|影片|图[像片]|圖[像片]|请求|請求|[协協]助|[帮幫]|動画|映像|画像|手伝|リクエスト|"
+    "영상|비디오|이미지|도와|요청|видео|изображени|помочь|"
+    "v[ií]d[eé]o|bild|helfen|imm?ag[ei]|aider|ayudar|ajudar|aiutar"
+)
+_IN_THE_VIDEO = re.compile(
+    rf"(?:{_TASK_ABROAD})(?:[中里裡上内]|に|で|から|에)"
+    rf"|\b(?:в|на|im|in|auf|dans|sur|en|n[oa]s?|nest[ea]|nel\w*) (?:\w+[ '])?(?:{_TASK_ABROAD})"
+)
+
+_ERROR = (
+    r"^\W*(?:(?:\w+[ .]){0,3}\w*(?:error|exception)(?: code)?\W{0,2}(?:[:\]]|[45]\d\d|$)"
+    r"|(?:http\S* )?[45]\d\d\W+(?:bad|unauth|forbidden|not found|too many|internal|service|gateway|request)"
+    r"|error (?:\w+ing|while|occurred|in|from)\b|(?:sorry, )?(?:an|there was an) (?:\w+ )?error\b"
+    r"|(?:sorry, |oops\W+)?something went wrong|internal server error|bad gateway|gateway time"
+    r"|too many requests|upstream (?:\w+ )?(?:error|timed|overloaded|request)"
+    r"|traceback \(most|!doctype|html\W|failed to "
+    r"|(?:the |our |this |your )?(?:servers?|service|model|api|request|connection|quota|rate limit) "
+    r"(?:is |are |was |has been )?(?:\w+ly |too )?"
+    r"(?:busy|overloaded|unavailable|timed out|failed|refused|reset|exceeded|reached|blocked)"
+    r"|you(?: have|.ve)? (?:exceeded|reached) "
+    r"|(?:invalid|incorrect) api key|insufficient (?:quota|credit|bal)"
+    r"|错误\W|服务器?(?:繁忙|错误)|系统繁忙|请求(?:失败|超时))"
+)
+_PLANS = (
+    r"^\W*(?:(?:okay|ok|alright|so|hmm|got it)\W+)*(?:the user (?:wants|asks|is asking)|thinking process)"
+)
+_MUSES = re.compile(r"\W*(?:okay|ok|alright|hmm+|got it|wait|let me|let.s|(?:first, |so,? )?(?:i|we) need)\b")
+
+REFUSAL_HINT = f"(?im){_UNABLE}|{_NO_PICTURES}|{_UNABLE_ABROAD}|{_ERROR}|{_PLANS}"
+"""For RE2, to search a whole table at once. Every refusal, error or finished thinking has a match."""
+
+
+def is_refusal(text: str) -> bool:
+    """Whether the model declines before it describes anything, and describes nothing after."""
+    opening = text[:_OPENING_CHARACTERS].lower()
+    sentences = re.split(r"(?<=[.!?]) |[。\uff01]", opening)
+    if _declines_abroad(sentences[0]) or (
+        len(sentences[0]) < 25 and _declines_abroad("".join(sentences[:2]))
+    ):
+        return True
+    for sentence in sentences:
+        if found := _DECLINES.search(sentence) or re.search(_NO_PICTURES, sentence):
+            return not _GOES_ON_TO_DESCRIBE.search(opening, opening.index(sentence) + found.end())
+        if not _ADDRESSES_USER.search(sentence):
+            break
+    return False
+
+
+def _declines_abroad(sentence: str) -> bool:
+    clauses = re.split(r"[,;\uff0c]", _IN_THE_VIDEO.sub("", sentence))
+    return any(re.search(_UNABLE_ABROAD, clause) and re.search(_TASK_ABROAD, clause) for clause in clauses)
+
+
+def is_error(text: str) -> bool:
+    return bool(re.match(_ERROR, text[:_OPENING_CHARACTERS].lower()))
+
+
+def is_thinking(text: str, is_cut_off: bool) -> bool:
+    """Where the chat template opens the thinking, a reply that ends within it has no tag at all."""
+    opening = text[:_OPENING_CHARACTERS].lower()
+    return bool(re.match(_PLANS, opening) or (is_cut_off and _MUSES.match(opening)))

@@ -73,6 +73,7 @@ def ours(path: Path, frames: int) -> tuple[float, float]:
             assert clip.pixels.shape == (frames, 252, 448, 3)
             captioner.prepare(reduce_if_still(clip, config))
 
+    list_clips(path)  # for its late imports, as the peer's first call is
     wall, cpu = time.perf_counter(), time.process_time()
     with ThreadPoolExecutor(usable_cores()) as decoders:
         clips = iter_clips(list_clips(path))

@@ -133,7 +133,7 @@ def _print_matches(matches: Matches, most: int, is_written: bool) -> None:
     if matches.counts is not None and len(matches.counts):
         counts, formats = matches.counts, {"clips": ",", "share": ".0%", "drives": ",", "hours": ",.2f"}
         rows = [
-            (value, *(format(cell, formats[name]) for name, cell in zip(counts, cells, strict=True)))
+            (value, *(format(cell, formats[str(name)]) for name, cell in zip(counts, cells, strict=True)))
             for value, *cells in counts.head(_VALUES_SHOWN).itertuples()
         ]
         headers = ["Share of its clips" if name == "share" else str(name).capitalize() for name in counts]

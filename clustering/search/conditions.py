@@ -92,7 +92,7 @@ def _find_equal(values: pd.Series, condition: Condition) -> pd.Series:
         return labels.map(_FLAGS) == _FLAGS[wanted]
     if labels.str.contains(";", regex=False).any():
         items = {item.strip() for item in wanted.split(";")}
-        return labels.map(lambda label: items <= {item.strip() for item in label.split(";")})
+        return labels.map(lambda label: items <= {item.strip() for item in str(label).split(";")})
     if wanted and len(labels) and pd.api.types.is_numeric_dtype(values) and not (labels == wanted).any():
         return values == (_FLAGS[wanted] if wanted in _FLAGS else _read_number(condition))
     return labels == wanted

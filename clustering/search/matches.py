@@ -83,7 +83,9 @@ def count_by(found: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
         counts["drives"] = found["drive_id"].groupby(own).nunique()
     if {"start_s", "end_s"} <= set(found):
         counts["hours"] = _hours(found).groupby(own).sum().round(4)
-    return counts.sort_index().sort_values("clips", ascending=False, kind="stable").rename_axis(values.name)
+    return (
+        counts.sort_index().sort_values("clips", ascending=False, kind="stable").rename_axis(str(values.name))
+    )
 
 
 def _hours(clips: pd.DataFrame) -> pd.Series:

@@ -55,7 +55,7 @@ def learn_features(
 def _list_features(examples: pa.ChunkedArray, taxonomy: Taxonomy) -> dict[str, Tag]:
     """The examples' tags and commonest words. A tag stands for its synonyms, and a word for its plural."""
     parsed = parse_captions(examples.combine_chunks())
-    is_tagged = TagMatcher(taxonomy).match(parsed).any(axis=0)
+    is_tagged = TagMatcher(taxonomy).count(parsed).sum(axis=0) > 0
     features = {name: tag for (name, tag), has in zip(taxonomy.tags.items(), is_tagged, strict=True) if has}
     names = (name for tag in features.values() for name in tag.synonyms if len(name) == 1)
     covered = {word for name in names for word in name[0]}

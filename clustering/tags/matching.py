@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from ...common.compiling import entry_point
 from ..text.lexicon import (
@@ -19,6 +18,7 @@ from ..text.lexicon import (
     NEW_CLAUSE,
     NO,
     NOT,
+    PASSED_OVER,
     WITHOUT,
     role_of,
 )
@@ -27,7 +27,7 @@ from ..text.terms import ParsedCaptions
 from ..text.tokens import Codes, Ints
 from .phrases import GAP, LONGEST_GAP, Phrase, split_token
 from .scope import mark_hedged, mark_wider_negation
-from .taxonomy import Taxonomy, load_taxonomy
+from .taxonomy import Taxonomy
 
 Flags = NDArray[np.bool_]
 Counts = NDArray[np.uint8]
@@ -43,7 +43,7 @@ class _Patterns(NamedTuple):
 
     places: Ints  # Each phrase's rows of `accepts`, with `_GAP`, and then `_END`.
     accepts: Flags  # (distinct places, words)
-    phrases: Ints  # (phrases, 3): the start in `places`, the kind and the tag
+    phrases: Codes  # (phrases, 3): the start in `places`, the kind and the tag
     by_word: Ints  # The phrases that each word may open,
     word_starts: Ints  # and where each word's begin.
 
@@ -58,11 +58,6 @@ class _Spellings(NamedTuple):
     is_definite: Flags
 
 
-def find_tags(captions: ParsedCaptions, taxonomy: Taxonomy | None = None) -> csr_array:
-    """A 0/1 matrix (captions, tags), in the order of `taxonomy.tags`. The default is the built-in one."""
-    return csr_array(TagMatcher(taxonomy or load_taxonomy()).match(captions), dtype=np.float32)
-
-
 class TagMatcher:
     """A taxonomy, compiled once for any number of batches. It may be shared between threads."""
 
@@ -73,6 +68,7 @@ class TagMatcher:
             listed += [(phrase, _EXCEPTION, column) for phrase in tag.exceptions]
         rows = {place: row for row, place in enumerate({place for each in listed for place in each[0]})}
         self._numbers = {word: number for number, word in enumerate(frozenset().union(*rows), 1)}
+        self._whole_words = {x: self._number_words(x) for x in (*self._numbers, *PASSED_OVER, *LINKING_VERBS)}
         self._width = len(taxonomy.tags)
         accepts = np.zeros((len(rows), len(self._numbers) + 1), np.bool_)
         for place, row in rows.items():
@@ -80,7 +76,7 @@ class TagMatcher:
         rows[GAP] = _GAP
         places, starts = _flatten([[*(rows[place] for place in each[0]), _END] for each in listed])
         phrases = np.array(
-            [(start, *each[1:]) for start, each in zip(starts, listed, strict=False)], np.int32
+            [(start, *each[1:]) for start, each in zip(starts, listed, strict=False)], np.int64
         )
         opened: list[list[int]] = [[] for _ in range(len(self._numbers) + 1)]
         for number, (phrase, _, _) in enumerate(listed):
@@ -100,10 +96,14 @@ class TagMatcher:
         """(tokens,): which are negated or hedged."""
         return self._read(captions)[1]
 
+    def _number_words(self, token: str) -> tuple[int, ...]:
+        return tuple(self._numbers.get(word, 0) for word in split_token(token))
+
     def _read(self, captions: ParsedCaptions) -> tuple[Counts, Flags]:
-        tokens = captions.spellings
+        tokens, whole = captions.spellings, self._whole_words
+        numbered = [self._number_words(token) if "-" in token else whole.get(token, (0,)) for token in tokens]
         spellings = _Spellings(
-            *_flatten([[self._numbers.get(word, 0) for word in split_token(token)] for token in tokens]),
+            *_flatten(numbered),
             roles=_as_ints(map(role_of, tokens)),
             is_verb=np.array([token in LINKING_VERBS for token in tokens], np.bool_),
             is_definite=np.array([token in DEFINITE for token in tokens], np.bool_),
@@ -173,7 +173,7 @@ def _match_captions(
                 if end and kind == _HEDGE:
                     mark_hedged(ids, is_definite, roles, tokens, end, is_absent)
                 elif end:
-                    matches.append((start, end, np.int64(kind), np.int64(tag)))
+                    matches.append((start, end, kind, tag))
 
         for number, (start, end, kind, tag) in enumerate(matches):
             holds = kind != _EXCEPTION and counts[row, tag] < _MOST_MENTIONS

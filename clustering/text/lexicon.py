@@ -178,7 +178,7 @@ def role_of(word: str) -> int:
     role = _ROLES.get(word, 0)
     if word in _FILLER_WORDS:
         return role | FILLER
-    is_word = any(character.isalpha() for character in word) and (len(word) > 1 or not word.isascii())
+    is_word = any(map(str.isalpha, word)) and (len(word) > 1 or not word.isascii())
     if is_word and (not role & ~(ACTOR | ACTIVITY) or word in _ALSO_CONTENT):
         role |= CONTENT
         if word in _PLURALS or (word.endswith("s") and not word.endswith(("ss", "us", "is"))):

@@ -44,7 +44,7 @@ def tokenise(captions: pa.Array, verbatim: bool = False) -> tuple[list[str], Int
 def unwrap_captions(captions: pa.Array) -> pa.Array:
     """The captions without thinking, code fences and JSON wrappers."""
     is_wrapped: Any = pc.fill_null(pc.match_substring_regex(captions, WRAPPER_HINT), pa.scalar(False))
-    answers = [strip_wrappers(reply) for reply in captions.filter(is_wrapped).to_pylist()]
+    answers = [strip_wrappers(str(reply)) for reply in captions.filter(is_wrapped).to_pylist()]
     return pc.replace_with_mask(captions, is_wrapped, pa.array(answers, captions.type))
 
 

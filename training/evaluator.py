@@ -84,17 +84,22 @@ class Evaluator:
             return self.score_afresh(clips, on_progress)
         report, ticks = on_progress or (lambda done, total: None), count(1)
         samples = self.prepare(clips, lambda: report(next(ticks), 2 * len(clips)))
-        return self.score_samples(
-            samples, lambda done, total: report(len(clips) + done * len(clips) // total, 2 * len(clips))
-        )
+
+        def on_planned(done: int, total: int) -> None:
+            report(len(clips) + done * len(clips) // total, 2 * len(clips))
+
+        return _to_table(self._score_samples(samples, on_planned), warn=True)
 
     def prepare(self, clips: Sequence[Clip], on_clip: Callable[[], None]) -> list[Sample]:
         """The scenes, with the sub-scores of all trajectories stored unless the vocabulary is very large."""
         vocabulary = self.vocabulary if len(self.vocabulary) <= sub_scores.MAX_VOCABULARY else None
         return self._builder.samples(clips, vocabulary, on_clip, with_sub_scores=True)
 
-    def score_samples(self, samples: Sequence[Sample], on_progress: OnProgress = None) -> pd.DataFrame:
+    def score_samples(self, samples: Sequence[Sample]) -> pd.DataFrame:
         """The scenes that `prepare` gave, for any planner with the same architecture and vocabulary."""
+        return _to_table(self._score_samples(samples, None), warn=False)  # or every trial would repeat it
+
+    def _score_samples(self, samples: Sequence[Sample], on_progress: OnProgress) -> list[_Row]:
         chunks = list[list[Sample]]()
         for _, of_log in groupby(samples, _log_of):
             if not chunks or len(chunks[-1]) >= _SCENES_IN_A_LOOK_UP:
@@ -105,13 +110,9 @@ class Evaluator:
 
     def score_afresh(self, clips: Sequence[Clip], on_progress: OnProgress = None) -> pd.DataFrame:
         """Scores only the chosen trajectories. A log is read once, for both its inputs and its scores."""
-        chunks, scenes = (
-            split_into_chunks(clips, self._builder.dataset),
-            sum(len(clip.tokens) for clip in clips),
-        )
-        return self._share_out(
-            self._score_logs, chunks, scenes, _SECONDS_TO_PLAN + _SECONDS_TO_SCORE, on_progress
-        )
+        chunks = split_into_chunks(clips, self._builder.dataset)
+        scenes, seconds = sum(len(clip.tokens) for clip in clips), _SECONDS_TO_PLAN + _SECONDS_TO_SCORE
+        return _to_table(self._share_out(self._score_logs, chunks, scenes, seconds, on_progress), warn=True)
 
     def _share_out(
         self,
@@ -120,10 +121,11 @@ class Evaluator:
         scenes: int,
         seconds_each: float,
         on_progress: OnProgress,
-    ) -> pd.DataFrame:
+    ) -> list[_Row]:
         if on_gpus := uses_gpu(self._planner.architecture):
-            gpus = visible_gpus()[: len(chunks)]
-            others = [share_cores(len(gpus)) | own for own in divide_gpus(gpus, len(gpus))] * (len(gpus) > 1)
+            gpus = visible_gpus()
+            used = gpus[: len(chunks)] if len(gpus) > 1 else []
+            others = [share_cores(len(used)) | own for own in divide_gpus(used, len(used))]
         else:
             worth = int(scenes * seconds_each / _SECONDS_WORTH_A_PROCESS)
             others = [share_cores()] * (min(self._config.cores or count_processes(), len(chunks), worth) - 1)
@@ -134,7 +136,7 @@ class Evaluator:
                 on_progress(done, scenes)
         if on_gpus:
             torch.cuda.empty_cache()  # A training in another process may be next on this GPU.
-        return _to_table([row for index in calls for row in results[index]])
+        return [row for index in calls for row in results[index]]
 
     def _score_logs(self, clips: Sequence[Clip]) -> list[_Row]:
         logs = groupby(clips, lambda clip: clip.log_name)
@@ -217,11 +219,13 @@ def _log_of(sample: Sample) -> str:
     return sample.clip.log_name
 
 
-def _to_table(rows: Sequence[_Row]) -> pd.DataFrame:
+def _to_table(rows: Sequence[_Row], warn: bool) -> pd.DataFrame:
+    """`warn` names the scenes whose route has a gap."""
     if all(row.features is None for row in rows):
         raise InputError(f"No scene can be planned for. In {rows[0].token}: {rows[0].reason}")
-    warn_of_route_gaps([row.token for row in rows if row.route_has_gap])
+    warn_of_route_gaps([row.token for row in rows if warn and row.route_has_gap])
     table = pd.DataFrame([row[:3] for row in rows], columns=["token", "clip_id", "reason"], dtype="str")
     table[_METRICS] = np.array([row.scores for row in rows])
     table = table.assign(valid=table["reason"].isna())[SCORE_COLUMNS]
-    return table.assign(entropy=[row.entropy for row in rows], features=[row.features for row in rows])
+    features = pd.Series([row.features for row in rows], dtype=object)
+    return table.assign(entropy=[row.entropy for row in rows], features=features)

@@ -225,7 +225,7 @@ def train_on_gpus(
     train: Callable[..., object], processes: int, on_progress: Callable[[int, int], None] | None
 ) -> None:
     """Call `train(on_progress=...)` in a process for each GPU, as `torchrun` would on one machine."""
-    from torch.distributed import TCPStore
+    from torch.distributed import TCPStore  # pyright: ignore[reportPrivateImportUsage]
 
     # Left to itself, the first process would listen on every interface.
     listener = socket.create_server(("127.0.0.1", 0))
@@ -236,8 +236,8 @@ def train_on_gpus(
     group |= dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(processes))
     group["OMP_NUM_THREADS"] = share_cores(processes)["OMP_NUM_THREADS"]
     with TemporaryDirectory(prefix="drivemosaic-") as scratch, ExitStack() as stack:
-        counts = np.memmap(Path(scratch, "progress"), np.int64, "w+", shape=2)
-        pickled, running = pickle_function(partial(_train_rank, train, counts.filename)), []
+        counts = np.memmap(progress := Path(scratch, "progress"), np.int64, "w+", shape=2)
+        pickled, running = pickle_function(partial(_train_rank, train, progress)), []
         for rank in map(str, range(processes)):
             process = Process(group | {"RANK": rank, "LOCAL_RANK": rank})
             stack.callback(process.kill)

@@ -41,7 +41,7 @@ def pack(scorer: SceneScorer, scores: dict[str, Floats]) -> tuple[Any, ...]:
 
 
 def look_up(
-    records: Records, candidates: NDArray[Any], plans: Floats, logs: Sequence[str]
+    records: Records, candidates: NDArray[Any], plans: NDArray[Any], logs: Sequence[str]
 ) -> dict[str, Floats]:
     """The (N,) sub-scores and `score` of each scene's candidate, which is the (N, 40, 3) `plans`."""
     rows = np.arange(len(records))
@@ -51,7 +51,7 @@ def look_up(
     return scores | {"score": epdms(scores)}
 
 
-def _compare_with_previous(records: Records, plans: Floats, logs: NDArray[Any]) -> Floats:
+def _compare_with_previous(records: Records, plans: NDArray[Any], logs: NDArray[Any]) -> Floats:
     """Extended comfort. Each log's scenes are in time order."""
     poses, accelerations = np.zeros((len(plans), STEPS, 3)), np.empty((len(plans), STEPS))
     poses[:, 1:] = plans

@@ -375,12 +375,13 @@ rare_events:
       bison, buffalo, antelope, reindeer, badger, skunk, possum, hedgehog, turtle, snake, alligator, bird,
       goose, duck, turkey, chicken, pigeon, seagull, crow, swan, herd, roadkill, kitten, calf, lamb, bull, ox,
       mule, llama, antlers, caribou, wallaby, armadillo, opossum, otter, beaver, rooster, hen, peacock, flock,
-      doe, hog
+      hog
     except:
       - *pictured
       - >
         ~ eye|park|hospital|clinic|shop|restaurant|statue|mural|excavator, hot dog, fried chicken, crow flies,
-        bear|bears left|right|logo|text|name|words|sign|number, bear in mind, red bull,
+        bear|bears left|right|logo|text|name|words|sign|number, bear in mind,
+        bears * logo|text|name|words|inscription|number|markings, road|street|highway snakes|bears, red bull,
         snakes through|along|up|down|around
   emergency_vehicle:
     synonyms: emergency services|responder, first responder

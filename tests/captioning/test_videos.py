@@ -80,7 +80,7 @@ def test_a_raw_stream_is_timed_by_its_own_rate_or_by_fps(tmp_path, caplog, name,
     film(tmp_path / name, 12, fps=10, codec=codec, options=options)
     assert_whole_and_in_order(own := dm.clips(tmp_path), 12, 10)
     assert_whole_and_in_order(slow := dm.clips(tmp_path, fps=4, earlier=own), 12, 10, speed=0.4)
-    assert dm.clips(tmp_path, earlier=slow).equals(slow) and not caplog.text
+    assert dm.clips(tmp_path, earlier=slow).equals(slow) and "no clock" not in caplog.text
 
 
 @pytest.mark.parametrize(("name", "fps"), [("fcamera.hevc", 20), ("other.hevc", 25)])

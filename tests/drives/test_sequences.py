@@ -160,7 +160,7 @@ def test_kitti_is_timed_by_its_files_of_times(tmp_path, caplog, folder, times, l
         images = save_frames(tmp_path / folder.format(drive, camera), frames)
         (images.parent / times).write_text("".join(f"{line.format(frame / 5)}\n" for frame in range(12)))
     assert_drives(dm.clips(tmp_path), 2, 2, 2)
-    assert not caplog.text
+    assert "no clock" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,21 @@ def _own_cache(tmp_path_factory):
     os.environ["DRIVEMOSAIC_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    import ray
+
+    home = tmp_path_factory.mktemp("home")
+    # Without this file, Ray asks the clouds' metadata addresses where it is, even with usage reports off.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("RAY_worker_niceness", "0")  # On a busy machine, polite workers would starve.
+        ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=10**8, log_to_driver=False)
+        yield
+        ray.shutdown()
+
+
 @dataclass
 class Printed:
     stdout: str

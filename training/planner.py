@@ -15,6 +15,7 @@ from ..common.files import StrPath
 from ..common.keys import PLANNER_CODE, code_digest, file_digest, result_key
 from ..common.store import atomic_update, read_manifest, write_manifest
 from .model.hydra import HydraMDP
+from .parallel import uses_gpu
 from .presets import PRESETS, Architecture, look_up
 from .vocabulary import Vocabulary
 
@@ -117,8 +118,7 @@ class Planner:
 
 def device_for(architecture: Architecture) -> torch.device:
     """Where a model trains and plans: this process's GPU if it has one, but the CPU for a small model."""
-    is_small = architecture.compact and "cameras" not in architecture.inputs
-    return torch.device("cpu" if is_small else str(PartialState().device))
+    return torch.device(str(PartialState().device) if uses_gpu(architecture) else "cpu")
 
 
 def _stored_name(name: str) -> str:

@@ -14,6 +14,7 @@ from .sequences import find_sequence, find_sequences, is_image
 
 logger = logging.getLogger(__name__)
 
+EXPORT_JOURNAL = ".drivemosaic-export.jsonl"
 _SYSTEM_FOLDERS = ("@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information")
 
 
@@ -76,6 +77,8 @@ def _walk(top: Path, unreadable: dict[str, str]) -> Iterator[Path]:
         # nuScenes keeps its maps as images, beside its frames.
         skipped = (*_SYSTEM_FOLDERS, "maps") if {"samples", "sweeps"} & set(folders) else _SYSTEM_FOLDERS
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in skipped)
+        # Exported clips are not new drives, and could land in another split than their originals.
+        folders[:] = [name for name in folders if not os.path.exists(Path(parent, name, EXPORT_JOURNAL))]  # noqa: PTH110
         videos = [Path(parent, name) for name in files if is_visible(name, VIDEO_EXTENSIONS)]
         yield from videos
         if not any(is_visible(name, IMAGE_EXTENSIONS) for name in files):

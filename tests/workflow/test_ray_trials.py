@@ -12,21 +12,6 @@ import drivemosaic as dm
 from drivemosaic.workflow.trainers.ray_workers import count_gpus_each
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    import ray
-
-    home = tmp_path_factory.mktemp("home")
-    # Without this file, Ray asks the clouds' metadata addresses where it is, even with usage reports off.
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HOME", str(home))
-        patch.setenv("RAY_worker_niceness", "0")  # On a busy machine, polite workers would starve.
-        ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=10**8, log_to_driver=False)
-        yield
-        ray.shutdown()
-
-
 @pytest.fixture
 def clips(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

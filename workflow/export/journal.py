@@ -16,8 +16,9 @@ from typing import NamedTuple
 from ...common.documents import parse_json
 from ...common.errors import InputError
 from ...common.files import atomic_write
+from ...drives.footage.finding import EXPORT_JOURNAL
 
-JOURNAL, DRAFTS = ".drivemosaic-export.jsonl", ".drivemosaic-export-drafts"
+JOURNAL, DRAFTS = EXPORT_JOURNAL, ".drivemosaic-export-drafts"
 
 
 class Entry(NamedTuple):

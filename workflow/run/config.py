@@ -27,7 +27,7 @@ Section = dict[str, Any]
 _TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precision"
 _TRAINING += " scenes_at_once loader_workers checkpoint_seconds"
 _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
-    "drives": (caption, "fps data_split scene_filter egos metadata group_by"),
+    "drives": (caption, "fps include ignore data_split scene_filter egos metadata group_by"),
     "caption": (caption, " ".join(OPTIONS)),
     "cluster": (cluster, "k features recipe by seed model stop_words"),
     "split": (split, "base validation test seed"),

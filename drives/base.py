@@ -107,6 +107,10 @@ class Dataset(ABC):
         """The `drive_id` of a log's clips. A drive is never divided between splits."""
         return log_name
 
+    def source_of(self, log_name: str) -> object:
+        """Equal for logs that are read from one file, so that one process takes them all."""
+        return log_name
+
     def held_out_drives(self) -> pd.DataFrame:
         """`drive_id` and `data_split` of the dataset's own test and validation drives."""
         return pd.DataFrame(columns=["drive_id", "data_split"], dtype="str")

@@ -3,8 +3,9 @@
 import multiprocessing
 import pickle
 import tempfile
+import time
 from collections import deque
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -23,6 +24,11 @@ from .scorer import SceneScorer
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_SECONDS_TO_MEASURE = 0.3
+# A process takes about 1.5 s to start, so two finish sooner than one from 3 s of work.
+_SECONDS_WORTH_A_PROCESS = 2.0
+_BYTES_FOR_COPIES_OF_PLANS = 4 << 30
 
 
 class LogJob(NamedTuple):
@@ -93,26 +99,58 @@ def _group_by_log(table: PlanTable, tokens: Iterable[str], log_of: dict[str, str
             yield LogJob(name, [(token, table.arrays(token)) for token in together], table.one_per_scene)
 
 
-def score_in_processes(
-    dataset: Dataset, table: PlanTable, log_names: Collection[str] | None, processes: int, failed: Failures
+def score_by_log(
+    dataset: Dataset, table: PlanTable, log_names: Collection[str] | None, cores: int, failed: Failures
 ) -> Generator[SceneResult, None, None]:
-    """For many scenes with few plans each. Preparing a scene holds the GIL, so threads would not help."""
+    """`score_in_threads`, which moves to processes if that pays. Reading and preparing hold the GIL."""
     names = dataset.log_names() if log_names is None else sorted(filter(dataset.has_log, log_names))
-    with closing(map_in_processes(partial(_score_log, dataset, table), names, processes)) as logs:
+    work, processes = partial(_score_logs, dataset, table), _BYTES_FOR_COPIES_OF_PLANS // table.bytes_held
+    with closing(
+        spread_if_worthwhile(work, group_by_source(dataset, names), cores, min(cores, processes))
+    ) as logs:
         for results, failed_there in logs:
             failed |= failed_there
             yield from results
 
 
-def _score_log(dataset: Dataset, table: PlanTable, log_name: str) -> tuple[list[SceneResult], Failures]:
+def _score_logs(
+    dataset: Dataset, table: PlanTable, log_names: list[str], threads: int
+) -> tuple[list[SceneResult], Failures]:
     failed = Failures()
-    return list(score_in_threads(dataset, table, [log_name], 1, failed)), failed
+    return list(score_in_threads(dataset, table, log_names, threads, failed)), failed
 
 
-def map_in_processes(
-    work: Callable[[Item], Result], items: Iterable[Item], processes: int
+def group_by_source(dataset: Dataset, log_names: Iterable[str]) -> list[list[str]]:
+    """The egos of a scenario share its file and its map, so they are scored together."""
+    return [list(names) for _, names in groupby(log_names, dataset.source_of)]
+
+
+def spread_if_worthwhile(
+    work: Callable[[Item, int], Result], items: Sequence[Item], threads: int, processes: int
 ) -> Generator[Result, None, None]:
-    """`map` in new processes. Each is sent `work` once, so it may hold large arguments."""
+    """`work(item, threads)` for each item in order, here until the rest is worth starting processes for.
+
+    What an item costs depends on the format, the log's size and the plans, so it is measured. Only this
+    thread's time counts, as the rest is parallel already. The first item also loads code and a map.
+    """
+    seconds = 0.0
+    for done, item in enumerate(items):
+        left = len(items) - done
+        if done > 1 and seconds >= _SECONDS_TO_MEASURE:
+            workers = min(processes, left, int(seconds / (done - 1) * left / _SECONDS_WORTH_A_PROCESS))
+            if workers > 1:
+                yield from _map_in_processes(work, items[done:], workers)
+                return
+        start = time.thread_time()
+        result = work(item, threads)
+        seconds += time.thread_time() - start if done else 0.0
+        yield result
+
+
+def _map_in_processes(
+    work: Callable[[Item, int], Result], items: Iterable[Item], processes: int
+) -> Generator[Result, None, None]:
+    """`work` with one thread in each of some new processes. Each is sent it once, so it may be large."""
     with tempfile.TemporaryDirectory(prefix="drivemosaic-") as scratch:
         # Large arguments would make each process wait for the one before to finish its imports.
         inputs = Path(scratch, "inputs")
@@ -124,7 +162,7 @@ def map_in_processes(
             pool.shutdown(cancel_futures=True)
 
 
-_work: Callable[[Any], Any]
+_work: Callable[[Any, int], Any]
 
 
 def _start_worker(inputs: Path) -> None:
@@ -133,4 +171,4 @@ def _start_worker(inputs: Path) -> None:
 
 
 def _run_in_worker(item: Any) -> Any:
-    return _work(item)
+    return _work(item, 1)

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from ..common.errors import InputError, pluralise, some_of
 from ..drives.base import Dataset, Failures, Log
 from ..drives.scene import NO_SCENE_MESSAGE, Floats
 from ..tables.epdms import SUB_SCORES
-from .jobs import LogJob, map_in_processes, run_jobs
+from .jobs import LogJob, group_by_source, run_jobs, spread_if_worthwhile
 from .plans.reference import ReferencePlanner
 from .score_table import warn_of_route_gaps
 from .scorer import BAD_NUMBERS
@@ -29,7 +28,6 @@ ClipIds = Mapping[str, str]
 
 _METRICS = [*SUB_SCORES, "score"]
 _NO_SCORES = np.full(len(_METRICS), np.nan)
-_LOGS_WORTH_A_PROCESS = 32
 
 
 class _Row(NamedTuple):
@@ -59,9 +57,11 @@ def score_reference_planner(
     unlisted = _list_missing(dataset, clips, [path for path in dataset.failed if Path(path).stem not in logs])
     # `max_scenes` counts from the first log, so such a filter must see all logs in one pass.
     in_one_pass = dataset.scene_filter and dataset.scene_filter.max_scenes
-    workers = min(cores or usable_cores(), len(logs) // _LOGS_WORTH_A_PROCESS)
-    if processes and workers > 1 and not in_one_pass:
-        results = map_in_processes(partial(_score_batch, dataset, planner), _batch(dataset, logs), workers)
+    if processes and not in_one_pass:
+        batches = [{name: logs[name] for name in names} for names in group_by_source(dataset, logs)]
+        results = spread_if_worthwhile(
+            partial(_score_batch, dataset, planner), batches, 1, cores or usable_cores()
+        )
     else:
         results = ([of_log] for of_log in _score_logs(dataset, planner, logs))
     by_log: dict[str, list[_Row]] = {}
@@ -108,16 +108,8 @@ def _list_missing(
     ]
 
 
-def _batch(dataset: Dataset, logs: Mapping[str, ClipIds | None]) -> Iterator[dict[str, ClipIds | None]]:
-    """A drive's logs go to one process, because the egos of a scenario share its file and its map."""
-    for _, of_drive in groupby(logs, dataset.drive_of):
-        names = list(of_drive)
-        for first in range(0, len(names), _LOGS_WORTH_A_PROCESS):
-            yield {name: logs[name] for name in names[first : first + _LOGS_WORTH_A_PROCESS]}
-
-
 def _score_batch(
-    dataset: Dataset, planner: ReferencePlanner, logs: Mapping[str, ClipIds | None]
+    dataset: Dataset, planner: ReferencePlanner, logs: Mapping[str, ClipIds | None], _threads: int
 ) -> list[tuple[str, list[_Row]]]:
     return list(_score_logs(dataset, planner, logs))
 

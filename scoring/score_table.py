@@ -12,16 +12,14 @@ from ..common.cores import usable_cores
 from ..common.errors import InputError, pluralise, some_of
 from ..common.files import StrPath
 from ..drives.base import Failures
-from ..drives.dataset import Dataset, DatasetSource, open_dataset
+from ..drives.dataset import DatasetSource, open_dataset
 from ..tables.epdms import SUB_SCORES
-from .jobs import SceneResult, score_in_processes, score_in_threads
+from .jobs import SceneResult, score_by_log, score_in_threads
 from .plans.table import BAD_SHAPE, PlanSource, PlanTable, Rows
 from .scorer import BAD_NUMBERS
 
 logger = logging.getLogger(__name__)
 
-_SCENES_WORTH_A_PROCESS = 500
-_BYTES_FOR_COPIES_OF_PLANS = 4 << 30
 _NOT_A_SCENE = (
     "The scene filter lists this token, but makes no scene of it: the log is too short here, "
     "the frame has no route, or frame_interval steps over it."
@@ -50,17 +48,17 @@ def score(
     otherwise. A plan may be a NAVSIM `Trajectory`, and a dict or Series of plans by token serves as a table.
     So does NAVSIM's submission file (.pkl), of which the first-stage predictions are scored.
 
-    A scene's plans are spread over `cores` threads. `processes` also spreads thousands of scenes over new
+    A scene's plans are spread over `cores` threads. `processes` also spreads the logs of a long job over new
     processes, so the calling script then needs an `if __name__ == "__main__"` guard.
     """
     dataset, table = open_dataset(drives, data_split, scene_filter), PlanTable(plans, horizon, interval)
     listed = dataset.scene_filter.required_tokens if dataset.scene_filter else frozenset[str]()
     log_names, failed = table.log_names or dataset.logs_holding(table.spans), Failures()
     cores = cores or usable_cores()
-    if processes and (workers := min(cores, _max_processes(dataset, table, listed))) > 1:
-        results = score_in_processes(dataset, table, log_names, workers, failed)
-    else:
-        results = score_in_threads(dataset, table, log_names, cores, failed)
+    # Both a stream and `max_scenes` must be followed from their start.
+    in_one_pass = table.is_streamed or (dataset.scene_filter and dataset.scene_filter.max_scenes)
+    score_logs = score_by_log if processes and not in_one_pass else score_in_threads
+    results = score_logs(dataset, table, log_names, cores, failed)
 
     collector, pending = _ResultCollector(table), set(table.spans)
     report = progress or (lambda done, total: None)
@@ -83,15 +81,6 @@ def score(
     if pending:
         report(len(table.spans), len(table.spans))
     return collector.to_frame()
-
-
-def _max_processes(dataset: Dataset, table: PlanTable, listed: frozenset[str]) -> int:
-    # Both a stream and `max_scenes` must be followed from their start.
-    if table.is_streamed or (dataset.scene_filter and dataset.scene_filter.max_scenes):
-        return 1
-    scenes = len(listed.intersection(table.spans) if listed else table.spans)
-    logs = len(table.log_names or dataset.log_names())
-    return min(logs, scenes // _SCENES_WORTH_A_PROCESS, _BYTES_FOR_COPIES_OF_PLANS // table.bytes_held)
 
 
 def warn_of_route_gaps(tokens: list[str]) -> None:

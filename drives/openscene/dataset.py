@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -50,6 +51,9 @@ class OpenScene(Dataset):
         else:
             self._paths = find_logs(self.root, data_split)
         self._maps: dict[str, RoadMap | str] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_latest_log": None}
 
     @staticmethod
     def front_images(source: Path) -> list[tuple[float, Path]]:

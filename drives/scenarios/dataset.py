@@ -121,6 +121,9 @@ class Scenarios(Dataset):
         ]
         return Log(name, frames, entry.city, entry.path, entry.data_split)
 
+    def source_of(self, log_name: str) -> object:
+        return self._egos[log_name][0].path
+
     def road_map(self, log: Log) -> ScenarioMap:
         return self._open(self._egos[log.name][0]).router.map
 

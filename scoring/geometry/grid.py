@@ -28,6 +28,7 @@ _CELL = record_type(
 )
 
 _PIXEL_SIZE = 0.25
+_PIXEL_DIAGONAL = math.sqrt(2) * _PIXEL_SIZE + 1e-6
 _PIXELS_A_SIDE = 512
 # Pixels start 16 m behind the ego and 64 m to its right, and line up with the cells.
 _LEFT, _BOTTOM = -16 - _SHIFT_X % _SIZE, -64 - _SHIFT_Y % _SIZE
@@ -44,7 +45,7 @@ class Cells(NamedTuple):
     holds the centre, a count, and that many edges. Then come the centreline's segments near the cell."""
     pixels: NDArray[np.uint8]
     """From the lowest bit: the flags that hold all over the pixel, those that hold nowhere,
-    `_OFF_CENTRELINE` if no point of it is near the centreline, and `_VISITED`."""
+    `_OFF_CENTRELINE` once it is known to be nowhere near the centreline, and `_VISITED`."""
 
 
 def empty_cells(areas: Packed, centreline: Packed) -> Cells:
@@ -130,7 +131,7 @@ def recall_flags(cells: Cells, pixel: int, wanted: int) -> int:
 def flags_at(cells: Cells, areas: Packed, centreline: Packed, x: float, y: float, wanted: int) -> int:
     """Those of the `wanted` flags that belong to an area with the point in its interior."""
     pixel = pixel_of(x, y)
-    if not cells.pixels[pixel]:
+    if not cells.pixels[pixel] & _VISITED:
         _fill_pixel(cells, areas, centreline, pixel)
     found = recall_flags(cells, pixel, wanted)
     if found >= 0:
@@ -140,15 +141,18 @@ def flags_at(cells: Cells, areas: Packed, centreline: Packed, x: float, y: float
 
 @inlined
 def _fill_pixel(cells: Cells, areas: Packed, centreline: Packed, pixel: int) -> None:
-    row, column, known = pixel // _PIXELS_A_SIDE, pixel % _PIXELS_A_SIDE, _VISITED
-    if min(row, column) > 0 and max(row, column) < _PIXELS_A_SIDE - 1:
-        x, y = _LEFT + (column + 0.5) * _PIXEL_SIZE, _BOTTOM + (row + 0.5) * _PIXEL_SIZE
-        cell, half = _cell_at(cells, areas, centreline, x, y), _PIXEL_SIZE / 2 + 1e-7
-        inside, crossed = _classify(cells, areas, cell, x, y, half, _ALL_FLAGS)
-        known |= inside | (_ALL_FLAGS & ~inside & ~crossed) << _FLAG_BITS
-        if not _has_segment_within(cells, centreline, cell, x, y, LANE_KEEPING_METRES + math.sqrt(2) * half):
-            known |= _OFF_CENTRELINE
-    cells.pixels[pixel] = known
+    if _is_bounded(pixel):
+        x = _LEFT + (pixel % _PIXELS_A_SIDE + 0.5) * _PIXEL_SIZE
+        y = _BOTTOM + (pixel // _PIXELS_A_SIDE + 0.5) * _PIXEL_SIZE
+        cell = _cell_at(cells, areas, centreline, x, y)
+        inside, crossed = _classify(cells, areas, cell, x, y, _PIXEL_SIZE / 2 + 1e-7, _ALL_FLAGS)
+        cells.pixels[pixel] |= inside | (_ALL_FLAGS & ~inside & ~crossed) << _FLAG_BITS | _VISITED
+
+
+@inlined
+def _is_bounded(pixel: int) -> bool:
+    row, column = pixel // _PIXELS_A_SIDE, pixel % _PIXELS_A_SIDE
+    return min(row, column) > 0 and max(row, column) < _PIXELS_A_SIDE - 1
 
 
 @inlined
@@ -175,16 +179,14 @@ def _classify(
 
 @inlined
 def near_centreline(cells: Cells, areas: Packed, centreline: Packed, x: float, y: float) -> bool:
-    if cells.pixels[pixel_of(x, y)] & _OFF_CENTRELINE:
+    pixel, least = pixel_of(x, y), math.inf
+    if cells.pixels[pixel] & _OFF_CENTRELINE:
         return False
     cell = _cell_at(cells, areas, centreline, x, y)
-    return _has_segment_within(cells, centreline, cell, x, y, LANE_KEEPING_METRES)
-
-
-@inlined
-def _has_segment_within(cells: Cells, line: Packed, cell: Record, x: float, y: float, metres: float) -> bool:
     for entry in range(cell.first_segment, cell.stop):
-        squared, _ = nearest_on_segment(x, y, *edge(line.points, cells.lists[entry]))
-        if squared <= metres * metres:
+        least = min(least, nearest_on_segment(x, y, *edge(centreline.points, cells.lists[entry]))[0])
+        if least <= LANE_KEEPING_METRES**2:
             return True
+    if least > (LANE_KEEPING_METRES + _PIXEL_DIAGONAL) ** 2 and _is_bounded(pixel):
+        cells.pixels[pixel] |= _OFF_CENTRELINE
     return False

@@ -33,7 +33,8 @@ OUTSIDE, BORDER, INSIDE = range(3)
 Places = NDArray[np.int8]
 """(41, M + R) `OUTSIDE`, `BORDER` or `INSIDE` for each obstacle, on the even steps from 2."""
 
-_NEAR, _FAR = HALF_WIDTH - 0.03, HALF_WIDTH + 0.03
+# Shapely cuts round joins by under 2 mm, and fills dents of up to 1% of the width that it adds.
+_NEAR, _FAR = HALF_WIDTH - 0.004, HALF_WIDTH + 0.02
 
 
 class Obstacles(NamedTuple):

@@ -137,21 +137,23 @@ def _find_leaders(
     for number in range(len(idms)):
         idm, pose = idms[number], poses[number, step - 1]
         ego = ego_box(pose[0], pose[1], math.cos(pose[2]), math.sin(pose[2]))
-        leader, gap = -1, math.inf
+        leader, gap, inherited, is_tie = -1, math.inf, lead_speed, False
         for index in range(len(arcs)):
             if arcs[index] > idm.arc:
                 if index < objects:
-                    distance = distance_between(ego, box_of(obstacles.boxes, index, step))
+                    box = box_of(obstacles.boxes, index, step)
+                    distance = distance_between(ego, box)
+                    speed = obstacles.speeds[index] * (box.cos * ego.cos + box.sin * ego.sin)
                 else:
                     distance = distance_to_box(obstacles.red_shapes, index - objects, ego, gap + 1)
-                tied |= distance == gap and leader < objects
+                    speed = inherited
+                # A tie matters only at the least gap, and between different speeds.
+                is_tie = distance >= gap and (is_tie or (distance == gap and speed != lead_speed))
                 if distance < gap or (distance == gap and ranks[index] < ranks[leader]):
-                    leader, gap = index, distance
+                    leader, gap, lead_speed = index, distance, speed
         if leader < 0:
             lead_length = HALF_LENGTH
-        elif leader < objects:
-            lead = box_of(obstacles.boxes, leader, step)
-            lead_speed = obstacles.speeds[leader] * (lead.cos * ego.cos + lead.sin * ego.sin)
+        tied |= is_tie
         on_border |= leader >= 0 and places[step, leader] == BORDER
         idm.lead_arc = path_length if leader < 0 else idm.arc + gap
         idm.lead_speed, idm.lead_length = lead_speed, lead_length

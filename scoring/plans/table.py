@@ -1,8 +1,9 @@
 """A table of plans, handed out scene by scene as arrays."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -140,18 +141,37 @@ class PlanTable:
 
     def arrays(self, token: str) -> Iterator[tuple[Rows, NDArray[Any]]]:
         """Row numbers with their (P, n, 3) plans of 4 s, for each n. Misshapen rows are left out."""
-        rows, span, start = self.rows(token), self.spans[token], 0
-        for plans in self._stream.read(span) if self._stream else self._poses[span].chunks:
+        span = self.spans[token]
+        if not self.one_per_scene:
+            chunks = self._stream.read(span) if self._stream else self._poses[span].chunks
+            yield from ((self._order[at], plans) for at, plans in self._convert(chunks, span.start))
+            return
+        for positions, plans in self._converted_whole:
+            first, stop = positions.searchsorted([span.start, span.stop]).tolist()
+            if first < stop:
+                yield self._order[positions[first:stop]], plans[first:stop]
+
+    @cached_property
+    def _converted_whole(self) -> list[tuple[Rows, NDArray[Any]]]:
+        """Converting a single plan costs a fifth as much as scoring it, so these are done together."""
+        firsts = range(0, len(self), _ROWS_PER_READ)
+        return list(
+            self._convert((self._poses[at : at + _ROWS_PER_READ].combine_chunks() for at in firsts), 0)
+        )
+
+    def _convert(self, chunks: Iterable[Any], start: int) -> Iterator[tuple[Rows, NDArray[Any]]]:
+        """Positions among the rows grouped by token, where the chunks begin at `start`, with their plans."""
+        for plans in chunks:
             lengths = _lengths(plans)
             misshapen = _lengths(plans.flatten()) != 3
             if misshapen.any():
                 lengths[np.repeat(np.arange(len(plans)), lengths)[misshapen]] = 0
-            seconds = self._resolve_horizons(rows[start : start + len(plans)], lengths)
+            seconds = self._resolve_horizons(self._order[start : start + len(plans)], lengths)
             for length in np.unique(lengths[lengths > 0]):
                 chosen = np.flatnonzero(lengths == length)
                 numbers = (plans if len(chosen) == len(plans) else plans.take(chosen)).flatten().flatten()
                 poses = numbers.to_numpy(zero_copy_only=False).reshape(-1, length, 3)
-                yield rows[start + chosen], clip_to_scored_horizon(poses, seconds[chosen])
+                yield start + chosen, clip_to_scored_horizon(poses, seconds[chosen])
             start += len(plans)
 
     def _resolve_horizons(self, rows: Rows, poses: NDArray[np.int32]) -> Floats:

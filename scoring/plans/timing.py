@@ -174,5 +174,7 @@ def plan_array(plans: Any, horizon: float | None = None, interval: float | None 
         raise InputError(f"The plans differ in length. {_ADVICE}") from error
     if array.ndim != 3 or array.shape[1] == 0 or array.shape[2] != 3 or array.dtype.kind not in "fiu":
         raise InputError(f"The plans are {array.dtype} of shape {array.shape}. {_ADVICE}")
+    if not timings and array.shape[1] not in _POSES_OF_5_SECONDS:
+        return array
     seconds = resolve_horizons(np.full(len(array), array.shape[1]), timings)
     return clip_to_scored_horizon(array, seconds)

@@ -186,13 +186,13 @@ def rms_differences(previous: Rollout, current: Rollout) -> dict[str, Floats] | 
     if not 0 < gap <= _LONGEST_GAP_US:
         return None
     shift = round(gap / 1e6 / STEP_SECONDS)
-    headings = np.stack([previous.poses[..., shift:, 2], current.poses[..., : STEPS - shift, 2]])
-    magnitudes = np.stack([previous.accelerations[..., shift:], current.accelerations[..., : STEPS - shift]])
+    headings = np.array([previous.poses[..., shift:, 2], current.poses[..., : STEPS - shift, 2]])
+    magnitudes = np.array([previous.accelerations[..., shift:], current.accelerations[..., : STEPS - shift]])
     smooth = filter_series(SMOOTH, magnitudes)
     turning = (filter_series(weights, headings) for weights in (YAW_RATE, _EXTENDED_YAW_ACCELERATION))
     signals = smooth, filter_series(JERK, smooth), *turning
     return {
-        name: np.sqrt(np.mean((before - now) ** 2, axis=-1))
+        name: np.sqrt(((before - now) ** 2).sum(axis=-1) / now.shape[-1])
         for name, (before, now) in zip(RMS_LIMITS, signals, strict=True)
     }
 

@@ -4,6 +4,7 @@ import pytest
 from openscene_roots import log_frames, straight_road, token_of, write_log
 
 from drivemosaic.drives.openscene.dataset import OpenScene
+from drivemosaic.scoring import jobs
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +32,15 @@ def scene(root):
         return OpenScene(root).scene(token_of(3))
 
     return make
+
+
+@pytest.fixture
+def workers_started(monkeypatch):
+    """Makes any work worth new processes, and lists how many each job starts."""
+    started, pool = [], jobs.ProcessPoolExecutor
+    monkeypatch.setattr(jobs, "_SECONDS_TO_MEASURE", 0)
+    monkeypatch.setattr(jobs, "_SECONDS_WORTH_A_PROCESS", 1e-9)
+    monkeypatch.setattr(
+        jobs, "ProcessPoolExecutor", lambda count, *rest: started.append(count) or pool(count, *rest)
+    )
+    return started

@@ -12,7 +12,6 @@ from scenario_files import Mover, write_argoverse, write_scenarionet, write_scen
 import drivemosaic as dm
 from drivemosaic.drives.dataset import open_dataset
 from drivemosaic.drives.openscene import logs
-from drivemosaic.scoring import score_reference
 from drivemosaic.scoring.plans.reference import plan_constant_velocity
 from drivemosaic.tables.epdms import EXTENDED_COMFORT, SUB_SCORES
 
@@ -146,9 +145,9 @@ def test_a_scene_filter_selects_the_scenes(root, tmp_path, caplog):
     assert "No scene for 1 token" in caplog.text
 
 
-def test_processes_give_the_same_table(drives, monkeypatch):
-    monkeypatch.setattr(score_reference, "_LOGS_WORTH_A_PROCESS", 2)
+def test_processes_give_the_same_table(tmp_path, workers_started):
+    drives = write_scenarios(tmp_path, 4)
     alone = dm.score_planner(drives, "human", egos="all")
-    monkeypatch.setattr(score_reference, "run_jobs", None)  # New processes have their own.
     spread = dm.score_planner(drives, "human", egos="all", cores=2, processes=True)
+    assert workers_started == [2]
     pd.testing.assert_frame_equal(spread, alone)

@@ -10,7 +10,6 @@ from openscene_roots import LOG_NAME, Thing, log_frames, straight_plan, token_of
 from drivemosaic.common.errors import InputError
 from drivemosaic.drives.openscene import logs
 from drivemosaic.drives.openscene.dataset import OpenScene
-from drivemosaic.scoring import score_table
 from drivemosaic.scoring.plans import table as plan_table
 from drivemosaic.scoring.score_table import score
 from drivemosaic.scoring.scorer import score_scene
@@ -224,16 +223,27 @@ def test_many_plans_a_scene_from_parquet_equal_the_python_call(root, tmp_path, m
         np.testing.assert_array_equal(scores["score"][scores["token"] == token], expected)
 
 
-def test_processes_give_the_same_scores(root, monkeypatch):
-    for name in (LOG_NAME, OTHER):
+def test_processes_give_the_same_scores(root, workers_started):
+    for name in (LOG_NAME, OTHER, "0-unplanned"):
         write_log(root, log_frames(log_name=name, speed=8))
     plans = plans_for(*(token_of(frame, name) for frame in (3, 4, 9) for name in (LOG_NAME, OTHER)))
     (root / "navsim_logs/test/0-damaged.pkl").write_bytes(b"")
     plans = pd.concat([plans, plans_for("absent")])
     expected = score(root, plans)
-    monkeypatch.setattr(score_table, "_SCENES_WORTH_A_PROCESS", 1)
-    monkeypatch.delattr(score_table, "score_in_threads")
     pd.testing.assert_frame_equal(score(root, plans, cores=2, processes=True), expected)
+    assert workers_started == [2]
+
+
+def test_one_plan_a_scene_is_scored_alike_across_reads_and_lengths(root, monkeypatch):
+    write_log(root, log_frames(18))
+    poses = [straight_plan(5 + at)[:: 1 + at % 2].tolist() for at in range(7)]
+    poses[2] = [[1.0, 2.0]]
+    plans = pd.DataFrame({"token": [token_of(9 - at) for at in range(7)], "poses": poses})
+    expected = score(root, plans.assign(plan=0))
+    monkeypatch.setattr(plan_table, "_ROWS_PER_READ", 3)
+    columns = ["token", "valid", "ego_progress", "history_comfort"]
+    pd.testing.assert_frame_equal(score(root, plans)[columns], expected[columns])
+    assert expected["valid"].sum() == 6 and expected["ego_progress"].nunique() > 3
 
 
 def test_the_root_and_maps_may_come_from_navsims_variables(root, tmp_path, monkeypatch):

@@ -26,6 +26,7 @@ _BLOCKS_FORWARDS = 30
 _CENTRELINE_BLOCKS = 30
 
 _outlines = WeakKeyDictionary[RoadMap, Outlines]()
+_mended_routes = WeakKeyDictionary[RoadMap, dict[tuple[int, ...], list[int]]]()
 
 
 class LocalMap:
@@ -81,6 +82,8 @@ class LocalMap:
                 index = self.road_map.connector_index.get(id)
                 if index is not None and lanes[index].block in route:
                     red_in[index] = red_in.get(index, 0) | 1 << number
+        if not red_in:
+            return [], Packed(*(part[:0] for part in self.road.lanes))
         shapes = pack_polygons(self._outlines, list(red_in), self.origin, list(red_in.values()))
         return [lanes[index] for index in red_in], shapes
 
@@ -113,7 +116,14 @@ def repair(road_map: RoadMap, route: list[int], pose: Floats) -> list[int]:
     """Join the route to the ego, fill its gaps, and cut it where it first crosses itself."""
     if not road_map.follows_nuplan:
         return route
-    route = _join_to_ego(road_map, route, pose)
+    # A log's scenes mostly share their route.
+    joined, mended = tuple(_join_to_ego(road_map, route, pose)), _mended_routes.setdefault(road_map, {})
+    if joined not in mended:
+        mended[joined] = _mend(road_map, list(joined))
+    return list(mended[joined])
+
+
+def _mend(road_map: RoadMap, route: list[int]) -> list[int]:
     filled = route[:1]
     for block, following in pairwise(route):
         if block not in road_map.blocks[following].predecessors:

@@ -89,9 +89,11 @@ class RoadMap:
 
     @cached_property
     def _blocks_by_kind(self) -> list[shapely.STRtree]:
-        is_connector = np.array([block.is_connector for block in self.blocks], bool)
         return [
-            shapely.STRtree(np.where(is_connector == kind, self._blocks.geometries, None)) for kind in (0, 1)
+            shapely.STRtree(
+                np.array([each.polygon if each.is_connector == kind else None for each in self.blocks])
+            )
+            for kind in (False, True)
         ]
 
     def blocks_touching(self, region: Geometry) -> list[int]:

@@ -124,7 +124,7 @@ def pixel_of(x: float, y: float) -> int:
 def recall_flags(cells: Cells, pixel: int, wanted: int) -> int:
     """What `flags_at` gives for every point of the pixel, or -1 if that is not known."""
     known = np.int64(cells.pixels[pixel])
-    return known & wanted if (known | known >> _FLAG_BITS) & wanted == wanted else -1
+    return known & wanted if (known | known >> _FLAG_BITS) & wanted == wanted else -1  # pyright: ignore
 
 
 @compiled

@@ -68,7 +68,7 @@ def pack_polygons(outlines: Outlines, chosen: Sequence[int], origin: Floats, fla
 
 
 @entry_point
-def _count_points_and_rings(outlines: Outlines, indices: Indices) -> tuple[int, int]:
+def _count_points_and_rings(outlines: Outlines, indices: Indices) -> tuple[Any, Any]:
     points = rings = 0
     for index in indices:
         first, stop = outlines.first_ring[index], outlines.first_ring[index + 1]

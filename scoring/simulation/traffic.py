@@ -59,7 +59,7 @@ def bins_of(box: Box) -> int:
 
 
 @inlined
-def _bin(bins: int, bound: int) -> int:
+def _bin(bins: int, bound: int) -> np.int64:
     return np.int64(bins) >> 8 * bound & 255
 
 

@@ -12,10 +12,15 @@ def report(
     ],
     output: Annotated[Path | None, Option("--output", "-o", help="Default: DIR/report.html.")] = None,
     selection: Annotated[
-        Path | None, Option(help="A file with what `select --json` printed: adds its curves and allocation.")
+        list[Path] | None,
+        Option(
+            metavar="TABLE",
+            help="The table that `select` wrote: shows the picks. Repeat it with a file of what "
+            "`select --json` printed, for the curves. A run has its own.",
+        ),
     ] = None,
 ) -> None:
-    """Write one offline HTML page: the domains, with any selection and comparison."""
+    """Write one offline HTML page: search the clips, and see the domains, picks and results."""
     from ..workflow.report.page import report as write_report
 
-    print(write_report(folder, output, selection=selection))
+    print(write_report(folder, output, selection=selection or None))

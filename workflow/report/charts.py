@@ -1,4 +1,4 @@
-"""The numbers behind the report's charts, which report_charts.js draws."""
+"""The numbers behind the report's charts, which charts.js draws."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,14 +11,13 @@ _COLOURS = [*qualitative.D3, *qualitative.Dark24]
 _INK = "#1c2330"
 
 
-def colour(number: int) -> str:
+def choose_colour(number: int) -> str:
     return _COLOURS[number % len(_COLOURS)]
 
 
 def selection_charts(selection: Mapping[str, Any], colours: Mapping[str, str]) -> dict[str, Any]:
-    """From `Selection.to_dict`. Domains keep the `colours` of their cards."""
-    domains, steps = selection["domains"], selection["by_budget"]
-    colours = {name: colours.get(name, colour(number)) for number, name in enumerate(domains)}
+    """From `Selection.to_dict`, with a colour for each of its domains."""
+    domains, steps, allocation = selection["domains"], selection["by_budget"], selection["allocation"]
     budgets = [0, *(step["budget"] for step in steps)]
     shares = [
         {
@@ -42,12 +41,20 @@ def selection_charts(selection: Mapping[str, Any], colours: Mapping[str, str]) -
         y for line in lines.values() for y in (*line["low"], *line["high"], *(y for _, y in line["dots"]))
     ]
     margin = 0.06 * (max(heights) - min(heights))
-    scale = [min(heights) - margin, max(heights) + margin]
+    widest = max(line["x"][-1] for line in lines.values())
+    ranges = [[0, 1.04 * widest], [min(heights) - margin, max(heights) + margin]]
+    budget = sum(allocation.values())
     return {
-        "allocation": {"lines": shares, "axes": ["Budget", "Clips"], "stacked": True},
-        "gain": {"lines": [total | {"colour": _INK}], "axes": ["Budget", "Gain"]},
+        "allocation": {"lines": shares, "axes": ["Budget", "Clips"], "stacked": True, "picked": budget},
+        "gain": {"lines": [total | {"colour": _INK}], "axes": ["Budget", "Forecast gain"], "picked": budget},
         "curves": {
-            name: {"lines": [line], "axes": ["Clips", "Gain"], "range": scale} for name, line in lines.items()
+            name: {
+                "lines": [line],
+                "axes": ["Clips added", "Gain"],
+                "ranges": ranges,
+                "picked": allocation[name],
+            }
+            for name, line in lines.items()
         },
     }
 
@@ -56,7 +63,7 @@ def comparison_section(comparison: Comparison) -> dict[str, Any]:
     lines = [
         {
             "name": label(rows.iloc[0]),
-            "colour": _INK if rows["method"].iloc[0] == "random" else colour(number),
+            "colour": _INK if rows["method"].iloc[0] == "random" else choose_colour(number),
             "x": [0, *rows["budget"].tolist()],
             "y": [comparison.base, *rows["score"].tolist()],
             "marked": True,

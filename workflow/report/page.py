@@ -1,68 +1,83 @@
 """One self-contained HTML page about domains, a selection from them, and a comparison of methods."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment
+import pandas as pd
+from jinja2 import Environment, FileSystemLoader
 from plotly.offline import get_plotlyjs
 
 from ...clustering.domains import Domains, as_domains
-from ...common.documents import parse_json
 from ...common.errors import InputError
-from ...common.files import StrPath, atomic_write, open_text
+from ...common.files import StrPath, atomic_write
+from ...drives.dataset import Dataset
+from ...drives.domain_table import read_domain_table
 from ...selection.evaluation.comparison import Comparison
 from ...selection.result import Selection
 from ...selection.scaling.fit import Forecast
 from ..folders import Outcome, read_comparison, read_run_result
-from .charts import comparison_section, selection_charts
+from . import opening
+from .charts import choose_colour, comparison_section, selection_charts
+from .picks import GivenSelection, SelectionSource, is_summary_of, locate_picks, read_selection
+
+_PICKS_WITH_PICTURES = 200
+_EXAMPLE_PIXELS, _PICK_PIXELS = 320, 224
+_EXPLORER_SCRIPTS = ("query.js", "search.js", "state.js", "map.js", "explorer.js")
 
 
 def report(
     domains: Domains | Selection | StrPath,
     output: StrPath | None = None,
     *,
-    selection: Selection | StrPath | None = None,
+    selection: SelectionSource | Sequence[SelectionSource] | None = None,
+    drives: Dataset | None = None,
 ) -> Path:
     """Write the page and return its path: `report.html` in the given folder, unless `output` names a file.
 
-    The folder is one that `cluster`, `run` or `compare` wrote. `selection` is `select`'s result, or a file
-    with what `select --json` printed; `domains` may then be a plain table's path. The page needs no network.
+    Args:
+        domains: `cluster`'s or `select`'s result, or a folder that `cluster`, `run` or `compare` wrote. With
+            `selection`, it may be a plain table's path.
+        output: The page, which needs no network.
+        selection: `select`'s result or its table, or a file with what `select --json` printed. The table
+            gives the clips and the JSON gives the curves, so a list may hold both. A run has its own.
+        drives: Your own `Dataset`, for the pictures of its clips.
     """
-    if isinstance(domains, Selection):
-        selection = domains
-    chosen = None if selection is None else _selection_fields(selection)
-    given = Path(domains) if isinstance(domains, str | os.PathLike) else None
-    selection_only = isinstance(domains, Selection) or bool(chosen and given and given.is_file())
-    folder = None if selection_only else given
+    if not isinstance(drives, Dataset | None):
+        raise InputError("`drives=` is not a Dataset. Leave it out: footage is found by each clip's source.")
+    given = read_selection(domains if isinstance(domains, Selection) else selection)
+    source = Path(domains) if isinstance(domains, str | os.PathLike) else None
+    is_plain = bool(source and source.is_file() and selection is not None)
+    folder = None if is_plain else source
     path = Path(output) if output else Path(folder or "", "report.html")
     _check_output(path)
 
     ran, compared = (read_run_result(folder), read_comparison(folder)) if folder else ({}, {})
-    page: dict[str, Any] = {}
+    given, outcome = _complete_from_run(given, folder, ran) if folder and ran else (given, None)
+    is_compared = selection is None and not ran and bool(compared.get("selection"))
+    given = GivenSelection(summary=compared["selection"]) if is_compared else given
+    fitted = clips = None
     if folder and (folder / "domains").is_dir():
-        page = _domain_sections(folder / "domains")
-    elif not (compared or selection_only):
-        page = _domain_sections(domains)
-    if ran.get("outcome") and not chosen:
-        page["outcome"] = Outcome(**ran["outcome"])
-    chosen = chosen or ran or compared.get("selection")
-    colours = {card["domain"]: card["colour"] for card in page.get("cards", ())}
-    page |= {
-        "selection": chosen,
-        "charts": selection_charts(chosen, colours) if chosen and chosen["gain"] else None,
-        "comparison": comparison_section(Comparison.from_dict(compared["comparison"])) if compared else None,
-        "simulated": ran.get("simulated") or compared.get("simulated"),
-    }
+        fitted = as_domains(folder / "domains")
+    elif source and is_plain:
+        clips = None if given.table is None else read_domain_table(source, "clip_id").reset_index(drop=True)
+    elif not (compared or isinstance(domains, Selection)):
+        fitted = as_domains(domains)
+    clips = fitted.table.reset_index(drop=True) if fitted else clips
+
+    page = _describe_clips(fitted, clips, given, drives)
+    if page["allocation"]:
+        page |= _describe_selection(given, page["allocation"], page["colours"], clips, outcome)
+    if compared:
+        comparison = Comparison.from_dict(compared["comparison"])
+        page["comparison"] = comparison_section(comparison) | {
+            "opening": opening.describe_comparison(comparison)
+        }
+    page |= {"simulated": ran.get("simulated") or compared.get("simulated"), "is_compared": is_compared}
     with atomic_write(path) as draft:
         draft.write_text(_render(page), "utf-8")
     return path
-
-
-def _domain_sections(domains: Any) -> dict[str, Any]:
-    from .domains import domain_sections  # It loads the video decoder, which other pages do not need.
-
-    return domain_sections(as_domains(domains))
 
 
 def _check_output(path: Path) -> None:
@@ -77,27 +92,91 @@ def _check_output(path: Path) -> None:
             )
 
 
+def _complete_from_run(
+    given: GivenSelection, folder: Path, ran: Mapping[str, Any]
+) -> tuple[GivenSelection, Outcome | None]:
+    """The run's own selection and outcome, unless other clips were given, of which they say nothing."""
+    table = read_selection(folder / "selection.csv").table if (folder / "selection.csv").exists() else None
+    # Another `select` may have written over the run's table.
+    table = table if table is not None and is_summary_of(ran, table) else None
+    is_own = given.summary is None
+    if given.table is not None:
+        is_own = table is not None and given.table["clip_id"].equals(table["clip_id"])
+    if not is_own:
+        return given, None
+    return GivenSelection(table, ran), Outcome(**ran["outcome"]) if ran.get("outcome") else None
+
+
+def _describe_clips(
+    fitted: Domains | None, clips: pd.DataFrame | None, given: GivenSelection, drives: Dataset | None
+) -> dict[str, Any]:
+    """The allocation and the domains' colours, and the sections that show clips, if any are known."""
+    allocation = dict(given.summary["allocation"]) if given.summary else {}
+    if clips is None and given.table is not None:
+        clips = given.table
+    sizes = {} if clips is None else clips["domain"].value_counts().to_dict()
+    names = dict.fromkeys(
+        [*(profile.domain for profile in (fitted.profiles if fitted else ())), *sizes, *allocation]
+    )
+    colours = {name: choose_colour(number) for number, name in enumerate(names)}
+    if clips is None:
+        return {"allocation": allocation, "colours": colours}
+
+    # These load Numba and the video decoder, which a page without clips does not need.
+    from .domains import describe_domains
+    from .explorer import build_explorer
+    from .pictures import make_thumbnails
+
+    picks = locate_picks(given, clips)
+    if len(picks) and not allocation:
+        allocation = dict.fromkeys(sizes, 0) | picks["domain"].fillna("(no domain)").value_counts().to_dict()
+    shown = picks.head(_PICKS_WITH_PICTURES).filter(["clip_id", "rank", "domain", "caption", "why"])
+    pixels = dict.fromkeys(shown["clip_id"], _PICK_PIXELS)
+    pixels |= {
+        clip: _EXAMPLE_PIXELS for own in (fitted.profiles if fitted else ()) for clip in own.example_clips
+    }
+    return {
+        "allocation": allocation,
+        "colours": colours,
+        "sizes": sizes,
+        "picks": shown.fillna("").to_dict("records"),
+        "pictures": make_thumbnails(clips, pixels, drives),
+        **build_explorer(clips, picks, {name: colour for name, colour in colours.items() if name in sizes}),
+        **(describe_domains(fitted) if fitted else {}),
+    }
+
+
+def _describe_selection(
+    given: GivenSelection,
+    allocation: Mapping[str, int],
+    colours: Mapping[str, str],
+    clips: pd.DataFrame | None,
+    outcome: Outcome | None,
+) -> dict[str, Any]:
+    summary = given.summary
+    page = {
+        "summary": summary,
+        "outcome": outcome,
+        "opening": {
+            "picked": opening.describe_picks(given, allocation),
+            "pool": None if clips is None else opening.describe_pool(clips, summary),
+            "pilots": opening.describe_pilots(summary),
+            "forecast": opening.describe_forecast(summary),
+            "measured": opening.describe_outcome(outcome),
+        },
+    }
+    if summary and summary["gain"]:
+        page |= {
+            "charts": selection_charts(summary, colours),
+            "residuals": opening.describe_residuals(summary),
+        }
+    return page
+
+
 def _render(page: dict[str, Any]) -> str:
-    def asset(name: str) -> str:
-        return Path(__file__).with_name(name).read_text("utf-8")
-
-    has_charts, has_domains = page["charts"] or page["comparison"], "cards" in page
-    scripts = [get_plotlyjs()] if has_charts or (has_domains and page["data"]["points"]) else []
-    scripts += [asset("report_charts.js"), *([asset("report.js")] if has_domains else [])]
-    template = Environment(autoescape=True).from_string(asset("report.html.jinja"))
-    return template.render(page, Forecast=Forecast, style=asset("report.css"), scripts=scripts)
-
-
-def _selection_fields(selection: Selection | StrPath) -> dict[str, Any]:
-    if isinstance(selection, Selection):
-        return selection.to_dict()
-    if not isinstance(selection, str | os.PathLike):
-        raise InputError("`selection=` is not a Selection. Give `select`'s result, or a run's `.selection`.")
-    try:
-        with open_text(Path(selection)) as file:
-            fields = parse_json(file.read())
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {selection}: {error}. Save what `select --json` prints.") from error
-    if not (isinstance(fields, dict) and {"allocation", "available", "gain", "ranking"} <= fields.keys()):
-        raise InputError(f"{selection} is not what `select --json` prints. Save that to a file.")
-    return fields
+    folder = Path(__file__).parent
+    names = ["charts.js", *(_EXPLORER_SCRIPTS if "data" in page else ())]
+    scripts = [get_plotlyjs()] if any(map(page.get, ("charts", "comparison", "has_map"))) else []
+    scripts += [(folder / name).read_text("utf-8") for name in names]
+    template = Environment(loader=FileSystemLoader(folder), autoescape=True).get_template("report.html.jinja")
+    return template.render(page, Forecast=Forecast, scripts=scripts)

@@ -2,6 +2,7 @@ import base64
 import io
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,15 +10,15 @@ from PIL import Image
 from scenario_files import Mover, write_scenarionet, write_scenarios
 
 import drivemosaic as dm
+from drivemosaic.drives.openscene.dataset import OpenScene
 from drivemosaic.drives.scenarios.dataset import Scenarios
 from drivemosaic.workflow.report.birds_eye import draw_from_above
-from drivemosaic.workflow.report.domains import domain_sections
 
 EGO, PEDESTRIAN, ROAD = (18, 87, 176), (194, 24, 155), (207, 207, 207)
 
 
-def picture_sizes(domains, tmp_path):
-    page = dm.report(domains, tmp_path / "r.html").read_text()
+def picture_sizes(domains, tmp_path, **options):
+    page = dm.report(domains, tmp_path / "r.html", **options).read_text()
     found = re.findall(r'<img src="data:image/jpeg;base64,([^"]+)"', page)
     return [Image.open(io.BytesIO(base64.b64decode(text))).size for text in found]
 
@@ -50,6 +51,8 @@ def test_a_log_s_image_comes_first(tmp_path):
     dm.write_sandbox(root := tmp_path / "root", 2)
     domains = dm.cluster(dm.caption(root, backend="logs"), by="clip_id")
     assert picture_sizes(domains, tmp_path) == [(320, 180)] * 2
+    moved = replace(domains, table=domains.table.assign(source="elsewhere"))
+    assert picture_sizes(moved, tmp_path, drives=OpenScene(root)) == [(320, 180)] * 2
     shutil.rmtree(root / "sensor_blobs")
     assert picture_sizes(domains, tmp_path) == [(320, 320)] * 2
 
@@ -57,5 +60,5 @@ def test_a_log_s_image_comes_first(tmp_path):
 def test_a_given_dataset_is_drawn_without_its_files(tmp_path):
     dataset = Scenarios(write_scenarios(tmp_path, 1))
     domains = dm.cluster(dm.caption(dataset).assign(source="elsewhere"), by="drive_id")
-    without, given = (domain_sections(domains, each)["cards"][0]["examples"][0] for each in ([], [dataset]))
-    assert without["picture"] is None and given["picture"]
+    assert picture_sizes(domains, tmp_path) == []
+    assert picture_sizes(domains, tmp_path, drives=dataset) == [(320, 320)]

@@ -47,16 +47,17 @@ def caption_text(clips: pd.DataFrame, rows: Rows | slice = slice(None)) -> pa.Ar
 def group_equal_captions(clips: pd.DataFrame, rows: Rows) -> NDArray[np.int64]:
     """For these positions, a number that equal captions share, or 0 where a caption has no letters."""
     text, order = _filter_captions(clips, rows)
-    return (np.asarray(pc.rank(text, tiebreaker="dense"), np.int64) * has_letters(text))[order]
+    numbers = np.asarray(pc.rank(text, tiebreaker="dense"), np.int64) * has_letters(text)
+    return numbers if order is None else numbers[order]
 
 
 def _filter_captions(clips: pd.DataFrame, rows: Rows | slice) -> tuple[pa.ChunkedArray, Rows | None]:
-    """These captions in table order, and each row's place among them. `take` would copy the column."""
+    """These captions in table order, and each row's place among them unless in order. `take` copies more."""
     text = pa.table([pa.array(clips["caption"], pa.large_string())], ["caption"])["caption"]
     if isinstance(rows, slice):
         return text[rows], None
     is_wanted = np.bincount(rows, minlength=len(clips)) > 0
-    return text.filter(is_wanted), is_wanted.cumsum()[rows] - 1
+    return text.filter(is_wanted), None if (np.diff(rows) > 0).all() else is_wanted.cumsum()[rows] - 1
 
 
 def has_letters(captions: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:

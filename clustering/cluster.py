@@ -123,8 +123,9 @@ def cluster(
             fitted, stability, predicted = fit_paper(clips, vectors, count or DEFAULT_K, config.seed)
         else:
             wanted = None if config.k == "auto" else count or DEFAULT_K
-            fitted, stability = fit_stable(clips, vectors, wanted, config.seed, tags, config.stop_words)
-            predicted = fitted.predict(clips, vectors)
+            fitted, stability, predicted = fit_stable(
+                clips, vectors, wanted, config.seed, tags, config.stop_words
+            )
         fitted, names = replace(fitted, embedding_model=config.embedding_model), [""] * len(fitted.centres)
         settings["recipe"] = config.recipe
         settings["features"] = config.embedding_model or ("tfidf" if vectors is None else "given embeddings")

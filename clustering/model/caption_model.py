@@ -26,6 +26,7 @@ from .pca import compress_lengths, project
 _NOVEL_QUANTILE = 0.03
 """The share of ordinary new clips that fit badly enough to count as novel."""
 _BATCH_SIZE, _FOLDS, _SIMHASH_BITS = 4000, 10, 12
+_CLIPS_PER_THREAD, _MOST_THREADS = 50_000, 8
 _empty = partial(np.zeros, (0, 0))
 
 
@@ -114,15 +115,30 @@ class CaptionModel:
         novel = min(novel, 0.8 * typical)
         return replace(self, directions=directions, typical_similarity=typical, novel_similarity=novel)
 
-    def predict(self, clips: pd.DataFrame, embeddings: Floats | None) -> pd.DataFrame:
-        """For each clip: `cluster` (-1 without a usable word), `novelty`, and its near-duplicate group."""
+    def predict(
+        self, clips: pd.DataFrame, embeddings: Floats | None, known: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """For each clip: `cluster` (-1 without a usable word), `novelty`, and its near-duplicate group.
+
+        `known` holds those that were predicted before, indexed by their positions.
+        """
+        is_left = np.ones(len(clips), bool)
+        is_left[[] if known is None else known.index] = False
+        left = np.flatnonzero(is_left)
 
         def predict_batch(start: int) -> pd.DataFrame:
-            return self.predict_features(self.vectorise(clips, embeddings, slice(start, start + _BATCH_SIZE)))
+            rows = left[start : start + _BATCH_SIZE]
+            span = slice(rows[0], rows[-1] + 1)
+            vectors = None if embeddings is None else embeddings[span]
+            return self.predict_features(self.vectorise(clips.iloc[span], vectors, rows - rows[0])).set_axis(
+                rows
+            )
 
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(usable_cores(), 8)) as workers:
-            batches = workers.map(predict_batch, range(0, len(clips), _BATCH_SIZE))
-            return pd.concat(batches).set_axis(clips.index)
+        # On a few batches, threads spend more on waiting for the GIL than they save.
+        threads = min(usable_cores(), _MOST_THREADS, 1 + len(left) // _CLIPS_PER_THREAD)
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as workers:
+            batches = [known, *workers.map(predict_batch, range(0, len(left), _BATCH_SIZE))]
+        return pd.concat([batch for batch in batches if batch is not None]).sort_index().set_axis(clips.index)
 
     def predict_features(self, features: Features) -> pd.DataFrame:
         """`predict`, from what `vectorise` gives."""

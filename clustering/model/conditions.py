@@ -25,8 +25,8 @@ _GROUP_WEIGHTS = {
 _OWN_WEIGHT = 2.5
 _TAG_WEIGHTS = {
     **dict.fromkeys(["night", "rain", "snow", "fog"], 3.5),
-    **dict.fromkeys(["tunnel", "highway", "unpaved", "flood", "roundabout"], MAJOR),
-    **dict.fromkeys(["construction", "traffic_light", "twilight", "storm"], 1.5),
+    **dict.fromkeys(["tunnel", "unpaved", "flood", "roundabout"], MAJOR),
+    **dict.fromkeys(["construction", "traffic_light", "highway", "twilight", "storm"], 1.5),
     **dict.fromkeys(["vegetation", "parked_vehicle", "residential", "rural", "lead_vehicle"], 1.1),
     # Whether a caption mentions these depends more on the captioner than on the scene.
     **dict.fromkeys(["multi_lane", "light_traffic"], 0.3),

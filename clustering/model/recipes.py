@@ -27,7 +27,7 @@ from .pca import compress_lengths, count_components, fit_pca
 from .scene_features import fit_scene_axes
 from .stability import MAX_AUTO_K, REFIT_CLIPS, Stability, choose_k, measure_stability, resample_drives
 
-_MAX_DRAWN, _MAX_FITTED, _MAX_COPIES = 60_000, 5000, 20
+_MAX_DRAWN, _MAX_FITTED, _MAX_COPIES = 60_000, 4000, 20
 _FITTED_PER_DOMAIN = 100
 _REDUCED_WIDTH = 64
 _RESAMPLES, _AUTO_RESAMPLES = 4, 8
@@ -123,8 +123,11 @@ def fit_stable(
     seed: int,
     taxonomy: Taxonomy,
     stop_words: Sequence[str],
-) -> tuple[CaptionModel, Stability]:
-    """k-means on the scene features, or the embeddings, of a sample. Without `k`, stability chooses it."""
+) -> tuple[CaptionModel, Stability, pd.DataFrame]:
+    """k-means on the scene features, or the embeddings, of a sample. Without `k`, stability chooses it.
+
+    Also returns the model's `predict` of the clips, so that the sample is not read twice.
+    """
     most = k or MAX_AUTO_K
     rows = _sample_rows(clips, embeddings, max(_MAX_FITTED, _FITTED_PER_DOMAIN * most))
     if embeddings is None:
@@ -148,7 +151,9 @@ def fit_stable(
         measure_stability(points, nearest_centre(points[:REFIT_CLIPS], centres[count]), labels, count)
         for count, labels in zip(counts, zip(*refits, strict=True), strict=True)
     ]
-    return replace(model, centres=centres[k or choose_k(stability)]).calibrate(features, drives), stability
+    model = replace(model, centres=centres[k or choose_k(stability)]).calibrate(features, drives)
+    known = model.predict_features(sample.features).set_axis(rows)
+    return model, stability, model.predict(clips, embeddings, known)
 
 
 def _sample_rows(clips: pd.DataFrame, embeddings: Floats | None, size: int) -> Rows:

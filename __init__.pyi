@@ -1,11 +1,11 @@
 from .captioning.backends.base import Captioner as Captioner
 from .captioning.backends.base import RefusalError as RefusalError
 from .captioning.job import caption as caption
-from .clustering.assign import Assignment as Assignment
 from .clustering.assign import assign as assign
 from .clustering.cluster import cluster as cluster
 from .clustering.domains import Domains as Domains
 from .clustering.keywords.summary import keywords as keywords
+from .clustering.novelty.assignment import Assignment as Assignment
 from .clustering.search.find import find as find
 from .clustering.search.matches import Matches as Matches
 from .clustering.tags.tag import tag as tag

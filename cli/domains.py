@@ -134,6 +134,10 @@ def assign(
     captions: options.Captions,
     output: options.OutputTable,
     update: Annotated[bool, Option("--update", help="Also add the new clips to the domains' pool.")] = False,
+    new_domain: Annotated[
+        list[str] | None, Option(metavar="GROUP...", help="With --update, make these novel groups domains.")
+    ] = None,
+    taxonomy: OwnTags = None,
     metadata: options.Metadata = None,
     embeddings: Embeddings = None,
     id_column: options.IdColumn = "clip_id",
@@ -141,14 +145,18 @@ def assign(
     as_json: options.AsJson = False,
 ) -> None:
     """Put new clips into existing domains, and say what is new about them."""
-    flags = {name: value for name, value in locals().items() if name not in ("output", "update", "as_json")}
+    flags = {k: v for k, v in locals().items() if k not in ("output", "update", "new_domain", "as_json")}
     with lean_imports():
         from ..clustering.assign import assign as assign_clips
+        from ..common.errors import InputError
         from ..common.store import lock_folder
 
-    check_output(output, domains, captions, metadata, embeddings)
+    if new_domain and not update:
+        raise InputError("`new_domain=` changes the domains, so it needs `update=True`.")
+    check_output(output, domains, captions, metadata, embeddings, taxonomy)
     with lock_folder(domains) if update else nullcontext(), progress("Embedding") as on_progress:
         assignment = assign_clips(**flags, on_progress=on_progress)
+        assignment = assignment.with_new_domains(new_domain) if new_domain else assignment
         updated = assignment.updated() if update else None
         write_output(assignment.table, output)
         if updated:
@@ -156,6 +164,12 @@ def assign(
     summary = assignment.to_dict()
     if update:
         say(f"Added {summary['unseen']:,} new clips to {domains}. Known clips keep their domains.")
+    if new_domain:
+        say(
+            printable(
+                f"New domains: {', '.join(new_domain)}. Run pilot in its old folder to add their pilots."
+            )
+        )
     if as_json:
         print_json(summary)
         return

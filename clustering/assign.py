@@ -4,123 +4,40 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common import display
-from ..common.errors import InputError, pluralise, some_of
+from ..common.errors import InputError, some_of
 from ..common.files import StrPath
 from ..drives.footage.trips import join_known_trips
-from ..drives.grouping import find_changed, refuse_reused_ids
-from ..drives.held_out import HELD_OUT, split_of_drives, stated_splits
+from ..drives.grouping import shuffle_by_id
+from ..drives.held_out import split_of_drives
 from ..tables.formats.python_values import LISTS
 from ..tables.io import TableSource
-from ..tables.rows import is_in, look_up
+from ..tables.rows import look_up
 from .captions import label_clips, read_captions
 from .columns import ColumnModel
-from .domains import ADDED, Domains, as_domains
+from .domains import Domains, as_domains
 from .geography import LocationModel
-from .keywords.describe import profile_groups
 from .keywords.profile import HasDomains
 from .model.caption_model import CaptionModel
+from .model.conditions import restore_tags
+from .novelty.assignment import Assignment, compare_domains, find_unseen
+from .novelty.groups import NOVEL, NOVEL_GROUP, RULES, Reader, describe_groups, describe_novel, find_groups
+from .novelty.shift import Shift, measure_shift
+from .tags.taxonomy import Taxonomy, TaxonomySource, load_taxonomy
 from .text.embeddings import EmbeddingSource, load_embeddings
 
 logger = logging.getLogger(__name__)
 
 _MODELS = {model.__name__: model for model in (CaptionModel, ColumnModel, LocationModel)}
-_TYPICAL, _NOVEL = 0.5, 1.0
-"""A clip is typical below the first `novelty`, and fits no domain from the second on."""
-_MAX_NOVEL_SHARE = 0.15
-_STANDARD_ERRORS, _MIN_RELATIVE_EXCESS = 2.0, 0.25
-
-
-@dataclass(frozen=True, repr=False)
-class Assignment:
-    """Clips placed in existing domains, and what is new about those that the pool lacks. Made by `assign`.
-
-    Attributes:
-        table: A row a clip: `clip_id`, `domain`, `novelty`, and the clip's own columns.
-        summary: A row a domain, over the new clips: `clips`, `share`, `pool_share`, `novel`.
-        more_of: The domains that the new clips clearly hold more of than the pool.
-        novel_keywords: What sets the novel clips, which fit no domain, apart from the pool.
-        novel_examples: Typical captions of the novel clips.
-        domains: The domains that the clips were assigned to, without those clips. `updated` adds them.
-    """
-
-    table: pd.DataFrame
-    summary: pd.DataFrame
-    more_of: list[str]
-    novel_keywords: list[str]
-    novel_examples: list[str]
-    domains: Domains
-
-    def updated(self) -> Domains:
-        """The domains with the unseen clips added to the pool. Nothing is refitted or renamed."""
-        pool, edits = self.domains.table, self.domains.edits
-        refuse_reused_ids(self.table, pool, "The pool has")
-        _warn_of_changed_clips(self.table, pool)
-        stated, now = stated_splits(pool), split_of_drives(pool, [self.table])
-        if (is_withdrawn := now.isin(HELD_OUT) & ~stated.isin(HELD_OUT)).any():
-            pool = pool.assign(split=pool.get("split", stated).mask(is_withdrawn, now))
-            edits += (f"held out {pluralise(int(is_withdrawn.sum()), 'clip')}",)
-        unseen = self.table[_is_unseen(self.table, pool)]
-        if unseen.empty:
-            return replace(self.domains, table=pool, edits=edits)
-        table = pd.concat([pool[~is_in(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
-        edits += (f"{ADDED} {pluralise(len(unseen), 'clip')} from {unseen['clip_id'].min()!r}",)
-        return replace(self.domains.with_table(table), edits=edits)
-
-    def as_pool(self) -> Domains:
-        """The same domains, holding exactly the assigned clips."""
-        return self.domains.with_table(self.table)
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `assign --json` prints."""
-        return {
-            "clips": len(self.table),
-            "unseen": int(self.summary["clips"].sum()),
-            "novel": int(self.summary["novel"].sum()),
-            "domains": self.summary.to_dict("records"),
-            "more_of": self.more_of,
-            "novel_keywords": self.novel_keywords,
-            "novel_examples": self.novel_examples,
-        }
-
-    def findings(self) -> list[str]:
-        """The summary in sentences."""
-        unseen, novel = int(self.summary["clips"].sum()), int(self.summary["novel"].sum())
-        lines = [f"Assigned {pluralise(len(self.table), 'clip')}, {unseen:,} of them new to the pool."]
-        if self.more_of:
-            lines.append(f"The new clips hold more of: {', '.join(self.more_of)}.")
-        elif unseen:
-            lines.append("The new clips hold no domain in a clearly larger share than the pool.")
-        if novel:
-            about = f": {', '.join(self.novel_keywords)}" if self.novel_keywords else ""
-            clips = pluralise(novel, "clip")
-            lines.append(f"Novel, fitting no domain: {clips} ({novel / unseen:.0%}){about}.")
-        return lines
-
-    def __repr__(self) -> str:
-        return "\n".join([*self.findings(), self.summary.round(3).to_string(index=False)])
-
-    def _repr_html_(self) -> str:
-        title, *findings = self.findings()
-        rows = (
-            {
-                "Domain": row["domain"],
-                "New clips": row["clips"],
-                "Share of new": display.share(row["share"]),
-                "Share of pool": display.share(row["pool_share"]),
-                "Novel": row["novel"],
-            }
-            for row in self.summary.to_dict("records")
-        )
-        examples = display.table({"Typical novel captions": caption} for caption in self.novel_examples)
-        return display.card(title, self.summary["clips"].any() and display.table(rows), *findings, examples)
+_SAMPLE_SIZE, _BACKGROUND_SIZE = 5000, 1000
+_MIN_SAMPLED_CLIPS = 5
+_BELOW_NOVEL = 0.99
 
 
 def assign(
@@ -129,26 +46,40 @@ def assign(
     *,
     metadata: TableSource | None = None,
     embeddings: EmbeddingSource | None = None,
+    taxonomy: TaxonomySource = None,
     id_column: str = "clip_id",
     caption_column: str = "caption",
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Assignment:
-    """Give each clip the nearest domain, with no refit. `novelty` is 0 if typical, 1 or more if it fits none.
+    """Give each clip the nearest domain, with no refit, and find what is new about those that the pool lacks.
 
-    `domains` is `cluster`'s result or folder, a run, or an earlier assignment. A plain list of captions is
-    numbered on from the pool's highest number. The other options are those of `cluster`.
+    `novelty` is 0 for a typical clip, and 1 or more for one that fits no domain or shows something that the
+    pool all but lacks. `domains` is `cluster`'s result or folder, a run, or an earlier assignment. A plain
+    list of captions is numbered on from the pool's highest number. The other options are those of `cluster`.
     """
     domains = as_domains(domains)
     fields = dict(domains.model)
+    rules = fields.pop(RULES, [])
     model = _MODELS[fields.pop("kind")](**fields)
     is_embedded = isinstance(model, CaptionModel) and model.features == "embeddings"
     if embeddings is not None and not is_embedded:
         raise InputError("These domains were not found from embeddings. Leave out `embeddings=`.")
     aliases = {"clip_id": id_column, "caption": caption_column}
     clips, rows = read_captions(captions, aliases, metadata, needs_text=isinstance(model, CaptionModel))
+    pool, stop_words = domains.table, domains.settings.get("stop_words", ())
+    if isinstance(captions, LISTS) and not isinstance(captions[0], Mapping):
+        first = max(map(int, pool["clip_id"][pool["clip_id"].str.fullmatch("[0-9]+")]), default=-1) + 1
+        clips = clips.assign(clip_id=[str(first + number) for number in range(len(clips))])
+
+    is_unseen, tags = find_unseen(clips, pool), _load_tags(taxonomy, fields.get("taxonomy", {}))
+    new_sample = _sample_captions(clips, is_unseen)
+    pool_sample = _sample_captions(pool, pool["domain"].notna().to_numpy() & (len(new_sample) > 0))
+    shift = measure_shift(new_sample, pool_sample, tags, stop_words)
+    reader = Reader(shift, tags, rules, stop_words)
 
     if isinstance(model, CaptionModel):
-        _warn_of_other_captioner(clips, domains.table)
+        if not shift.is_reworded:
+            _warn_of_other_captioner(clips, pool)
         vectors = load_embeddings(clips, rows, embeddings, model.embedding_model, on_progress)
         width = model.directions.shape[1]
         if is_embedded and (vectors is None or vectors.shape[1] != width):
@@ -166,12 +97,87 @@ def assign(
     else:
         predicted = model.predict(clips)
 
-    if isinstance(captions, LISTS) and not isinstance(captions[0], Mapping):
-        ids = domains.table["clip_id"]
-        first = max(map(int, ids[ids.str.fullmatch("[0-9]+")]), default=-1) + 1
-        clips = clips.assign(clip_id=[str(first + number) for number in range(len(clips))])
-    table = join_known_trips(label_clips(clips, predicted, domains.names), domains.table)
-    return _summarise(_inherit_splits(table, domains.table), domains)
+    marks, rule_met = reader.read(clips, is_unseen)
+    if rules:
+        predicted = _apply_rules(predicted, rule_met, look_up(clips, pool, "domain").mask(is_unseen), domains)
+    is_unseen = is_unseen & (predicted["cluster"].to_numpy() >= 0)
+    changed_tags = _list_tags(shift, marks[is_unseen], clips["clip_id"][is_unseen], len(pool) > _SAMPLE_SIZE)
+
+    found, members = [], np.full(len(clips), -1)
+    if isinstance(model, CaptionModel):
+        marks.loc[~is_unseen | (rule_met >= 0)] = False
+        found, members = find_groups(marks, int(is_unseen.sum()), reader, changed_tags["tag"].tolist())
+        is_marked = marks[shift.tags.index[shift.tags["is_novel"]]].any(axis=1).to_numpy() | (members >= 0)
+        predicted["novelty"] = _adjust_novelty(predicted["novelty"], is_marked, is_unseen & shift.is_reworded)
+
+    table = label_clips(clips.drop(columns=NOVEL_GROUP, errors="ignore"), predicted, domains.names)
+    table = _inherit_splits(join_known_trips(table, pool), pool)
+    background = pool_sample[:_BACKGROUND_SIZE]
+    groups = describe_groups(table, members, found, background, domains)
+    names = pd.array([group.name for group in groups], "str")
+    table.insert(
+        table.columns.tolist().index("novelty") + 1, NOVEL_GROUP, names.take(members, allow_fill=True)
+    )
+    unseen = table.filter(["clip_id", "drive_id", "domain", "novelty"])[is_unseen]
+    summary, more_of = compare_domains(unseen, domains)
+    keywords, examples = describe_novel(table[is_unseen & (table["novelty"] >= NOVEL)], background, domains)
+    return Assignment(
+        table, summary, more_of, keywords, examples, domains, changed_tags, groups, shift.is_reworded
+    )
+
+
+def _load_tags(source: TaxonomySource, stored: Mapping[str, Any]) -> Taxonomy:
+    """The taxonomy, with any tags of the user's own that the domains were found with."""
+    taxonomy = load_taxonomy(source)
+    own = {name: texts for name, texts in stored.get("tags", {}).items() if name not in taxonomy.tags}
+    return replace(taxonomy, tags={**taxonomy.tags, **restore_tags({"tags": own}).tags})
+
+
+def _sample_captions(clips: pd.DataFrame, is_wanted: NDArray[np.bool_]) -> pd.DataFrame:
+    """A random sample of the wanted clips that have a caption, in random order."""
+    if "caption" not in clips:
+        return pd.DataFrame(columns=["clip_id", "caption"], dtype="str")
+    rows = np.flatnonzero(is_wanted & (clips["caption"].fillna("") != "").to_numpy())
+    rows = np.sort(rows[shuffle_by_id(clips[["clip_id"]].iloc[rows])[:_SAMPLE_SIZE]])
+    sample = clips.filter(["clip_id", "drive_id", "caption"])[np.bincount(rows, minlength=len(clips)) > 0]
+    return sample.iloc[shuffle_by_id(sample)]
+
+
+def _apply_rules(
+    predicted: pd.DataFrame, rule_met: NDArray[np.integer], known: pd.Series, domains: Domains
+) -> pd.DataFrame:
+    """Move clips to the domains that were made from groups. `known` holds the domains of the pool's clips.
+
+    Those are never moved by a rule, since pilots may have drawn them.
+    """
+    fitted = len(domains.names) - len(domains.model[RULES])
+    own = {name: at for at, name in enumerate(domains.names) if name not in domains.names[:fitted]}
+    cluster = np.where(rule_met >= 0, fitted + rule_met, known.map(own).fillna(-1).astype(int))
+    return predicted.assign(
+        cluster=predicted["cluster"].mask(cluster >= 0, cluster),
+        novelty=predicted["novelty"].mask(cluster >= 0, 0.0),
+    )
+
+
+def _adjust_novelty(
+    novelty: pd.Series, is_marked: NDArray[np.bool_], is_reworded: NDArray[np.bool_]
+) -> pd.Series:
+    """A clip with a novel tag or word is novel. Other wording lowers every clip's fit, and is discounted."""
+    if is_reworded.any():
+        novelty = novelty.mask(is_reworded, (novelty - novelty[is_reworded].median()).clip(0, _BELOW_NOVEL))
+    return novelty.mask(is_marked, novelty.clip(lower=NOVEL)).round(4)
+
+
+def _list_tags(shift: Shift, marks: pd.DataFrame, ids: pd.Series, is_sampled: bool) -> pd.DataFrame:
+    """An assignment's `tags`. `marks` and `ids` are those of the new clips."""
+    clips, pool_share = marks[shift.tags.index].sum().astype(int), shift.tags["pool_share"]
+    share = clips / max(len(marks), 1)
+    # What a sample of the pool lacks is new only if the batch's share would have shown in it.
+    is_new = (pool_share == 0) & (share * _SAMPLE_SIZE >= _MIN_SAMPLED_CLIPS * is_sampled)
+    table = pd.DataFrame({"clips": clips, "share": share, "pool_share": pool_share, "is_new": is_new})
+    table = table.loc[(clips > 0) & (is_new | shift.tags["is_more"])].rename_axis("tag").reset_index()
+    table["clip_ids"] = pd.Series([ids[marks[tag].to_numpy()].tolist() for tag in table["tag"]], dtype=object)
+    return table.sort_values(["is_new", "clips"], ascending=False, ignore_index=True)
 
 
 def _inherit_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:
@@ -182,52 +188,6 @@ def _inherit_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:
     own = table["split"] if "split" in table else pd.Series(None, table.index, "str")
     known = look_up(table, pool, "split")
     return table.assign(split=own.fillna(known).fillna(inherited))
-
-
-def _is_unseen(table: pd.DataFrame, pool: pd.DataFrame) -> NDArray[np.bool_]:
-    """A clip that had no usable caption is new once it has one, and so is other footage under a known id."""
-    is_known = is_in(table["clip_id"], pool["clip_id"][pool["domain"].notna()])
-    return (~is_known | find_changed(table, pool, "fingerprint")).to_numpy()
-
-
-def _warn_of_changed_clips(table: pd.DataFrame, pool: pd.DataFrame) -> None:
-    ids = table["clip_id"]
-    if len(replaced := ids[find_changed(table, pool, "fingerprint")]):
-        logger.warning(f"The footage of {some_of(replaced)} was replaced, so the pool's captions are too.")
-    elif "fingerprint" not in table and len(changed := ids[find_changed(table, pool, "caption")]):
-        logger.warning(
-            f"The pool has other captions for {some_of(changed)}, and keeps those. "
-            "If these are new clips, give them ids of their own."
-        )
-
-
-def _summarise(table: pd.DataFrame, domains: Domains) -> Assignment:
-    unseen = table[_is_unseen(table, domains.table)].dropna(subset="domain")
-    novel, total = unseen[unseen["novelty"] >= _NOVEL], max(len(unseen), 1)
-    counts = {
-        "pool": pd.Series({profile.domain: profile.size for profile in domains.profiles}),
-        "clips": unseen["domain"].value_counts(),
-        "novel": novel["domain"].value_counts(),
-        "typical": unseen["domain"][unseen["novelty"] < _TYPICAL].value_counts(),
-    }
-    counts = pd.concat(counts, axis=1).fillna(0).astype(int).rename_axis("domain").reset_index()
-    share, pool_share = counts["clips"] / total, counts["pool"] / counts["pool"].sum()
-    summary = counts[["domain", "clips"]].assign(share=share, pool_share=pool_share, novel=counts["novel"])
-
-    # Clips of a new kind must land in some domain, so where they do, only the typical ones count.
-    has_new_kind = (counts["novel"] > _MAX_NOVEL_SHARE * counts["clips"]) & (pool_share > 0)
-    excess = share.mask(has_new_kind, counts["typical"] / total) - pool_share
-    standard_error = np.sqrt(pool_share * (1 - pool_share) / total)
-    is_more = (excess > _STANDARD_ERRORS * standard_error) & (excess > _MIN_RELATIVE_EXCESS * pool_share)
-    more_of = counts["domain"][excess[is_more].sort_values(ascending=False).index].tolist()
-
-    keywords, examples = [], []
-    if len(novel) and "caption" in novel and "caption" in domains.table:
-        both = pd.concat([novel, domains.table], ignore_index=True)
-        groups = (np.arange(len(both)) >= len(novel)).astype(np.intp)
-        profile, _ = profile_groups(both, groups, ["novel", "pool"], domains.settings.get("stop_words", ()))
-        keywords, examples = profile.keywords, profile.examples
-    return Assignment(table, summary, more_of, keywords, examples, domains)
 
 
 def _warn_of_other_captioner(clips: pd.DataFrame, pool: pd.DataFrame) -> None:

@@ -218,7 +218,7 @@ def test_the_published_recipe_places_its_own_clips_as_assign_does():
     table.loc[[0, 100, 239], "caption"] = None
     domains = dm.cluster(table, k=4, recipe="paper")
     assert domains.table["domain"].isna().sum() == 3
-    pd.testing.assert_frame_equal(dm.assign(domains, table).table, domains.table)
+    pd.testing.assert_frame_equal(dm.assign(domains, table).table.drop(columns="novel_group"), domains.table)
 
 
 def test_assign_holds_a_partition_by_a_column_to_the_limit_on_domains():

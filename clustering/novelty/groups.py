@@ -1,0 +1,193 @@
+"""Group novel clips by the tags and words that make them novel. A group's rule also places later clips."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...drives.grouping import drive_ids
+from ..captions import caption_text
+from ..domains import Domains
+from ..keywords.choice import share_a_word
+from ..keywords.describe import profile_groups
+from ..keywords.profile import Profile
+from ..model.conditions import MAJOR, restore_tags, store_tags, weigh_tags
+from ..tags.matching import Flags, TagMatcher
+from ..tags.phrases import parse_phrase, split_words
+from ..tags.taxonomy import Tag, Taxonomy
+from ..text.terms import ParsedCaptions
+from ..text.wording import parse_content
+from .shift import Shift
+
+NOVEL = 1.0
+"""The `novelty` from which a clip is novel."""
+NOVEL_GROUP = "novel_group"
+RULES = "rules"
+"""In a stored model, the rules of the domains that were made from groups. They have the last `names`."""
+
+Rule = dict[str, Any]
+"""Tags and words from `store_tags`. A clip meets the rule if it has the first, or any two."""
+
+_WORD = "word:"
+_BATCH_SIZE = 4000
+_MIN_OVERLAP, _SAME_CLIPS, _NAME_SHARE = 1 / 3, 0.5, 0.8
+_MIN_WORD_CLIPS, _MIN_GROUP_RATIO = 5, 10
+
+
+@dataclass(frozen=True)
+class NovelGroup:
+    """Novel clips that show the same thing.
+
+    Attributes:
+        name: After its tag or words. The assignment's table has it as `novel_group`.
+        clips: Its number of clips.
+        drives: Its number of drives.
+        keywords: The terms that set it apart from the pool.
+        examples: The captions of `example_clips`.
+        example_clips: The ids of its most typical clips.
+        rule: The tags and words by which a clip belongs to it.
+    """
+
+    name: str
+    clips: int
+    drives: int
+    keywords: list[str]
+    examples: list[str]
+    example_clips: list[str]
+    rule: Rule = field(repr=False)
+
+
+class Reader:
+    """Finds a shift's tags and words, and those of stored rules, in every new clip.
+
+    A word is read as a tag of its own, so that plurals, negation and hedges count in the same way.
+    """
+
+    def __init__(
+        self, shift: Shift, taxonomy: Taxonomy, rules: Sequence[Rule], stop_words: Collection[str]
+    ) -> None:
+        tags = {name: taxonomy.tags[name] for name in shift.tags.index}
+        tags |= {_WORD + word: Tag("", (parse_phrase(word),)) for word in shift.words if split_words(word)}
+        self.shift, self.taxonomy, self._stop_words = shift, replace(taxonomy, tags=tags), stop_words
+        self._matchers = [TagMatcher(own) for own in (self.taxonomy, *map(restore_tags, rules))]
+
+    def read(self, clips: pd.DataFrame, is_wanted: Flags) -> tuple[pd.DataFrame, NDArray[np.integer]]:
+        """A true-or-false column for each tag and word, and the last rule that each clip meets, or -1."""
+        marks, rule_met = np.zeros((len(clips), len(self.taxonomy.tags)), bool), np.full(len(clips), -1)
+        for start in range(0, len(clips) if "caption" in clips else 0, _BATCH_SIZE):
+            if len(rows := np.flatnonzero(is_wanted[start : start + _BATCH_SIZE])):
+                text = caption_text(clips.iloc[start : start + _BATCH_SIZE], rows)
+                marks[start + rows], rule_met[start + rows] = self._match(
+                    parse_content(text, self._stop_words)
+                )
+        return pd.DataFrame(marks, columns=pd.Index(list(self.taxonomy.tags))), rule_met
+
+    def _match(self, captions: ParsedCaptions) -> tuple[Flags, NDArray[np.integer]]:
+        marks, *by_rule = (matcher.match(captions) for matcher in self._matchers)
+        return marks, _find_last_met(by_rule, len(marks))
+
+
+def find_groups(
+    marks: pd.DataFrame, size: int, reader: Reader, reported: Collection[str]
+) -> tuple[list[tuple[str, Rule]], NDArray[np.integer]]:
+    """Each group's name and rule, largest first, and each clip's group or -1. `marks` is from `reader`.
+
+    Tags and words that mostly occur together form one group. A rare tag that is not among the `reported`
+    ones forms none unless the batch, of `size` clips, has many times the pool's share of it.
+    """
+    tags, counts = reader.shift.tags, marks.sum()
+    is_many = counts[tags.index] > _MIN_GROUP_RATIO * tags["pool_share"].where(lambda x: x > 0) * size
+    left_out = tags.index[~(tags["is_novel"] & (is_many | tags.index.isin(reported)))]
+    is_word = marks.columns.astype(str).str.startswith(_WORD)
+    is_major = (np.array(weigh_tags(reader.taxonomy)) >= MAJOR) & ~is_word
+    order = pd.DataFrame({"major": is_major, "tag": ~is_word, "clips": counts}).drop(index=left_out)
+    order = order[order["clips"] > 0].sort_values(["major", "tag", "clips"], ascending=False)
+
+    features: list[list[str]] = []
+    covered: list[Flags] = []
+    for name, major, is_tag, count in order.itertuples():
+        has = marks[name].to_numpy()
+        shared = np.array([np.count_nonzero(has & clips) for clips in covered])
+        jaccard = shared / np.array([np.count_nonzero(has | clips) for clips in covered])
+        # A deer at night stays apart from the night, whereas a word for the night joins it.
+        fits = jaccard >= _SAME_CLIPS if major else shared >= _MIN_OVERLAP * count
+        if fits.any():
+            group = int((jaccard * fits).argmax())
+            features[group].append(name)
+            covered[group] = _meets_rule(marks[features[group]].to_numpy())
+        elif is_tag or count >= _MIN_WORD_CLIPS:
+            features.append([name])
+            covered.append(has)
+
+    features = [features[group] for group in np.argsort([-clips.sum() for clips in covered], kind="stable")]
+    members = _find_last_met([marks[own].to_numpy() for own in features], len(marks))
+    kept = np.unique(members[members >= 0])
+    found = [
+        (
+            _name_group(marks.loc[members == group, features[group]]),
+            store_tags(reader.taxonomy, features[group]),
+        )
+        for group in kept
+    ]
+    return found, np.where(members >= 0, np.searchsorted(kept, members), -1)
+
+
+def describe_groups(
+    table: pd.DataFrame,
+    members: NDArray[np.integer],
+    found: Sequence[tuple[str, Rule]],
+    pool: pd.DataFrame,
+    domains: Domains,
+) -> list[NovelGroup]:
+    """The groups of `find_groups`, set against a sample of the pool, with names that no domain has."""
+    groups: list[NovelGroup] = []
+    for number, (name, rule) in enumerate(found):
+        while name in domains.names or name in (group.name for group in groups):
+            name = f"new-{name}"
+        clips = table[members == number]
+        own, drives = _profile(clips, pool, domains), drive_ids(clips).nunique()
+        groups.append(
+            NovelGroup(name, len(clips), drives, own.keywords, own.examples, own.example_clips, rule)
+        )
+    return groups
+
+
+def describe_novel(novel: pd.DataFrame, pool: pd.DataFrame, domains: Domains) -> tuple[list[str], list[str]]:
+    """The keywords and typical captions of all novel clips."""
+    if novel.empty or pool.empty:
+        return [], []
+    profile = _profile(novel, pool, domains)
+    return profile.keywords, profile.examples
+
+
+def _profile(clips: pd.DataFrame, pool: pd.DataFrame, domains: Domains) -> Profile:
+    both = pd.concat([clips.filter(["clip_id", "drive_id", "caption"]), pool], ignore_index=True)
+    groups = (np.arange(len(both)) >= len(clips)).astype(np.intp)
+    return profile_groups(both, groups, ["novel", "pool"], domains.settings.get("stop_words", ()))[0]
+
+
+def _meets_rule(marks: Flags) -> Flags:
+    return marks[:, 0] | (marks.sum(axis=1) >= 2)
+
+
+def _find_last_met(by_rule: Sequence[Flags], clips: int) -> NDArray[np.integer]:
+    last = np.full(clips, -1)
+    for number, marks in enumerate(by_rule):
+        last[_meets_rule(marks)] = number
+    return last
+
+
+def _name_group(marks: pd.DataFrame) -> str:
+    """Its first tag, or else its first word, with a second if nearly all of its clips have that too."""
+    first, *others = map(str, marks)
+    if not first.startswith(_WORD):
+        return first
+    words = [
+        name.removeprefix(_WORD)
+        for name in (first, *others)
+        if name == first or marks[name].mean() >= _NAME_SHARE
+    ]
+    return "+".join([words[0], *[word for word in words[1:] if not share_a_word(words[0], word)][:1]])

@@ -107,7 +107,7 @@ def cluster(
         seed=seed,
         model=model,
         has_embeddings=embeddings is not None,
-        stop_words=stop_words,
+        stop_words=stop_words,  # pyright: ignore[reportArgumentType]
     )
     tags = load_taxonomy(taxonomy)
     aliases = {"clip_id": id_column, "caption": caption_column}

@@ -65,7 +65,7 @@ class ColumnModel:
         tags = restore_tags(self.taxonomy)
         if "caption" in clips and not all(has_column(clips, name) for name in tags.tags):
             found = _tag_clips(clips, tags)
-            clips = clips.assign(**{name: found[name] for name in found if not has_column(clips, name)})
+            clips = clips.assign(**{name: found[name] for name in tags.tags if not has_column(clips, name)})
         columns = []
         for name in self.column:
             cells = self._read_column(clips, name)

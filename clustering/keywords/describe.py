@@ -104,8 +104,8 @@ def _choose_name_terms(
     chosen: list[list[int]] = [[] for _ in rankings]
     # Where two groups have the same best term, the one with more of it goes first.
     firsts = [next((inside[g, t] for t in own if inside[g, t] > _MOST), 0) for g, own in enumerate(rankings)]
-    for group in np.argsort(np.negative(firsts), kind="stable").tolist():
-        common = [term for term in rankings[group] if inside[group, term] > _MOST]
+    for group in sorted(range(len(rankings)), key=lambda group: -firsts[group]):
+        common: list[int] = [term for term in rankings[group] if inside[group, term] > _MOST]
         holds = presence[:, common].toarray()[groups == group]
         together = holds.T @ holds / max(len(holds), 1) > _MOST
         for at, first in enumerate(common):

@@ -63,7 +63,7 @@ class Sample:
             raise InputError(NO_WORDS)
         taxonomy = merge_tags(taxonomy, expand_stop_words(stop_words))
         tags = TagMatcher(taxonomy).match(parsed)
-        occurs = tags.any(axis=0)
+        occurs = np.asarray(tags.any(axis=0))
         stored = store_tags(taxonomy, (name for name, at in zip(taxonomy.tags, occurs, strict=True) if at))
         model = CaptionModel("scene", None, vocabulary, idf, taxonomy=stored, stop_words=list(stop_words))
         features = Features(*tfidf.word_vectors(terms, presence, vocabulary, idf), tags[:, occurs])

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from . import options
 from .outputs import check_output, write_output
-from .terminal import print_json, print_table, say, with_flags
+from .terminal import print_json, print_table, printable, say, with_flags
 from .values import bound, named_clips, named_numbers
 
 if TYPE_CHECKING:
@@ -45,10 +45,10 @@ def select(
         ),
     ] = None,
     floor: Annotated[
-        list[str] | None, Option(metavar="[DOMAIN=]N", help="The least clips from a domain. Repeatable.")
+        list[str] | None, Option(metavar="[NAME=]N", help="The least clips of a domain or tag. Repeatable.")
     ] = None,
     cap: Annotated[
-        list[str] | None, Option(metavar="[DOMAIN=]N", help="The most clips from a domain. Repeatable.")
+        list[str] | None, Option(metavar="[NAME=]N", help="The most clips of a domain or tag. Repeatable.")
     ] = None,
     seed: options.Seed = 0,
     splits: options.Splits = None,
@@ -58,6 +58,9 @@ def select(
         Option(
             metavar="TABLE", help="Clips you own: they and their near-duplicates are covered. Repeatable."
         ),
+    ] = None,
+    target_clips: Annotated[
+        Path | None, Option("--for", metavar="TABLE", help="Example clips: pick clips that resemble them.")
     ] = None,
     id_column: options.IdColumn = "clip_id",
     score_column: options.ScoreColumn = "score",
@@ -69,7 +72,7 @@ def select(
     keywords = {name: value for name, value in dict(locals()).items() if name not in _NOT_PASSED_ON}
     from ..selection.select import select as select_clips
 
-    check_output(output, domains, pilots, scores, splits, *(exclude or ()), *(have or ()))
+    check_output(output, domains, pilots, scores, splits, target_clips, *(exclude or ()), *(have or ()))
     weights = named_numbers(weight, "--weight", "lane_keeping=2")
     floors, caps = bound(floor, "--floor"), bound(cap, "--cap")
     selection = select_clips(**keywords, weights=weights, floors=floors, caps=caps)
@@ -90,8 +93,8 @@ def print_selection(selection: Selection) -> None:
     rows = [[name, f"{selection.available[name]:,}", f"{n:,}"] for name, n in selection.allocation.items()]
     if not selection.forecaster:
         print_table(headers, rows)
-        if selection.ranking_name:
-            say(*selection.findings())
+        for line in selection.findings():
+            say(line)
         return
     for row, (name, clips) in zip(rows, selection.allocation.items(), strict=True):
         row.append(str(selection.forecast({name: clips})) if clips else "")
@@ -101,7 +104,7 @@ def print_selection(selection: Selection) -> None:
     if names := selection.forecaster.sub_scores:
         print()
         print_table(["Sub-score", _INTERVAL], [[name, selection.forecast(measure=name)] for name in names])
-    print("", *map(with_flags, selection.findings()), sep="\n")
+    print("", *(printable(with_flags(line)) for line in selection.findings()), sep="\n")
 
 
 def forecast(

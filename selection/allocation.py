@@ -4,7 +4,7 @@ An allocation is the domain of every pick, in order, until the pool is empty. An
 """
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,8 +15,8 @@ from ..drives.grouping import Rows, count_within_groups
 logger = logging.getLogger(__name__)
 
 Bound = Mapping[str, int] | int | None
-"""Clips for some domains, or one number for all."""
-_Numbers = Mapping[str, float] | float | None
+"""Clips for some domains or tags, or one number for every domain."""
+Numbers = Mapping[str, float] | float | None
 
 
 def allocate_by_shares(available: Sequence[int], shares: ArrayLike = 1.0) -> NDArray[np.intp]:
@@ -53,13 +53,8 @@ def enumerate_clips(available: Sequence[int]) -> tuple[NDArray[np.intp], NDArray
 class Bounds:
     """Floors and caps on the clips that each domain gives."""
 
-    def __init__(self, floors: _Numbers, caps: _Numbers, available: Mapping[str, int], budget: int) -> None:
-        sizes, names = np.array(list(available.values())), np.array(list(available), object)
-        floor, cap = _per_domain(floors, "floor", available, 0), _per_domain(caps, "cap", available, np.inf)
-        if (floor > cap).any():
-            raise InputError(f"The floor of {some_of(names[floor > cap])} is above its cap. Change one.")
-        if (floor > sizes).any():
-            logger.warning(f"The pool has fewer clips of {some_of(names[floor > sizes])} than the floor.")
+    def __init__(self, floors: Numbers, caps: Numbers, available: Mapping[str, int], budget: int) -> None:
+        sizes, (floor, cap) = np.array(list(available.values())), list_bounds(floors, caps, available)
         self._floors, self._caps = np.minimum(floor, sizes), np.minimum(cap, sizes)
         self._are_binding = bool(floor.any() or (cap < sizes).any())
         if budget > (most := self._caps.sum()):
@@ -78,12 +73,23 @@ class Bounds:
         return np.concatenate([owed, order[~is_owed & (turn < self._caps[own])]])
 
 
-def _per_domain(bound: _Numbers, name: str, domains: Collection[str], default: float) -> NDArray[np.float64]:
-    given = bound if isinstance(bound, Mapping) else {} if bound is None else dict.fromkeys(domains, bound)
-    if unknown := [domain for domain in given if domain not in domains]:
-        raise InputError(
-            f"There is a {name} for {some_of(unknown)}, but the pool's domains are {some_of(domains, 30)}."
+def list_bounds(
+    floors: Numbers, caps: Numbers, available: Mapping[str, int], tags: Sequence[str] = ()
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The floor and the cap of each domain, and then of each tag."""
+    names = np.array([*available, *tags], object)
+
+    def list_one(bound: Numbers, kind: str, default: float) -> NDArray[np.float64]:
+        given = (
+            bound if isinstance(bound, Mapping) else {} if bound is None else dict.fromkeys(available, bound)
         )
-    if wrong := [clips for clips in given.values() if not (clips >= 0 and clips % 1 == 0)]:
-        raise InputError(f"A {name} is {wrong[0]:g}. Give a whole number of clips, at least 0.")
-    return np.array([given.get(domain, default) for domain in domains], float)
+        if wrong := [clips for clips in given.values() if not (clips >= 0 and clips % 1 == 0)]:
+            raise InputError(f"A {kind} is {wrong[0]:g}. Give a whole number of clips, at least 0.")
+        return np.array([given.get(name, default) for name in names], float)
+
+    floor, cap = list_one(floors, "floor", 0), list_one(caps, "cap", np.inf)
+    if (floor > cap).any():
+        raise InputError(f"The floor of {some_of(names[floor > cap])} is above its cap. Change one.")
+    if short := [name for (name, size), least in zip(available.items(), floor, strict=False) if least > size]:
+        logger.warning(f"The pool has fewer clips of {some_of(short)} than the floor.")
+    return floor, cap

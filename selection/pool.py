@@ -24,6 +24,7 @@ from ..tables.rows import is_in
 from ..tables.schema import ID_COLUMNS, find_column
 from .ranking.coverage import find_covered
 from .ranking.features import (
+    MOST_CAPTIONS_READ,
     PLANNER_FEATURES,
     Floats,
     Matrix,
@@ -81,6 +82,8 @@ class Pool:
     seed: int
     have: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The clips of `have=`, which are owned besides the base set."""
+    relevance: Floats | None = None
+    """With a target, what each clip's value is multiplied by: 1 for the clips most like it."""
 
     @property
     def scores(self) -> Floats:
@@ -103,7 +106,9 @@ class Pool:
         """Whether each clip is a near-duplicate of one in `base` or `have`."""
         if not (owned := [table for table in (self.base, self.have) if len(table)]):
             return np.zeros(len(self.clips), bool)
-        return find_covered(self.clips, pd.concat(owned, ignore_index=True), self.shuffle)
+        # Reading a large pool's captions would take longer than all the rest, so only `have` asks for it.
+        reads_captions = len(self.clips) <= MOST_CAPTIONS_READ or len(self.have) > 0
+        return find_covered(self.clips, pd.concat(owned, ignore_index=True), self.shuffle, reads_captions)
 
     @cached_property
     def shuffle(self) -> Rows:
@@ -142,9 +147,9 @@ def mark_clips(clips: pd.DataFrame, config: PoolConfig, remembered: pd.DataFrame
     marks = pd.DataFrame({"excluded": False, "excluded_drive": False}, clips.index)
     splits = config.splits
     for table in _list_tables(config.exclude, config.id_column):
-        marks |= _listed_in(clips, table, config.id_column)
+        marks |= find_listed(clips, table, config.id_column)
     for table in _list_tables(config.have, config.id_column):
-        marks |= _listed_in(clips, table, config.id_column, "owned")
+        marks |= find_listed(clips, table, config.id_column, "owned")
     if remembered is not None:
         marks["excluded"] |= is_in(clips["clip_id"], remembered["clip_id"][remembered["excluded"]])
         if "excluded_drive" in remembered:
@@ -218,7 +223,7 @@ def _owned_clips(inputs: RankingInputs, config: PoolConfig) -> pd.DataFrame:
     """The clips of `have=`: as the domains have them, or else with their own captions and features."""
     clips, parts = inputs.clips, []
     for source in _list_tables(config.have, config.id_column):
-        parts.append(clips[_listed_in(clips, source, config.id_column, "owned").any(axis=1)])
+        parts.append(clips[find_listed(clips, source, config.id_column, "owned").any(axis=1)])
         listed = adopt_ids(clips, _read_list(source, config.id_column, "owned"))
         others = listed[~is_in(listed["clip_id"], clips["clip_id"])] if "clip_id" in listed else listed[:0]
         if len(others) and not feature_columns(others):
@@ -269,7 +274,7 @@ def _read_list(source: TableSource, id_column: str, what: str) -> pd.DataFrame:
     return read_table(source, what, [tuple(dict.fromkeys([*_KEYS, id_column]))], {"clip_id": id_column})
 
 
-def _listed_in(
+def find_listed(
     clips: pd.DataFrame, source: TableSource, id_column: str, what: str = "excluded"
 ) -> pd.DataFrame:
     """The marks for one table. A row names a clip, else the clip that holds a token, else a whole drive."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +39,32 @@ class Target:
         return f"Clips needed for a score of {self.score:g}: {needed} (90% interval {self.low:,} to {most})."
 
 
+@dataclass(frozen=True)
+class TargetMatch:
+    """How a selection matches the example clips that it was made for.
+
+    Attributes:
+        examples: How many there are.
+        features: The column values, tags and words that set them apart from the pool.
+        in_pool: How many pool clips are like them.
+        picked: How many of those were picked.
+    """
+
+    examples: int
+    features: list[str]
+    in_pool: int
+    picked: int
+
+    def findings(self, budget: int) -> list[str]:
+        lines = [
+            f"Target: {pluralise(self.examples, 'example')}, set apart by {', '.join(self.features)}.",
+            f"Like the target: {pluralise(self.in_pool, 'pool clip')}, and {self.picked:,} of the picks.",
+        ]
+        if self.picked < budget:
+            lines.append(f"The other {budget - self.picked:,} are the nearest that were left to pick.")
+        return [*lines, "There is no forecast for a target, since pilots measure whole domains."]
+
+
 @dataclass(frozen=True, repr=False)
 class Selection:
     """The clips that `select` picked. With pilots, it also forecasts what they and other budgets would gain.
@@ -55,6 +81,8 @@ class Selection:
         ranking_name: The default method's ranking, as `ranking=` takes it.
         ranking_reason: Why it was chosen.
         follows_curves: Whether the pilots' curves decided the allocation.
+        tags: How many picks have each tag that had a floor or a cap.
+        target_match: How the picks match `target_clips`, if those were given.
     """
 
     table: pd.DataFrame
@@ -68,6 +96,8 @@ class Selection:
     ranking_name: str | None = None
     ranking_reason: str | None = None
     follows_curves: bool = False
+    tags: dict[str, int] = field(default_factory=dict)
+    target_match: TargetMatch | None = None
 
     @property
     def allocation(self) -> dict[str, int]:
@@ -138,8 +168,14 @@ class Selection:
     def findings(self) -> list[str]:
         """The ranking and its reason, then the forecast and its caveats, as sentences."""
         lines = [f"Ranking: {self.ranking_name}, because {self.ranking_reason}."] if self.ranking_name else []
+        if self.target_match:
+            lines += self.target_match.findings(len(self.table))
+        if self.tags:
+            lines.append(f"Picks by tag: {', '.join(f'{tag} {n:,}' for tag, n in self.tags.items())}.")
         if not (forecaster := self.forecaster):
             return lines
+        if self.tags:
+            lines.append("The forecast counts the clips of each domain, and takes no account of their tags.")
         if (
             self.pilot_ranking not in (None, self.ranking)
             and self.ranking_name not in forecaster.choice.controls.gains
@@ -176,6 +212,10 @@ class Selection:
             "pilot_ranking": self.pilot_ranking,
             "rank_correlation": self.rank_correlation,
         }
+        if self.tags:
+            plain["tags"] = self.tags
+        if self.target_match:
+            plain["target_match"] = asdict(self.target_match)
         if not (forecaster := self.forecaster):
             return plain
         fit = forecaster.fit()
@@ -204,6 +244,8 @@ class Selection:
 
     @property
     def _forecaster(self) -> Forecaster:
+        if self.target_match:
+            raise InputError("A selection for example clips has no forecast. Select without them for one.")
         if not self.forecaster:
             raise InputError("A forecast needs `pilots=`, and a method that uses pilots.")
         return self.forecaster

@@ -14,6 +14,7 @@ from pydantic import PlainValidator
 from ..common.config import NumbersByName, Seed
 from ..common.errors import InputError, pluralise, some_of
 from ..drives.domain_table import read_domain_table
+from ..drives.grouping import Rows
 from ..tables.io import TableSource
 from .allocation import Bound, Bounds
 from .choice import explain_untested
@@ -22,9 +23,11 @@ from .methods.method import Method, find_method, share_evenly
 from .pilots.folder import Pilots
 from .pilots.given import GivenPilots, PilotsSource
 from .pool import Exclusions, Pool, PoolConfig, Table, check_picks, filter_pool, make_pool, mark_clips
-from .ranking.rank import interleave, split_by_domain
+from .ranking.rank import Ranking, interleave, split_by_domain
 from .ranking.scores import BLEND, HARDEST, RankingInputs, RankingRule, join_scores
-from .result import Selection
+from .result import Selection, TargetMatch
+from .tag_bounds import TagBounds, make_bounds
+from .target import Resemblance, match_target
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +39,7 @@ class SelectConfig(PoolConfig):
     pilots: Table
     method: Annotated[Method, PlainValidator(find_method)]
     ranking: str | None
+    target_clips: Table
     weights: NumbersByName | None
     floors: NumbersByName | float | None
     caps: NumbersByName | float | None
@@ -47,6 +51,10 @@ class SelectConfig(PoolConfig):
             raise InputError("Weights need `pilots=` with sub-scores, and a method that uses pilots.")
         if not self.method.takes_bounds and (self.floors or self.caps is not None):
             raise InputError(f"`method={self.method.name!r}` takes no floors or caps. Leave them out.")
+        if self.target_clips is not None and not self.method.takes_bounds:
+            raise InputError(f"`method={self.method.name!r}` cannot select for a target. Choose another.")
+        if self.target_clips is not None and self.weights:
+            raise InputError("With a target, the allocation follows its examples. Leave out `weights=`.")
 
 
 def select(
@@ -64,6 +72,7 @@ def select(
     splits: TableSource | None = None,
     exclude: Exclusions = (),
     have: Exclusions = (),
+    target_clips: TableSource | None = None,
     id_column: str = "clip_id",
     score_column: str = "score",
     lower_is_better: bool = False,
@@ -78,9 +87,13 @@ def select(
     representative clips for any other scores, and varied clips for none.
 
     `method` is a name in `METHODS`, or your own `Method`. `weights` names the pilots' columns whose weighted
-    sum is to gain, in place of the score. `floors` and `caps` bound the clips of each domain. `seed` is for
-    methods that draw at random. `splits` and `exclude` keep clips out of the pool. So does `have`, the clips
-    that you own already. Their near-duplicates, and the base set's, are picked last.
+    sum is to gain, in place of the score. `floors` and `caps` bound the clips of a domain, a true-or-false
+    column or a tag. `seed` is for methods that draw at random. `splits` and `exclude` keep clips out of the
+    pool. So does `have`, the clips that you own already. Their near-duplicates, and the base set's, are
+    picked last.
+
+    `target_clips` are examples of what to pick: ids, a result of `find`, or a table with captions of its own.
+    Clips that resemble them come first, the allocation follows them, and there is no forecast.
     """
     if not (isinstance(budget, Real) and budget >= 1 and budget % 1 == 0):
         raise InputError(f"The budget is {budget}. Give a whole number of clips, at least 1.")
@@ -103,21 +116,21 @@ def select(
             "Lower `budget=`, or add drives."
         )
     pool = replace(pool, budget=budget, seed=config.seed)
-    bounds = Bounds(config.floors, config.caps, pool.available, budget)
+    target = None if target_clips is None else match_target(target_clips, pool, inputs, id_column)
+    pool = replace(pool, relevance=target.weights) if target else pool
+    bounds = make_bounds(config.floors, config.caps, pool)
 
     forecaster, chosen, reason = _forecaster(pool, given, config), None, None
     if method.chooses_ranking:
         chosen, reason = _choose_ranking(rule, forecaster, config.ranking)
         method, rule = method.with_ranking(chosen), rule.with_ranking(chosen)
-    allocation, follows_curves = _allocate(pool, method, forecaster, config)
+    allocation, follows_curves = (None, False) if target else _allocate(pool, method, forecaster, config)
+    if target and forecaster:
+        if forecaster.all_lose:
+            logger.warning("Every pilot lost to the base model, so these clips may lower the score too.")
+        forecaster = None  # Its curves are of other clips, and of a score that is not the target's.
     ranked = method.rank(pool)
-    if allocation is None:
-        order = bounds.apply(ranked.order, pool.domain)
-        positions = order[:budget]
-    else:
-        orders = split_by_domain(ranked.order, pool.domain)
-        order = bounds.apply(interleave(allocation, orders), pool.domain)
-        positions = ranked.pick(orders, pool.domain[order], budget)
+    order, positions = _pick(pool, ranked, allocation, bounds, target)
     table = pool.take(positions)
     check_picks(table, clips, marks, *([folder.made_for] if folder else []), what="The selection")
     selection = Selection(
@@ -132,10 +145,43 @@ def select(
         ranking_name=chosen,
         ranking_reason=reason,
         follows_curves=follows_curves,
+        tags=bounds.tags.take(positions).sum().to_dict() if isinstance(bounds, TagBounds) else {},
+        target_match=target
+        and TargetMatch(
+            target.examples,
+            target.features,
+            int(target.is_alike.sum()),
+            int(target.is_alike[positions].sum()),
+        ),
     )
     if selection.harm:
         logger.warning("By the pilots, these clips lower the score.")
     return selection
+
+
+def _pick(
+    pool: Pool,
+    ranked: Ranking,
+    allocation: NDArray[np.intp] | None,
+    bounds: Bounds | TagBounds,
+    target: Resemblance | None,
+) -> tuple[Rows, Rows]:
+    """An order of the pool that meets the bounds, and the picks.
+
+    A pick is the best clip left in the stratum of that place: its domain, its tags and its tier.
+    """
+    order, tier = target.arrange(pool, ranked) if target else (ranked.order, None)
+    if allocation is not None:
+        order = interleave(allocation, split_by_domain(order, pool.domain))
+    if isinstance(bounds, TagBounds):
+        order, strata = bounds.apply(order), bounds.strata
+    else:
+        order, strata = bounds.apply(order, pool.domain), pool.domain
+    if tier is not None:
+        strata = strata * (tier.max() + 1) + tier
+    if (allocation is None and not target) or not (ranked.gains and ranked.gains.points):
+        return order, order[: pool.budget]
+    return order, ranked.pick(split_by_domain(ranked.order, strata), strata[order], pool.budget)
 
 
 def _join_scores(clips: pd.DataFrame, folder: Pilots | None, config: SelectConfig) -> RankingInputs:

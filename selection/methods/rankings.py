@@ -7,9 +7,10 @@ import numpy as np
 
 from ..pool import Pool
 from ..ranking.difficulty import draw_blend, to_difficulty
-from ..ranking.features import Floats
+from ..ranking.features import Floats, feature_columns
 from ..ranking.marginal_gain import compute_gains
 from ..ranking.rank import Ranking, sort_by_priority
+from ..ranking.rarity import reserve_places
 from ..ranking.scores import BLEND, HARDEST, RANDOM, VARIED
 
 _COVERED_VALUE = 1e-6  # About what the redundancy penalty leaves of a picked clip's copy.
@@ -33,9 +34,20 @@ def rank_blend(pool: Pool) -> Ranking:
 
 
 def rank_varied_first(pool: Pool) -> Ranking | Floats:
-    """All clips count as equally hard."""
+    """All clips count as equally hard. Without scores or a target, rare and novel ones get some places."""
+    has_target = pool.relevance is not None
     features = tuple(name for name in pool.rule.features if name != "caption")
-    return rank_hardest_first(replace(pool, rule=replace(pool.rule, by_score=False, features=features)))
+    features = feature_columns(pool.clips) if has_target else features
+    unscored = replace(pool, rule=replace(pool.rule, by_score=False, features=features))
+    ranked = rank_hardest_first(unscored)
+    if pool.rule.by_score or has_target:
+        return ranked
+    if not isinstance(ranked, Ranking):
+        ranked = Ranking(sort_by_priority(pool.clips, ranked, unscored.shuffle, unscored.domain))
+    order, reserved = reserve_places(
+        pool.clips, ranked.order, unscored.shuffle, unscored.domain, unscored.covered
+    )
+    return replace(ranked, order=order, reserved=reserved)
 
 
 def rank_by_hash(pool: Pool) -> Ranking:
@@ -49,7 +61,8 @@ def rank_by_hash(pool: Pool) -> Ranking:
 
 def _rank_by_marginal_gain(pool: Pool, to_value: Callable[[Floats], Floats]) -> Ranking:
     def value(scores: Floats) -> Floats:
-        return to_value(scores) * np.where(pool.covered[pool.shuffle], _COVERED_VALUE, 1)
+        weights = np.where(pool.covered, _COVERED_VALUE, 1 if pool.relevance is None else pool.relevance)
+        return to_value(scores) * weights[pool.shuffle]
 
     clips, features = pool.clips, pool.rule.features
     gains, correlation = compute_gains(clips, pool.shuffle, pool.scores, pool.domain, features, value)

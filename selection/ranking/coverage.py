@@ -5,48 +5,60 @@ import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from ...drives.domain_table import NEAR_DUPLICATE_GROUP
 from ...drives.grouping import Rows
+from ...tables.rows import is_in
 from .features import Features, Matrix, feature_columns
-from .marginal_gain import NEAR_DUPLICATE, apply_kernel, factor_distances, partition, scale_to_kernel
+from .marginal_gain import NEAR_DUPLICATE, factor_distances, partition, scale_to_kernel
 
 _PAIRS = 1 << 27
-_LEAST_BLOCK = 2048
+_BLOCK = 2048
+
+_Flags = NDArray[np.bool_]
 
 
 @threadpool_limits.wrap(limits=1, user_api="blas")
-def find_covered(pool: pd.DataFrame, owned: pd.DataFrame, shuffle: Rows) -> NDArray[np.bool_]:
-    """Two clips are compared by the best features that both have."""
-    covered = np.zeros(len(pool) + len(owned), bool)
-    order = np.r_[shuffle, len(pool) : len(covered)]
-    is_owned, is_compared = order >= len(pool), np.zeros(len(order), bool)
-    for column in (name for name in feature_columns(pool) if name in feature_columns(owned)):
+def find_covered(pool: pd.DataFrame, owned: pd.DataFrame, shuffle: Rows, reads_captions: bool) -> _Flags:
+    """Two clips are compared by the best features that both have.
+
+    Unless `reads_captions`, captions only match if they are equal, or of one group of near-duplicates.
+    """
+    columns = [name for name in feature_columns(owned) if name in feature_columns(pool)]
+    order = np.r_[shuffle, len(pool) : len(pool) + len(owned)]
+    is_owned, (is_compared, covered) = order >= len(pool), np.zeros((2, len(order)), bool)
+    for column in (name for name in columns if reads_captions or name != "caption"):
         features = Features(pd.concat([pool[[column]], owned[[column]]], ignore_index=True), column, order)
-        # An owned clip is compared again only for the sake of pool clips that lacked the better features.
-        is_new = features.known & ~is_compared
-        rows = np.flatnonzero(
-            features.known if (is_new & is_owned).any() else is_new | features.known & is_owned
-        )
-        if is_new.any() and (points := scale_to_kernel(features.points(rows), features.is_text)) is not None:
-            for ours, theirs in (
-                (is_new & ~is_owned, is_owned),
-                (is_compared & ~is_owned, is_new & is_owned),
-            ):
-                near = _find_near(points, np.flatnonzero(ours[rows]), np.flatnonzero(theirs[rows]))
-                covered[order[rows[near]]] = True
+        covered[order] |= _compare(features, is_owned, is_compared)
         is_compared |= features.known
-    return covered[: len(pool)]
+    covered = covered[: len(pool)]
+    if "caption" in columns and not reads_captions and not is_compared.all():
+        key = NEAR_DUPLICATE_GROUP if NEAR_DUPLICATE_GROUP in pool else "caption"
+        covered |= is_in(pool[key].astype("str"), owned[key].dropna().astype("str")).to_numpy()
+    return covered
 
 
-def _find_near(points: Matrix, rows: Rows, others: Rows) -> Rows:
-    """Those of `rows` that are near-duplicates of `others`. Many are compared within blocks of neighbours."""
-    if not (len(rows) and len(others)):
-        return rows[:0]
-    is_other, near = np.isin(np.arange(len(points)), others), [rows[:0]]
-    size = len(points) if len(rows) * len(others) <= _PAIRS else _LEAST_BLOCK
-    for block in partition(points, np.r_[rows, others], size):
+def _compare(features: Features, is_owned: _Flags, is_compared: _Flags) -> _Flags:
+    """The pool clips near an owned one. A pair is skipped if both clips had better features."""
+    is_new, covered = features.known & ~is_compared, np.zeros(len(is_owned), bool)
+    searches = [(is_new & ~is_owned, features.known & is_owned)]
+    if (is_new & is_owned).any():
+        searches.append((features.known & is_compared & ~is_owned, is_new & is_owned))
+    rows = np.flatnonzero(np.any(searches, axis=(0, 1)))
+    if is_new.any() and (points := scale_to_kernel(features.points(rows), features.is_text)) is not None:
+        for ours, theirs in searches:
+            covered[rows] |= _find_near(points, ours[rows], theirs[rows])
+    return covered
+
+
+def _find_near(points: Matrix, ours: _Flags, theirs: _Flags) -> _Flags:
+    """Which of `ours` are near-duplicates of `theirs`. Many are compared within blocks of neighbours."""
+    is_near = np.zeros(len(points), bool)
+    if not (pairs := ours.sum() * theirs.sum()):
+        return is_near
+    rows = np.r_[np.flatnonzero(ours), np.flatnonzero(theirs)]
+    for block in partition(points, rows, len(points) if pairs <= _PAIRS else _BLOCK):
         left, right = factor_distances(points[block])
-        own, theirs = np.flatnonzero(~is_other[block]), right[:, is_other[block]]
-        for some in np.array_split(own, len(own) // _LEAST_BLOCK + 1):
-            closeness = (left[some] @ theirs).max(axis=1, initial=0)
-            near.append(block[some[apply_kernel(closeness) > NEAR_DUPLICATE]])
-    return np.concatenate(near)
+        own, others = np.flatnonzero(ours[block]), right[:, theirs[block]]
+        for some in np.array_split(own, len(own) // _BLOCK + 1):
+            is_near[block[some]] = (left[some] @ others).max(axis=1, initial=0) ** 2 > NEAR_DUPLICATE
+    return is_near

@@ -28,6 +28,8 @@ PLANNER_FEATURES = "planner_features"
 """A working column: the mean of the `features` of a clip's scenes."""
 FEATURE_COLUMNS = (PLANNER_FEATURES, "features", "embedding", "caption")
 """Best first."""
+MOST_CAPTIONS_READ = 100_000
+"""A larger pool's captions are not searched for rare kinds, nor for the base set's near-duplicates."""
 _SAMPLE, _RELU_FEATURES = 10_000, 256
 
 

@@ -30,13 +30,24 @@ class Ranking:
     """Of predicted and true scores on held-out drives, if any score had to be predicted."""
     gains: MarginalGains | None = None
     """Given where a pick lowers the marginal gain of similar clips, and so changes the order."""
+    reserved: Rows | None = None
+    """Rare and novel clips, which keep their places in `order` whatever their gains."""
 
     def pick(self, orders: Sequence[Rows], allocation: NDArray[np.intp], count: int) -> Rows:
         """The first `count` picks, given `order` split by domain, and the domain of each pick."""
-        if self.gains and self.gains.points:
-            return _pick_greedily(self.gains, orders, allocation, count)
-        owed = np.bincount(allocation[:count], minlength=len(orders))
-        return interleave(allocation[:count], [order[:n] for order, n in zip(orders, owed, strict=True)])
+        if not (self.gains and self.gains.points):
+            return _take_in_turn(orders, allocation[:count])
+        if self.reserved is not None and len(self.reserved):
+            # Each reserved clip becomes a domain of its own, so that its near-duplicates are still penalised.
+            places = pd.Index(self.reserved).get_indexer(pd.Index(_take_in_turn(orders, allocation)))
+            allocation = np.where(places < 0, allocation, len(orders) + places)
+            orders = [*(order[~np.isin(order, self.reserved)] for order in orders), *self.reserved[:, None]]
+        return _pick_greedily(self.gains, orders, allocation, count)
+
+
+def _take_in_turn(orders: Sequence[Rows], allocation: NDArray[np.intp]) -> Rows:
+    owed = np.bincount(allocation, minlength=len(orders))
+    return interleave(allocation, [order[:n] for order, n in zip(orders, owed, strict=True)])
 
 
 def sort_by_priority(pool: pd.DataFrame, priority: Floats, shuffle: Rows, domain: NDArray[np.intp]) -> Rows:

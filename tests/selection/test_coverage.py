@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import drivemosaic as dm
+from drivemosaic.selection import pool
 from drivemosaic.selection.ranking import coverage
 
 
@@ -45,6 +46,14 @@ def test_a_large_pool_is_searched_in_blocks(monkeypatch):
     clips, scores = twins(4000)
     picked = dm.select(clips.drop(columns="caption"), 1000, scores=scores, have=clips[:2000]).table
     assert (picked["scene"] < 2000).mean() < 0.03
+
+
+def test_in_a_very_large_pool_the_base_set_covers_equal_captions(monkeypatch):
+    monkeypatch.setattr(pool, "MOST_CAPTIONS_READ", 10)
+    clips, _ = twins()
+    clips["caption"] = clips.groupby("scene")["caption"].transform("first")
+    splits = clips[["clip_id"]].assign(split=np.where(clips.index < 50, "base", "pool"))
+    assert dm.select(clips, 100, splits=splits).table["scene"].min() == 50
 
 
 def test_the_command_takes_several_tables_and_writes_over_none(run, tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """Is the default safe where hard clips do harm? python benchmarks/selection_noisy.py [SPLITS] [FIRST_SEED]
 
-Each split has its own base set, pilots and test set. The blend and the controls were tuned on seeds under 100.
+Each split has its own base set, pilots and test set. The method was tuned on seeds under 100.
 """
 
 import logging

@@ -49,7 +49,7 @@ def forecast_coverage(drives: Path, output: Path, splits: pd.DataFrame, seed: in
 
 
 def bootstrap(results: pd.DataFrame, pool: int, draws: int = 1000) -> pd.DataFrame:
-    """90% intervals over seeds and test scenarios: BRMR at the largest budget, and the share that matches the pool."""
+    """Over seeds and test scenarios: BRMR at the largest budget, and the share that matches the pool."""
     cells = results.pivot(index=["method", "budget", "seed"], columns="drive_id", values="score")
     scenes = results.groupby("drive_id")["scenes"].max()[cells.columns].to_numpy()
     random, rows = np.random.default_rng(0), []

@@ -26,19 +26,8 @@ from .held_out import (
 logger = logging.getLogger(__name__)
 
 USUAL_SHARE = 0.1
-_COLUMNS = [
-    "clip_id",
-    "drive_id",
-    "split",
-    "source",
-    "start_s",
-    "end_s",
-    "fingerprint",
-    "city",
-    "log_name",
-    "fps",
-]
-_COLUMNS += ["data_split", "tokens", "drive_s", "file_created"]
+_COLUMNS = ["clip_id", "drive_id", "split", "source", "start_s", "end_s", "fingerprint", "city", "log_name"]
+_COLUMNS += ["data_split", "tokens", "fps", "drive_s", "file_created"]
 _SYNONYMS = {"val": "validation", "valid": "validation"}
 
 

@@ -1,5 +1,6 @@
 """NAVSIM v2's sub-score columns, and how they combine into EPDMS."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -25,9 +26,11 @@ SUB_SCORES = (*FRAME_SUB_SCORES, EXTENDED_COMFORT)
 
 def epdms(sub_scores: Mapping[str, NDArray[np.float64]]) -> NDArray[np.float64]:
     """Combine equally shaped sub-score arrays. Extended comfort drops out where it is absent or NaN."""
-    penalty = np.prod([sub_scores[name] for name in MULTIPLIERS], axis=0)
+    penalty = math.prod(sub_scores[name] for name in MULTIPLIERS)
     earned = sum(weight * sub_scores[name] for name, weight in WEIGHTS.items())
-    comfort = sub_scores.get(EXTENDED_COMFORT, np.nan)
-    comfort_weight = np.where(np.isnan(comfort), 0.0, EXTENDED_COMFORT_WEIGHT)
-    earned = earned + comfort_weight * np.nan_to_num(comfort)
-    return penalty * earned / (sum(WEIGHTS.values()) + comfort_weight)
+    comfort_weight = 0.0
+    if (comfort := sub_scores.get(EXTENDED_COMFORT)) is not None:
+        is_known = ~np.isnan(comfort)
+        comfort_weight = EXTENDED_COMFORT_WEIGHT * is_known
+        earned = earned + np.where(is_known, EXTENDED_COMFORT_WEIGHT * comfort, 0.0)
+    return np.asarray(penalty * earned / (sum(WEIGHTS.values()) + comfort_weight))

@@ -211,6 +211,11 @@ def test_it_resumes_after_a_full_disk_and_needs_no_footage_for_what_is_written(c
     assert [play(f"copy/{path}")[0][0] for path in written["filepath"]] == [0, 100, 200]
 
 
+def test_an_export_among_the_drives_is_not_listed_as_new_footage(clips):
+    dm.export(clips, "fleet/for-labelling", format="videos")
+    assert dm.clips("fleet")["clip_id"].tolist() == clips["clip_id"].tolist()
+
+
 def test_a_second_export_leaves_no_stale_file_of_ours_and_all_of_the_users(clips):
     dm.export(clips, "out", format="videos")
     users = ["rain/notes.txt", "rain/b.mp4@0000s.mp4", "fog/c.mp4@0000s.mp4"]

@@ -5,12 +5,14 @@ import csv
 import gzip
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ...clustering.captions import caption_text
 from ...clustering.model.projection import caption_map
@@ -22,6 +24,7 @@ from ...drives.held_out import stated_splits
 from ...tables.formats.csv_writer import write_delimited
 
 _CLIPS_SHOWN, _LEAST_SHOWN_EACH = 6000, 30
+_RARE_SHARE = 0.05
 _NO_DOMAIN = {"name": "(no domain)", "colour": "#8a909c"}
 # Enough for other commands to find a clip's footage, and to refuse it if it is held out.
 _DOWNLOADED = [*DRIVE_COLUMNS, "end_s", "source", "log_name", "data_split", "split"]
@@ -30,7 +33,8 @@ _DOWNLOADED = [*DRIVE_COLUMNS, "end_s", "source", "log_name", "data_split", "spl
 def build_explorer(clips: pd.DataFrame, picks: pd.DataFrame, colours: Mapping[str, str]) -> dict[str, Any]:
     """`picks` has the `row` in `clips`, the `rank` and the `why` of each. `colours` names the domains.
 
-    Returns `data` as plain values, and the long parts `packed` as gzipped JSON in base64.
+    Returns `data` as plain values, the long parts `packed` as gzipped JSON in base64, and the `picks` that
+    the page holds, with any rare tag added to `why`.
     """
     groups = pd.Index(list(colours)).get_indexer(pd.Index(clips["domain"]))
     groups[groups < 0] = len(colours)
@@ -43,8 +47,9 @@ def build_explorer(clips: pd.DataFrame, picks: pd.DataFrame, colours: Mapping[st
     rows = pd.unique(np.concatenate([listed["row"].to_numpy(np.intp), sample]))
     shown = clips.filter(["domain", *_DOWNLOADED]).iloc[rows].reset_index(drop=True)
     text = caption_text(clips, rows) if "caption" in clips else pa.nulls(len(rows), pa.large_string())
-    text = unwrap_captions(text.fill_null(pa.scalar("", text.type)))
-    splits = stated_splits(shown)
+    text = unwrap_captions(pc.fill_null(text, pa.scalar("", text.type)))
+    splits, index, is_drawn = stated_splits(shown), _index_captions(text), np.isin(rows, drawn)
+    listed["why"] = listed["why"].astype("str") + _note_rare_tags(index["tags"], is_drawn)[: len(listed)]
     data = {
         "ids": shown["clip_id"].tolist(),
         "domains": [own | {"size": int(n)} for own, n in zip(domains, np.bincount(groups), strict=False)],
@@ -54,15 +59,16 @@ def build_explorer(clips: pd.DataFrame, picks: pd.DataFrame, colours: Mapping[st
     packed = {
         "captions": text.to_pylist(),
         "groups": groups[rows].tolist(),
-        "is_drawn": np.isin(rows, drawn).tolist(),
+        "is_drawn": is_drawn.tolist(),
         "splits": splits.mask(splits == "pool").fillna("").tolist(),
         "picks": listed[["rank", "why"]].to_dict("records"),
         "points": _place_on_map(text, shuffle_by_id(shown)) if "caption" in clips else [],
-        "index": _index_captions(text),
+        "index": index,
         "table": _write_cells(shown, listed["rank"]),
     }
     compressed = gzip.compress(json.dumps(packed, separators=(",", ":")).encode(), 4, mtime=0)
-    return {"data": data, "packed": base64.b64encode(compressed).decode(), "has_map": bool(packed["points"])}
+    encoded = base64.b64encode(compressed).decode()
+    return {"data": data, "packed": encoded, "has_map": bool(packed["points"]), "picks": listed}
 
 
 def _place_on_map(text: pa.Array, shuffle: Rows) -> list[list[float]]:
@@ -79,6 +85,17 @@ def _index_captions(text: pa.Array) -> dict[str, Any]:
         "spelled_out": SPELLED_OUT,
         "negative_words": sorted(word for word in forms if role_of(word) & (NO | NOT | WITHOUT)),
     }
+
+
+def _note_rare_tags(tags: Sequence[Mapping[str, Any]], is_drawn: NDArray[np.bool_]) -> pd.Series:
+    """For each clip, a sentence on its rarest tag, if that is rare among the clips drawn at random."""
+    notes = np.full(len(is_drawn), "", object)
+    shares = [(is_drawn[tag["rows"]].sum() / is_drawn.sum(), tag) for tag in tags]
+    for share, tag in sorted(shares, key=lambda each: -each[0]):
+        if share <= _RARE_SHARE:
+            name = tag["name"].replace("_", " ")
+            notes[tag["rows"]] = f" It has a rare tag: {name}, in {share:.1%} of clips."
+    return pd.Series(notes, dtype="str")
 
 
 def _write_cells(shown: pd.DataFrame, ranks: pd.Series) -> list[list[str]]:

@@ -1,6 +1,5 @@
 """The report's words: what was picked, what the pilots showed and forecast, and what was measured."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 from ...common.errors import pluralise, some_of
 from ...drives.held_out import split_of_drives
 from ...selection.evaluation.comparison import Comparison, label
+from ...selection.result import TargetMatch
 from ...selection.scaling.fit import Forecast, format_gain
 from ..folders import Outcome
 from .picks import GivenSelection, describe_order
@@ -40,6 +40,12 @@ def describe_picks(given: GivenSelection, allocation: Mapping[str, int]) -> list
         reason = f", because {summary['ranking_reason']}" if summary.get("ranking_reason") else ""
         skips = " Near-duplicates of earlier picks wait." * ("near-duplicates" in summary.get("ranking", ""))
         lines.append(f"Within a domain, {order}{reason}.{skips}".replace("`", ""))
+    elif given.table is not None and "score" not in given.table:
+        lines.append("They have no scores. Without scores, select takes varied clips first by default.")
+    if target := summary.get("target_match"):
+        lines.append(" ".join(TargetMatch(**target).findings(picked)))
+    if tags := summary.get("tags"):
+        lines.append(f"Picks by tag: {', '.join(f'{tag} {count:,}' for tag, count in tags.items())}.")
     if given.table is None:
         lines.append("To see the clips themselves, give their table as --selection too.")
     elif left_out := len(given.table) - picked:
@@ -106,36 +112,35 @@ def describe_forecast(summary: Summary | None) -> list[str]:
 def describe_outcome(outcome: Outcome | None) -> list[str]:
     if not outcome:
         return ["Nothing yet: this report has no test of a model trained on these picks."]
-    lines = [str(outcome)]
-    verdicts = [_judge("no new clips", outcome.low, outcome.high)]
-    if outcome.random is not None:
-        verdicts.append(_judge("random clips", outcome.random_low, outcome.random_high))
-    return [
-        *lines,
-        " ".join(verdicts),
-        "Before is the base model after the same extra training with no new clips, and after is with the "
-        "picks. The pilots were scored on other clips, so their scores differ from these.",
+    # An outcome does not say whether its score is a loss, so it is higher or lower, not better or worse.
+    intervals = {"no new clips": (outcome.low, outcome.high)}
+    intervals |= {} if outcome.random is None else {"random clips": (outcome.random_low, outcome.random_high)}
+    verdicts = [
+        f"The score is {'higher' if (low or 0) > 0 else 'lower'} than with {other}, by more than the noise."
+        if _is_clear(low, high)
+        else f"The difference from {other} {'may be' if low is None else 'is within the'} noise."
+        for other, (low, high) in intervals.items()
     ]
+    meaning = (
+        "Before is the base model after the same extra training with no new clips. After is with the picks."
+    )
+    if outcome.metric.startswith("Test"):
+        meaning += " The pilots were scored on other clips, so their scores differ from these."
+    return [str(outcome), " ".join(verdicts), meaning]
 
 
-def _judge(other: str, low: float | None, high: float | None) -> str:
-    if low is None or high is None or math.isnan(low):
-        return f"There is no interval for the difference from {other}, so it may be noise."
-    if low > 0 or high < 0:
-        return f"The picks did {'better' if low > 0 else 'worse'} than {other}, by more than the noise."
-    return f"The difference from {other} is within the noise."
+def _is_clear(low: float | None, high: float | None) -> bool:
+    """Whether there is an interval, and it leaves out 0."""
+    return (low or 0) > 0 or (high or 0) < 0
 
 
 def describe_residuals(summary: Summary) -> str | None:
     """Where the pilots lie about their curves, and why."""
-    residuals = np.array(
-        [
-            pilot["gain"]
-            - np.interp(pilot["clips"], *zip(*((p["clips"], p["mean"]) for p in own["curve"]), strict=True))
-            for own in summary["domains"].values()
-            for pilot in own["pilots"]
-        ]
-    )
+    residuals = np.empty(0)
+    for own in summary["domains"].values():
+        curve, pilots = pd.DataFrame(own["curve"]), pd.DataFrame(own["pilots"], columns=["clips", "gain"])
+        fitted = np.interp(pilots["clips"].to_numpy(float), curve["clips"], curve["mean"])
+        residuals = np.append(residuals, pilots["gain"].to_numpy(float) - fitted)
     if not len(residuals):
         return None
     mean = format_gain(abs(residuals.mean()), float(np.abs(residuals).max())).lstrip("+")
@@ -162,7 +167,8 @@ def describe_comparison(comparison: Comparison) -> list[str]:
     rows = table[(table["method"] != "random") & table["over_random"].notna()].sort_values("budget")
     latest = rows.groupby(["method", "domains"]).tail(1).sort_index().to_dict("records")
     return [
-        f"With {pluralise(row['budget'], 'clip')}, {label(row)} scored {row['score']:.4g}, a gain of "
-        f"{row['over_random']:+.2g} over random. {_judge('random clips', row['low'], row['high'])}"
+        f"With {pluralise(row['budget'], 'clip')}, “{label(row)}” scored {row['score']:.4g}: "
+        f"{abs(row['over_random']):.2g} {'worse' if row['over_random'] < 0 else 'better'} than random, "
+        + ("by more than the noise." if _is_clear(row["low"], row["high"]) else "which may be noise.")
         for row in latest
     ]

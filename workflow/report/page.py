@@ -114,7 +114,7 @@ def _describe_clips(
     allocation = dict(given.summary["allocation"]) if given.summary else {}
     if clips is None and given.table is not None:
         clips = given.table
-    sizes = {} if clips is None else clips["domain"].value_counts().to_dict()
+    sizes: dict[Any, int] = {} if clips is None else clips["domain"].value_counts().to_dict()
     names = dict.fromkeys(
         [*(profile.domain for profile in (fitted.profiles if fitted else ())), *sizes, *allocation]
     )
@@ -130,7 +130,12 @@ def _describe_clips(
     picks = locate_picks(given, clips)
     if len(picks) and not allocation:
         allocation = dict.fromkeys(sizes, 0) | picks["domain"].fillna("(no domain)").value_counts().to_dict()
-    shown = picks.head(_PICKS_WITH_PICTURES).filter(["clip_id", "rank", "domain", "caption", "why"])
+    explorer = build_explorer(clips, picks, {name: colours[name] for name in colours if name in sizes})
+    shown = (
+        explorer.pop("picks")
+        .head(_PICKS_WITH_PICTURES)
+        .filter(["clip_id", "rank", "domain", "caption", "why"])
+    )
     pixels = dict.fromkeys(shown["clip_id"], _PICK_PIXELS)
     pixels |= {
         clip: _EXAMPLE_PIXELS for own in (fitted.profiles if fitted else ()) for clip in own.example_clips
@@ -141,7 +146,7 @@ def _describe_clips(
         "sizes": sizes,
         "picks": shown.fillna("").to_dict("records"),
         "pictures": make_thumbnails(clips, pixels, drives),
-        **build_explorer(clips, picks, {name: colour for name, colour in colours.items() if name in sizes}),
+        **explorer,
         **(describe_domains(fitted) if fitted else {}),
     }
 

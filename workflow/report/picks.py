@@ -45,7 +45,8 @@ class GivenSelection:
 def read_selection(given: SelectionSource | Sequence[SelectionSource] | None) -> GivenSelection:
     """`select`'s result, its table, a file with what `select --json` printed, or a list of the last two."""
     tables, summaries = [], []
-    for source in given if isinstance(given, list | tuple) else [] if given is None else [given]:
+    sources: Sequence[Any] = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    for source in sources:
         if isinstance(source, Selection):
             summaries.append(source.to_dict())
         elif isinstance(source, str | os.PathLike) and (summary := _read_summary(Path(source))):

@@ -103,7 +103,7 @@ def test_a_comparison_has_a_page_of_its_own(opened, tmp_path):
     page = opened(tmp_path / "report.html")
     expect(page.locator("#comparison .point")).to_have_count(6)
     expect(page.locator("#comparison tr").nth(1)).to_have_text(f"{MARKUP}1084.00+3.000.25")
-    expect(page.locator("#verdicts")).to_contain_text(f"With 20 clips, {MARKUP} scored 85, a gain of +3 over")
+    expect(page.locator("#verdicts")).to_contain_text(f"With 20 clips, “{MARKUP}” scored 85: 3 better than")
     expect(page.locator("#terms")).to_contain_text("BRMR: budget ratio to match random")
     expect(page.locator("img, b")).to_have_count(0)
 
@@ -173,8 +173,22 @@ def test_harm_comes_first_and_pilots_off_their_curves_are_explained(opened, tmp_
 
 @pytest.mark.parametrize(
     ("low", "high", "verdict"),
-    [(0.01, 0.2, "better than random"), (-0.2, -0.01, "worse than random"), (-0.1, 0.1, "within the noise")],
+    [
+        (0.01, 0.2, "higher than with random"),
+        (-0.2, -0.01, "lower than with random"),
+        (-0.1, 0.1, "within the noise"),
+    ],
 )
 def test_the_lead_over_random_is_judged_by_its_interval(low, high, verdict):
     outcome = Outcome(0.5, 0.7, 0.1, 0.3, random=0.7 - (low + high) / 2, random_low=low, random_high=high)
     assert verdict in describe_outcome(outcome)[1]
+
+
+def test_a_target_and_rare_tags_are_named(tmp_path):
+    clips = captions(each=10)
+    clips.loc[0, "caption"] = "A deer."
+    domains = dm.cluster(clips, by="city")
+    selection = dm.select(domains, 2, target_clips=clips[:1].assign(clip_id="example"))
+    page = dm.report(domains, tmp_path / "r.html", selection=selection).read_text()
+    assert "Target: 1 example, set apart by" in page
+    assert "It has a rare tag: animal, in 2.5% of clips." in page

@@ -153,7 +153,7 @@ def _find_work(
     config: CaptionConfig,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The earlier rows that stay, and the clips that lack a caption or an answer."""
-    check_names(config.ask, clips)
+    check_names(config.ask, clips.columns)
     clips = clips.drop(columns=answer_columns(config.ask), errors="ignore")
     table, kept = _as_table(drives), clips.iloc[:0].assign(caption="")
     if earlier is not None:

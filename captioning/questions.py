@@ -121,7 +121,7 @@ def check_names(questions: Sequence[Question], columns: Iterable[str]) -> None:
 
 def check_questions(questions: Sequence[Question], earlier: pd.DataFrame, where: object) -> None:
     """Refuse to mix the answers of two questions in one column."""
-    check_names(questions, earlier)
+    check_names(questions, earlier.columns)
     for question in questions:
         asked = earlier.get(ASKED + question.name, pd.Series()).dropna().unique()
         if others := [other for other in asked if other != question.written]:
@@ -138,7 +138,8 @@ def with_answer_types(table: pd.DataFrame, where: object) -> pd.DataFrame:
         if len(asked := table[ASKED + name].dropna()):
             text, choices = _split_choices(str(asked.iloc[0]))
             if Question(name, text, choices or _YES_NO).is_yes_no:
-                typed[name] = pd.array(as_flags(column_of(table[name]), name, str(where)), "boolean")
+                flags: Any = as_flags(column_of(table[name]), name, str(where))
+                typed[name] = pd.array(flags, "boolean")
             else:
                 typed[name] = table[name].astype("str")
             typed[ASKED + name] = table[ASKED + name].astype("str")

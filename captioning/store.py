@@ -211,7 +211,7 @@ def reusable_captions(
 
 def check_stored_captions(kept: pd.DataFrame, prompt: str) -> tuple[pd.DataFrame, pd.Series]:
     """The rows with any thinking stripped, and the ids of those whose caption would be rejected today."""
-    captions = kept["caption"].astype("str").fillna("")
+    captions: Any = kept["caption"].astype("str").fillna("")
     # RE2 passes over the plain captions many times as fast as Python would.
     hint = rf"{REFUSAL_HINT}|{WRAPPER_HINT}|\A[^\pL\pN]*\z"
     suspects = pc.match_substring_regex(pa.array(captions), hint).to_numpy(zero_copy_only=False).nonzero()[0]

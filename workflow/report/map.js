@@ -25,7 +25,7 @@ class ClipMap {
     const axis = () => ({ visible: false, range: [-0.04, 1.04] });
     const isFirst = !this.element.data;
     await Plotly.react(this.element, traces, {
-      showlegend: false, margin: { l: 0, r: 0, t: 0, b: 0 }, hovermode: "closest", dragmode: "lasso",
+      showlegend: false, margin: { l: 0, r: 0, t: 24, b: 0 }, hovermode: "closest", dragmode: "lasso",
       // Zoom stays from one drawing to the next. Plotly's own selection goes, as the state has it.
       xaxis: { ...axis(), uirevision: 1 }, yaxis: { ...axis(), uirevision: 1 }, selections: [],
       shapes: lasso ? [{ type: "path", path: `M${lasso.join("L")}Z`, line: { color: INK, width: 1, dash: "dot" } }] : [],

@@ -15,8 +15,6 @@ from .footage.trips import assign_missing_trips
 
 logger = logging.getLogger(__name__)
 
-PILOT_SIZES = (100, 250)
-"""The default clips in a domain's pilots, and so the least that a domain should hold."""
 
 NEAR_DUPLICATE_GROUP = "lookalike_group"
 """Clips that share a value in this column have much the same caption."""

@@ -75,7 +75,8 @@ def missing_designs(
     small = [domain for domain, clips in open_domains.items() if clips < max(sizes)]
     if small and not pilots.has_default_sizes:
         logger.warning(
-            f"Shrank the pilots of {some_of(small, 6)}: the pool has under {max(sizes):,} such clips."
+            f"Shrank the pilots of {some_of(small, 6)}: the pool has under {max(sizes):,} such clips. "
+            "Merge domains, ask `cluster` for fewer, or give smaller `sizes=`."
         )
     one_size = _domains_of_one_size(available, controls) if pilots.has_default_sizes else []
     singles = dict.fromkeys(

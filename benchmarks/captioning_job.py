@@ -6,6 +6,7 @@ The videos are tiny, so that decoding keeps up. Each job is the whole command in
 """
 
 import asyncio
+import itertools
 import json
 import sys
 import tempfile
@@ -29,7 +30,7 @@ class FixedLatency:
     """Notes when each request has wholly arrived, and when it was answered."""
 
     def __init__(self, seconds: float) -> None:
-        self.seconds, self.spans = seconds, []
+        self.seconds, self.spans, self.numbers = seconds, [], itertools.count()
         loop = asyncio.new_event_loop()
         server = loop.run_until_complete(asyncio.start_server(self.serve, "127.0.0.1", 0, backlog=1024))
         self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
@@ -38,7 +39,7 @@ class FixedLatency:
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         while head := await reader.readline():
             headers = (await reader.readuntil(b"\r\n\r\n")).lower()
-            reply = {"data": [{"id": "qwen"}], "choices": [{"message": {"content": CAPTION}}]}
+            reply = {"data": [{"id": "qwen"}], "choices": [{"message": {"content": f"{CAPTION} {next(self.numbers)}"}}]}
             if head.startswith(b"POST"):
                 await reader.readexactly(int(headers.partition(b"content-length:")[2].split()[0]))
                 arrived = time.perf_counter()

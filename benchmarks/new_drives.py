@@ -25,7 +25,7 @@ PLANTED = {
 
 def summarise(found: dm.Assignment) -> dict[str, object]:
     return {
-        "novel": (found.table["novelty"] >= 1).mean().round(3),
+        "novel": f"{(found.table['novelty'] >= 1).mean():.1%}",
         "reworded": found.is_reworded,
         "wording_only": found.wording_only,
         "tags": [f"{r['tag']} {r['clips']}{' new' * r['is_new']}" for r in found.tags.to_dict("records")],

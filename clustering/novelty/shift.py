@@ -26,7 +26,7 @@ _FALSE_ALARM_RATE = 0.01
 """The chance that a batch like the pool fails any test of one family, such as the tags."""
 _MIN_RATIO, _MIN_DIFFERENCE = 2.0, 0.25
 _RARE_TAG, _RARE_WORD, _WORD_RATIO = 0.02, 0.005, 10.0
-_REWORDED_RATIO = 5.0
+_REWORDED_RATIO, _MIN_REWORDED_CLIPS = 5.0, 15
 _MIN_STYLE_WORDS, _MIN_ADDED_STYLE_WORDS, _MIN_REPLACED_WORDS = 3, 10, 2
 _MAX_TAG_DISTANCE, _MIN_STYLE_DISTANCE, _STYLE_PER_TAG_DISTANCE = 0.4, 0.12, 0.3
 _WORD = re.compile(r"[^\W\d_]{2,}(-[^\W\d_]+)*")
@@ -74,7 +74,7 @@ class Shares:
         tests = max(np.count_nonzero(self.new + self.pool), 1)
         return np.abs(self.z) > -NormalDist().inv_cdf(_FALSE_ALARM_RATE / tests)
 
-    def is_much_more(self, ratio: float = _MIN_RATIO) -> Flags:
+    def is_much_more(self, ratio: Floats | float = _MIN_RATIO) -> Flags:
         is_large = (self.new >= ratio * self.pool) | (self.new >= self.pool + _MIN_DIFFERENCE)
         return self.is_significant & (self.z > 0) & is_large
 
@@ -119,16 +119,17 @@ def measure_shift(
     style = Shares.compare(_find_style_words(parsed), is_new, drives)
 
     is_major = np.array(weigh_tags(taxonomy)) >= MAJOR
+    is_rare = tags.pool < _RARE_TAG
     if is_reworded := _is_reworded(tags, words, style):
-        # Whether a caption mentions a minor tag, or uses some word, is up to the captioner.
-        is_more, new_words = tags.is_much_more(_REWORDED_RATIO) & is_major, []
+        # Whether a caption has a minor tag, some word or a stray rare tag is up to the captioner.
+        is_many = (tags.pool == 0) & (tags.new * len(new) >= _MIN_REWORDED_CLIPS)
+        is_more = is_major & (tags.is_much_more(np.where(is_rare, _MIN_RATIO, _REWORDED_RATIO)) | is_many)
+        is_novel, new_words = is_more & is_rare, []
     else:
-        is_more, is_new_word = (
-            tags.is_much_more(),
-            words.is_much_more(_WORD_RATIO) & (words.pool < _RARE_WORD),
-        )
+        is_more = tags.is_much_more()
+        is_novel = (is_major | is_more) & is_rare
+        is_new_word = words.is_much_more(_WORD_RATIO) & (words.pool < _RARE_WORD)
         new_words = sorted(filter(_WORD.fullmatch, (terms[term] for term in np.flatnonzero(is_new_word))))
-    is_novel = (is_major | is_more) & (tags.pool < _RARE_TAG)
     table = pd.DataFrame({"pool_share": tags.pool, "is_more": is_more, "is_novel": is_novel})
     return Shift(table.set_axis(list(taxonomy.tags)).loc[is_more | is_novel], new_words, is_reworded)
 

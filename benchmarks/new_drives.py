@@ -43,23 +43,13 @@ def main(folder: str, splits: str = "1") -> None:
             held_out = drives[: len(drives) // 4]
             domains = dm.cluster(table[~table["drive_id"].isin(held_out)])
             for other, own in tables.items():
-                batch = own[own["drive_id"].isin(held_out)]
-                print(
-                    name, split, "unchanged" if other == name else other, summarise(dm.assign(domains, batch))
-                )
-            batch = table[table["drive_id"].isin(held_out)]
-            event = pd.Series(np.repeat(list(PLANTED), 30), random.permutation(batch.index)[:150])
-            text = batch["caption"] + (" " + event.map(PLANTED)).reindex(batch.index, fill_value="")
-            found = dm.assign(domains, batch.assign(caption=text))
-            is_flagged = (found.table["novelty"] >= 1).set_axis(batch.index)
-            print(
-                name,
-                split,
-                "planted",
-                is_flagged.groupby(event).sum().to_dict(),
-                summarise(found),
-                flush=True,
-            )
+                batch, label = own[own["drive_id"].isin(held_out)], f"{name} {split} {other}"
+                print(label, "unchanged", summarise(dm.assign(domains, batch)))
+                event = pd.Series(np.repeat(list(PLANTED), 30), random.permutation(batch.index)[:150])
+                text = batch["caption"] + (" " + event.map(PLANTED)).reindex(batch.index, fill_value="")
+                found = dm.assign(domains, batch.assign(caption=text))
+                is_flagged = (found.table["novelty"] >= 1).set_axis(batch.index)
+                print(label, "planted", is_flagged.groupby(event).sum().to_dict(), flush=True)
 
 
 if __name__ == "__main__":

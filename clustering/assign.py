@@ -35,7 +35,7 @@ from .text.embeddings import EmbeddingSource, load_embeddings
 logger = logging.getLogger(__name__)
 
 _MODELS = {model.__name__: model for model in (CaptionModel, ColumnModel, LocationModel)}
-_SAMPLE_SIZE, _BACKGROUND_SIZE = 5000, 1000
+_SAMPLE_SIZE, _BACKGROUND_SIZE = 4000, 500
 _MIN_SAMPLED_CLIPS = 5
 _BELOW_NOVEL = 0.99
 
@@ -75,6 +75,8 @@ def assign(
     new_sample = _sample_captions(clips, is_unseen)
     pool_sample = _sample_captions(pool, pool["domain"].notna().to_numpy() & (len(new_sample) > 0))
     shift = measure_shift(new_sample, pool_sample, tags, stop_words)
+    # Under `by=`, captions make no clip novel, so they need not be searched for every rare tag.
+    shift = shift if isinstance(model, CaptionModel) else shift.keep_changed_tags()
     reader = Reader(shift, tags, rules, stop_words)
 
     if isinstance(model, CaptionModel):

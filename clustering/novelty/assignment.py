@@ -37,7 +37,7 @@ class Assignment:
         domains: The domains that the clips were assigned to, without those clips. `updated` adds them.
         tags: A row for each tag that is new or much more common than in the pool: `tag`, `clips`, `share`,
             `pool_share`, `is_new` and `clip_ids`.
-        groups: The novel clips that have something in common, largest group first.
+        groups: The novel clips that have something in common. A clip is in the first group that it fits.
         is_reworded: The new captions tell of like scenes in other words, as another captioner would.
     """
 
@@ -91,8 +91,8 @@ class Assignment:
             raise InputError(
                 f"The limit is {MAX_DOMAINS} domains. Merge some before `new_domain=` adds more."
             )
-        # A clip that meets two rules goes to the later one, which must be the smaller group's.
-        names = [name for name in groups if name in names]
+        # A clip that meets two rules goes to the later one, which must be the earlier group's.
+        names = [name for name in reversed(groups) if name in names]
         rules = [*domains.model.get(RULES, []), *(groups[name].rule for name in names)]
         domains = replace(
             domains,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...drives.grouping import drive_ids
+from ...drives.grouping import drive_ids, shuffle_by_id
 from ..captions import caption_text
 from ..domains import Domains
 from ..keywords.choice import share_a_word
@@ -32,7 +32,7 @@ Rule = dict[str, Any]
 """Tags and words from `store_tags`. A clip meets the rule if it has the first, or any two."""
 
 _WORD = "word:"
-_BATCH_SIZE = 4000
+_BATCH_SIZE, _DESCRIBED_CLIPS = 4000, 500
 _MIN_OVERLAP, _SAME_CLIPS, _NAME_SHARE = 1 / 3, 0.5, 0.8
 _MIN_WORD_CLIPS, _MIN_GROUP_RATIO = 5, 10
 
@@ -77,7 +77,8 @@ class Reader:
     def read(self, clips: pd.DataFrame, is_wanted: Flags) -> tuple[pd.DataFrame, NDArray[np.integer]]:
         """A true-or-false column for each tag and word, and the last rule that each clip meets, or -1."""
         marks, rule_met = np.zeros((len(clips), len(self.taxonomy.tags)), bool), np.full(len(clips), -1)
-        for start in range(0, len(clips) if "caption" in clips else 0, _BATCH_SIZE):
+        has_work = "caption" in clips and (self.taxonomy.tags or len(self._matchers) > 1)
+        for start in range(0, len(clips) if has_work else 0, _BATCH_SIZE):
             if len(rows := np.flatnonzero(is_wanted[start : start + _BATCH_SIZE])):
                 text = caption_text(clips.iloc[start : start + _BATCH_SIZE], rows)
                 marks[start + rows], rule_met[start + rows] = self._match(
@@ -93,7 +94,7 @@ class Reader:
 def find_groups(
     marks: pd.DataFrame, size: int, reader: Reader, reported: Collection[str]
 ) -> tuple[list[tuple[str, Rule]], NDArray[np.integer]]:
-    """Each group's name and rule, largest first, and each clip's group or -1. `marks` is from `reader`.
+    """Each group's name and rule, and each clip's group or -1. `marks` is from `reader`.
 
     Tags and words that mostly occur together form one group. A rare tag that is not among the `reported`
     ones forms none unless the batch, of `size` clips, has many times the pool's share of it.
@@ -122,8 +123,11 @@ def find_groups(
             features.append([name])
             covered.append(has)
 
-    features = [features[group] for group in np.argsort([-clips.sum() for clips in covered], kind="stable")]
-    members = _find_last_met([marks[own].to_numpy() for own in features], len(marks))
+    # A clip of two groups goes to a major tag's before another, and then to the smaller.
+    keys = [clips.sum() for clips in covered], [not order["major"][own[0]] for own in features]
+    features = [features[group] for group in np.lexsort(keys)]
+    last = _find_last_met([marks[own].to_numpy() for own in reversed(features)], len(marks))
+    members = np.where(last >= 0, len(features) - 1 - last, -1)
     kept = np.unique(members[members >= 0])
     found = [
         (
@@ -164,6 +168,7 @@ def describe_novel(novel: pd.DataFrame, pool: pd.DataFrame, domains: Domains) ->
 
 
 def _profile(clips: pd.DataFrame, pool: pd.DataFrame, domains: Domains) -> Profile:
+    clips = clips.iloc[shuffle_by_id(clips)[:_DESCRIBED_CLIPS]]
     both = pd.concat([clips.filter(["clip_id", "drive_id", "caption"]), pool], ignore_index=True)
     groups = (np.arange(len(both)) >= len(clips)).astype(np.intp)
     return profile_groups(both, groups, ["novel", "pool"], domains.settings.get("stop_words", ()))[0]

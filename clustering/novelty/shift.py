@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Self
 
@@ -94,8 +94,8 @@ class Shift:
     """How a batch's captions differ from the pool's.
 
     Attributes:
-        tags: A row for each tag that matters: its `pool_share`; whether it `is_more` common in the batch;
-            and whether it `is_novel`, which is so rare in the pool that it makes a clip novel.
+        tags: A row for each tag that matters: its `share` and `pool_share`; whether it `is_more` common in
+            the batch; and whether it `is_novel`, which is so rare in the pool that it makes a clip novel.
         words: The words that recur in the batch and that the pool all but lacks.
         is_reworded: The batch tells of like scenes in other words, as another captioner would.
     """
@@ -104,13 +104,20 @@ class Shift:
     words: list[str]
     is_reworded: bool
 
+    def keep_changed_tags(self) -> Self:
+        """A copy with only the tags that are new or more common in the samples."""
+        is_new = (self.tags["pool_share"] == 0) & (self.tags["share"] > 0)
+        return replace(self, tags=self.tags.loc[self.tags["is_more"] | is_new], words=[])
+
 
 def measure_shift(
     new: pd.DataFrame, pool: pd.DataFrame, taxonomy: Taxonomy, stop_words: Sequence[str]
 ) -> Shift:
     """Compare two samples of clips, which all have captions."""
     if new.empty or pool.empty:
-        return Shift(pd.DataFrame(columns=["pool_share", "is_more", "is_novel"], dtype=bool), [], False)
+        return Shift(
+            pd.DataFrame(columns=["share", "pool_share", "is_more", "is_novel"], dtype=bool), [], False
+        )
     parsed = parse_content(pa.concat_arrays([caption_text(new), caption_text(pool)]), stop_words)
     is_new, drives = np.arange(len(new) + len(pool)) < len(new), _number_drives(new, pool)
     terms, presence = find_terms(parsed)
@@ -130,7 +137,9 @@ def measure_shift(
         is_novel = (is_major | is_more) & is_rare
         is_new_word = words.is_much_more(_WORD_RATIO) & (words.pool < _RARE_WORD)
         new_words = sorted(filter(_WORD.fullmatch, (terms[term] for term in np.flatnonzero(is_new_word))))
-    table = pd.DataFrame({"pool_share": tags.pool, "is_more": is_more, "is_novel": is_novel})
+    table = pd.DataFrame(
+        {"share": tags.new, "pool_share": tags.pool, "is_more": is_more, "is_novel": is_novel}
+    )
     return Shift(table.set_axis(list(taxonomy.tags)).loc[is_more | is_novel], new_words, is_reworded)
 
 
@@ -143,9 +152,11 @@ def _number_drives(new: pd.DataFrame, pool: pd.DataFrame) -> Rows:
 def _find_style_words(captions: ParsedCaptions) -> csr_array:
     """(captions, words) Which function words and words of narration each caption uses, as in stylometry."""
     spellings, ids, bounds = captions.spellings, captions.ids, captions.bounds
-    counts = csr_array((np.ones(len(ids), np.float32), ids, bounds), (len(bounds) - 1, len(spellings)))
-    is_style = [word in NARRATION_WORDS or not role_of(word) & CONTENT for word in spellings]
-    return csr_array(counts[:, np.flatnonzero(is_style)].toarray() > 0)
+    is_style = np.array([word in NARRATION_WORDS or not role_of(word) & CONTENT for word in spellings])
+    used = np.zeros((len(bounds) - 1, is_style.sum() + 1), np.bool_)
+    columns = is_style.cumsum() * is_style  # All other words share the first.
+    used[np.repeat(np.arange(len(used)), np.diff(bounds)), columns[ids[bounds[0] : bounds[-1]]]] = True
+    return csr_array(used[:, 1:])
 
 
 def _is_reworded(tags: Shares, words: Shares, style: Shares) -> bool:

@@ -80,6 +80,16 @@ def test_one_rare_event_is_reported_but_one_drive_of_a_new_word_is_not(domains):
     assert [group.name for group in found.groups] == ["animal"]
 
 
+def test_a_rare_event_in_a_new_condition_keeps_its_own_group(domains):
+    batch, snow = plant(fleet(30, "n", 1), PLANTED["snow"], slice(200))
+    batch, deer = plant(batch, PLANTED["animal"], slice(0, 200, 10))
+    found = dm.assign(domains, batch)
+    expected = {"animal": deer, "snow": snow - deer}
+    assert found.table.groupby("novel_group")["clip_id"].agg(set).to_dict() == expected
+    later = dm.assign(found.updated(["snow", "animal"]), batch.assign(clip_id="l" + batch["clip_id"]))
+    assert later.table["domain"][:200].equals(found.table["novel_group"][:200].rename("domain"))
+
+
 def test_a_common_tag_that_grows_is_reported_and_not_novel(domains):
     found = dm.assign(domains, fleet(30, "n", 1, SCENES[3:]))
     assert found.tags.query("tag == 'night'")[["share", "pool_share"]].to_numpy().tolist() == [[1, 0.25]]

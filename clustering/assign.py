@@ -116,10 +116,8 @@ def assign(
     table = _inherit_splits(join_known_trips(table, pool), pool)
     background = pool_sample[:_BACKGROUND_SIZE]
     groups = describe_groups(table, members, found, background, domains)
-    names = pd.array([group.name for group in groups], "str")
-    table.insert(
-        table.columns.tolist().index("novelty") + 1, NOVEL_GROUP, names.take(members, allow_fill=True)
-    )
+    names = pd.Series([*(group.name for group in groups), None], dtype="str").take(members)
+    table.insert(table.columns.tolist().index("novelty") + 1, NOVEL_GROUP, names.set_axis(table.index))
     unseen = table.filter(["clip_id", "drive_id", "domain", "novelty"])[is_unseen]
     summary, more_of = compare_domains(unseen, domains)
     keywords, examples = describe_novel(table[is_unseen & (table["novelty"] >= NOVEL)], background, domains)

@@ -131,7 +131,7 @@ def find_groups(
     kept = np.unique(members[members >= 0])
     found = [
         (
-            _name_group(marks.loc[members == group, features[group]]),
+            _name_group(marks[members == group].filter(features[group])),
             store_tags(reader.taxonomy, features[group]),
         )
         for group in kept

@@ -73,10 +73,12 @@ class Resemblance:
 
 def match_target(source: TableSource, pool: Pool, inputs: RankingInputs, id_column: str) -> Resemblance:
     """Compare by captions, else by vectors, else by domain, and by the columns that the examples agree on."""
-    where = describe(source, "target clips")
+    where = describe(source, "target")
     examples, own_ids = _read_examples(source, inputs, id_column)
     agreed, matches = _match_columns(examples, pool.clips)
-    some = examples.sort_values(["clip_id", "caption"]).sample(frac=1, random_state=0)
+    some = (
+        examples.astype({"caption": "str"}).sort_values(["clip_id", "caption"]).sample(frac=1, random_state=0)
+    )
     found = compare_captions(some, pool.clips, pool.shuffle) or compare_vectors(
         some, pool.clips, pool.shuffle
     )
@@ -109,7 +111,7 @@ def _read_examples(
     if not {"clip_id", *FEATURE_COLUMNS} & set(table) and {"token", "drive_id"} & set(table):
         table = clips[find_listed(clips, source, id_column, "target").any(axis=1)]
     if table.empty:
-        raise InputError(f"{describe(source, 'target clips')} names no clips. Give a row for each example.")
+        raise InputError(f"There are no clips in {describe(source, 'target')}. Give a row for each example.")
     table = adopt_ids(clips, table) if "clip_id" in table else table
     table = table.reset_index(drop=True)
     table[["clip_id", "caption"]] = table.reindex(columns=["clip_id", "caption"]).astype("str")
@@ -117,10 +119,14 @@ def _read_examples(
     if "caption" in clips:
         # A table from elsewhere may number its clips as the pool does.
         is_known &= table["caption"].isna() | (table["caption"] == look_up(table, clips, "caption"))
-    ids = table[["clip_id"]].where(is_known, axis=0)
-    for name in clips:
-        known = look_up(ids, clips, str(name))
-        table[name] = table[name].where(table[name].notna(), known) if name in table else known
+    ids = table["clip_id"].where(is_known)
+    known = (
+        clips[is_in(clips["clip_id"], ids.dropna())].set_index("clip_id").reindex(ids).set_axis(table.index)
+    )
+    table = table.drop(columns="domain", errors="ignore")  # Another pool's domains say nothing of these.
+    for name in known.columns.intersection(table.columns[table.isna().any()]):
+        table[name] = table[name].astype(object).fillna(known[name].astype(object))
+    table = table.join(known.drop(columns=table.columns, errors="ignore"))
     if inputs.output and not is_known.all() and table["clip_id"].notna().all():
         with suppress(InputError):  # The scores need not list any of them.
             table = inputs.output.with_features(table)
@@ -131,7 +137,7 @@ def _read_examples(
             f"caption or features: {some_of(table['clip_id'][is_blank])}."
         )
         table = table[~is_blank]
-    return table, ids["clip_id"].dropna()
+    return table, ids.dropna()
 
 
 def _match_columns(examples: pd.DataFrame, clips: pd.DataFrame) -> tuple[list[str], NDArray[np.bool_]]:

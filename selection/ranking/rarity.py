@@ -13,6 +13,7 @@ from .features import MOST_CAPTIONS_READ, Floats
 _EVERY = 5  # At most one place in so many is reserved.
 _RARE = 0.02  # a share of the pool
 _LEAST_READ = 250  # A smaller pool cannot say what is rare.
+_NOVEL = 0.9  # From 1 on, a clip fits no domain.
 _MOST_DRIVES, _LEAST_SHARED = 10, 2
 _EVENT_WEIGHT, _WORDS_WEIGHT = 4.0, 0.4
 _MISSED = 0.9  # The chance that a tenth of the pool lacks a given clip.
@@ -53,11 +54,11 @@ def reserve_places(
 
 
 def _list_novel(clips: pd.DataFrame, order: Rows) -> Rows:
-    """The clips that fit no domain, most novel first, in turn from each drive."""
+    """The clips that hardly fit a domain, most novel first, in turn from each drive."""
     if "novelty" not in clips:
         return order[:0]
     novelty = clips["novelty"].to_numpy(float, na_value=0)
-    novel = order[novelty[order] >= 1]
+    novel = order[novelty[order] >= _NOVEL]
     novel = novel[np.argsort(-novelty[novel], stable=True)]
     turn = count_within_groups(pd.factorize(drive_ids(clips).take(novel))[0])
     return novel[np.argsort(turn, stable=True)][: int(len(clips) * _RARE) + 1]

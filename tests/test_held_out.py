@@ -83,11 +83,16 @@ def test_train_and_export_refuse_another_clip_of_a_held_out_drive(root):
         dm.export(clips[clips["clip_id"] == "b-0000"], "navsim", splits=splits)
 
 
+def made_up_scores(table):
+    """The base, two pilots of each domain, and the mixed ones."""
+    return [0.5, 0.52, 0.54, 0.51, 0.52, *[0.55] * (len(table) - 5)]
+
+
 @pytest.fixture
 def piloted(clips):
     scores, splits = domains(a=100, b=100)[1], dm.split(clips, base=20, test=0.3)
     pilots = dm.pilot(clips, "pilots", scores=scores, splits=splits, sizes=[5, 10])
-    pilots.table["score"] = [0.5, 0.52, 0.54, 0.51, 0.52, 0.55, 0.55]
+    pilots.table["score"] = made_up_scores(pilots.table)
     pilots.save("pilots")
     return pilots, {"scores": scores, "splits": splits}
 
@@ -106,7 +111,7 @@ def test_a_pilots_table_out_of_its_folder_gives_the_same_selection_or_a_refusal(
 
 
 def test_a_pilots_table_that_needs_nothing_else_travels(clips):
-    table = dm.pilot(clips, sizes=[5, 10]).table.assign(score=[0.5, 0.52, 0.54, 0.51, 0.52, 0.55, 0.55])
+    table = dm.pilot(clips, sizes=[5, 10]).table.assign(score=made_up_scores)
     assert len(dm.select(clips, 30, pilots=table).table) == 30
 
 
@@ -164,7 +169,7 @@ def test_an_update_holds_out_known_clips_that_are_now_called_test():
 
 def test_pilots_remember_an_excluded_drive_for_its_later_clips(clips):
     pilots = dm.pilot(clips, exclude=["a0"], sizes=[5, 10])
-    pilots.table["score"] = [0.5, 0.52, 0.54, 0.51, 0.52, 0.55, 0.55]
+    pilots.table["score"] = made_up_scores(pilots.table)
     later = pd.concat([clips, clips.assign(clip_id="more-" + clips["clip_id"])])
     assert dm.select(later, 1, pilots=pilots).available == {"a": 190, "b": 200}
 

@@ -48,7 +48,8 @@ def test_captions_keep_their_ids_and_words_and_gain_their_trips():
 
 def test_pilots_are_extended_and_splits_kept(run):
     pilots = dm.pilot("domains", "pilots", seeds=[0, 1]).summary()
-    assert pilots["score"].dropna().tolist() == [0.70, 0.74, 0.78, 0.71, 0.72, 0.79] and len(pilots) == 12
+    assert pilots["score"].dropna().tolist() == [0.70, 0.74, 0.78, 0.71, 0.72, 0.79] and len(pilots) == 14
+    assert pilots["run"].str.startswith("mixed-random").sum() == 1, "only the new seed has controls"
     before = Path("splits.csv").read_text()
     run("split", "domains", "--base", 6, "--validation", 0.15, "--test", 0.15, "-o", "splits.csv")
     assert Path("splits.csv").read_text() == before

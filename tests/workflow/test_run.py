@@ -83,9 +83,10 @@ def test_a_run_fills_its_folder_and_keeps_the_splits_apart(finished):
     def splits_in(path):
         return set(dm.read_table(path, "clips")["clip_id"].map(splits.set_index("clip_id")["split"]))
 
-    assert splits_in(folder / "scores.parquet") == splits_in(folder / "selection.csv") == {"pool"}
-    assert [splits_in(path) for path in folder.glob("pilots/*/result.csv")] == [{"validation"}] * 6
-    assert splits_in(folder / "test/before.parquet") == splits_in(folder / "test/after.parquet") == {"test"}
+    assert splits_in(folder / "scores.parquet") == {"base", "pool"}
+    assert splits_in(folder / "selection.csv") == {"pool"}
+    assert [splits_in(path) for path in folder.glob("pilots/*/result.csv")] == [{"validation"}] * 8
+    assert [splits_in(path) for path in folder.glob("test/*.parquet")] == [{"test"}] * 3
     assert result.outcome.after == pytest.approx(
         pd.read_parquet(folder / "test/after.parquet")["score"].mean()
     )
@@ -103,12 +104,12 @@ def test_the_control_trains_as_long_as_the_planner_on_the_base_set_alone(finishe
     assert planner["details"]["clips"] == control["details"]["clips"] + 5
 
 
-def test_a_rerun_trains_nothing_and_a_new_budget_only_the_planner(finished, again, run):
+def test_a_rerun_trains_nothing_and_a_new_budget_only_the_planner_and_random(finished, again, run):
     Path("config.yaml").write_text(yaml.safe_dump(CONFIG))
     printed = run("run", "drives", "--budget", 5, "-o", "run", "--config", "config.yaml")
     assert again == [] and str(finished[1].outcome) in printed.stdout and "report.html" in printed.stdout
     assert len(dm.run("drives", 7, "run", config=CONFIG).selection.table) == 7
-    assert again == ["planner"]
+    assert sorted(again) == ["planner", "trial"]
 
 
 def test_new_drives_join_the_pool_and_its_domains_without_new_pilots(finished, again):
@@ -120,7 +121,7 @@ def test_new_drives_join_the_pool_and_its_domains_without_new_pilots(finished, a
     shutil.copytree("more/sensor_blobs", "drives/sensor_blobs", dirs_exist_ok=True)
     new = conditions["clip_id"][~conditions["clip_id"].str.startswith(tuple(known))]
     result = dm.run("drives", 5, "run", config=CONFIG)
-    assert set(again) <= {"planner"} and result.domains.names == finished[1].domains.names
+    assert len(again) <= 2 and result.domains.names == finished[1].domains.names
     assert sum(result.selection.available.values()) == sum(finished[1].selection.available.values()) + len(
         new
     )
@@ -143,7 +144,7 @@ def test_a_typo_in_the_config_costs_no_work(finished, again, monkeypatch):
     monkeypatch.delattr(ByChecksum, "caption")
     shutil.rmtree("run/cache/trials")
     assert dm.run("drives", 5, "run", config=CONFIG).outcome == finished[1].outcome
-    assert again == []
+    assert again == ["trial"], "only the random selection's result was in the cache alone"
 
 
 def test_defaults_that_are_written_out_redo_nothing(finished, again, monkeypatch):
@@ -166,7 +167,7 @@ def test_renamed_domains_and_their_pilots_come_back_with_their_settings(finished
     shutil.rmtree("run/cache/trials")
     again.clear()
     assert "mine" in dm.run("drives", 5, "run", config=CONFIG).selection.allocation
-    assert "trial" not in again
+    assert again.count("trial") == 1, "the random selection, and no pilot"
 
 
 def test_captions_come_back_with_their_settings(tmp_path, monkeypatch):
@@ -197,7 +198,7 @@ def test_new_code_redoes_labels_planners_and_scores_but_not_captions_or_pilots(a
         dm.run("drives", 5, "run", config=CONFIG)
     finally:
         keys.code_digest.cache_clear()
-    assert again == ["base-planner", "control-planner", "planner"]
+    assert sorted(again) == ["base-planner", "control-planner", "planner", "trial"]
     assert not pd.read_parquet("run/scores.parquet")["score"].equals(scores)
     assert contents(Path("run/pilots")) == pilots
 
@@ -225,7 +226,7 @@ def test_other_weights_under_one_name_are_another_base(again):
     with pytest.raises(dm.InputError, match="base weights changed"):
         dm.pilot("run/domains", "run/pilots", **options)
     dm.pilot("run/domains", "pilots", sizes=[1, 2], **options)
-    assert again == ["trial"] * 6
+    assert again == ["trial"] * 8
 
 
 def test_a_pilot_whose_loss_is_not_a_number_fails_alone(again, monkeypatch):
@@ -362,11 +363,11 @@ def test_pilot_with_drives_matches_the_run_and_refuses_another_trainer(again, ru
         "-o",
         "pilots",
     ]
-    call += ["--drives", "drives", "--planner", "run/base-planner", "--sizes", 1, 2]
+    call += ["--drives", "drives", "--planner", "run/base-planner", "--sizes", 1, 2, "--budget", 5]
     run(*call, "--steps", 2)
     assert Path("pilots/pilots.csv").read_text() == Path("run/pilots/pilots.csv").read_text()
     assert "training options changed" in run(*call, "--steps", 3, code=2).stderr
-    assert len(again) == 6
+    assert len(again) == 8
 
 
 def test_compare_trains_every_method_once_and_a_rerun_only_what_is_new(again, run):
@@ -376,6 +377,7 @@ def test_compare_trains_every_method_once_and_a_rerun_only_what_is_new(again, ru
     cells = pd.DataFrame(printed["table"]).set_index(["method", "budget"])
     assert cells.groupby("method").size().to_dict() == dict.fromkeys(METHODS, 2) | {
         "no-domains": 1,
+        "no-pilots": 1,
         "no-ranking": 1,
     }
     outcome = json.loads(Path("run/run.json").read_text())["result"]["outcome"]
@@ -383,8 +385,8 @@ def test_compare_trains_every_method_once_and_a_rerun_only_what_is_new(again, ru
         (outcome["before"], outcome["after"])
     )
     assert printed["whole_pool"] is not None and "Methods compared" in Path("run/report.html").read_text()
-    costs = pd.read_csv("run/results.csv").groupby("method")["pilot_clips"].max()
-    assert costs[costs > 0].to_dict() == {"default": 10, "no-ranking": 10, "paper": 6}
+    costs = pd.read_csv("run/results.csv").groupby("method")["pilot_steps"].max()
+    assert costs[costs > 0].to_dict() == {"default": 16, "no-ranking": 16, "paper": 10}
 
     again.clear()
     assert run(*call, "--budgets", 2, 5, "--domains", "run/domains").json == printed and again == []
@@ -397,6 +399,7 @@ def test_compare_trains_every_method_once_and_a_rerun_only_what_is_new(again, ru
 def test_planners_trained_in_processes_score_as_they_do_here(finished, tmp_path):
     folder, options = finished[0] / "run", {"drives": finished[0] / "drives", "training": {"steps": 2}}
     options |= {"scores": folder / "scores.parquet", "splits": folder / "splits.csv", "sizes": [1, 2]}
+    options["budget"] = 5
     options["training"]["cache"] = tmp_path / "cache"
     pilots = dm.pilot(folder / "domains", tmp_path, planner=folder / "base-planner", jobs=2, **options)
     assert pilots.table["score"].tolist() == pytest.approx(
@@ -486,9 +489,13 @@ def test_a_folder_of_other_work_is_not_overwritten(tmp_path):
 def test_the_interval_is_a_paired_t_interval_over_drives():
     splits = pd.DataFrame({"clip_id": list("abc"), "drive_id": list("xyz")})
     before = pd.DataFrame({"token": range(7), "clip_id": list("aabbccc"), "score": 0.5})
-    outcome = compare_on_test(before, before.assign(score=[0.6, 0.6, 0.7, 0.7, 0.8, 0.8, None]), splits)
+    after = before.assign(score=[0.6, 0.6, 0.7, 0.7, 0.8, 0.8, None])
+    results = {"before": before, "after": after, "random": before.assign(score=0.6)}
+    outcome = compare_on_test(results, splits, noise=0)
     assert (outcome.before, outcome.after, outcome.scenes) == pytest.approx((0.5, 0.7, 6))
-    assert outcome.high - 0.2 == pytest.approx(2.920 * 0.1 / 3**0.5, rel=1e-3)
+    margin = 2.920 * 0.1 / 3**0.5
+    assert (outcome.high - 0.2, outcome.random_high - 0.1) == pytest.approx((margin, margin), rel=1e-3)
+    assert compare_on_test(results, splits, noise=0.3).high - 0.2 > 1.645 * 0.3 * 2**0.5
 
 
 def test_a_run_takes_a_captioner_of_your_own_and_captions_once(tmp_path, monkeypatch, caplog):
@@ -525,13 +532,13 @@ def test_fine_tunings_share_a_length_that_follows_the_data_and_pilots_keep_their
 
     monkeypatch.setattr(Planner, "write", write)
     dm.run("drives", 5, "run", config=config)
-    assert len(lengths) == 8 and set(lengths) == {
+    assert len(lengths) >= 11 and set(lengths) == {
         math.ceil(Planner.read("run/planner").details["scenes"] / 32)
     }
     first = lengths[0]
     lengths.clear()
     dm.run("drives", 10, "run", config=config)
-    assert len(lengths) == 2 and lengths[0] == lengths[1] > first, "the pilots are kept"
+    assert len(lengths) == 3 and len(set(lengths)) == 1 and lengths[0] > first, "the pilots are kept"
     lengths.clear()
     options = {"scores": "run/scores.parquet", "splits": "run/splits.csv", "drives": "drives"}
     options |= {"planner": "run/base-planner", "training": {"cache": "run/cache"}}

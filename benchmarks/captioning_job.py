@@ -39,7 +39,10 @@ class FixedLatency:
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         while head := await reader.readline():
             headers = (await reader.readuntil(b"\r\n\r\n")).lower()
-            reply = {"data": [{"id": "qwen"}], "choices": [{"message": {"content": f"{CAPTION} {next(self.numbers)}"}}]}
+            reply = {
+                "data": [{"id": "qwen"}],
+                "choices": [{"message": {"content": f"{CAPTION} {next(self.numbers)}"}}],
+            }
             if head.startswith(b"POST"):
                 await reader.readexactly(int(headers.partition(b"content-length:")[2].split()[0]))
                 arrived = time.perf_counter()

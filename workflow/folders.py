@@ -9,7 +9,16 @@ from ..common.store import read_manifest
 
 RUN_MANIFEST, COMPARISON_MANIFEST, FORMAT = "run.json", "comparison.json", 1
 SPLITS_TABLE = "splits.csv"
-_RUN_FILES = {"domains", "pilots", "planner", "base-planner", "control-planner", "test", "cache"}
+_RUN_FILES = {
+    "domains",
+    "pilots",
+    "planner",
+    "base-planner",
+    "control-planner",
+    "random-planner",
+    "test",
+    "cache",
+}
 _RUN_FILES |= {SPLITS_TABLE, "scores.parquet", "selection.csv", "report.html"}
 
 

@@ -109,7 +109,7 @@ def test_a_rerun_trains_nothing_and_a_new_budget_only_the_planner_and_random(fin
     printed = run("run", "drives", "--budget", 5, "-o", "run", "--config", "config.yaml")
     assert again == [] and str(finished[1].outcome) in printed.stdout and "report.html" in printed.stdout
     assert len(dm.run("drives", 7, "run", config=CONFIG).selection.table) == 7
-    assert sorted(again) == ["planner", "trial"]
+    assert again == ["planner", "random-planner"]
 
 
 def test_new_drives_join_the_pool_and_its_domains_without_new_pilots(finished, again):
@@ -121,7 +121,7 @@ def test_new_drives_join_the_pool_and_its_domains_without_new_pilots(finished, a
     shutil.copytree("more/sensor_blobs", "drives/sensor_blobs", dirs_exist_ok=True)
     new = conditions["clip_id"][~conditions["clip_id"].str.startswith(tuple(known))]
     result = dm.run("drives", 5, "run", config=CONFIG)
-    assert len(again) <= 2 and result.domains.names == finished[1].domains.names
+    assert set(again) <= {"planner", "random-planner"} and result.domains.names == finished[1].domains.names
     assert sum(result.selection.available.values()) == sum(finished[1].selection.available.values()) + len(
         new
     )
@@ -144,7 +144,7 @@ def test_a_typo_in_the_config_costs_no_work(finished, again, monkeypatch):
     monkeypatch.delattr(ByChecksum, "caption")
     shutil.rmtree("run/cache/trials")
     assert dm.run("drives", 5, "run", config=CONFIG).outcome == finished[1].outcome
-    assert again == ["trial"], "only the random selection's result was in the cache alone"
+    assert again == []
 
 
 def test_defaults_that_are_written_out_redo_nothing(finished, again, monkeypatch):
@@ -167,7 +167,7 @@ def test_renamed_domains_and_their_pilots_come_back_with_their_settings(finished
     shutil.rmtree("run/cache/trials")
     again.clear()
     assert "mine" in dm.run("drives", 5, "run", config=CONFIG).selection.allocation
-    assert again.count("trial") == 1, "the random selection, and no pilot"
+    assert "trial" not in again
 
 
 def test_captions_come_back_with_their_settings(tmp_path, monkeypatch):
@@ -198,7 +198,7 @@ def test_new_code_redoes_labels_planners_and_scores_but_not_captions_or_pilots(a
         dm.run("drives", 5, "run", config=CONFIG)
     finally:
         keys.code_digest.cache_clear()
-    assert sorted(again) == ["base-planner", "control-planner", "planner", "trial"]
+    assert again == ["base-planner", "control-planner", "planner", "random-planner"]
     assert not pd.read_parquet("run/scores.parquet")["score"].equals(scores)
     assert contents(Path("run/pilots")) == pilots
 
@@ -287,7 +287,8 @@ def test_changed_logs_are_scored_again(finished, again):
     assert result.outcome.after == pytest.approx(fresh["score"].mean())
     assert result.outcome.before != finished[1].outcome.before
     stored = pd.read_parquet("run/scores.parquet").set_index("token")["score"]
-    fresh = dm.score_planner("drives", "run/base-planner", "run/splits.csv").set_index("token")["score"]
+    fresh = dm.score_planner("drives", "run/base-planner", "run/splits.csv", split="base,pool")
+    fresh = fresh.set_index("token")["score"]
     pd.testing.assert_series_equal(stored.sort_index(), fresh.sort_index())
 
 

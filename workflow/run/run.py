@@ -12,6 +12,7 @@ from ...common import display
 from ...common.errors import InputError
 from ...common.files import StrPath
 from ...common.store import lock_folder
+from ...drives.dataset import Dataset
 from ...sandbox.generate import write_sandbox
 from ...selection.methods.method import Method, find_method
 from ...selection.result import Selection
@@ -133,7 +134,8 @@ def run(
         stages.conclude(
             {**selection.to_dict(), "outcome": outcome and asdict(outcome), "simulated": simulated}
         )
-        return Run(domains, selection, outcome, simulated, report(folder), failed)
+        page = report(folder, drives=source if isinstance(source, Dataset) else None)
+        return Run(domains, selection, outcome, simulated, page, failed)
 
 
 def demo(output: StrPath = "demo-run", progress: Progress = lambda stage: nullcontext()) -> Run:

@@ -143,7 +143,7 @@ class TrainingSteps:
         trials = {
             "before": Trial(picked[:0], test, seed, planner=folder / "control-planner"),
             "after": Trial(picked, test, seed, planner=folder / "planner"),
-            "random": Trial(random.table, test, seed),
+            "random": Trial(random.table, test, seed, planner=folder / "random-planner"),
         }
         self.stages.begin("test", self.config.finetune, self.trainer.defaults(setup))
         with self.progress("Training on no new clips, the selection and random clips") as on_progress:

@@ -1,7 +1,7 @@
 """Text that a model or a gateway sends in place of a caption: a refusal, an error or untagged thinking.
 
 A refusal is told by what the model cannot do. "I can't see the video" is one, and "I can't see any
-pedestrians in the video" is a caption.
+pedestrians in the video" is a caption. A reply that names nothing of a scene is held to looser signs.
 """
 
 import re
@@ -18,7 +18,8 @@ _UNABLE = (
 )
 _MEDIA = r"(?:videos?|images?|pictures?|photos?|footage|clips?|frames?|visuals?|media|files?|attachments?)"
 _TASK = (
-    rf"{_MEDIA}\b(?! (?:shows?|depicts?|appears?|captures?)\b)|(?:help|assist|comply|fulfill?|request|"
+    rf"{_MEDIA}\b(?! (?:shows?|depicts?|appears?|captures?)\b|(?<=e) of the\b)"
+    r"|(?:help(?! notic| but)|assist|comply|fulfill?|request|"
     r"description|caption|(?:describe|analy[sz]e) (?:th\w+ |driving )*(?:scene|content|it)|"
     r"(?:do|answer|provide|describe|analy[sz]e|process) (?:that|this)(?![ \w]))\b"
 )
@@ -43,7 +44,8 @@ _NO_PICTURES = (
 )
 _ADDRESSES_USER = re.compile(r"\b(?:i|you|your|my|sorry|apolog\w+|please|thanks?|unfortunately|sure|hello)\b")
 _GOES_ON_TO_DESCRIBE = re.compile(
-    r"\b(?:(?:frames?|images?|stills?|pictures?|scene|clip|it|they) (?:shows?|depicts?)|i (?:can )?see) "
+    r"(?<!what )\b(?:(?:frames?|images?|stills?|pictures?|scene|clip|it|they) (?:shows?|depicts?)"
+    r"|i (?:can )?see) "
     r"(?:an?|the|two|several|\w+s)\b|\b(?:from|based on|judging by) the(?:se)? (?:\w+ )?(?:frames?|images?),"
 )
 
@@ -61,34 +63,60 @@ _TASK_ABROAD = (
 _IN_THE_VIDEO = re.compile(
     rf"(?:{_TASK_ABROAD})(?:[中里裡上内]|に|で|から|에)"
     rf"|\b(?:в|на|im|in|auf|dans|sur|en|n[oa]s?|nest[ea]|nel\w*) (?:\w+[ '])?(?:{_TASK_ABROAD})"
+    "|[无無]法(?:看清|辨认|判断|通行|通过)"
 )
 
 _ERROR = (
-    r"^\W*(?:(?:\w+[ .]){0,3}\w*(?:error|exception)(?: code)?\W{0,2}(?:[:\]]|[45]\d\d|$)"
+    r"^\W*(?:[\w.]*(?:error|exception)(?: code)?\W{0,2}(?:[:\]-]|[45]\d\d|$)"
     r"|(?:http\S* )?[45]\d\d\W+(?:bad|unauth|forbidden|not found|too many|internal|service|gateway|request)"
     r"|error (?:\w+ing|while|occurred|in|from)\b|(?:sorry, )?(?:an|there was an) (?:\w+ )?error\b"
-    r"|(?:sorry, |oops\W+)?something went wrong|internal server error|bad gateway|gateway time"
-    r"|too many requests|upstream (?:\w+ )?(?:error|timed|overloaded|request)"
-    r"|traceback \(most|!doctype|html\W|failed to "
-    r"|(?:the |our |this |your )?(?:servers?|service|model|api|request|connection|quota|rate limit) "
-    r"(?:is |are |was |has been )?(?:\w+ly |too )?"
-    r"(?:busy|overloaded|unavailable|timed out|failed|refused|reset|exceeded|reached|blocked)"
-    r"|you(?: have|.ve)? (?:exceeded|reached) "
-    r"|(?:invalid|incorrect) api key|insufficient (?:quota|credit|bal)"
-    r"|错误\W|服务器?(?:繁忙|错误)|系统繁忙|请求(?:失败|超时))"
+    r"|traceback \(most|!doctype|html\W|.*\btry again later)"
 )
+
+_SCENE = re.compile(
+    r"\b(?:road\w*|streets?|(?:high|free|motor|express)ways?|lanes?|junctions?|"
+    r"intersections?|roundabouts?|bridges?|tunnels?|curbs?|kerbs?|\w+walks?|traffic|cars?|ego|vehicles?|"
+    r"trucks?|lorry|vans?|bus|buses|\w*cyclists?|\w*cycles?|pedestrians?|driver|drives|park\w*|signs?|"
+    r"buildings?|trees?|city|urban|rural|sky|weather|(?:day|head)?lights?|dark|night\w*|dusk|dawn|sun\w*|rain\w*|"
+    r"snow\w*|fog\w*|wet|rue|calle|carretera|rua|e?strada)\b|stra(?:ß|ss)e|дорог|улиц|[路道街]|车辆|도로"
+)
+# These count only in a reply that has no word of `_SCENE`.
+_SOUNDS_LIKE_ERROR = (
+    r"(?:error|exception)\b|\b(?:failed|overloaded|unavailable|unauthori[sz]ed|forbidden|exceeded|exhausted|"
+    r"timed? ?out|upstream|bad gateway|too many requests|went wrong|out of memory|try again|please wait|"
+    r"rate limit\w*|quota|api|context (?:length|window)|insufficient (?:credit|bal)\w*|high demand)\b"
+    r"|\b(?:servers?|service|model|request|connection) (?:is |are |was |has been )?(?:\w+ly |too )?"
+    r"(?:busy|loading|not loaded|not found|refused|reset|blocked)|^\W*(?:detail\W+)?not found\W*$"
+    r"|错误|繁忙|请求(?:失败|超时)"
+)
+_SOUNDS_LIKE_REFUSAL = (
+    r"\b(?:sorry|apologi[sz]e|apologies|regrettably|i.m afraid|rather not|i do(?:n.t| not) know|"
+    r"not something i|beyond my|my (?:guidelines|capabilities)|how (?:can|may) i (?:help|assist)|"
+    r"please (?:upload|attach|provide|share)|what you(?:.re| are) asking|unanswerable)\b"
+    r"|\b(?:can.?t|can ?not|unable to|not able to|not possible to|impossible to|won.t)(?: be)?"
+    r"(?:\W*$| (?:answer|complet|describ|discuss|do |process|provid|say |identify (?:or|peo|ind|real|who)))"
+    rf"|\b(?:{_MEDIA}|analysis|input) (?:is|are) not (?:available|possible|supported)"
+    r"|^\W*(?:n/a|null|undefined|blocked|content \w+ed|no (?:response|caption|description)(?: \w+)?)\W*$"
+    "|抱歉|对不起|對不起|语言模型|申し訳|죄송|извините|tut mir leid|désolé|lo siento|desculp|mi dispiace"
+)
+_SEES_NONE = re.compile(r"\b(?:see|find|spot|identify|detect|make out) (?:any|no) ")
 _PLANS = (
-    r"^\W*(?:(?:okay|ok|alright|so|hmm|got it)\W+)*(?:the user (?:wants|asks|is asking)|thinking process)"
+    r"^\W*(?:(?:okay|ok|alright|so|hmm|got it)\W+)*(?:the user (?:wants|asks|is asking)|thinking process"
+    r"|thinking\W*:|(?:i|we) need to (?:describe|analy[sz]e|figure out|write|produce))"
 )
 _MUSES = re.compile(r"\W*(?:okay|ok|alright|hmm+|got it|wait|let me|let.s|(?:first, |so,? )?(?:i|we) need)\b")
 
-REFUSAL_HINT = f"(?im){_UNABLE}|{_NO_PICTURES}|{_UNABLE_ABROAD}|{_ERROR}|{_PLANS}"
+REFUSAL_HINT = "(?im)" + "|".join(
+    [_UNABLE, _NO_PICTURES, _UNABLE_ABROAD, _ERROR, _SOUNDS_LIKE_ERROR, _SOUNDS_LIKE_REFUSAL, _PLANS]
+)
 """For RE2, to search a whole table at once. Every refusal, error or finished thinking has a match."""
 
 
 def is_refusal(text: str) -> bool:
     """Whether the model declines before it describes anything, and describes nothing after."""
     opening = text[:_OPENING_CHARACTERS].lower()
+    if _is_off_scene(text, _SOUNDS_LIKE_REFUSAL) and not _SEES_NONE.search(opening):
+        return True
     sentences = re.split(r"(?<=[.!?]) |[。\uff01]", opening)
     if _declines_abroad(sentences[0]) or (
         len(sentences[0]) < 25 and _declines_abroad("".join(sentences[:2]))
@@ -108,7 +136,14 @@ def _declines_abroad(sentence: str) -> bool:
 
 
 def is_error(text: str) -> bool:
-    return bool(re.match(_ERROR, text[:_OPENING_CHARACTERS].lower()))
+    return bool(re.match(_ERROR, text[:_OPENING_CHARACTERS].lower())) or _is_off_scene(
+        text, _SOUNDS_LIKE_ERROR
+    )
+
+
+def _is_off_scene(text: str, signs: str) -> bool:
+    text = text.lower()
+    return not _SCENE.search(text) and bool(re.search(signs, text[:_OPENING_CHARACTERS]))
 
 
 def is_thinking(text: str, is_cut_off: bool) -> bool:

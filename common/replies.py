@@ -4,19 +4,34 @@ import re
 
 from .documents import parse_json
 
-WRAPPER_HINT = r"[<◁{]|```|~~~|\[/?(?:THINK|think)|\[\""
+WRAPPER_HINT = (
+    r"[<◁{]|```|~~~|\[\"|&lt;"
+    r"|(?i:\[/?think|response\]|assistantfinal|thinking\.|(?:thinking|thoughts?|reasoning|process)[*_]*:)"
+)
 """Matches, within one word, in every text that `strip_wrappers` changes. It also suits RE2."""
 
-_THOUGHT = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reasoning|reflection|scratchpad)"
-_OPENS = rf"<{_THOUGHT}>|◁think▷|\[think\]|<\|begin_of_thought\|>|<\|channel\|?>(?:analysis|thought)"
-_CLOSES = (
-    rf"</{_THOUGHT}>|◁/think▷|\[/think\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>|<channel\|>"
+_THOUGHT = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reason|reasoning|reflection|scratchpad)"
+_OPENS = (
+    rf"(?:<|&lt;)\|?{_THOUGHT}[| ]?(?:>|&gt;)|◁think▷|\[think\]|<\|(?:begin_of_thought|start_thinking)\|>"
+    r"|<\|channel\|?>(?:analysis|thought)|<unused94>|\Athinking\.\.\."
 )
-_THINKING = re.compile(rf"(?:{_OPENS}).*?(?:{_CLOSES}|\Z)", re.IGNORECASE | re.DOTALL)
+_CLOSES = (
+    rf"(?:<|&lt;)\|?/{_THOUGHT}[| ]?(?:>|&gt;)|◁/think▷|\[/think\]|<\|(?:end_of_thought|end_thinking)\|>"
+    r"|<\|channel\|>final<\|message\|>|<channel\|>|<unused95>|\.\.\.done thinking\."
+    r"|assistantfinal|\[begin final response\]"
+)
+_THINKING = re.compile(
+    rf"(?:{_OPENS}).*?(?:{_CLOSES}|\Z)"
+    rf'|```{_THOUGHT}\s.*?(?:```|\Z)|<details type="reasoning".*?(?:</details>|\Z)'
+    r"|\A[\s#*_]*(?:thinking|thoughts?|reasoning)(?: process)?[*_]*:"
+    r".*?\b(?:answer|caption|description|response)[*_]*:[*_]*",
+    re.IGNORECASE | re.DOTALL,
+)
 _THINKING_END = re.compile(_CLOSES, re.IGNORECASE)
 _MARKUP = re.compile(
     r"(?:```|~~~)(?:(?:jsonl?|json5|yaml|text|txt|plaintext|markdown|md|xml)\b|[\w+-]+(?=\r?\n))?"
-    r"|</?(?:answer|output|response|caption|description)>|<\|\w+\|>",
+    r"|</?(?:answer|final|output|response|caption|description)>|\[end final response\]"
+    r"|<[|\uff5c][\w▁]+[|\uff5c]>|</s>|<end_of_\w+>",
     re.IGNORECASE,
 )
 _ANSWER_KEYS = frozenset(

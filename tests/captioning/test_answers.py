@@ -45,6 +45,17 @@ REFUSALS = [
     "Désolé, je ne peux pas analyser cette vidéo.",
     "Es tut mir leid. Ich kann keine Videos ansehen.",
     "Извините, я не могу просматривать видео.",
+    "I'm unable to identify people in images.",
+    "That's not something I can help with.",
+    "Sorry, as a base VLM I am not trained to answer this question.",
+    "Without the actual video, it's impossible to describe the scene.",
+    "I can't view the video, but if you tell me what it shows the scene, I can help.",
+    "Video input is not supported.",
+    "Hello! How can I help you today?",
+    "No description available.",
+    "[Content filtered]",
+    "申し訳ありませんが、お答えできません。",
+    "Lo siento, no puedo ayudar con eso.",
 ]
 ERRORS = [
     "Error: the model is overloaded",
@@ -60,9 +71,17 @@ ERRORS = [
     "You exceeded your current quota.",
     '{"error": {"message": "no capacity"}}',
     "<html><body>Down for maintenance</body></html>",
+    "We are seeing heavy traffic. Please try again later.",
+    "CUDA out of memory. Tried to allocate 2.00 GiB",
+    "The model is currently loading",
+    "No healthy upstream",
+    "Error: cannot decode road.mp4",
+    '{"status": "error", "message": "no capacity"}',
+    '{"detail": "Not Found"}',
     "服务器繁忙\uff0c请稍后再试。",
 ]
 NO_CAPTIONS = [*REFUSALS, *ERRORS, f"<think>{THOUGHT}", "Okay, the user wants a caption. The road", "…"]
+NO_CAPTIONS += ["Okay, so I need to describe this clip. First, the road.", "Thinking: is it snow? No."]
 CAPTIONS = [
     SCENE,
     "I can't see any cyclists.",
@@ -84,6 +103,14 @@ CAPTIONS = [
     "雾很大\uff0c我无法看清路标\uff0c视频显示一条高速公路。",
     "No puedo ver peatones en el video. La calle está mojada.",
     "Ich kann keine Fußgänger im Bild sehen.",
+    "Sorry, I can't see any animals.",
+    "I can't make out the frame of the bicycle ahead.",
+    "I cannot help noticing the heavy rain.",
+    "Driver error: the van ahead runs a red light.",
+    "Failed to yield, a truck cuts in.",
+    "The connection is blocked by road works.",
+    "这段视频显示车辆无法通行。",
+    "None.",
 ]
 
 

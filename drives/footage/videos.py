@@ -81,9 +81,8 @@ class Video:
         self.fps = fps or float(stated_fps or _FFMPEG_FPS) if is_raw else None
         self.is_fps_assumed = is_raw and not fps and not stated_fps
         # These store when a frame is decoded, and not when it is shown.
-        self.lacks_pts = (is_raw or self.container.format.name == "avi") and bool(
-            self.stream.codec_context.has_b_frames
-        )
+        self._has_only_dts = is_raw or self.container.format.name == "avi"
+        self.lacks_pts = self._has_only_dts and bool(self.stream.codec_context.has_b_frames)
         # MPEG-TS and MPEG-PS have no index, and their clock may start again anywhere.
         self._needs_index = is_raw or Flags.ts_discont in flags
         self._tick, self._origin = float(self.stream.time_base or 1), self.stream.start_time or 0
@@ -188,7 +187,9 @@ class Video:
         shown_until = round(start_s / tick)
         for packet in packets:
             dts = next(time for time in (packet.dts, expected, packet.pts, origin) if time is not None)
-            pts, duration = dts if packet.pts is None else packet.pts, packet.duration or 0
+            # FFmpeg's guess at a presentation time that was never stored is a frame late.
+            pts = dts if packet.pts is None or self._has_only_dts else packet.pts
+            duration = packet.duration or 0
             if expected is None:
                 origin = pts - shown_until if start else origin
             elif self._needs_index and not (

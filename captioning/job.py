@@ -37,7 +37,7 @@ from .store import (
     resume_options,
     reusable_captions,
 )
-from .video.frames import IMAGES_COLUMN, is_from_log, list_clip_images, report_gaps
+from .video.frames import IMAGES_COLUMN, is_from_log, list_clip_images, report_gaps, with_log_images
 
 logger = logging.getLogger(__name__)
 
@@ -169,7 +169,7 @@ def _find_work(
     done = len(clips) - len(waiting)
     if captioner_for(config).needs_frames:
         if isinstance(drives, Dataset) and not isinstance(drives, FORMATS):
-            waiting = _with_log_images(waiting, drives)
+            waiting = with_log_images(waiting, drives)
         waiting = _drop_clips_without_images(waiting, allow_none=bool(done) or clips.empty)
         report_gaps(iter_clips(waiting))
     work = "caption or ask about" if config.ask else "caption"
@@ -221,14 +221,6 @@ def _read_clips(table: TableSource, listing: dict[str, Any]) -> tuple[pd.DataFra
         failures.add(clip_id, f"{source} does not exist")
     failures.log_repeats()
     return clips[is_found], failures.reasons
-
-
-def _with_log_images(clips: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
-    images = {}
-    for log in dataset.logs(set(clips["log_name"]), metadata_only=True):
-        frames = zip(log.seconds, log.frames, strict=True)
-        images[log.name] = [(time, path) for time, frame in frames if (path := frame.image())]
-    return clips.assign(**{IMAGES_COLUMN: clips["log_name"].map(images.get)})
 
 
 def _drop_clips_without_images(clips: pd.DataFrame, allow_none: bool) -> pd.DataFrame:

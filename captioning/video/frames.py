@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ...common.errors import pluralise, some_of
-from ...drives.dataset import front_images, is_log
+from ...drives.dataset import Dataset, front_images, is_log
 from ...drives.footage.errors import FootageError
 from ...drives.footage.sequences import is_image, list_frames
 from ...drives.footage.videos import Video
@@ -114,6 +114,15 @@ def is_from_log(clip: Clip) -> bool:
 
 def is_from_video(clip: Clip) -> bool:
     return not (is_from_log(clip) or is_image(clip["source"]) or Path(clip["source"]).is_dir())
+
+
+def with_log_images(clips: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+    """The clips with `IMAGES_COLUMN`."""
+    images = {}
+    for log in dataset.logs(set(clips["log_name"].dropna()), metadata_only=True):
+        frames = zip(log.seconds, log.frames, strict=True)
+        images[log.name] = [(time, path) for time, frame in frames if (path := frame.image())]
+    return clips.assign(**{IMAGES_COLUMN: clips["log_name"].map(lambda name: images.get(name, []))})
 
 
 def list_clip_images(clip: Clip) -> list[tuple[float, Path]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ...captioning.video.frames import IMAGES_COLUMN, is_from_video, list_clip_images
+from ...captioning.video.frames import IMAGES_COLUMN, is_from_video, list_clip_images, with_log_images
 from ...captioning.video.sampling import Clip
 from ...common.cores import usable_cores
 from ...common.errors import InputError, pluralise, some_of
@@ -58,7 +58,7 @@ def export_footage(
     if splits is not None:
         sources = [*sources, adopt_ids(clips, read_splits(splits, without=["tokens"]))]
     clips = _check_held_out(clips, split_of_drives(clips, sources), config.held_out)
-    rows = clips.assign(**_list_own_images(clips, drives)).to_dict("records")
+    rows = (with_log_images(clips, drives) if isinstance(drives, Dataset) else clips).to_dict("records")
 
     folder, failed = config.output, dict[str, str]()
     with lock_folder(folder):
@@ -108,17 +108,6 @@ def _locate(clips: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
     filled = {name: own[name] if name in clips else same_id[name] for name in same_id.columns}
     filled |= {name: own[name].fillna(same_id[name]) for name in _SPAN if name in clips}
     return own.assign(**filled | {"source": found.fillna(filled["source"])})
-
-
-def _list_own_images(clips: pd.DataFrame, drives: Dataset | StrPath | None) -> dict[str, pd.Series]:
-    """A `Dataset` of the user's own cannot be opened from a clip's `source`."""
-    if not isinstance(drives, Dataset):
-        return {}
-    images = {}
-    for log in drives.logs(set(clips["log_name"].dropna()), metadata_only=True):
-        frames = zip(log.seconds, log.frames, strict=True)
-        images[log.name] = [(time, path) for time, frame in frames if (path := frame.image())]
-    return {IMAGES_COLUMN: clips["log_name"].map(lambda name: images.get(name, []))}
 
 
 def _check_held_out(clips: pd.DataFrame, splits: pd.Series, action: str) -> pd.DataFrame:

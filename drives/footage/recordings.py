@@ -12,6 +12,7 @@ import pandas as pd
 
 from ...common.cores import usable_cores
 from ...common.files import file_stamp
+from .containers import is_concatenated
 from .errors import FootageError
 from .sequences import find_sequence, has_order, is_image
 
@@ -113,6 +114,10 @@ def _probe_video(path: Path) -> FileInfo:
     status = path.stat()
     if not status.st_size:
         raise FootageError("it is empty")
+    if is_concatenated(path):
+        raise FootageError(
+            "it is several files joined end to end, and only the first would be read. Give them apart"
+        )
     try:
         with Video(path) as video:
             if (seconds := round(video.measure(), 6)) <= 0:

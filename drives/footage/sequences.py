@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -83,15 +84,16 @@ def find_sequence(source: Path) -> tuple[Path, str, list[str]]:
 
 def split_names(names: Sequence[str]) -> dict[str, list[str]]:
     """Frames are one sequence if their names differ only in the counter, or in what each has of its own."""
-    names = sorted(names, key=_natural_order)
+    names = _sort_names(names)
     frames = _find_counters(names)
-    if 2 * len(frames) <= len(names):
+    if 2 * len(frames) <= len(names) or _are_random(names):
         return {"*": names} if names else {}
 
     by_prefix: dict[str, list[_Frame]] = defaultdict(list)
     for frame in frames:
         by_prefix[frame.prefix].append(frame)
-    if len(by_prefix) == len(frames):
+    lone = sum(len(alike) == 1 for alike in by_prefix.values())
+    if lone == len(frames) or (lone > 1 and _start_with_counter(names)):
         return {"*": names}
     sequences: dict[str, list[_Frame]] = defaultdict(list)
     for prefix, alike in by_prefix.items():
@@ -110,9 +112,30 @@ def split_names(names: Sequence[str]) -> dict[str, list[str]]:
     }
 
 
-def _natural_order(name: str) -> list[str | int]:
-    """`2.jpg` comes before `10.jpg`."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+def _sort_names(names: Sequence[str]) -> list[str]:
+    """`2.jpg` comes before `10.jpg`, and `0.25.jpg` before `0.5.jpg`. Hashes do not count."""
+
+    def split(name: str, number: str) -> tuple[str | Decimal, ...]:
+        parts = re.split(number, re.sub(_HASH, "", name))
+        return tuple(Decimal(part) if index % 2 else part for index, part in enumerate(parts))
+
+    keys = {name: split(name, r"(\d+(?:\.\d+)?)") for name in names}
+    if len(set(keys.values())) < len(keys):
+        # `1.1.jpg` beside `1.10.jpg` has two numbers, and no fraction.
+        keys = {name: split(name, r"(\d+)") for name in names}
+    return sorted(sorted(names), key=keys.__getitem__)
+
+
+def _find_first_differences(names: Sequence[str]) -> list[str]:
+    """Each name from where they first differ, with the whole of a number that lies there."""
+    start = len(os.path.commonprefix(names).rstrip("0123456789"))  # noqa: RUF071  These are not paths.
+    return [name[start:] for name in names]
+
+
+def _start_with_counter(names: Sequence[str]) -> bool:
+    """As `017_9f3ac1e2.jpg` does, whose other numbers mean nothing."""
+    counters = [re.match(r"\d+(?![\da-z])", rest) for rest in _find_first_differences(names)]
+    return len({counter[0] for counter in counters if counter}) == len(names)
 
 
 def _find_counters(names: Sequence[str]) -> list[_Frame]:
@@ -201,8 +224,14 @@ def _split_at_jumps(frames: list[_Frame]) -> dict[str, list[_Frame]]:
 
 def has_order(names: Sequence[str]) -> bool:
     """False for frames that are named by hashes, as a dataset's log refers to them."""
-    stems = (name.rpartition(".")[0] for name in names)
-    return len(names) == 1 or 2 * sum(bool(re.fullmatch(_HASH, stem)) for stem in stems) <= len(names)
+    return 2 * len({re.sub(_HASH, "", name) for name in names}) > len(names) and not _are_random(names)
+
+
+def _are_random(names: Sequence[str]) -> bool:
+    """A counter leaves the letters around it alone. Short hashes and random tokens have them anywhere."""
+    rests = _find_first_differences([re.sub(_HASH, "", name) for name in names])
+    words = (re.match(r"(?=[a-zA-Z]*\d)[0-9a-zA-Z]{6,}", rest) for rest in rests)
+    return len({re.sub(r"\d+", "0", word[0]) for word in words if word}) > max(len(names) // 2, 2)
 
 
 def read_clock(folder: Path, names: Sequence[str]) -> NDArray[np.float64] | None:
@@ -226,12 +255,17 @@ def read_clock(folder: Path, names: Sequence[str]) -> NDArray[np.float64] | None
 
 
 def _times_in_names(names: Sequence[str]) -> NDArray[np.float64] | None:
-    nanoseconds = []
+    stamps: list[tuple[str, str]] = []
     for name in names:
         if not (stamp := _TIME.search(name)):
             return None
         seconds, *fraction = filter(None, stamp.groups())
-        nanoseconds.append(int(seconds + "".join(fraction).ljust(9, "0")))
+        stamps.append((seconds, "".join(fraction)))
+    # ROS's `secs.nsecs` is often written without the leading zeros of its nanoseconds.
+    fractions = {fraction for _, fraction in stamps} - {"0"}
+    is_ros = any(len(each) == 9 for each in fractions) and not any(each[:1] == "0" for each in fractions)
+    pad = str.rjust if is_ros else str.ljust
+    nanoseconds = [int(seconds + pad(fraction, 9, "0")) for seconds, fraction in stamps]
     # A time that frames share is the drive's start, or too coarse to be their clock.
     return (np.array(nanoseconds) - min(nanoseconds)) / 1e9 if len(set(nanoseconds)) == len(names) else None
 

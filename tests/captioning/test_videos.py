@@ -62,6 +62,16 @@ def test_joined_program_streams_are_read_whole(tmp_path):
     assert first + second == pytest.approx(range(1, 20, 2), abs=0.8)
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+def test_joined_files_of_which_only_the_first_would_be_read_are_refused(tmp_path, suffix):
+    first, second = (film(tmp_path / f".{at}{suffix}", 2, shown_from=at).read_bytes() for at in (0, 2))
+    for name, tail in {"joined": second, "zeros": bytes(999), "stale": second[99:]}.items():
+        (tmp_path / f"{name}{suffix}").write_bytes(first + tail)
+    clips = dm.clips(tmp_path)
+    assert clips["clip_id"].tolist() == [f"stale{suffix}@0000s", f"zeros{suffix}@0000s"]
+    assert "joined end to end" in clips.attrs["failed"][str(tmp_path / f"joined{suffix}")]
+
+
 def test_a_second_recording_under_other_stream_ids_is_not_dropped(tmp_path):
     parts = [
         film(tmp_path / f".{at}.ts", 10, shown_from=at, muxer={"mpegts_start_pid": str(256 + at)})

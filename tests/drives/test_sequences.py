@@ -64,6 +64,11 @@ def assert_drives(clips, drives, views, seconds):
         ("{count:03d}_{camera}.jpg", 1),
         ("{count:03d}_x{frame}.5_y{other}.jpg", 1),
         ("{count:03d}_{unique}.jpg", 1),
+        ("{count:03d}_{unique:.8}.jpg", 1),
+        ("trip7_{count}-{unique:.6}.jpg", 1),
+        ("{unique}_{count}.jpg", 1),
+        ("{quarters}.jpg", 1),
+        ("1.{count}.jpg", 1),
         ("frame{count:03d}_{later}.jpg", 1),
         ("{later}_{other}.jpg", 1),
         ("2026-01-05_08-0{other}-{frame:02d}.jpg", 1),
@@ -78,6 +83,7 @@ def test_names_tell_which_frames_are_one_sequence(pattern, sequences):
                 frame=frame,
                 other=other,
                 count=20 * other + frame,
+                quarters=(20 * other + frame) / 4,
                 letter="ABC"[other],
                 alphabet=chr(ord("a") + frame),
                 camera=["center", "left", "right"][other],
@@ -95,6 +101,20 @@ def test_names_tell_which_frames_are_one_sequence(pattern, sequences):
     every = [name for some in names for name in some]
     expected = {1: [every], 3: names, 20: [list(some) for some in zip(*names, strict=True)]}[sequences]
     assert sorted(split_names(every[::-1]).values()) == sorted(expected)
+
+
+@pytest.mark.parametrize("pattern", ["{:.8}.jpg", "frame_{}.jpg", "{}_front.jpg", "img-Z{:.7}x.jpg"])
+def test_frames_that_only_a_hash_tells_apart_are_refused(tmp_path, pattern):
+    save_frames(tmp_path / "hashed", {pattern.format(token(number)): number / 10 for number in range(20)})
+    save_frames(tmp_path / "numbered", {"0.jpg": 0})
+    clips = dm.clips(tmp_path)
+    assert len(clips) == 1 and "give no order" in clips.attrs["failed"][str(tmp_path / "hashed")]
+
+
+def test_ros_nanoseconds_without_their_leading_zeros(tmp_path):
+    stamps = [divmod(50_000_000 + 200_000_000 * number, 10**9) for number in range(15)]
+    save_frames(tmp_path, {f"{JULY + s}.{ns}.jpg": s + ns / 1e9 for s, ns in stamps})
+    assert_drives(dm.clips(tmp_path), 1, 1, 3)
 
 
 def test_many_short_drives_with_their_cameras_in_one_folder():

@@ -88,7 +88,7 @@ def select(
 
 def print_selection(selection: Selection) -> None:
     if selection.harm:
-        print(selection.harm, end="\n\n")
+        print(with_flags(selection.harm), end="\n\n")
     headers = ["Domain", "Pool", "Picked"]
     rows = [[name, f"{selection.available[name]:,}", f"{n:,}"] for name, n in selection.allocation.items()]
     if not selection.forecaster:

@@ -30,8 +30,10 @@ def winning_ranking(pilots: Pilots) -> str | None:
 
 def advise(pilots: Pilots, budget: int | None) -> list[str]:
     """Sentences on what finished pilots support at `budget`, and which to run next."""
-    if pilots.method != "default" or pilots.table["score"].isna().any():
+    if pilots.method != "default":
         return []
+    if pilots.table["score"].isna().any():
+        return _on_unfinished(pilots)
     available = pilots.available
     budget = min(budget or pilots.control_size or max(pilots.sizes), sum(available.values()))
     try:
@@ -41,6 +43,19 @@ def advise(pilots: Pilots, budget: int | None) -> list[str]:
         return [*_on_ranking(forecaster, pilots), *_on_domains(forecaster, pilots, available, budget)]
     except InputError as error:
         return [f"`select` will refuse these pilots: {error}"]
+
+
+def _on_unfinished(pilots: Pilots) -> list[str]:
+    is_finished, is_control = pilots.table["score"].notna(), pilots.table["run"].isin(pilots.controls)
+    if not pilots.tests_ranking or is_finished[~is_control].any():
+        return []
+    if not is_finished[is_control].all():
+        return [f"To waste no training on a ranking that harms, finish {some_of(pilots.controls, 5)} first."]
+    if (winner := winning_ranking(pilots)) in (None, pilots.rule.name):
+        return []
+    return [
+        f"Before you train the rest, run `pilot` again with `ranking={winner!r}`, which the controls support."
+    ]
 
 
 def _on_ranking(forecaster: Forecaster, pilots: Pilots) -> list[str]:
@@ -62,6 +77,10 @@ def _on_ranking(forecaster: Forecaster, pilots: Pilots) -> list[str]:
 def _on_domains(forecaster: Forecaster, pilots: Pilots, available: dict[str, int], budget: int) -> list[str]:
     if len(available) == 1 or not (forecaster.trainings.domains_added == 1).any():
         return []
+    if forecaster.choice.is_last_resort:
+        return []
+    if not forecaster.fit().explains_mixture:
+        return [f"{forecaster.explain_fallback()}, so more of those would not change the selection."]
     fit, portion = forecaster.fit(), budget / _PORTIONS
     sizes = np.minimum(portion * np.arange(_PORTIONS + 1), np.array(list(available.values()))[:, None])
     if forecaster.domains_differ:
@@ -86,13 +105,16 @@ def _on_domains(forecaster: Forecaster, pilots: Pilots, available: dict[str, int
     joint = fit.gain(dict(zip(available, counts, strict=True))).draws.mean()
     worth = max(0.0, float((best - ours).mean())) * min(1, abs(joint / (ours.mean() or 1)))
 
-    told = "tell" if forecaster.domains_differ else "cannot tell"
+    told = "The pilots tell the domains apart" if forecaster.domains_differ else forecaster.explain_fallback()
     opening = (
-        f"The pilots {told} the domains apart. At a budget of {budget:,}, knowing every curve would gain "
+        f"{told}. At a budget of {budget:,}, knowing every curve would gain "
         f"about {format_gain(worth, 10 * max(worth, fit.noise))} more"
     )
     if worth <= max(fit.noise, _WORTHWHILE * abs(joint)):
-        return [f"{opening}, so more pilots would hardly improve the selection."]
+        beside = "noise of one training" if worth <= fit.noise else "forecast gain"
+        return [
+            f"{opening}. That is little beside the {beside}, so more pilots would hardly improve the picks."
+        ]
     spread = is_taken.sum(axis=1).std(axis=1)
     unsure = [list(available)[position] for position in np.argsort(-spread, stable=True)[:2]]
     larger = 2 * max(pilots.sizes)

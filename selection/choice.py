@@ -24,6 +24,8 @@ class RankingChoice:
     trainings: Trainings
     """All of them, each with its ranking."""
     controls: Controls
+    is_last_resort: bool = False
+    """The pilots' own ranking did harm, and none has tested this one."""
 
     @classmethod
     def of(
@@ -39,7 +41,7 @@ class RankingChoice:
         trainings = replace(trainings, results=trainings.results.assign(ranking=rankings))
         controls = Controls(trainings, scores, rule.is_epdms)
         of_domains = np.delete(rankings, [*controls.rows, *np.flatnonzero(is_base)])
-        best = controls.best()
+        best, clips = controls.best(), trainings.clips.sum(axis=1)
         piloted = str(pd.Series(of_domains).mode()[0] if len(of_domains) else best)
 
         if not is_open:
@@ -48,8 +50,9 @@ class RankingChoice:
             ranking, reason = forced, "it was asked for"
         elif best:
             ranking, reason = best, _describe_controls(controls, best)
-        elif piloted == HARDEST and scores[~is_base].max() < scores[is_base].mean():
-            ranking, reason = RANDOM, "every pilot of the hardest clips lost to the base"
+        elif piloted == HARDEST and np.average(scores, weights=clips) < scores[is_base].mean():
+            reason = "the pilots of the hardest clips lost to the base"
+            return cls(RANDOM, reason, piloted, trainings, controls, is_last_resort=True)
         elif piloted in stated:
             ranking, reason = piloted, "the pilots were ranked so. No control has tested it against random"
         else:

@@ -1,7 +1,8 @@
 """What the pilots say that more clips would do, for the score and for each sub-score."""
 
 import logging
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
@@ -84,10 +85,13 @@ class Forecaster:
         self._rule, self._pool, fit = rule, pool, self._fit_type
         self.choice = choice = RankingChoice.of(trainings, rule, ranking, method.chooses_ranking)
         # A control that lost may lie any distance below the others. One that counts is screened with them.
-        counted = np.isin(choice.trainings.rankings, ["", choice.piloted, choice.ranking, RANDOM])
-        trainings = choice.trainings.only(counted)
+        trainings, is_piloted = choice.trainings, np.isin(choice.trainings.rankings, ["", choice.piloted])
+        counted = np.isin(trainings.rankings, [choice.ranking, RANDOM])
+        counted |= ~np.isin(np.arange(len(counted)), choice.controls.rows) | is_piloted
         if fit.drops_diverged:
-            trainings = drop_diverged(trainings, self.direction)
+            sound = drop_diverged(trainings.only(is_piloted), self.direction).results.index
+            counted &= ~is_piloted | trainings.results.index.isin(sound)
+        trainings = trainings.only(counted)
         # Mixed pilots can confirm an outlier, even if the fit does not use them.
         self._all, self._columns = trainings, dict[str, Floats]()
         self._used = (trainings.domains_added <= 1) | fit.uses_mixtures
@@ -116,9 +120,15 @@ class Forecaster:
         return Forecast.of(estimate, *self._gain_range(measure))
 
     def over_random(self, clips: Mapping[str, int], available: Mapping[str, int]) -> Forecast | None:
-        """The gain over as many random clips of the pool `available`. None without a random control."""
+        """The gain over as many random clips of the pool `available`. None without a random control, or if
+        every pilot lost: the curves then say little of other mixtures.
+        """
         total = sum(clips.values())
-        if not self._fit_type.uses_mixtures or (lead := self._lead(RANDOM, total, "score")) is None:
+        if (
+            self.all_lose
+            or not self._fit_type.uses_mixtures
+            or (lead := self._lead(RANDOM, total, "score")) is None
+        ):
             return None
         ours, random = (self.fit().gain(own).draws for own in (clips, apportion(available, total)))
         return Forecast.of(Estimate(ours - random + lead), -np.inf, np.inf)
@@ -163,25 +173,35 @@ class Forecaster:
         return self.tells_domains_apart(self.fit())
 
     def tells_domains_apart(self, fit: Fit) -> bool:
-        """Whether one domain is surely better than another, or likely so and by enough to matter."""
+        """Whether one domain is likely better than another, and by enough to matter once gains overlap."""
         domains, size = self.trainings.clips.columns.tolist(), round(self.trainings.pilot_size)
 
-        def gains(sizes: Iterable[float]) -> Floats:
-            return np.array([fit.gain({name: n}).draws for name, n in zip(domains, sizes, strict=True)])
+        if len(domains) == 1 or not fit.explains_mixture:
+            return len(domains) == 1
 
-        chance = 0.0
-        for share in _COMPARED_SIZES:
-            own = gains([share * size] * len(domains))
-            order = own.mean(axis=1).argsort()
-            chance = max(chance, float((own[order[-1]] > own[order[0]]).mean()))
-            if len(domains) == 1 or chance >= _SURE:
-                return True
+        def chance_at(share: float) -> float:
+            gains = np.array([fit.gain({name: math.ceil(share * size)}).draws for name in domains])
+            order = gains.mean(axis=1).argsort()
+            return float((gains[order[-1]] > gains[order[0]]).mean())
+
+        chance = max(map(chance_at, _COMPARED_SIZES))
         if chance < _LIKELY or not fit.falls_back:
-            return False
+            return chance >= _SURE
+        if chance >= _SURE and self.trainings.domains_added.max() == 1:
+            return True
         picks = fit.allocate(dict.fromkeys(domains, 4 * size))[: len(domains) * size]
-        fitted = gains(np.bincount(picks, minlength=len(domains))).sum(axis=0).mean()
-        even = gains([size] * len(domains)).sum(axis=0).mean()
+        counts = np.bincount(picks, minlength=len(domains)).tolist()
+        fitted = fit.gain(dict(zip(domains, counts, strict=True))).draws.mean()
+        even = fit.gain(dict.fromkeys(domains, size)).draws.mean()
         return bool(fitted - even > _WORTHWHILE * abs(even))
+
+    def explain_fallback(self) -> str:
+        """Why the curves do not decide the allocation."""
+        if self.choice.is_last_resort or not (self.trainings.domains_added == 1).any():
+            return "No pilot of a single domain has finished with this ranking"
+        if not self.fit().explains_mixture:
+            return "The domains gained more together than their own pilots explain"
+        return "The pilots cannot tell the domains apart"
 
     def curve(self, domain: str, most: int) -> dict[str, Any]:
         """A domain's own gain up to `most` clips or its largest pilot, with what its pilots measured."""

@@ -118,6 +118,12 @@ class Selection:
     def harm(self) -> str | None:
         """A warning, if the pilots say that these clips lower the score."""
         advice = "Before you train on them, check their labels, and that the base pilot trained as long."
+        if self.forecaster and self.forecaster.choice.is_last_resort:
+            return (
+                "The pilots lost to the base model: the hardest clips lower the score. This is a random "
+                "sample instead, and the forecast, which is of the hardest, does not hold for it. To test "
+                "other rankings, give `pilot` a `budget=`."
+            )
         if self.forecaster and self.forecaster.all_lose:
             return (
                 f"Every pilot lost to the base model, so these clips are likely to lower the score. {advice}"
@@ -192,9 +198,7 @@ class Selection:
         source = "assumed, as only more seeds or sizes can measure it" if fit.noise_is_assumed else "inferred"
         lines.append(f"Pilot noise of {fit.noise:.2g} is {source}.")
         if not self.follows_curves:
-            lines.append(
-                "The pilots cannot tell the domains apart, so the budget is split as without pilots."
-            )
+            lines.append(f"{forecaster.explain_fallback()}, so the budget is split as without pilots.")
         elif not forecaster.domains_differ:
             lines.append("The pilots cannot tell the domains apart. More seeds or larger pilots would help.")
         return lines

@@ -155,7 +155,7 @@ def select(
         ),
     )
     if selection.harm:
-        logger.warning("By the pilots, these clips lower the score.")
+        logger.warning("The pilots lowered the score.")
     return selection
 
 
@@ -249,6 +249,8 @@ def _allocate(
             "score" if n == pool.rule.score_column else n: w for n, w in (config.weights or {}).items()
         }
         fit = forecaster.fit_of(weights) if weights else forecaster.fit()
+        if forecaster.choice.is_last_resort:
+            return method.allocate(pool), False
         if not fit.falls_back or (
             forecaster.tells_domains_apart(fit) if weights else forecaster.domains_differ
         ):

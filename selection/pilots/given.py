@@ -108,7 +108,8 @@ class GivenPilots:
         columns = self.table.reindex(columns=["ranking", "run"]).astype("str")
         named = columns["run"].str.extract(CONTROL_NAME)["ranking"]
         rankings = columns["ranking"].fillna(named)
-        if named.notna().any():  # Then `mixed` has the rule's first candidate, whatever the domains have.
+        if "ranking" not in self.table and named.notna().any():
+            # Then `mixed` has the rule's first candidate, whatever the domains have.
             rankings = rankings.mask(rankings.isna() & columns["run"].str.match(CONTROL_NAME), "")
         if self.folder:
             return rankings.fillna(self.folder.rule.name or "")

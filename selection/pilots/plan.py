@@ -152,10 +152,11 @@ def _method_named(name: str) -> Method:
 def _with_sizes(pilots: Pilots, pool: Pool, config: PilotConfig) -> Pilots:
     """Sizes that a folder has are kept, whatever the budget."""
     sizes = pilots.sizes or default_sizes(pool.available, config.budget)
+    kept_size = 0 if config.budget and not pilots.tests_ranking else pilots.control_size
     return replace(
         pilots,
         sizes=sizes,
-        control_size=pilots.control_size or control_size(pool.available, sizes, config.budget),
+        control_size=kept_size or control_size(pool.available, sizes, config.budget),
         has_default_sizes=not config.sizes and (pilots.has_default_sizes or not pilots.sizes),
     )
 
@@ -216,6 +217,10 @@ def _add_runs(
         for domain, size in (design.added or {"base": 0}).items():
             rows.append((run, domain, size, design.seed, np.nan, own))
     new = pd.DataFrame(rows, columns=[*PILOT_COLUMNS, "ranking"])
+    if ranking and "ranking" not in pilots.table:
+        pilots = replace(
+            pilots, table=pilots.table.assign(ranking=np.where(pilots.table["clips"] > 0, ranking, None))
+        )
     parts = [part for part in (pilots.table, new if ranking else new[PILOT_COLUMNS]) if not part.empty]
     return replace(
         pilots,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..ranking.scores import BLEND, HARDEST, RANDOM, VARIED
-from .fit import DRAWS, Floats, Trainings
+from .fit import DRAWS, Floats, Trainings, grow
 
 ASSUMED_NOISE = 0.2
 """The deviation of one training's score, as a share of the best gain, until seeds measure it."""
@@ -20,10 +20,7 @@ _ASSUMED_FREEDOM = 3
 _HARDEST_PRIOR = {True: (0.4, 0.35), False: (-0.2, 0.8)}
 _OTHER_PRIOR = (0.05, 0.25)
 _HARDEST_IN_BLEND = 0.1  # the share of that effect that the blend has too
-_RANKINGS = (HARDEST, BLEND, VARIED, RANDOM)
-
-# Away from the controls' size, an effect is half grown at about this share of it, and ever less certain.
-_HALF_GROWN, _DRIFT_PER_LOG_SIZE = 0.2, 0.25
+_RANKINGS: tuple[str, ...] = (HARDEST, BLEND, VARIED, RANDOM)
 
 
 class Controls:
@@ -65,13 +62,9 @@ class Controls:
         """Draws of how much more `ranking` gains than `other`, with so many clips of a `pool`."""
         if not clips:
             return np.zeros(DRAWS)
-        random, size = np.random.default_rng(3), clips / self.clips
-        half = _HALF_GROWN * random.lognormal(size=DRAWS)
-        growth = size * (1 + half) / (size + half)
-        growth *= 1 + _DRIFT_PER_LOG_SIZE * np.log(size) * random.standard_normal(DRAWS)
         # With the whole pool, every ranking gives the same clips.
         unpicked = max(0, 1 - clips / pool) / max(0.5, 1 - self.clips / pool)
-        return (self._effects[ranking] - self._effects[other]) * growth * unpicked
+        return (self._effects[ranking] - self._effects[other]) * grow(clips / self.clips) * unpicked
 
 
 def _draw_effects(

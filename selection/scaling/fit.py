@@ -22,6 +22,7 @@ NOISE_TO_GAIN = 1 / 3
 """In the paper's tables, seeds differ by about this share of what a pilot's clips gain."""
 _TRAINING = "_training"
 _MOST_DOMAINS = 2000
+_HALF_GROWN, _DRIFT_PER_LOG_SIZE = 0.2, 0.25
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,12 @@ class Trainings:
     def describe(self, rows: NDArray[np.bool_], values: Floats) -> list[str]:
         """For a message: each of these trainings, with its value."""
         names = []
-        for (_, clips), value in zip(self.clips[rows].iterrows(), values[rows], strict=True):
+        own = zip(self.clips[rows].iterrows(), self.rankings[rows], values[rows], strict=True)
+        has_rivals = len(set(self.rankings) - {""}) > 1
+        for (_, clips), ranking, value in own:
             added = clips.index[clips > 0]
             name = added[0] if len(added) == 1 else "mixed" if len(added) else "base"
+            name = f"mixed ({ranking})" if has_rivals and len(added) > 1 else name
             names.append(f"{name}, {clips.sum()} clips: {value:g}")
         return names
 
@@ -157,6 +161,8 @@ class Fit(Protocol):
     """Whether the method's own allocation is used where the pilots cannot tell the domains apart."""
     noise: float
     """The standard deviation of one pilot's score."""
+    explains_mixture: bool
+    """False if the domains gained much more together than their own curves allow."""
     noise_is_assumed: bool
     """The pilots were too few for this fit to measure it."""
 
@@ -170,6 +176,17 @@ class Fit(Protocol):
     def allocate(self, available: Mapping[str, int]) -> NDArray[np.intp]:
         """The domain of each pick, as a position in `available`, until none is left."""
         ...
+
+
+def grow(size: float) -> Floats:
+    """Draws of how an effect that was measured at one size scales to `size` times as many clips.
+
+    It saturates, and is ever less certain away from the measurement.
+    """
+    random = np.random.default_rng(3)
+    half = _HALF_GROWN * random.lognormal(size=DRAWS)
+    drift = _DRIFT_PER_LOG_SIZE * np.log(size) * random.standard_normal(DRAWS)
+    return size * (1 + half) / (size + half) * (1 + drift)
 
 
 def check_domain_count(domains: int) -> None:

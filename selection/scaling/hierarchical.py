@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ..allocation import allocate_greedily
-from .fit import DRAWS, Estimate, Floats, Trainings
+from .fit import DRAWS, Estimate, Floats, Trainings, grow
 from .outliers import remove_seed_effects
 from .prior import AMPLITUDE_MEANS, AMPLITUDE_SDS, BASIS_SIZE, NOISE_GRID, basis_at, sample_hyperprior
 
@@ -27,6 +27,7 @@ _CEILING_SIZE = 4.0  # in large pilots: the domains' gains at this size set the 
 _OVERLAP_DISCREPANCY = 0.03  # of a joint gain: how far it may lie from the nearest form and strength
 _TEMPERING, _LEAST_EFFECTIVE_DRAWS = 0.7, 100
 _CURVE_KNOTS = 400
+_MOST_MISFIT = 0.1  # of a mixed pilot's gain
 
 
 class Observations(NamedTuple):
@@ -172,12 +173,13 @@ class HierarchicalFit:
             observed, int((parts == 0).sum()), within_squares
         )
         self._fit_overlap(sizes[parts > 1], gains[parts > 1])
+        self._measure_misfit(sizes[parts > 1], gains[parts > 1])
         self.noise = float(np.median(self._draws.noise)) * self._unit
 
     def gain(self, allocation: Mapping[str, int]) -> Estimate:
         sizes = np.array([allocation.get(domain, 0) for domain in self._domains]) / self._pilot_size
         if np.count_nonzero(sizes) > 1:
-            draws = joint_gains(self._solo, sizes)[np.arange(DRAWS), self._overlap]
+            draws = self._joint(sizes) + self._misfit * grow(sizes.sum() / self._mixed_size)
         else:
             draws = self._solo(sizes.max(keepdims=True), [int(sizes.argmax())])[:, 0]
         return Estimate(draws * self._unit)
@@ -190,6 +192,25 @@ class HierarchicalFit:
         return allocate_greedily(
             [np.interp(np.arange(clips), knots, steps @ weights[name]) for name, clips in available.items()]
         )
+
+    def _joint(self, sizes: Floats) -> Floats:
+        return joint_gains(self._solo, sizes)[np.arange(DRAWS), self._overlap]
+
+    def _measure_misfit(self, sizes: Floats, gains: Floats) -> None:
+        """What the curves leave unexplained of the largest mixed pilot, with James-Stein shrinkage.
+
+        Domains may need one another, or disturb one another, far more than any form of overlap allows.
+        """
+        self._misfit, self._mixed_size, self.explains_mixture = 0.0, 1.0, True
+        if not len(gains):
+            return
+        mixture = sizes[sizes.sum(axis=1).argmax()]
+        measured, expected = gains[(sizes == mixture).all(axis=1)], self._joint(mixture)
+        residual = measured.mean() - expected.mean()
+        variance = np.median(self._draws.noise) ** 2 / len(measured) + DISCREPANCY**2
+        self._misfit = residual * max(0, 1 - variance / (residual**2 or 1))
+        self._mixed_size = mixture.sum()
+        self.explains_mixture = bool(self._misfit <= _MOST_MISFIT * abs(measured.mean()))
 
     def _solo(self, sizes: Floats, domains: list[int] | slice = slice(None)) -> Floats:
         values = basis_at(sizes)[np.arange(len(sizes)), self._draws.basis[:, domains]]

@@ -39,6 +39,7 @@ class LeastSquaresFit:
     uses_mixtures: ClassVar[bool] = False
     drops_diverged: ClassVar[bool] = False
     falls_back: ClassVar[bool] = False
+    explains_mixture = True
 
     def __init__(self, trainings: Trainings, scores: Floats) -> None:
         is_base = trainings.domains_added == 0

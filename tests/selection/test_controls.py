@@ -171,3 +171,44 @@ def test_pilot_says_whether_more_pilots_would_change_the_selection(noise, advice
         gain = np.sqrt(counts[counts.index == "a"]).sum() if noise < 0.1 else np.sqrt(counts).sum()
         (tmp_path / name / "result.txt").write_text(str(random.normal(50 + gain, noise)))
     assert advice in dm.pilot(CLIPS, tmp_path, budget=400).advice[-1]
+
+
+def test_domains_that_need_one_another_keep_their_mixture_and_the_control_anchors_the_forecast():
+    """Alone, a domain only pulls the model its own way."""
+    pilots = dm.pilot(CLIPS, budget=300)
+    alone = dict(zip("abcdef", (0.02, 0.01, 0.0, -0.01, -0.02, -0.02), strict=True))
+    table = pilots.table
+    table["score"] = 0.6 + table["domain"].map(alone).fillna(0) * np.sqrt(table["clips"] / 100)
+    table.loc[table["run"].str.startswith("mixed"), "score"] = 0.72
+    selection = dm.select(CLIPS, 300, pilots=pilots, ranking="varied")
+    assert set(selection.allocation.values()) == {50} and "more together" in repr(selection)
+    assert selection.gain.low < 0.12 < selection.gain.high
+
+
+@pytest.mark.parametrize("typo", [7.19, 71.9])
+def test_a_mistyped_control_is_refused_by_its_ranking(typo):
+    pilots = finished_pilots("random")
+    pilots.table.loc[pilots.table["run"] == "mixed-hardest-seed0", "score"] = typo
+    with pytest.raises(dm.InputError, match=r"mixed \(hardest\)"):
+        dm.select(CLIPS, 100, pilots=pilots)
+
+
+def test_by_hand_pilot_names_the_winner_before_the_domains_pilots_are_trained(tmp_path):
+    table = finished_pilots("random", EPDMS, output=tmp_path).table
+    assert "finish 'base-seed0', 'mixed-seed0'" in dm.pilot(CLIPS, tmp_path).advice[0]
+    table.assign(score=table["score"].where(table["run"].str.match("base|mixed"))).to_csv(
+        tmp_path / "pilots.csv"
+    )
+    assert "`ranking='random'`" in dm.pilot(CLIPS, tmp_path).advice[0]
+
+
+def test_a_folder_without_controls_turns_from_harm_and_can_be_given_controls(tmp_path):
+    table = finished_pilots("random", EPDMS, output=tmp_path).table
+    table = table[~table["run"].str.match("mixed-[br]")].drop(columns="ranking")
+    table.loc[table["run"].str.startswith("f-"), "score"] = 0.61
+    table.to_csv(tmp_path / "pilots.csv")
+    selection = dm.select(CLIPS, 210, pilots=tmp_path)
+    assert selection.ranking_name == "random" and selection.allocation["a"] == 60
+    assert repr(selection).startswith("The pilots lost to the base model: the hardest clips lower the score.")
+    added = dm.pilot(CLIPS, tmp_path, budget=210).summary().query("score.isna()")
+    assert added["clips"].tolist() == [210] * 3

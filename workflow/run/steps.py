@@ -188,12 +188,11 @@ def compare_on_test(results: Mapping[str, pd.DataFrame], clips: pd.DataFrame, no
     if scores.empty:
         raise InputError("No test scene could be scored. See the reasons in test/after.parquet.")
     before, after, random = scores[["before", "after", "random"]].mean().tolist()
-    if noise is None:
-        noise = ASSUMED_NOISE * max(abs(after - before), abs(random - before))
+    deviation = ASSUMED_NOISE * max(abs(after - before), abs(random - before)) if noise is None else noise
 
     def interval(other: str) -> tuple[float | None, float | None]:
         pairs = scores.assign(difference=scores["after"] - scores[other], seed=0, scenes=1)
-        _, low, high = paired_difference(pairs, noise)
+        _, low, high = paired_difference(pairs, deviation)
         return (None, None) if math.isnan(low) else (low, high)
 
     (low, high), (random_low, random_high) = interval("before"), interval("random")

@@ -145,7 +145,7 @@ def select(
         ranking_name=chosen,
         ranking_reason=reason,
         follows_curves=follows_curves,
-        tags=bounds.tags.take(positions).sum().to_dict() if isinstance(bounds, TagBounds) else {},
+        tags=bounds.count_tags(positions) if isinstance(bounds, TagBounds) else {},
         target_match=target
         and TargetMatch(
             target.examples,

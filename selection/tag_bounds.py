@@ -66,12 +66,12 @@ class TagBounds:
     def __init__(self, floors: Numbers, caps: Numbers, tags: pd.DataFrame, pool: Pool) -> None:
         self.tags, self._budget = tags, pool.budget
         self._names = names = np.array([*pool.available, *tags], object)
-        self.strata: Rows = tags.groupby([pool.domain, *tags]).ngroup().to_numpy()
+        self.strata: Rows = tags.groupby([pool.domain, *tags]).ngroup().to_numpy(np.intp)
         firsts = np.unique(self.strata, return_index=True)[1]
         in_domain = pool.domain[firsts, None] == np.arange(len(pool.available))
         self._counts_for = np.hstack([in_domain, tags.to_numpy()[firsts]])  # (strata, bounds)
         sizes = np.bincount(self.strata) @ self._counts_for
-        self._floors, self._caps = list_bounds(floors, caps, pool.available, list(tags))
+        self._floors, self._caps = list_bounds(floors, caps, pool.available, tags.columns.tolist())
         for name, floor, size in list(zip(names, self._floors, sizes, strict=True))[len(pool.available) :]:
             if floor > size:
                 raise InputError(
@@ -79,6 +79,9 @@ class TagBounds:
                     "Lower it."
                 )
         self._floors = np.minimum(self._floors, sizes)
+
+    def count_tags(self, picks: Rows) -> dict[str, int]:
+        return {str(tag): int(count) for tag, count in self.tags.take(picks).sum().items()}
 
     def apply(self, order: Rows) -> Rows:
         """`order` with the floors first, in round robin, and without the clips beyond a cap."""
@@ -94,7 +97,7 @@ class TagBounds:
         own, counts = self.strata[order], [0] * len(self._names)
         strata, floors, caps = own.tolist(), self._floors.tolist(), self._caps.tolist()
         bounds_of = [np.flatnonzero(row).tolist() for row in self._counts_for]
-        is_full = self._counts_for[:, self._caps == 0].any(axis=1)
+        is_full = self._counts_for[:, self._caps == 0].sum(axis=1) > 0
         picks: dict[int, None] = {}
 
         def take(place: int) -> bool:

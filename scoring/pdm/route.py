@@ -83,7 +83,7 @@ class LocalMap:
                 if index is not None and lanes[index].block in route:
                     red_in[index] = red_in.get(index, 0) | 1 << number
         if not red_in:
-            return [], Packed(*(part[:0] for part in self.road.lanes))
+            return [], Packed._make(part[:0] for part in self.road.lanes)
         shapes = pack_polygons(self._outlines, list(red_in), self.origin, list(red_in.values()))
         return [lanes[index] for index in red_in], shapes
 

@@ -65,7 +65,7 @@ def compare_captions(examples: pd.DataFrame, clips: pd.DataFrame, shuffle: Rows)
 
     wanted = _weigh_features(has, weights, -np.log(rate))
     found, matrix = find_in(clips, wanted.columns), wanted.to_numpy(np.float32)
-    affirmed, has_agreed = found.to_numpy(), found[agreed].to_numpy().all(axis=1, keepdims=True)
+    affirmed, has_agreed = found.to_numpy(), found[agreed].all(axis=1).to_numpy()[:, None]
 
     def compare(rows: Rows) -> Matrix:
         each = affirmed[rows] @ matrix.T
@@ -101,7 +101,7 @@ def compare_vectors(examples: pd.DataFrame, clips: pd.DataFrame, shuffle: Rows) 
             "Make them all with one model."
         )
     own = own[np.isfinite(own).all(axis=1)][:_MOST_EXAMPLES]
-    sample = points[shuffle[np.isfinite(points).all(axis=1)[shuffle]][:_SAMPLE]]
+    sample = points[shuffle[np.isfinite(points.sum(axis=1))[shuffle]][:_SAMPLE]]
     if not (len(own) and len(sample)):
         return None
     centre, spread = sample.mean(axis=0), sample.std(axis=0)

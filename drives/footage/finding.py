@@ -25,13 +25,20 @@ def find_recordings(
     kept: set[Path] = set()
     unused, examples = dict.fromkeys([*include, *ignore]), []
     for top in inputs:
-        for source in _walk(top, unreadable) if top.is_dir() else [top]:
+        patterns = {each: _from_input(each, top) for each in (*include, *ignore)}
+        unlisted: dict[str, str] = {}
+        for source in _walk(top, unlisted) if top.is_dir() else [top]:
             paths = _list_files(source, top) if include or ignore else []
-            matched = {each for each in (*include, *ignore) if all(_matches(path, each) for path in paths)}
+            matched = {each for each in patterns if all(_matches(path, patterns[each]) for path in paths)}
             unused = {each: None for each in unused if each not in matched}
             examples += paths[:1]
             if (matched.intersection(include) or not include) and not matched.intersection(ignore):
                 kept.add(source)
+        for folder, reason in unlisted.items():
+            matched = {each for each in ignore if _matches(os.path.relpath(folder, top), patterns[each])}
+            unused = {each: None for each in unused if each not in matched}
+            if not matched:
+                unreadable[folder] = reason
     if examples and not kept:
         raise InputError(
             f"`include=` and `ignore=` leave none of {some_of(examples)}. A pattern such as '*_front*' must "
@@ -51,6 +58,13 @@ def _list_files(source: Path, top: Path) -> list[str]:
     folder, _, names = find_sequence(source)
     within = "" if folder == top else f"{folder.relative_to(top).as_posix()}/"
     return [within + name for name in names]
+
+
+def _from_input(pattern: str, top: Path) -> str:
+    """A path that starts with the input's, as the shell completes it, loses that start."""
+    path, top = Path(pattern).resolve(), top.resolve()
+    starts_with_input = Path(pattern).is_absolute() or not Path.cwd().is_relative_to(top)
+    return path.relative_to(top).as_posix() if starts_with_input and top in path.parents else pattern
 
 
 def _matches(path: str, pattern: str) -> bool:

@@ -237,6 +237,19 @@ def test_patterns_leave_out_masks_and_cameras(tmp_path, run, patterns, kept):
         assert clips["clip_id"].tolist() == [f"{name}@0000s" for name in kept]
 
 
+def test_a_pattern_may_be_a_whole_path_or_leave_out_a_folder_that_cannot_be_used(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.chdir(tmp_path)
+    for name in "abc":
+        film(tmp_path / f"fleet/{name}/front.mp4", 1)
+    (tmp_path / "fleet/navsim/navsim_logs").mkdir(parents=True)
+    assert list(dm.clips("fleet").attrs["failed"]) == [str(tmp_path / "fleet/navsim")]
+    clips = dm.clips("fleet", ignore=["fleet/a/", f"{tmp_path}/fleet/b/*.mp4", "nav*"])
+    assert clips["clip_id"].tolist() == ["c/front.mp4@0000s"]
+    assert not clips.attrs["failed"] and "fits" not in caplog.text
+
+
 def test_a_pattern_that_fits_nothing_is_named(tmp_path, caplog):
     film(tmp_path / "front.mp4", 1)
     assert len(dm.clips(tmp_path, ignore="raer*")) == 1 and "'raer*'" in caplog.text

@@ -12,6 +12,8 @@ from typing import NamedTuple, Self
 
 import av
 import numpy as np
+from av.container import InputContainer
+from av.error import InvalidDataError
 from av.format import Flags
 from av.stream import Disposition
 from numpy.typing import NDArray
@@ -65,11 +67,7 @@ class Video:
     """An open video. `fps` times a raw stream, such as a .hevc file, which has no timestamps."""
 
     def __init__(self, path: Path, fps: float | None = None) -> None:
-        self.path, self.container = path, av.open(str(path))
-        if self.container.format.name == "mpegts":
-            # Joined recordings may number their streams differently. Other demuxers would warn of the option.
-            self.container.close()
-            self.container = av.open(str(path), container_options={"merge_pmt_versions": "1"})
+        self.path, self.container = path, _open_container(path)
         try:
             self.stream = self._find_best_stream()
         except FootageError:
@@ -208,6 +206,21 @@ class Video:
             except BlockingIOError:
                 continue
             return
+
+
+def _open_container(path: Path) -> InputContainer:
+    try:
+        container = av.open(str(path))
+    except (EOFError, InvalidDataError):
+        # Padding at its start hides what an MPEG-TS file is.
+        if path.suffix.lower() not in (".ts", ".mts", ".m2ts"):
+            raise
+    else:
+        if container.format.name != "mpegts":
+            return container
+        container.close()
+    # Joined recordings may number their streams differently. Other demuxers would warn of the option.
+    return av.open(str(path), format="mpegts", container_options={"merge_pmt_versions": "1"})
 
 
 def _is_not_keyframe(timed: TimedPacket) -> bool:

@@ -55,6 +55,12 @@ def test_joined_and_padded_recordings_are_read_whole(tmp_path, suffix, clocks, p
     assert_whole_and_in_order(clips, 15 * len(clocks), 5)
 
 
+@pytest.mark.parametrize("padding", [30_000, 2_000_000])
+def test_padding_before_a_transport_stream_is_skipped(tmp_path, padding):
+    (tmp_path / "a.ts").write_bytes(bytes(padding) + film(tmp_path / ".a.ts", 15).read_bytes())
+    assert_whole_and_in_order(dm.clips(tmp_path), 15, 5)
+
+
 def test_joined_program_streams_are_read_whole(tmp_path):
     parts = [film(tmp_path / f".{at}.mpg", 10, shown_from=at, fps=25, codec="mpeg2video") for at in (0, 10)]
     (tmp_path / "a.mpg").write_bytes(b"".join(part.read_bytes() for part in parts))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ..common.documents import shorten
 from . import options
 from .outputs import check_output, check_replaceable
 from .start_up import lean_imports
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 Taxonomy = Annotated[
     Path | None, Option(help="A YAML file of tags and their phrases, which adds to the built-in ones.")
 ]
-_CLIPS_SHOWN, _VALUES_SHOWN, _CAPTION_SHOWN = 10, 30, 240
+_CLIPS_SHOWN, _VALUES_SHOWN = 10, 30
 
 
 def tag(
@@ -141,10 +140,9 @@ def _print_matches(matches: Matches, most: int, is_written: bool) -> None:
         print_table([str(counts.index.name), *headers], rows)
         if len(counts) > len(rows):
             print(f"And {len(counts) - len(rows):,} more values, which --json lists.")
-    best = matches.table.head(most).filter(["clip_id", "domain", "caption"]).fillna("")
+    best = matches.preview(most)
     if len(best):
         print()
-        rows = [[shorten(cell, _CAPTION_SHOWN) for cell in row] for row in best.itertuples(index=False)]
-        print_table(list(map(str, best)), rows)
+        print_table(list(map(str, best)), best.to_numpy().tolist())
     if len(best) < matches.clips:
         print(f"These are the first {len(best):,}." + " Write them all with -o TABLE." * (not is_written))

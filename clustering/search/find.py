@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -21,7 +22,7 @@ from ..tags.tag import caption_column_of
 from ..tags.taxonomy import Taxonomy, TaxonomySource, load_taxonomy
 from .conditions import apply_conditions, parse_conditions
 from .matches import Matches, count_by, count_matches
-from .query import Clause, parse_query
+from .query import CITY, Clause, name_cities, parse_query
 from .ranking import Floats, learn_features, score_bm25
 from .scan import count_mentions
 
@@ -57,7 +58,7 @@ def find(
 
     Args:
         query: Words that a caption must all affirm, as in `"cyclists at night"`. It may have
-            `"quoted phrases"`, `-word` and `or`.
+            `"quoted phrases"`, `-word`, `or`, and a value of the `city` column.
         like: Example clips: their ids, or a table with captions of their own. The other clips are ranked by
             what sets these apart from the pool.
         where: Conditions on columns or tags, as `{"city": "boston", "night": True}` or `["novelty>0.9"]`.
@@ -69,10 +70,17 @@ def find(
     """
     config = FindConfig.from_arguments(locals())
     tags, conditions = load_taxonomy(taxonomy), parse_conditions(where)
-    clauses = [] if config.query is None else parse_query(config.query, tags)
     aliases = {"clip_id": config.id_column, "caption": config.caption_column}
-    clips, _ = read_captions(captions, aliases, metadata, needs_text=bool(clauses) or like is not None)
+    clips, _ = read_captions(
+        captions, aliases, metadata, needs_text=config.query is not None or like is not None
+    )
     clips = clips.reset_index(drop=True)
+    city_tags, cities = name_cities(clips.reindex(columns=["city"])["city"])
+    clauses = (
+        []
+        if config.query is None
+        else parse_query(config.query, replace(tags, tags={**tags.tags, **city_tags}))
+    )
     by = config.by or ("domain" if "domain" in clips else None)
     groups = None if by is None else _read_column(clips, by, tags)
 
@@ -81,7 +89,8 @@ def find(
         own = [condition for condition in conditions if fold(condition.column) == name]
         is_match &= apply_conditions(_read_column(clips, own[0].column, tags), own)
     if clauses:
-        is_match, relevance = _match_clauses(caption_column_of(clips), is_match, clauses, tags)
+        is_match, relevance = _match_clauses(caption_column_of(clips), cities, is_match, clauses, tags)
+    sought = {name: tag for each in clauses if not each.is_excluded for name, tag in each.choices.items()}
     read_as = [" and ".join(map(str, clauses)), ", ".join(map(str, conditions))]
     if like is not None:
         is_example, examples = _read_examples(like, clips, aliases)
@@ -89,6 +98,7 @@ def find(
         features, weights = learn_features(examples, text, tags)
         relevance = score_bm25(count_mentions(text, Taxonomy(features, tags.hedges)), weights, text)
         is_match &= ~is_example & (relevance > 0)
+        sought |= features
         shown = ", ".join(list(features)[:_FEATURES_SHOWN])
         read_as.append(f"most like {pluralise(len(examples), 'example')}, by {shown}")
 
@@ -102,6 +112,7 @@ def find(
         searched=len(clips),
         counts=None if groups is None else count_by(counted, groups),
         **count_matches(counted),
+        _sought=Taxonomy(sought, tags.hedges),
     )
 
 
@@ -125,15 +136,22 @@ def _read_column(clips: pd.DataFrame, name: str, taxonomy: Taxonomy) -> pd.Serie
 
 
 def _match_clauses(
-    captions: pa.ChunkedArray, is_candidate: Flags, clauses: list[Clause], taxonomy: Taxonomy
+    captions: pa.ChunkedArray,
+    cities: pd.Series,
+    is_candidate: Flags,
+    clauses: list[Clause],
+    taxonomy: Taxonomy,
 ) -> tuple[Flags, Floats]:
-    """Each clause reads only the captions that passed those before it."""
+    """Each clause reads only the captions that passed those before it. `cities` is from `name_cities`."""
     rows, counts = np.arange(len(captions)), np.zeros((len(captions), len(clauses)), np.uint8)
     text, holds = captions, is_candidate
     for column, clause in enumerate(clauses):
         if not holds.all():
             rows, text = rows[holds], text.filter(holds)
-        counts[rows, column] = count_mentions(text, Taxonomy(clause.choices, taxonomy.hedges)).max(axis=1)
+        counts[rows, column] = cities.isin(list(clause.choices)).to_numpy()[rows]
+        if worded := {name: tag for name, tag in clause.choices.items() if not name.startswith(CITY)}:
+            mentions = count_mentions(text, Taxonomy(worded, taxonomy.hedges)).max(axis=1)
+            counts[rows, column] = np.maximum(counts[rows, column], mentions)
         holds = (counts[rows, column] > 0) != clause.is_excluded
     is_match = np.bincount(rows[holds], minlength=len(captions)) > 0
     if all(clause.is_excluded for clause in clauses):

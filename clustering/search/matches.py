@@ -1,14 +1,22 @@
 """What `find` returns: the clips that match, and how many clips, drives and hours they are."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ...common import display
+from ...common.documents import shorten
 from ...common.errors import pluralise
+from ..tags.matching import TagMatcher
+from ..tags.taxonomy import Taxonomy
+from ..text.terms import parse_captions
 
-_SHOWN = 10
+_SHOWN, _CHARACTERS_SHOWN, _MENTIONS_SHOWN = 10, 240, 3
+_CONTEXT, _SHORT_CAPTION, _LONG_CAPTION = 7, 35, 1000  # words
 _NO_VALUE = "(none)"
 
 
@@ -34,6 +42,7 @@ class Matches:
     drives: int | None
     hours: float | None
     counts: pd.DataFrame | None
+    _sought: Taxonomy
 
     def __len__(self) -> int:
         return len(self.table)
@@ -43,7 +52,7 @@ class Matches:
 
     def _repr_html_(self) -> str:
         counts = [row | {"share": display.share(row["share"])} for row in self.to_dict()["counts"]]
-        best = self.table.head(_SHOWN).filter(["clip_id", "domain", "caption"])
+        best = self.preview()
         return display.card(self.summary, display.table(counts), display.table(best.to_dict("records")))
 
     @property
@@ -53,6 +62,14 @@ class Matches:
         facts += [] if self.hours is None else [f"{self.hours:,.2f} h"]
         return f"{', '.join(facts)}: {self.query}"
 
+    def preview(self, clips: int = _SHOWN) -> pd.DataFrame:
+        """The best clips' ids and domains, with the parts of their captions that match."""
+        best = self.table.head(clips).filter(["clip_id", "domain", "caption"]).fillna("")
+        if "caption" in best:
+            matcher = TagMatcher(self._sought) if self._sought.tags else None
+            best["caption"] = [_excerpt(str(caption), matcher) for caption in best["caption"]]
+        return best
+
     def to_dict(self) -> dict[str, Any]:
         """The counts and the listed clips' ids, as plain values."""
         counts = (
@@ -61,6 +78,20 @@ class Matches:
         totals = {name: getattr(self, name) for name in ("query", "searched", "clips", "drives", "hours")}
         by = None if self.counts is None else self.counts.index.name
         return totals | {"by": by, "counts": counts, "clip_ids": self.table["clip_id"].tolist()}
+
+
+def _excerpt(caption: str, matcher: TagMatcher | None) -> str:
+    """The words around the first mention of each of the first few things that the caption affirms."""
+    words = caption.split()
+    if matcher is None or not _SHORT_CAPTION < len(words) <= _LONG_CAPTION:
+        return shorten(caption, _CHARACTERS_SHOWN)
+    # A mention ends with the last prefix that lacks it. Prefixes keep the negations before it.
+    prefixes = pa.array([" ".join(words[:end]) for end in range(len(words) + 1)], pa.large_string())
+    has = matcher.match(parse_captions(prefixes))
+    ends = [np.flatnonzero(~own)[-1] for own in has.T if own[-1]][:_MENTIONS_SHOWN] or [_CONTEXT]
+    is_kept = [any(abs(at - end) <= _CONTEXT for end in ends) for at in range(len(words))]
+    runs = groupby(zip(is_kept, words, strict=True), key=lambda each: each[0])
+    return " ".join(" ".join(word for _, word in run) if kept else "…" for kept, run in runs)
 
 
 def count_matches(found: pd.DataFrame) -> dict[str, Any]:

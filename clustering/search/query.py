@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
+
+import pandas as pd
 
 from ...common.documents import shorten
 from ...common.errors import InputError
@@ -25,10 +28,12 @@ STOP_WORDS = FUNCTION_WORDS | {
     "clips",
     "scenes",
 }
+CITY = "city="
 _LONGEST_RUN = 5
 _PIECE = re.compile(
     r'(?P<minus>(?<!\S)-)?(?:["“”](?P<quoted>[^"“”]*)["“”]?|(?P<bare>[^\s"“”|,]+))|(?P<mark>[|,])'
 )
+_BRACKETS = re.compile(r'["“”][^"“”]*["“”]?|\(([^()]*)\)')
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,13 @@ class Clause:
 
 def parse_query(query: str, taxonomy: Taxonomy) -> list[Clause]:
     """`or` binds tightest, so that `rain or snow at night` is `(rain or snow) and night`."""
+    for group in _BRACKETS.findall(query):
+        items = list(_read_items(group, taxonomy))
+        if sum(isinstance(item, dict) for item in items) > 1 + items.count("or") + items.count("nor"):
+            raise InputError(
+                f"In the query {shorten(query)!r}, brackets may hold only alternatives, as in "
+                "(rain or snow). Leave them out, or search for each part apart."
+            )
     clauses: list[Clause] = []
     is_excluded = is_alternative = False
     for item in _read_items(query, taxonomy):
@@ -75,13 +87,30 @@ def parse_query(query: str, taxonomy: Taxonomy) -> list[Clause]:
 
 
 def literal(words: Iterable[str], taxonomy: Taxonomy | None = None) -> dict[str, Tag]:
-    """These words in a row, each in the singular or plural. With a taxonomy, also in its other spellings."""
+    """These words in a row, each in the singular or plural. With a taxonomy, also in its other spellings.
+
+    Without one, a word before a noun stays as it is: "pedestrians crossing" is no "pedestrian crossing".
+    """
     words, places = list(words), []
-    for word in words:
+    for word, following in zip_longest(words, words[1:]):
+        if not taxonomy and following and following not in STOP_WORDS:
+            places.append(frozenset({word}))
+            continue
         forms = {word, *singulars_of(word)}
         forms = forms.union(*(same for same in (taxonomy.same_words if taxonomy else ()) if same & forms))
         places.append(frozenset(forms | {plural_of(form) for form in forms}))
     return {f'"{" ".join(words)}"': Tag("", (tuple(places),))}
+
+
+def name_cities(cities: pd.Series) -> tuple[dict[str, Tag], pd.Series]:
+    """A tag for each city, by which a query can name it, and the name of each clip's: `city=boston`."""
+    cities = cities.astype("str")
+    words = {city: split_words(city) for city in cities.dropna().unique()}
+    names = {city: CITY + " ".join(own) for city, own in words.items() if any(map(str.isalpha, own))}
+    tags = {
+        name: Tag("", (tuple(frozenset({word}) for word in words[city]),)) for city, name in names.items()
+    }
+    return tags, cities.map(names)
 
 
 def _read_items(query: str, taxonomy: Taxonomy) -> Iterator[dict[str, Tag] | str]:

@@ -36,8 +36,12 @@ _CLASSES[list(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ")] = range(1, 27)
 def count_mentions(captions: pa.ChunkedArray, taxonomy: Taxonomy) -> Counts:
     """(captions, tags): how often each caption affirms each tag."""
     matcher, is_anchor = TagMatcher(taxonomy), np.zeros(1 << _HASH_BITS, np.bool_)
-    for word in _choose_anchors(captions, taxonomy):
-        _add_anchor(np.frombuffer(word.encode(), np.uint8), is_anchor)
+    anchors = _choose_anchors(captions, taxonomy)
+    # A phrase of function words alone has too many spellings to look for: "is" may be "appears" or a colon.
+    is_anchor[:] = any(role_of(word) & _RESPELLED for word in anchors)
+    for word in filter(str.isascii, anchors):
+        letters = max(re.split(r"[^a-z0-9]", word), key=len)
+        _add_anchor(np.frombuffer(letters.encode(), np.uint8), is_anchor)
 
     def count_batch(batch: pa.Array) -> Counts:
         buffers: list[Any] = batch.fill_null(pa.scalar("", batch.type)).buffers()
@@ -75,8 +79,7 @@ def _choose_anchors(captions: pa.ChunkedArray, taxonomy: Taxonomy) -> set[str]:
 
     phrases = (phrase for tag in taxonomy.tags.values() for phrase in tag.synonyms + tag.phrases)
     words = set[str]().union(*(min(phrase, key=commonness) for phrase in phrases))
-    words |= {short for short, spelled_out in SPELLED_OUT.items() if words & set(spelled_out)}
-    return {max(re.split(r"[^a-z0-9]", word), key=len) for word in words if word.isascii() and word != ","}
+    return words | {short for short, spelled_out in SPELLED_OUT.items() if words & set(spelled_out)}
 
 
 @njit

@@ -263,11 +263,13 @@ road_users:
         ~ riding|rides|cycling|biking|driving, ~ is riding|cycling|biking|driving,
         ~ on * bicycle|bike|motorcycle|motorbike|scooter
   pedestrian_crossing_road:
-    synonyms: jaywalker, jaywalking, crossing pedestrian|ped
+    synonyms: >
+      jaywalker, jaywalking, crossing pedestrian|ped, pedestrians|peds|people|person crossing,
+      pedestrian crossing street, pedestrians|peds|people|person crossing road|street
     phrases: >
-      pedestrians|peds|people|person|man|woman|child|children crossing|cross|crosses,
+      pedestrians|peds|people|person cross|crosses, man|woman|child|children crossing|cross|crosses,
       pedestrian|ped|person|man|woman|child is crossing, pedestrian|ped crosses,
-      pedestrian crossing road|street|crosswalk|from, ped crossing, pedestrian crossing in front,
+      pedestrian crossing road|crosswalk|from, ped crossing, pedestrian crossing in front,
       walking|walks|running|runs across
   child:
     synonyms: kid

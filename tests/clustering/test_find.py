@@ -81,6 +81,13 @@ def ids(matches):
         ("curbs", "d"),
         ("CAFÉ", "f"),
         ("-night", "abf"),
+        ("(rain or snow) at night", "de"),
+        ("night -(rain or snow)", "c"),
+        ('"highway (beside a train)"', "b"),
+        ("cyclists in Boston", "d"),
+        ("night -oslo", "d"),
+        ("rome or deer", "fg"),
+        ('"boston"', ""),
     ],
 )
 def test_queries(clips, query, expected):
@@ -115,6 +122,8 @@ def test_conditions(clips, where, expected):
     [
         ({"query": "at the"}, "no word to search for"),
         ({"query": "rain or"}, "ends in"),
+        ({"query": "(rain at night) or snow"}, "brackets may hold only alternatives"),
+        ({"query": "not (rain and night)"}, "brackets may hold only alternatives"),
         ({"query": "rain or -snow"}, "excludes a word"),
         ({"where": "boston"}, "COLUMN=VALUE"),
         ({"where": "citty=Oslo"}, "Did you mean city"),
@@ -209,8 +218,52 @@ def test_skipping_sentences_changes_no_count(captions):
 
 
 def test_the_index_agrees_with_find(clips):
-    index = json.loads(json.dumps(build_index(pa.array(clips["caption"]))))
+    index = json.loads(json.dumps(build_index(pa.array(clips["caption"]), clips["city"], np.arange(7))))
     assert [clips["clip_id"][row] for row in index["tags"]["cyclist"]["rows"]] == ["d", "e"]
     for phrase in ("dogs", "deer", "cyclists", "truck is red", "dark street", "snow"):
         has = [f" {phrase} " in f" {text} " for text in index["text"]]
         assert "".join(clips["clip_id"][has]) == ids(drivemosaic.find(clips, f'"{phrase}"'))
+
+
+def find_numbers(captions, query):
+    return ids(drivemosaic.find(pd.DataFrame({"clip_id": range(len(captions)), "caption": captions}), query))
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"), [('"is a"', "0123"), ('"is not"', "3"), ('"not"', "3"), ('"no"', "4")]
+)
+def test_function_words_are_found_in_every_spelling(query, expected):
+    captions = ["It is wet", "Cars are near", "Weather: dry", "It isn't wet", "A fog-free road", "A road"]
+    assert find_numbers(captions, query) == expected
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("pedestrians crossing", "12"),
+        ("people crossing the street", "12"),
+        ('"pedestrians crossing"', "1"),
+        ('"pedestrian crossing"', "0"),
+        ("pedestrian crossings", "0"),
+    ],
+)
+def test_people_who_cross_are_no_crosswalk(query, expected):
+    captions = ["An empty pedestrian crossing.", "Two pedestrians crossing.", "A man walks across."]
+    assert find_numbers(captions, query) == expected
+
+
+def test_a_city_is_named_by_its_words_in_any_case(clips):
+    clips["city"] = ["las_vegas", "Las Vegas", "Oslo", "LAS-VEGAS", "7", None, ""]
+    matches = drivemosaic.find(clips, "sunny in las vegas")
+    assert ids(matches) == "ab"
+    assert matches.query.endswith(" and city=las vegas")
+
+
+def test_a_preview_shows_why_a_long_caption_matches():
+    filler = "The road goes on past some houses and trees for a long way. " * 4
+    caption = f"{filler}A bike lane has no cyclists. {filler}A bicyclist waits at night. {filler}"
+    clips = pd.DataFrame({"clip_id": ["a"], "caption": [caption]})
+    assert drivemosaic.find(clips, "cyclists -rain").preview()["caption"].tolist() == [
+        "… and trees for a long way. A bicyclist waits at night. The road goes on …"
+    ]
+    assert drivemosaic.find(clips).preview()["caption"][0].startswith("The road goes on")

@@ -5,7 +5,7 @@ import csv
 import gzip
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,8 @@ def build_explorer(clips: pd.DataFrame, picks: pd.DataFrame, colours: Mapping[st
     shown = clips.filter(["domain", *_DOWNLOADED]).iloc[rows].reset_index(drop=True)
     text = caption_text(clips, rows) if "caption" in clips else pa.nulls(len(rows), pa.large_string())
     text = unwrap_captions(pc.fill_null(text, pa.scalar("", text.type)))
-    splits, index, is_drawn = stated_splits(shown), _index_captions(text), np.isin(rows, drawn)
+    index = build_index(text, clips.reindex(columns=["city"])["city"], rows)
+    splits, is_drawn = stated_splits(shown), np.isin(rows, drawn)
     listed["why"] = listed["why"].astype("str") + _note_rare_tags(index["tags"], is_drawn)[: len(listed)]
     data = {
         "ids": shown["clip_id"].tolist(),
@@ -63,7 +64,7 @@ def build_explorer(clips: pd.DataFrame, picks: pd.DataFrame, colours: Mapping[st
         "splits": splits.mask(splits == "pool").fillna("").tolist(),
         "picks": listed[["rank", "why"]].to_dict("records"),
         "points": _place_on_map(text, shuffle_by_id(shown)) if "caption" in clips else [],
-        "index": index,
+        "index": _complete_index(index),
         "table": _write_cells(shown, listed["rank"]),
     }
     compressed = gzip.compress(json.dumps(packed, separators=(",", ":")).encode(), 4, mtime=0)
@@ -76,25 +77,27 @@ def _place_on_map(text: pa.Array, shuffle: Rows) -> list[list[float]]:
     return [] if plane is None else plane[np.argsort(shuffle)].astype(float).round(4).tolist()
 
 
-def _index_captions(text: pa.Array) -> dict[str, Any]:
-    index = build_index(text)
+def _complete_index(index: dict[str, Any]) -> dict[str, Any]:
+    """For the page, a city is one more tag."""
     words = {word.lstrip("!") for word in set(" ".join(index["text"]).split())}
     forms = {form for word in words for form in (word, plural_of(word), *singulars_of(word))}
+    tags = index["tags"] | index.pop("cities")
     return index | {
-        "tags": [{"name": name, **tag} for name, tag in index["tags"].items()],
+        "tags": [{"name": name, **tag} for name, tag in tags.items()],
         "spelled_out": SPELLED_OUT,
         "negative_words": sorted(word for word in forms if role_of(word) & (NO | NOT | WITHOUT)),
     }
 
 
-def _note_rare_tags(tags: Sequence[Mapping[str, Any]], is_drawn: NDArray[np.bool_]) -> pd.Series:
+def _note_rare_tags(tags: Mapping[str, Any], is_drawn: NDArray[np.bool_]) -> pd.Series:
     """For each clip, a sentence on its rarest tag, if that is rare among the clips drawn at random."""
     notes = np.full(len(is_drawn), "", object)
-    shares = [(is_drawn[tag["rows"]].sum() / is_drawn.sum(), tag) for tag in tags]
-    for share, tag in sorted(shares, key=lambda each: -each[0]):
+    shares = {name: is_drawn[tag["rows"]].sum() / is_drawn.sum() for name, tag in tags.items()}
+    for name, share in sorted(shares.items(), key=lambda each: -each[1]):
         if share <= _RARE_SHARE:
-            name = tag["name"].replace("_", " ")
-            notes[tag["rows"]] = f" It has a rare tag: {name}, in {share:.1%} of clips."
+            notes[tags[name]["rows"]] = (
+                f" It has a rare tag: {name.replace('_', ' ')}, in {share:.1%} of clips."
+            )
     return pd.Series(notes, dtype="str")
 
 

@@ -40,8 +40,13 @@ def describe_picks(given: GivenSelection, allocation: Mapping[str, int]) -> list
         reason = f", because {summary['ranking_reason']}" if summary.get("ranking_reason") else ""
         skips = " Near-duplicates of earlier picks wait." * ("near-duplicates" in summary.get("ranking", ""))
         lines.append(f"Within a domain, {order}{reason}.{skips}".replace("`", ""))
+    elif given.table is not None and "relevance" in given.table:
+        lines.append("They are matches of a search, with the relevance that find gave them.")
     elif given.table is not None and "score" not in given.table:
-        lines.append("They have no scores. Without scores, select takes varied clips first by default.")
+        lines.append(
+            "They have no scores. Without scores, select takes varied clips first by default, "
+            "and with --for those that resemble the examples."
+        )
     if target := summary.get("target_match"):
         lines.append(" ".join(TargetMatch(**target).findings(picked)))
     if tags := summary.get("tags"):

@@ -5,6 +5,7 @@ const LETTERS = `(?:(?![${CJK}])[\\p{L}\\p{N}])+`;
 const TOKEN = new RegExp(`w/o\\b|n/a\\b|\\[\\]|[${CJK}]|${LETTERS}(?:['’‐-]${LETTERS})*|,`, "giu");
 const PIECE = /(?<minus>(?<!\S)-)?(?:["“”](?<quoted>[^"“”]*)["“”]?|(?<bare>[^\s"“”|,]+))|(?<mark>[|,])/gu;
 const COMMA_BEFORE_OR = /,(?=(?:\s*[\p{L}\p{N}_-]+\s*,)*\s*[\p{L}\p{N}_-]+,?\s+or\s)/giu;
+const BRACKETS = /["“”][^"“”]*["“”]?|\(([^()]*)\)/gu;
 const LONGEST_WORD = 40, LONGEST_RUN = 5;
 
 class QueryError extends Error {}
@@ -19,6 +20,13 @@ class QueryParser {
 
   /** Clauses that must all hold: `{choices, isExcluded}`. A choice is `{name, phrases}`, or a tag with its name. */
   parse(query) {
+    for (const [, group = ""] of query.matchAll(BRACKETS)) {
+      const items = [...this.readItems(group)];
+      const alternatives = items.filter((item) => this.index.alternatives.includes(item));
+      if (items.filter((item) => typeof item !== "string").length > 1 + alternatives.length) {
+        throw new QueryError("Brackets may hold only alternatives, as in (rain or snow). Leave them out, or search for each part apart.");
+      }
+    }
     const clauses = [];
     let isExcluded = false, isAlternative = false;
     for (const item of this.readItems(query)) {
@@ -61,7 +69,9 @@ class QueryParser {
 
   /** These words in a row, each in the singular or plural, and unless `isQuoted` in its other spellings. */
   literal(words, isQuoted = false) {
-    const places = words.map((word) => {
+    const places = words.map((word, at) => {
+      // "pedestrians crossing" is no "pedestrian crossing".
+      if (isQuoted && at + 1 < words.length && !this.index.stop_words.includes(words[at + 1])) return [word];
       const singulars = [word.slice(0, -1), word.slice(0, -2), `${word.slice(0, -3)}y`, ...this.irregular.keys()];
       const own = [word, ...singulars.filter((each) => each.length > 1 && this.pluralOf(each) === word)];
       const same = isQuoted ? [] : this.index.same_words.filter((set) => set.some((each) => own.includes(each)));

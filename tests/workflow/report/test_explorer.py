@@ -30,7 +30,8 @@ rain, snow OR deer;deer|train;"red bus";"bus red";"truck was red";"no cyclists";
 night -fire truck;emergency_vehicle;curb;child;women;lorry;"lorry is parked";two-lane;café;CAFÉS;\uff52ain;道
 gray taxi;"is not wet";isn't wet;fog-free;driver's;w/o passengers;nobody;dogs;“red buses”;"weather is rainy"
 neither rain nor snow;constructor;"unclosed red;the;rain or;-;!;rain or -snow;no rain or no snow;or rain;""
-bike lane;bike;"snow, no";rain or rain
+bike lane;bike;"snow, no";rain or rain;"is a";"not";"no";"children wait";"child wait";people crossing the road
+(rain or snow) night;(rain at night) or snow;"highway (beside a train)";night in Las Vegas;-oslo;oslo or deer
 """
 
 
@@ -55,8 +56,9 @@ def centres(page, traces):
 
 @pytest.fixture(scope="module")
 def known(tmp_path_factory):
-    clips = pd.DataFrame({"clip_id": list(CAPTIONS), "caption": list(CAPTIONS.values()), "city": "boston"})
-    return clips, dm.report(dm.cluster(clips, by="city"), tmp_path_factory.mktemp("known") / "r.html")
+    clips = pd.DataFrame({"clip_id": list(CAPTIONS), "caption": list(CAPTIONS.values()), "fleet": "one"})
+    clips["city"] = pd.Series(["Oslo", "las_vegas", "Las Vegas", "Oslo", "Oslo"])
+    return clips, dm.report(dm.cluster(clips, by="fleet"), tmp_path_factory.mktemp("known") / "r.html")
 
 
 @pytest.fixture(scope="module")

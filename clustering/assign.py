@@ -77,7 +77,7 @@ def assign(
     shift = measure_shift(new_sample, pool_sample, tags, stop_words)
     # Under `by=`, captions make no clip novel, so they need not be searched for every rare tag.
     shift = shift if isinstance(model, CaptionModel) else shift.keep_changed_tags()
-    reader = Reader(shift, tags, rules, stop_words)
+    reader = Reader(shift, tags, rules, stop_words, is_unseen)
 
     if isinstance(model, CaptionModel):
         if not shift.is_reworded:
@@ -89,7 +89,7 @@ def assign(
                 f"These domains were found from embeddings of {width} numbers. "
                 "Give `embeddings=` from the same model for the new clips."
             )
-        predicted = model.predict(clips, vectors)
+        predicted = model.predict(clips, vectors, on_parsed=reader.read_parsed)
     elif isinstance(model, ColumnModel):
         known, model = len(model.values), model.extend(clips)
         fields = {"kind": domains.model["kind"], **asdict(model)}
@@ -99,7 +99,7 @@ def assign(
     else:
         predicted = model.predict(clips)
 
-    marks, rule_met = reader.read(clips, is_unseen)
+    marks, rule_met = reader.read(clips)
     if rules:
         predicted = _apply_rules(predicted, rule_met, look_up(clips, pool, "domain").mask(is_unseen), domains)
     is_unseen = is_unseen & (predicted["cluster"].to_numpy() >= 0)

@@ -1,5 +1,6 @@
 """The model that puts a caption into a cluster and says how novel it is."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -16,7 +17,7 @@ from ...drives.grouping import Rows
 from ..captions import caption_text, has_letters
 from ..tags.matching import TagMatcher
 from ..text import tfidf
-from ..text.terms import find_terms, parse_captions
+from ..text.terms import ParsedCaptions, find_terms, parse_captions
 from ..text.tfidf import Floats, Vectors, normalise
 from ..text.wording import parse_content
 from .conditions import restore_tags
@@ -78,7 +79,13 @@ class CaptionModel:
     """(features, 16) Axes of the words alone, in which `scene` finds near-duplicates."""
     stop_words: list[str] = field(default_factory=list)
 
-    def vectorise(self, clips: pd.DataFrame, embeddings: Floats | None, rows: Rows | slice) -> Features:
+    def vectorise(
+        self,
+        clips: pd.DataFrame,
+        embeddings: Floats | None,
+        rows: Rows | slice,
+        on_parsed: Callable[[ParsedCaptions], None] | None = None,
+    ) -> Features:
         if embeddings is not None:
             return Features(embeddings[rows], np.where(embeddings[rows].any(axis=1), 1.0, np.nan))
         text = caption_text(clips, rows)
@@ -87,6 +94,8 @@ class CaptionModel:
             return Features(vectors, np.where(has_letters(text), 1.0, np.nan))
         is_scene = self.features == "scene"
         parsed = parse_content(text, self.stop_words) if is_scene else parse_captions(text, verbatim=True)
+        if is_scene and on_parsed:
+            on_parsed(parsed)
         vectors, coverage = tfidf.word_vectors(*find_terms(parsed), self.vocabulary, self.idf)
         return Features(vectors, coverage, self._matcher.match(parsed) if is_scene else None)
 
@@ -116,11 +125,16 @@ class CaptionModel:
         return replace(self, directions=directions, typical_similarity=typical, novel_similarity=novel)
 
     def predict(
-        self, clips: pd.DataFrame, embeddings: Floats | None, known: pd.DataFrame | None = None
+        self,
+        clips: pd.DataFrame,
+        embeddings: Floats | None,
+        known: pd.DataFrame | None = None,
+        on_parsed: Callable[[Rows, ParsedCaptions], None] | None = None,
     ) -> pd.DataFrame:
         """For each clip: `cluster` (-1 without a usable word), `novelty`, and its near-duplicate group.
 
-        `known` holds those that were predicted before, indexed by their positions.
+        `known` holds those that were predicted before, indexed by their positions. `on_parsed` gets each
+        batch that `scene` parses, with its positions, so that other readers need not parse it again.
         """
         is_left = np.ones(len(clips), bool)
         is_left[[] if known is None else known.index] = False
@@ -130,14 +144,16 @@ class CaptionModel:
             rows = left[start : start + _BATCH_SIZE]
             span = slice(rows[0], rows[-1] + 1)
             vectors = None if embeddings is None else embeddings[span]
-            return self.predict_features(self.vectorise(clips.iloc[span], vectors, rows - rows[0])).set_axis(
-                rows
-            )
+            share_parse = on_parsed and partial(on_parsed, rows)
+            features = self.vectorise(clips.iloc[span], vectors, rows - rows[0], share_parse)
+            return self.predict_features(features).set_axis(rows)
 
         # On a few batches, threads spend more on waiting for the GIL than they save.
         threads = min(usable_cores(), _MOST_THREADS, 1 + len(left) // _CLIPS_PER_THREAD)
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as workers:
-            batches = [known, *workers.map(predict_batch, range(0, len(left), _BATCH_SIZE))]
+            # Even one worker would grow a heap of its own, where this thread has memory to reuse.
+            map_batches = workers.map if threads > 1 else map
+            batches = [known, *map_batches(predict_batch, range(0, len(left), _BATCH_SIZE))]
         return pd.concat([batch for batch in batches if batch is not None]).sort_index().set_axis(clips.index)
 
     def predict_features(self, features: Features) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...drives.grouping import drive_ids, shuffle_by_id
+from ...drives.grouping import Rows, drive_ids, shuffle_by_id
 from ..captions import caption_text
 from ..domains import Domains
 from ..keywords.choice import share_a_word
@@ -67,28 +67,35 @@ class Reader:
     """
 
     def __init__(
-        self, shift: Shift, taxonomy: Taxonomy, rules: Sequence[Rule], stop_words: Collection[str]
+        self,
+        shift: Shift,
+        taxonomy: Taxonomy,
+        rules: Sequence[Rule],
+        stop_words: Collection[str],
+        is_wanted: Flags,
     ) -> None:
         tags = {name: taxonomy.tags[name] for name in shift.tags.index}
         tags |= {_WORD + word: Tag("", (parse_phrase(word),)) for word in shift.words if split_words(word)}
         self.shift, self.taxonomy, self._stop_words = shift, replace(taxonomy, tags=tags), stop_words
         self._matchers = [TagMatcher(own) for own in (self.taxonomy, *map(restore_tags, rules))]
+        self._marks, self._rule_met = np.zeros((len(is_wanted), len(tags)), bool), np.full(len(is_wanted), -1)
+        self._is_left = is_wanted & bool(tags or rules)
 
-    def read(self, clips: pd.DataFrame, is_wanted: Flags) -> tuple[pd.DataFrame, NDArray[np.integer]]:
+    def read_parsed(self, rows: Rows, captions: ParsedCaptions) -> None:
+        """Read the parsed captions of the clips at these positions. Threads may share the work."""
+        if (is_left := self._is_left[rows]).any():
+            marks, *by_rule = (matcher.match(captions)[is_left] for matcher in self._matchers)
+            rows = rows[is_left]
+            self._marks[rows], self._rule_met[rows] = marks, _find_last_met(by_rule, len(rows))
+            self._is_left[rows] = False
+
+    def read(self, clips: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[np.integer]]:
         """A true-or-false column for each tag and word, and the last rule that each clip meets, or -1."""
-        marks, rule_met = np.zeros((len(clips), len(self.taxonomy.tags)), bool), np.full(len(clips), -1)
-        has_work = "caption" in clips and (self.taxonomy.tags or len(self._matchers) > 1)
-        for start in range(0, len(clips) if has_work else 0, _BATCH_SIZE):
-            if len(rows := np.flatnonzero(is_wanted[start : start + _BATCH_SIZE])):
+        for start in range(0, len(clips) if "caption" in clips else 0, _BATCH_SIZE):
+            if len(rows := np.flatnonzero(self._is_left[start : start + _BATCH_SIZE])):
                 text = caption_text(clips.iloc[start : start + _BATCH_SIZE], rows)
-                marks[start + rows], rule_met[start + rows] = self._match(
-                    parse_content(text, self._stop_words)
-                )
-        return pd.DataFrame(marks, columns=pd.Index(list(self.taxonomy.tags))), rule_met
-
-    def _match(self, captions: ParsedCaptions) -> tuple[Flags, NDArray[np.integer]]:
-        marks, *by_rule = (matcher.match(captions) for matcher in self._matchers)
-        return marks, _find_last_met(by_rule, len(marks))
+                self.read_parsed(start + rows, parse_content(text, self._stop_words))
+        return pd.DataFrame(self._marks, columns=pd.Index(list(self.taxonomy.tags))), self._rule_met
 
 
 def find_groups(

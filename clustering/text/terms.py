@@ -54,7 +54,7 @@ def find_terms(captions: pa.Array | ParsedCaptions, bigrams: bool = False) -> tu
     at = np.flatnonzero((roles & CONTENT != 0) & (marks != IN_SCOPE))
     starts, words = np.searchsorted(at, bounds), ids[at]
     if not bigrams:
-        conditions = np.array([SAME_CONDITION.get(word, word) for word in spellings], object)
+        conditions = np.array(list(map(SAME_CONDITION.get, spellings, spellings)), object)
         merged, distinct = pd.factorize(conditions)
         spellings, words = distinct.tolist(), merged.take(words)
     # One integer holds a term: its mark, the word before it or 0, and its word.
@@ -66,15 +66,14 @@ def find_terms(captions: pa.Array | ParsedCaptions, bigrams: bool = False) -> tu
         before = np.where(paired, ids[at - 1], 0).astype(np.int64)
         codes, starts = np.stack([codes, codes | before << _WORD_BITS], axis=1).ravel(), 2 * starts
     columns, distinct = pd.factorize(codes, size_hint=len(spellings))
-    terms = [_spell(code, spellings) for code in distinct.tolist()]
+    count = len(spellings)
+    terms = [spellings[code] if code < count else _spell(code, spellings) for code in distinct.tolist()]
     indices, pointers = _drop_repeats(columns, starts, len(terms))
     ones = np.ones(len(indices), np.float32)
     return terms, csr_array((ones, indices, pointers), (len(bounds) - 1, len(terms)))
 
 
 def _spell(code: int, spellings: list[str]) -> str:
-    if code < len(spellings):
-        return spellings[code]
     mark, both = divmod(code, 1 << 2 * _WORD_BITS)
     before, word = divmod(both, 1 << _WORD_BITS)
     return _PREFIXES[mark] + (f"{spellings[before]} " if before else "") + spellings[word]

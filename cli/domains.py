@@ -165,11 +165,8 @@ def assign(
     if update:
         say(f"Added {summary['unseen']:,} new clips to {domains}. Known clips keep their domains.")
     if new_domain:
-        say(
-            printable(
-                f"New domains: {', '.join(new_domain)}. Run pilot in its old folder to add their pilots."
-            )
-        )
+        added = printable(", ".join(new_domain))
+        say(f"New domains: {added}. To pilot them, run pilot again with the same -o. Earlier pilots hold.")
     if as_json:
         print_json(summary)
         return

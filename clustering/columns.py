@@ -108,7 +108,7 @@ class ColumnModel:
                 f"The tag {name!r} is read from captions, and the clips have none. Caption them."
             )
         raise InputError(
-            f"The clips have no column {name!r}. They have {some_of(clips, 20)}. "
+            f"The clips have no column {name!r}. They have {some_of(clips.columns, 20)}. "
             "Name one of those or a tag such as night, or add it with `metadata=`."
         )
 

@@ -86,8 +86,8 @@ def _positions(clips: pd.DataFrame) -> Floats:
     names = has_column(clips, *_LATITUDES), has_column(clips, *_LONGITUDES)
     if names[0] is None or names[1] is None:
         raise InputError(
-            f"`by='location'` needs the columns latitude and longitude. The clips have {some_of(clips, 20)}. "
-            "Add them with `metadata=`."
+            "`by='location'` needs the columns latitude and longitude. "
+            f"The clips have {some_of(clips.columns, 20)}. Add them with `metadata=`."
         )
     latitude, longitude = numbers(clips, names[0], "the clips"), numbers(clips, names[1], "the clips")
     if (wrong := (np.abs(latitude) > 90) | (np.abs(longitude) > 360)).any():

@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from ..significance import critical_z, g_test
 from ..text.lexicon import VAGUE_WORDS
 from ..text.tfidf import Floats
 
@@ -17,6 +18,9 @@ _CANDIDATES = 400
 _MAX_SHARED_WORDS = 2
 _STANDARD_ERRORS = 2.5
 _MIN_SHARE = 0.05
+_FALSE_ALARM_RATE = 0.05
+# A handful of clips passes no test, yet what most of them say and the rest do not still describes them.
+_PLAIN_DIFFERENCE = 0.5
 _MIN_RATIO, _MIN_DIFFERENCE = 1.5, 0.2
 # A word that is mostly part of one bigram is shown as that bigram: "traffic lights", not "lights".
 _HEAD_SHARE, _MODIFIER_SHARE = 0.6, 0.85
@@ -33,6 +37,12 @@ def rank_distinctive(
     margin = _STANDARD_ERRORS * np.sqrt(outside * (1 - outside) / sampled[:, None])
     is_large = (inside >= _MIN_RATIO * outside) | (inside >= outside + _MIN_DIFFERENCE)
     is_distinctive = (inside >= _MIN_SHARE) & (inside > outside + margin) & is_large
+    for group, own in enumerate(is_distinctive):
+        tests = np.count_nonzero(inside[group] >= _MIN_SHARE)
+        here, there = inside[group, own], outside[group, own]
+        size, both = int(sampled[group]), int(sampled.sum())
+        z = g_test(here * size, here * size + there * (both - size), size, both)
+        own[own.copy()] = (z > critical_z(_FALSE_ALARM_RATE, tests)) | (here - there >= _PLAIN_DIFFERENCE)
     scores = _score(inside, outside, sampled[:, None])
     return [_rank_terms(terms, scores[g], inside[g], is_distinctive[g]) for g in range(len(inside))]
 
@@ -40,7 +50,7 @@ def rank_distinctive(
 def choose_keywords(
     terms: Sequence[str], rankings: list[list[int]], inside: Floats, names: list[list[int]]
 ) -> list[list[int]]:
-    """Each group's keywords: the terms of its name, then those that it picks in turn from its ranking.
+    """Each group's keywords: the terms of its name, then those that it picks from its ranking, best first.
 
     A word goes to the group that has most of it, unless one negates it. Only a group that is left with few
     keywords takes words that another has too.
@@ -57,7 +67,10 @@ def choose_keywords(
         for turn, group in product(range(wanted), range(len(rankings))):
             if len(picker.keywords[group]) <= turn:
                 any(picker.take(group, term, exclusive) for term in queues[group])
-    return picker.keywords
+    return [
+        [*name, *(term for term in ranking if term in picked and term not in name)]
+        for name, ranking, picked in zip(names, rankings, picker.keywords, strict=True)
+    ]
 
 
 def share_a_word(first: str, second: str) -> bool:

@@ -11,9 +11,10 @@ from scipy.sparse import csc_array, csr_array
 
 from ...drives.grouping import Rows, drive_ids, sample_each_group, shuffle_by_id
 from ..captions import caption_text
+from ..model.conditions import merge_tags
 from ..tags.matching import TagMatcher
 from ..tags.taxonomy import Taxonomy, load_taxonomy
-from ..text.terms import ParsedCaptions, find_terms
+from ..text.terms import ParsedCaptions, find_terms, parse_captions
 from ..text.tfidf import Floats, inverse_document_frequency, normalise, tf_idf
 from ..text.wording import parse_content
 from .choice import choose_keywords, rank_distinctive, share_a_word
@@ -23,7 +24,7 @@ Groups = NDArray[np.integer]
 
 _SAMPLE_SIZE, _MIN_SAMPLE_PER_GROUP = 6000, 300
 _EXAMPLES, _LONGEST_EXAMPLE = 3, 2000
-_MOST, _MIN_TAG_EXCESS = 0.5, 0.2
+_MOST, _MIN_TAG_EXCESS, _NEARLY_BEST = 0.5, 0.2, 0.8
 _UNNAMED = "other"
 
 
@@ -66,7 +67,9 @@ def profile_groups(
     rankings = rank_distinctive(terms, inside, outside, np.maximum(np.minimum(sizes, most), 1.0))
     name_terms: list[list[int]] = [[] for _ in names]
     if not all(names):
-        name_terms = _choose_name_terms(terms, csc_array(presence), groups, inside, rankings)
+        common = [[term for term in own if inside[g, term] > _MOST] for g, own in enumerate(rankings)]
+        tags = _tag_terms(terms, sorted(set().union(*common)), taxonomy or load_taxonomy())
+        name_terms = _choose_name_terms(terms, csc_array(presence), groups, inside - outside, common, tags)
         names = [
             name or name_from_keywords([terms[t] for t in own])
             for name, own in zip(names, name_terms, strict=True)
@@ -97,21 +100,47 @@ def _measure_shares(presence: csr_array, groups: Groups, sizes: Groups) -> tuple
     return inside, np.minimum(others / np.maximum(sizes.sum() - sizes, 1)[:, None], 1)
 
 
+def _tag_terms(terms: Sequence[str], wanted: Sequence[int], taxonomy: Taxonomy) -> dict[int, set[int]]:
+    """The tags that each wanted term gives on its own."""
+    parsed = parse_captions(pa.array([terms[term] for term in wanted], pa.string()))
+    found = TagMatcher(merge_tags(taxonomy)).match(parsed) if wanted else []
+    return {term: set(np.flatnonzero(own).tolist()) for term, own in zip(wanted, found, strict=True)}
+
+
 def _choose_name_terms(
-    terms: Sequence[str], presence: csc_array, groups: Groups, inside: Floats, rankings: list[list[int]]
+    terms: Sequence[str],
+    presence: csc_array,
+    groups: Groups,
+    excess: Floats,
+    common: list[list[int]],
+    tags: dict[int, set[int]],
 ) -> list[list[int]]:
-    """For each group, its best term that most of its captions hold, and a second if most hold both."""
-    chosen: list[list[int]] = [[] for _ in rankings]
+    """One or two terms that name each group, from the `common` ones that most of its captions hold.
+
+    `excess` (groups, terms) is the share inside less that outside. A term with one of the `tags` names a
+    driving condition, so it goes before one that is hardly more distinctive. A second term must hold together
+    with the first, and add another condition or tell two groups apart.
+    """
+    common = [
+        sorted(own, key=lambda t: not (tags[t] and shares[t] >= _NEARLY_BEST * shares[own[0]]))
+        for own, shares in zip(common, excess, strict=True)
+    ]
+    chosen: list[list[int]] = [[] for _ in common]
+
+    def spell_out(name: list[int]) -> set[int | str]:
+        """Equal for names that say the same in other words."""
+        return {part for term in name for part in tags[term] or [terms[term]]}
+
     # Where two groups have the same best term, the one with more of it goes first.
-    firsts = [next((inside[g, t] for t in own if inside[g, t] > _MOST), 0) for g, own in enumerate(rankings)]
-    for group in sorted(range(len(rankings)), key=lambda group: -firsts[group]):
-        common: list[int] = [term for term in rankings[group] if inside[group, term] > _MOST]
-        holds = presence[:, common].toarray()[groups == group]
+    for group in sorted(range(len(common)), key=lambda group: -excess[group, common[group][:1]].sum()):
+        own = common[group]
+        holds = presence[:, own].toarray()[groups == group]
         together = holds.T @ holds / max(len(holds), 1) > _MOST
-        for at, first in enumerate(common):
-            seconds = [term for term, both in zip(common[at:], together[at, at:], strict=True) if both]
+        for at, first in enumerate(own):
+            seconds = [term for term, both in zip(own[at:], together[at, at:], strict=True) if both]
             pairs = [[first, term] for term in seconds if not share_a_word(terms[first], terms[term])]
-            if name := next((name for name in (*pairs, [first]) if name not in chosen), None):
+            names = (*(pair for pair in pairs if tags[pair[1]] - tags[first]), [first], *pairs)
+            if name := next((name for name in names if spell_out(name) not in map(spell_out, chosen)), None):
                 chosen[group] = name
                 break
     return chosen

@@ -12,6 +12,7 @@ Stability = list[dict[str, float]]
 
 MAX_AUTO_K = 12
 STABLE_JACCARD, _EXACT_JACCARD = 0.8, 0.99
+_WELL_SEPARATED = 0.5
 LOW_AGREEMENT, DISSOLVED_JACCARD = 0.75, 0.6
 REFIT_CLIPS, _SILHOUETTE_CLIPS = 3000, 1000
 _SHARE_OF_DRIVES_KEPT, _MIN_DRIVES = 0.8, 24
@@ -49,13 +50,17 @@ def choose_k(stability: Stability) -> int:
     """The most domains that are all stable, or else the number whose weakest domain is strongest.
 
     Where three or more come back exactly, as with templated captions, stability cannot choose among those
-    numbers, and the silhouette does.
+    numbers, and the silhouette does. A few coarse domains may come back exactly too, so that holds only if
+    they are well separated, or better than in any other stable fit.
     """
-    exact = [row for row in stability if row["weakest_domain"] >= _EXACT_JACCARD]
-    if any(row["k"] >= 3 for row in exact):
-        return int(max(exact, key=lambda row: (row["separation"], row["k"]))["k"])
     enough = min(STABLE_JACCARD, max(row["weakest_domain"] for row in stability))
-    return int(max(row["k"] for row in stability if row["weakest_domain"] >= enough))
+    stable = [row for row in stability if row["weakest_domain"] >= enough]
+    exact = [row for row in stable if row["weakest_domain"] >= _EXACT_JACCARD]
+    if any(row["k"] >= 3 for row in exact):
+        best = max(exact, key=lambda row: (row["separation"], row["k"]))
+        if best["separation"] >= min(_WELL_SEPARATED, max(row["separation"] for row in stable)):
+            return int(best["k"])
+    return int(max(row["k"] for row in stable))
 
 
 # scikit-learn has these measures, but importing it would add half to the time of `cluster`.

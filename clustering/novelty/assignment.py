@@ -129,10 +129,12 @@ class Assignment:
         """The summary in sentences."""
         unseen, novel = int(self.summary["clips"].sum()), int(self.summary["novel"].sum())
         lines = [f"Assigned {pluralise(len(self.table), 'clip')}, {unseen:,} of them new to the pool."]
+        if not unseen:
+            lines.append("Only clips with a new clip_id are compared with the pool.")
         if self.is_reworded:
             lines.append(
                 f"The new captions differ from the pool's {'only ' * self.wording_only}in wording, as "
-                "another captioner's would. That makes no clip novel, but may move some to another domain."
+                "another captioner's would. Wording alone makes no clip novel, but may change its domain."
             )
         if self.more_of:
             rows = self.summary.set_index("domain").loc[self.more_of].to_dict("index")

@@ -112,11 +112,13 @@ def find_groups(
     is_word = marks.columns.astype(str).str.startswith(_WORD)
     is_major = (np.array(weigh_tags(reader.taxonomy)) >= MAJOR) & ~is_word
     order = pd.DataFrame({"major": is_major, "tag": ~is_word, "clips": counts}).drop(index=left_out)
-    order = order[order["clips"] > 0].sort_values(["major", "tag", "clips"], ascending=False)
+    # Of words that always come together, the longer is the more specific: "tumbleweed" before "road".
+    order["length"] = [len(name) for name in order.index] * ~order["tag"]
+    order = order[order["clips"] > 0].sort_values(["major", "tag", "clips", "length"], ascending=False)
 
     features: list[list[str]] = []
     covered: list[Flags] = []
-    for name, major, is_tag, count in order.itertuples():
+    for name, major, is_tag, count in order.drop(columns="length").itertuples():
         has = marks[name].to_numpy()
         shared = np.array([np.count_nonzero(has & clips) for clips in covered])
         jaccard = shared / np.array([np.count_nonzero(has | clips) for clips in covered])

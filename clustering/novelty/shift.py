@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy.sparse import csr_array
 from ...drives.grouping import Rows, drive_ids
 from ..captions import caption_text
 from ..model.conditions import MAJOR, weigh_tags
+from ..significance import critical_z, g_test
 from ..tags.matching import Flags, TagMatcher
 from ..tags.taxonomy import Taxonomy
 from ..text.lexicon import CONTENT, role_of
@@ -56,37 +56,24 @@ class Shares:
         # The design effect: how many clips are worth one, since those of a drive are alike.
         squares = by_drive.power(2).sum(axis=0) - 2 * share * (sizes @ by_drive) + share**2 * (sizes @ sizes)
         effect = np.maximum(squares / np.maximum(total * (1 - share), 1e-9), 1)
-        z = _g_test(new, total, batch, clips, effect)
+        z = g_test(new, total, batch, clips, effect)
 
         # One long sighting in the pool would hide many short ones, so drives are also counted once each.
         # Longer drives see more, so that must hold per clip as well as per drive.
         seen, is_new_drive = csr_array(by_drive > 0).astype(float), np.bincount(drives, is_new) > 0
         counts = is_new_drive @ seen, seen.sum(axis=0)
-        z_drives = np.minimum(
-            _g_test(*counts, is_new_drive.sum(), len(sizes)), _g_test(*counts, batch, clips)
-        )
+        z_drives = np.minimum(g_test(*counts, is_new_drive.sum(), len(sizes)), g_test(*counts, batch, clips))
         z = np.where(z_drives > np.abs(z), z_drives, z)
         return cls(new / max(batch, 1), (total - new) / max(clips - batch, 1), z)
 
     @property
     def is_significant(self) -> Flags:
         """In either direction, with Bonferroni's correction for the features that occur."""
-        tests = max(np.count_nonzero(self.new + self.pool), 1)
-        return np.abs(self.z) > -NormalDist().inv_cdf(_FALSE_ALARM_RATE / tests)
+        return np.abs(self.z) > critical_z(_FALSE_ALARM_RATE, np.count_nonzero(self.new + self.pool))
 
     def is_much_more(self, ratio: Floats | float = _MIN_RATIO) -> Flags:
         is_large = (self.new >= ratio * self.pool) | (self.new >= self.pool + _MIN_DIFFERENCE)
         return self.is_significant & (self.z > 0) & is_large
-
-
-def _g_test(new: Floats, total: Floats, batch: int, both: int, effect: Floats | float = 1.0) -> Floats:
-    """The signed root of G, with Yates' correction, where a batch has `new` of `total` occurrences."""
-    expected = np.array([total, both - total]) / both * np.array([batch, both - batch])[:, None, None]
-    excess = new - expected[0, 0]
-    excess = np.sign(excess) * np.maximum(np.abs(excess) - effect / 2, 0)
-    observed = expected + np.array([[1, -1], [-1, 1]])[:, :, None] * excess
-    g = 2 * (observed * np.log(np.maximum(observed, 1e-9) / np.maximum(expected, 1e-9))).sum(axis=(0, 1))
-    return np.sign(excess) * np.sqrt(np.maximum(g, 0) / effect)
 
 
 @dataclass(frozen=True)

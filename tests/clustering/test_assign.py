@@ -212,3 +212,13 @@ def test_events_planted_in_real_captions_are_flagged(shared_data, captioner):
     found = dm.assign(dm.cluster(table[~is_new]), batch)
     groups = found.table.groupby("novel_group")["clip_id"].agg(set)
     assert min(len(ids & groups[name]) for name, ids in planted.items()) >= 27
+
+
+def test_a_group_of_words_that_always_come_together_goes_by_the_most_specific():
+    domains = dm.cluster(["Rain in town.", "A sunny highway."] * 100, k=2)
+    new = dm.assign(
+        domains, ["Rain in town.", "A sunny highway."] * 40 + ["A sunny highway. Big tumbleweed."] * 20
+    )
+    assert [group.name for group in new.groups] == ["tumbleweed+big"]
+    later = dm.assign(new.updated(new_domain="tumbleweed+big"), ["A big sunny highway.", "A tumbleweed."])
+    assert later.table["domain"].tolist() == ["sunny-highway", "tumbleweed+big"]

@@ -14,6 +14,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score
 
 import drivemosaic as dm
+from drivemosaic.clustering.model.stability import choose_k
 
 
 def agreement(domains, column="topic"):
@@ -304,3 +305,11 @@ def test_left_and_right_turns_are_told_apart_by_name():
     texts = ["A left-turn at a junction.", "A right-turn at a junction.", "A u-turn at a junction."]
     domains = dm.cluster(pd.DataFrame({"clip_id": range(30), "caption": texts * 10}), k=3)
     assert {profile.keywords[0] for profile in domains.profiles} == {"left-turn", "right-turn", "u-turn"}
+
+
+@pytest.mark.parametrize(("separation", "chosen"), [(0.28, 7), (0.4, 4), (0.55, 4)])
+def test_auto_stops_at_domains_that_come_back_exactly_only_if_they_are_well_separated(separation, chosen):
+    rows = [(4, 1.0, separation), (7, 0.88, separation + (-0.1 if separation == 0.4 else 0.1)), (9, 0.6, 0.9)]
+    assert (
+        choose_k([{"k": k, "weakest_domain": weakest, "separation": s} for k, weakest, s in rows]) == chosen
+    )

@@ -1,5 +1,8 @@
 """Keywords and names are true of their domains, and tags act as columns."""
 
+from itertools import product
+
+import numpy as np
 import pandas as pd
 import pytest
 from made_up import captions
@@ -110,3 +113,35 @@ def test_the_order_of_a_cells_items_does_not_matter_except_to_older_domains():
         {},
     )
     assert dm.assign(older, table[:2]).table["domain"].tolist() == values
+
+
+def test_a_name_gives_each_condition_once_and_in_the_fields_words():
+    texts = [
+        "It is following a lead vehicle, at a gap.",
+        "It is following a lead vehicle, at a gap, through a signalised junction.",
+        "It has a clear path, and is unobstructed.",
+        "It is swinging leftward in a left-turn.",
+    ]
+    assert dm.cluster(texts * 30, k=4).table["domain"][:4].tolist() == [
+        "lead-vehicle",
+        "signalised-junction+lead-vehicle",
+        "clear-path",
+        "left-turn",
+    ]
+
+
+def test_words_that_are_strewn_at_random_are_no_keywords():
+    random, things = (
+        np.random.default_rng(0),
+        ["".join(word) for word in product("bdfgkl", "aiou", ["mp", "nk"])],
+    )
+    weather = ["rain", "sun", "snow", "fog"] * 25
+    texts = [", ".join([each, *random.choice(things, 3)]) for each in weather]
+    domains = dm.cluster(pd.DataFrame({"clip_id": range(100), "sky": weather, "caption": texts}), by="sky")
+    assert [profile.keywords for profile in domains.profiles] == [["fog"], ["rain"], ["snow"], ["sun"]]
+
+
+@pytest.mark.parametrize("by", ["nigth", "location"])
+def test_a_missing_column_is_refused_with_the_columns_that_there_are(by):
+    with pytest.raises(dm.InputError, match=r"have 'clip_id', 'city', 'caption'\. "):
+        dm.cluster(WEATHER.loc[[0] * 30].assign(clip_id=range(30)), by=by)

@@ -17,6 +17,7 @@ class Page(HTMLParser):
     def __init__(self, result):
         super().__init__()
         self.tags, self.texts, self.rows = set(), [], []
+        self._is_in_cell = False
         self.feed(result._repr_html_())
         self.text = "".join(self.texts)
 
@@ -26,10 +27,15 @@ class Page(HTMLParser):
             self.rows.append([])
         elif tag in ("th", "td"):
             self.rows[-1].append("")
+            self._is_in_cell = True
+
+    def handle_endtag(self, tag):
+        if tag in ("th", "td"):
+            self._is_in_cell = False
 
     def handle_data(self, text):
         self.texts.append(text)
-        if self.rows and self.rows[-1]:
+        if self._is_in_cell:
             self.rows[-1][-1] += text
 
 
@@ -78,8 +84,8 @@ def test_pilots_show_what_is_pending_and_what_failed(tmp_path):
     assert scores["a-4-seed0"].startswith("failed: ")
 
 
-def test_keywords_show_in_full_until_their_columns_change(results):
-    keywords = dm.keywords(results["domains"])
+def test_keywords_show_in_full_until_their_columns_change():
+    keywords = dm.keywords(dm.cluster(captions(each=20), by="topic"))
     first = keywords.iloc[0]
     shares = zip(first["keywords"], first["share_inside"], first["share_outside"], strict=True)
     assert ", ".join(f"{word} {a:.0%}/{b:.0%}" for word, a, b in shares) in Page(keywords).text

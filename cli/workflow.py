@@ -96,6 +96,8 @@ def pilot(
             f"Train on the base set plus {output}/RUN/clips.csv, then put the validation score in "
             f"{output}/pilots.csv, or a result file beside the list."
         )
+        if pilots.tests_ranking and not table["score"].notna().any():
+            by_hand += " Start with base and the mixed ones: they decide how the rest should be ranked."
         advice = "" if pilots.failed else later if command else by_hand
         say(f"{pending:,} of {len(table):,} pilots are pending. {advice}".strip())
     for run, reason in pilots.failed.items():

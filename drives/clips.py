@@ -8,7 +8,7 @@ from typing import cast
 
 import pandas as pd
 
-from ..common.errors import InputError, some_of
+from ..common.errors import InputError, pluralise, some_of
 from ..common.files import StrPath
 from ..tables.io import TableSource, read_table
 from .base import Failures
@@ -81,8 +81,12 @@ def clips(
     table = pd.concat([part for part in parts if not part.empty], ignore_index=True)
     if len(clashes := table["source"][table["clip_id"].duplicated(keep=False)].unique()):
         raise InputError(f"These drives would share clip ids: {some_of(clashes)}. Rename or leave out one.")
+    by_reason: dict[str, list[str]] = {}
     for path, reason in failed.items():
-        logger.warning(f"Cannot use {path}: {reason.rstrip('.')}.")
+        by_reason.setdefault(reason.rstrip("."), []).append(path)
+    for reason, (path, *others) in by_reason.items():
+        alike = f" The same goes for {pluralise(len(others), 'other')}: {some_of(others)}." if others else ""
+        logger.warning(f"Cannot use {path}: {reason}.{alike}")
     table = join_metadata(table, metadata)
     if group_by is not None:
         table = regroup(table, str(group_by))

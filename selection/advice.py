@@ -47,10 +47,8 @@ def advise(pilots: Pilots, budget: int | None) -> list[str]:
 
 def _on_unfinished(pilots: Pilots) -> list[str]:
     is_finished, is_control = pilots.table["score"].notna(), pilots.table["run"].isin(pilots.controls)
-    if not pilots.tests_ranking or is_finished[~is_control].any():
+    if not pilots.tests_ranking or not (is_finished == is_control).all():
         return []
-    if not is_finished[is_control].all():
-        return [f"To waste no training on a ranking that harms, finish {some_of(pilots.controls, 5)} first."]
     if (winner := winning_ranking(pilots)) in (None, pilots.rule.name):
         return []
     return [

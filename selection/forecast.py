@@ -189,11 +189,15 @@ class Forecaster:
             return chance >= _SURE
         if chance >= _SURE and self.trainings.domains_added.max() == 1:
             return True
-        picks = fit.allocate(dict.fromkeys(domains, 4 * size))[: len(domains) * size]
-        counts = np.bincount(picks, minlength=len(domains)).tolist()
-        fitted = fit.gain(dict(zip(domains, counts, strict=True))).draws.mean()
-        even = fit.gain(dict.fromkeys(domains, size)).draws.mean()
-        return bool(fitted - even > _WORTHWHILE * abs(even))
+        picks = fit.allocate(dict.fromkeys(domains, 4 * size))
+
+        def is_worthwhile(each: int) -> bool:
+            counts = np.bincount(picks[: each * len(domains)], minlength=len(domains)).tolist()
+            fitted = fit.gain(dict(zip(domains, counts, strict=True))).draws.mean()
+            even = fit.gain(dict.fromkeys(domains, each)).draws.mean()
+            return bool(fitted - even > _WORTHWHILE * abs(even))
+
+        return is_worthwhile(size) or is_worthwhile(math.ceil(size / 4))
 
     def explain_fallback(self) -> str:
         """Why the curves do not decide the allocation."""
@@ -201,7 +205,7 @@ class Forecaster:
             return "No pilot of a single domain has finished with this ranking"
         if not self.fit().explains_mixture:
             return "The domains gained more together than their own pilots explain"
-        return "The pilots cannot tell the domains apart"
+        return "The pilots cannot tell the domains apart by enough to matter"
 
     def curve(self, domain: str, most: int) -> dict[str, Any]:
         """A domain's own gain up to `most` clips or its largest pilot, with what its pilots measured."""
@@ -218,11 +222,13 @@ class Forecaster:
 
     def _lead(self, other: str, clips: int, measure: str) -> Floats | None:
         """Draws of the chosen ranking's lead over `other`, if controls measured both."""
-        controls, given = self.choice.controls, self.choice.trainings
-        if measure != "score":
-            column = str(find_column(given.results.columns, measure))
-            values = numbers(given.results, column, given.where)
-            controls = Controls(given, values if column in SUB_SCORES else self.direction * values, False)
+        if not {self.choice.ranking, other} <= self.choice.controls.gains.keys():
+            return None
+        given = self.choice.trainings
+        column = str(find_column(given.results.columns, measure))
+        values = numbers(given.results, column, given.where) * (1 if column in SUB_SCORES else self.direction)
+        noise = self.fit(measure).noise if (self.trainings.domains_added == 1).any() else 0.0
+        controls = Controls(given, values, self._rule.is_epdms, noise)
         if not {self.choice.ranking, other} <= controls.gains.keys():
             return None
         return controls.lead(self.choice.ranking, other, clips, self._pool)

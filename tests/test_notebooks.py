@@ -61,7 +61,7 @@ def test_both_partitions_select_with_pilots_and_without(executed, tmp_path):
     made_up, own = executed(
         "3_select_clips", "", "CAPTIONS, BASE, BUDGET, OUTPUT = 'own.csv', 10, 24, 'own-selection.csv'"
     )
-    assert made_up.count("Forecast gain") == 2 and "BRMR" in made_up
+    assert made_up.count("Forecast gain over the base") == 2 and "BRMR" in made_up
     assert own.count("24 clips, varied clips first") == 2 and "Forecast gain" not in own
     assert dm.read_table(tmp_path / "output/selection.csv", "selection")["clip_id"].nunique() == 1200
 

@@ -24,9 +24,12 @@ _RANKINGS: tuple[str, ...] = (HARDEST, BLEND, VARIED, RANDOM)
 
 
 class Controls:
-    """`values` has a number for each training, where higher is better. NaN is left out."""
+    """`values` has a number for each training, where higher is better. NaN is left out.
 
-    def __init__(self, trainings: Trainings, values: Floats, is_epdms: bool) -> None:
+    `noise` is the deviation of one training, if other pilots measured it.
+    """
+
+    def __init__(self, trainings: Trainings, values: Floats, is_epdms: bool, noise: float = 0.0) -> None:
         rows = pd.DataFrame({"ranking": trainings.rankings, "design": trainings.designs})
         rows = rows.assign(seed=trainings.seeds, clips=trainings.clips.sum(axis=1).to_numpy(), value=values)
         base = rows["value"][rows["clips"] == 0].mean()
@@ -45,7 +48,7 @@ class Controls:
         table["value"] = ((rows["value"] - base) / unit).round(7)
         groups = table.groupby([rows["design"], rows["seed"]])
         centred = (table - groups.transform("mean")).to_numpy()
-        noise = ASSUMED_NOISE * max(table["value"].max(), _LEAST_GAIN)
+        noise = round(noise / unit, 7) or ASSUMED_NOISE * max(table["value"].max(), _LEAST_GAIN)
         mean, draws = _draw_effects(centred[:, :-1], centred[:, -1], groups.ngroups, noise, is_epdms)
         self._means = dict(zip(_RANKINGS, mean, strict=True))
         self._effects = dict(zip(_RANKINGS, unit * draws.T, strict=True))

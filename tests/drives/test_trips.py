@@ -170,7 +170,7 @@ def test_the_front_camera_is_picked_unless_another_is_harder(fleet):
     assert dm.select(clips, 12).table["clip_id"].str.contains("front").all()
     hard = "car1/trip3/rear.mp4@0010s"
     scores = clips[["clip_id"]].assign(score=(clips["clip_id"] != hard) * 1.0)
-    first = dm.select(clips, 3, scores=scores)
+    first = dm.select(clips, 3, scores=scores, ranking="hardest")
     assert first.table["clip_id"][0] == hard
     assert dm.select(clips, 1, exclude=first).available == {"all": 9}, "nor its other view next week"
 

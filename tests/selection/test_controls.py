@@ -195,7 +195,7 @@ def test_a_mistyped_control_is_refused_by_its_ranking(typo):
 
 def test_by_hand_pilot_names_the_winner_before_the_domains_pilots_are_trained(tmp_path):
     table = finished_pilots("random", EPDMS, output=tmp_path).table
-    assert "finish 'base-seed0', 'mixed-seed0'" in dm.pilot(CLIPS, tmp_path).advice[0]
+    assert not dm.pilot(CLIPS, tmp_path).advice
     table.assign(score=table["score"].where(table["run"].str.match("base|mixed"))).to_csv(
         tmp_path / "pilots.csv"
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import betainc
 
 from ..common.errors import InputError, pluralise, some_of
 from ..drives.domain_table import NEAR_DUPLICATE_GROUP
@@ -14,7 +15,7 @@ from ..drives.footage.ids import adopt_ids
 from ..drives.grouping import Rows, count_within_groups
 from ..tables.io import TableSource, describe, read_table
 from ..tables.rows import is_in, look_up
-from ..tables.schema import find_column
+from ..tables.schema import ID_COLUMNS, find_column
 from .pool import Pool, find_listed
 from .ranking.features import FEATURE_COLUMNS, Floats, in_batches
 from .ranking.rank import Ranking
@@ -105,7 +106,8 @@ def _read_examples(
     source: TableSource, inputs: RankingInputs, id_column: str
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The examples, with what the clips and scores add to their columns, and the ids of the known ones."""
-    clips, table = inputs.clips, read_table(source, "examples")
+    needs = tuple(dict.fromkeys([*ID_COLUMNS, id_column, "caption", "features", "embedding"]))
+    clips, table = inputs.clips, read_table(source, "examples", [needs])
     if "clip_id" not in table and (column := find_column(map(str, table), id_column)):
         table = table.rename(columns={column: "clip_id"})
     if not {"clip_id", *FEATURE_COLUMNS} & set(table) and {"token", "drive_id"} & set(table):
@@ -156,7 +158,11 @@ def _match_columns(examples: pd.DataFrame, clips: pd.DataFrame) -> tuple[list[st
             continue
         cells = clips[name].astype("str").str.lower()
         has = (cells == values.index[0]).to_numpy()
-        is_telling = has.mean() < AGREEMENT and has.mean() ** (drives or values.iloc[0]) < _BY_CHANCE
+        # A binomial test: the chance that as many drives drawn from the pool would agree.
+        trials = drives or values.sum()
+        agreeing = trials * values.iloc[0] / values.sum()
+        chance = betainc(agreeing, trials - agreeing + 1, has.mean())
+        is_telling = has.mean() < AGREEMENT and chance < _BY_CHANCE
         if is_telling and (matches & has).any() and cells.nunique() <= _MOST_VALUES:
             agreed.append(f"{name}={values.index[0]}")
             matches &= has

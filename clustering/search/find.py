@@ -165,15 +165,13 @@ def _read_examples(
 ) -> tuple[Flags, pa.ChunkedArray]:
     """Which clips are examples, and the examples' captions: their own, or else the pool's."""
     where = describe(source, "examples")
-    examples = read_table(source, "examples")
+    examples = read_table(source, "examples", [tuple(dict.fromkeys([*aliases, *aliases.values()]))])
     own_names = {
         find_column(map(str, examples), own): name for name, own in aliases.items() if name not in examples
     }
     examples = examples.rename(columns=own_names).filter(["clip_id", "caption"]).astype("str")
     if examples.empty:
-        raise InputError(
-            f"{where} has no clips. Give `like=` a clip_id or a caption column, with a row an example."
-        )
+        raise InputError(f"{where} has no clips. Give `like=` a row for each example.")
     examples = examples.reindex(columns=["clip_id", "caption"]).astype("str").drop_duplicates()
     examples["caption"] = examples["caption"].fillna(look_up(examples, clips, "caption"))
     text = caption_column_of(examples)

@@ -104,13 +104,16 @@ def literal(words: Iterable[str], taxonomy: Taxonomy | None = None) -> dict[str,
 
 def name_cities(cities: pd.Series) -> tuple[dict[str, Tag], pd.Series]:
     """A tag for each city, by which a query can name it, and the name of each clip's: `city=boston`."""
-    cities = cities.astype("str")
-    words = {city: split_words(city) for city in cities.dropna().unique()}
-    names = {city: CITY + " ".join(own) for city, own in words.items() if any(map(str.isalpha, own))}
+    codes, distinct = pd.factorize(cities)
+    spelled = [split_words(str(city)) for city in distinct]
+    # A number in a query is no city.
+    names = [CITY + " ".join(words) if any(map(str.isalpha, words)) else None for words in spelled]
     tags = {
-        name: Tag("", (tuple(frozenset({word}) for word in words[city]),)) for city, name in names.items()
+        name: Tag("", (tuple(frozenset({word}) for word in words),))
+        for name, words in zip(names, spelled, strict=True)
+        if name
     }
-    return tags, cities.map(names)
+    return tags, pd.Series(pd.Categorical(names).take(codes, allow_fill=True))
 
 
 def _read_items(query: str, taxonomy: Taxonomy) -> Iterator[dict[str, Tag] | str]:

@@ -133,7 +133,8 @@ def test_conditions(clips, where, expected):
         ({"by": "weather"}, "no column or tag"),
         ({"top": 0}, "top="),
         ({"like": ["nowhere"]}, "no caption here"),
-        ({"like": pd.DataFrame({"other": [1]})}, "has no clips"),
+        ({"like": pd.DataFrame({"other": [1]})}, "No column .clip_id. or .caption."),
+        ({"like": pd.DataFrame({"clip_id": []})}, "has no clips"),
     ],
 )
 def test_bad_input_is_explained(clips, options, message):

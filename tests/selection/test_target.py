@@ -79,3 +79,26 @@ def test_the_command_forecasts_nothing_and_refuses_what_it_cannot_do(clips, run,
     assert "no forecast" in run(*command, "--for", "target.csv", "--target", 0.6, code=2).stderr
     assert "Check their ids" in run(*command, "--for", "unknown.csv", code=2).stderr
     assert "cannot select" in run(*command, "--for", "target.csv", "--method", "coreset", code=2).stderr
+
+
+def test_a_value_that_most_of_the_pool_has_too_is_not_asked_of_the_picks(clips):
+    rides = clips.index % 4 == 0
+    clips = clips.assign(
+        caption=clips["caption"] + np.where(rides, " A cyclist rides by.", ""),
+        drive_id=clips["clip_id"],
+        shift=np.where(clips.index % 28 < 4, "late", "early"),
+    )
+    riders = clips[rides]
+    examples = pd.concat(
+        [riders[riders["shift"] == "early"][::3][:18], riders[riders["shift"] == "late"][:2]]
+    )
+    assert "shift=early" not in dm.select(clips, 10, target_clips=examples).target_match.features
+
+
+def test_examples_may_lie_under_a_title(clips, tmp_path):
+    examples = clips[clips["topic"] == "rain"][["clip_id", "city"]][:5]
+    (path := tmp_path / "examples.csv").write_text("Disengagements,\n,\n" + examples.to_csv(index=False))
+    assert dm.select(clips, 10, target_clips=path).table.equals(
+        dm.select(clips, 10, target_clips=examples).table
+    )
+    assert dm.find(clips, like=path).table.equals(dm.find(clips, like=examples).table)

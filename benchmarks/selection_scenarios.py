@@ -36,7 +36,7 @@ def forecast_coverage(drives: Path, output: Path, splits: pd.DataFrame, seed: in
     folder, cache = output / f"comparison/seed-{seed}", output / "cache"
     if not (path := folder / "coverage.csv").exists():
         pilots, picked, table = (
-            dm.read_table(folder / f"default-1-{name}.csv") for name in ("pilots", "selection", "forecast")
+            dm.read_table(folder / f"default-1-{name}.csv", name) for name in ("pilots", "selection", "forecast")
         )
         table, validation, scores = table.astype(float), splits.query("split == 'validation'"), []
         for budget in table["budget"].astype(int):
@@ -76,7 +76,8 @@ def draw(comparison: dm.Comparison, pool: int, path: Path) -> None:
         line = {"name": method, "line_color": colour, "error_y": errors}
         figure.add_scatter(x=100 * rows["budget"] / pool, y=100 * rows["score"], **line)
     for name, score in (("the whole pool", comparison.whole_pool), ("no new clips", comparison.base)):
-        figure.add_hline(100 * score, line_dash="dot", annotation_text=name, annotation_position="top left")
+        line = {"line": {"dash": "dot", "width": 1, "color": "black"}, "opacity": 1}
+        figure.add_hline(100 * score, annotation_text=name, annotation_position="top left", **line)
     figure.update_xaxes(
         type="log", tickvals=100 * np.array(SHARES), ticksuffix="%", title="Share of the pool selected"
     )

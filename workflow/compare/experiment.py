@@ -156,7 +156,7 @@ class SeedRun:
             rows = by_drive.agg(score="mean", scenes="count").query("scenes > 0").reset_index()
             run = dict(zip(RUN, (arm.name, arm.partition, budget, self.seed), strict=True))
             trainings = len(pilots[arm].clip_lists) if arm in pilots else 0
-            steps = self.setup.steps or (self.config.training or {}).get("steps")
+            steps = (self.config.training or {}).get("steps") or self.setup.steps
             costs = dict(zip(COSTS, (trainings, steps and steps * trainings), strict=True))
             parts.append(rows.assign(**run, **costs)[[*RUN, *rows, *COSTS]])
         return pd.concat(parts), next((selections[arm] for arm in pilots if not arm.ablated), None)

@@ -26,6 +26,9 @@ _OWN_WEIGHT = 2.5
 _TAG_WEIGHTS = {
     **dict.fromkeys(["night", "rain", "snow", "fog"], 3.5),
     **dict.fromkeys(["tunnel", "unpaved", "flood", "roundabout"], MAJOR),
+    # Where a planner must give way. A change of speed only follows from the situation.
+    **dict.fromkeys(["left_turn", "right_turn", "stop_sign"], 1.9),
+    **dict.fromkeys(["accelerating", "braking"], 0.4),
     **dict.fromkeys(["construction", "traffic_light", "highway", "twilight", "storm"], 1.5),
     **dict.fromkeys(["vegetation", "parked_vehicle", "residential", "rural", "lead_vehicle"], 1.1),
     # Whether a caption mentions these depends more on the captioner than on the scene.

@@ -199,3 +199,17 @@ def test_the_measures_of_stability_equal_scikit_learns():
 @pytest.mark.parametrize("texts", [["rain"], ["rain", "snow"], ["雨", "雪", "雾"]], ids=len)
 def test_a_handful_of_captions_still_form_domains(texts):
     assert len(dm.cluster(texts, k=len(texts)).profiles) == len(texts)
+
+
+def test_domains_follow_what_a_planner_must_handle_and_not_its_speed():
+    situations = [
+        "It is following a lead vehicle.",
+        "It has a clear path.",
+        "It turns right at a junction with one lane.",
+        "It has a stop sign at a junction with one lane.",
+    ]
+    random = np.random.default_rng(0)
+    truth = random.choice(4, 1000, p=[0.5, 0.34, 0.08, 0.08])
+    speeds = random.choice(["It accelerates.", "It brakes.", ""], 1000, p=[0.05, 0.05, 0.9])
+    texts = [f"{situations[situation]} {speed}" for situation, speed in zip(truth, speeds, strict=True)]
+    assert adjusted_rand_score(truth, dm.cluster(texts, k=4).table["domain"]) == 1

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from . import options
 from .outputs import check_output, write_output
-from .start_up import lean_imports
+from .start_up import lean_imports, use_system_allocator
 from .terminal import print_json, print_table, printable, progress, say
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ def cluster(
 ) -> None:
     """Discover domains in captions, or partition clips by place."""
     flags = {name: value for name, value in locals().items() if name not in ("output", "overwrite")}
+    use_system_allocator()
     with lean_imports():
         from ..clustering.cluster import cluster as find_domains
         from ..common.compiling import start_numba

@@ -16,3 +16,8 @@ def lean_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def use_system_allocator() -> None:
+    """Call before Arrow is imported. Its own allocator costs `cluster` more kernel time, and more memory."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

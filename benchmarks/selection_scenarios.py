@@ -36,7 +36,8 @@ def forecast_coverage(drives: Path, output: Path, splits: pd.DataFrame, seed: in
     folder, cache = output / f"comparison/seed-{seed}", output / "cache"
     if not (path := folder / "coverage.csv").exists():
         pilots, picked, table = (
-            dm.read_table(folder / f"default-1-{name}.csv", name) for name in ("pilots", "selection", "forecast")
+            dm.read_table(folder / f"default-1-{name}.csv", name)
+            for name in ("pilots", "selection", "forecast")
         )
         table, validation, scores = table.astype(float), splits.query("split == 'validation'"), []
         for budget in table["budget"].astype(int):

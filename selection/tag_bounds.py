@@ -66,7 +66,7 @@ class TagBounds:
     def __init__(self, floors: Numbers, caps: Numbers, tags: pd.DataFrame, pool: Pool) -> None:
         self.tags, self._budget = tags, pool.budget
         self._names = names = np.array([*pool.available, *tags], object)
-        self.strata: Rows = tags.groupby([pool.domain, *tags]).ngroup().to_numpy(np.intp)
+        self.strata: Rows = np.asarray(tags.groupby([pool.domain, *tags]).ngroup(), np.intp)
         firsts = np.unique(self.strata, return_index=True)[1]
         in_domain = pool.domain[firsts, None] == np.arange(len(pool.available))
         self._counts_for = np.hstack([in_domain, tags.to_numpy()[firsts]])  # (strata, bounds)

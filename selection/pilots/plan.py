@@ -218,9 +218,8 @@ def _add_runs(
             rows.append((run, domain, size, design.seed, np.nan, own))
     new = pd.DataFrame(rows, columns=[*PILOT_COLUMNS, "ranking"])
     if ranking and "ranking" not in pilots.table:
-        pilots = replace(
-            pilots, table=pilots.table.assign(ranking=np.where(pilots.table["clips"] > 0, ranking, None))
-        )
+        earlier = pd.Series(ranking, pilots.table.index).where(pilots.table["clips"] > 0)
+        pilots = replace(pilots, table=pilots.table.assign(ranking=earlier))
     parts = [part for part in (pilots.table, new if ranking else new[PILOT_COLUMNS]) if not part.empty]
     return replace(
         pilots,

@@ -44,7 +44,7 @@ def draw_blend(scores: Floats) -> Floats:
     rank = pd.Series(-scores).rank().to_numpy() / (np.isfinite(scores).sum() + 1)
     uniform = (np.arange(len(scores)) + 0.5) / len(scores)
     keys = -np.log1p(-uniform) / (rank * np.sqrt(1 - rank))
-    return pd.Series(-keys).rank(pct=True).to_numpy(float)
+    return np.asarray(pd.Series(-keys).rank(pct=True), float)
 
 
 def impute_scores(

@@ -151,7 +151,7 @@ SETTING_COLUMNS = tuple(stored_settings(CaptionConfig(media="images")))
 def resume_options(config: CaptionConfig, earlier: pd.DataFrame | None) -> CaptionConfig:
     """Take from the earlier captions the options that the back end resumes."""
     names = captioner_for(config).resumed_options(config)
-    if earlier is None or not names <= set(earlier):
+    if earlier is None or not names <= set(earlier) or is_from_logs(earlier):
         return config
     return config.with_defaults(**{name: str(earlier[name].iloc[0]) for name in names})
 

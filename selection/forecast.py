@@ -31,9 +31,9 @@ logger = logging.getLogger(__name__)
 AddedClips = Mapping[str, int] | pd.Series | pd.DataFrame | HasTable
 """A number of clips for each domain, or the clips themselves: a selection, or a table with `domain`."""
 
-_SURE, _LIKELY = 0.99, 0.85
+_SURE, _CLEAR, _LIKELY = 0.99, 0.95, 0.85
 _COMPARED_SIZES = (1, 1 / 4, 4)  # in large pilots
-_WORTHWHILE = 0.02  # of what an even split gains
+_WORTHWHILE = {True: 0.02, False: 0.05}  # of what an even split gains, by whether the difference is clear
 _OTHER_UNITS = 20
 _CURVE_POINTS = 17
 
@@ -195,7 +195,7 @@ class Forecaster:
             counts = np.bincount(picks[: each * len(domains)], minlength=len(domains)).tolist()
             fitted = fit.gain(dict(zip(domains, counts, strict=True))).draws.mean()
             even = fit.gain(dict.fromkeys(domains, each)).draws.mean()
-            return bool(fitted - even > _WORTHWHILE * abs(even))
+            return bool(fitted - even > _WORTHWHILE[chance >= _CLEAR] * abs(even))
 
         return is_worthwhile(size) or is_worthwhile(math.ceil(size / 4))
 

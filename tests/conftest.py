@@ -38,7 +38,9 @@ def _own_cache(tmp_path_factory):
 def cluster(tmp_path_factory):
     import ray
 
-    home = tmp_path_factory.mktemp("home")
+    # One for the whole process: a second cluster looks there for the token that the first one made.
+    home = tmp_path_factory.getbasetemp() / "ray-home"
+    home.mkdir(exist_ok=True)
     # Without this file, Ray asks the clouds' metadata addresses where it is, even with usage reports off.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     with pytest.MonkeyPatch.context() as patch:

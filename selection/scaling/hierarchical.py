@@ -27,6 +27,7 @@ _CEILING_SIZE = 4.0  # in large pilots: the domains' gains at this size set the 
 _OVERLAP_DISCREPANCY = 0.03  # of a joint gain: how far it may lie from the nearest form and strength
 _TEMPERING, _LEAST_EFFECTIVE_DRAWS = 0.7, 100
 _CURVE_KNOTS = 400
+_SATURATING = 0.25  # of the draws
 _MOST_MISFIT = 0.1  # of a mixed pilot's gain
 
 
@@ -179,7 +180,7 @@ class HierarchicalFit:
     def gain(self, allocation: Mapping[str, int]) -> Estimate:
         sizes = np.array([allocation.get(domain, 0) for domain in self._domains]) / self._pilot_size
         if np.count_nonzero(sizes) > 1:
-            draws = self._joint(sizes) + self._misfit * grow(sizes.sum() / self._mixed_size)
+            draws = self._joint(sizes) + self._departure(sizes.sum())
         else:
             draws = self._solo(sizes.max(keepdims=True), [int(sizes.argmax())])[:, 0]
         return Estimate(draws * self._unit)
@@ -196,20 +197,31 @@ class HierarchicalFit:
     def _joint(self, sizes: Floats) -> Floats:
         return joint_gains(self._solo, sizes)[np.arange(DRAWS), self._overlap]
 
+    def _departure(self, size: float) -> Floats | float:
+        """How far the gain of so many clips in all lies from the curves, given a mixed pilot.
+
+        Besides the misfit, some draws saturate as a whole: where the first clips of any domain mend the same
+        faults, the curves promise too little below that pilot's size and too much above it.
+        """
+        if self._mixture is None:
+            return 0.0
+        times = size / self._mixture.sum()
+        saturating = self._joint(self._mixture) * grow(times) - self._joint(self._mixture * times)
+        return self._misfit * grow(times) + saturating * (np.arange(DRAWS) < _SATURATING * DRAWS)
+
     def _measure_misfit(self, sizes: Floats, gains: Floats) -> None:
         """What the curves leave unexplained of the largest mixed pilot, with James-Stein shrinkage.
 
         Domains may need one another, or disturb one another, far more than any form of overlap allows.
         """
-        self._misfit, self._mixed_size, self.explains_mixture = 0.0, 1.0, True
+        self._misfit, self._mixture, self.explains_mixture = 0.0, None, True
         if not len(gains):
             return
-        mixture = sizes[sizes.sum(axis=1).argmax()]
+        self._mixture = mixture = sizes[sizes.sum(axis=1).argmax()]
         measured, expected = gains[(sizes == mixture).all(axis=1)], self._joint(mixture)
         residual = measured.mean() - expected.mean()
         variance = np.median(self._draws.noise) ** 2 / len(measured) + DISCREPANCY**2
         self._misfit = residual * max(0, 1 - variance / (residual**2 or 1))
-        self._mixed_size = mixture.sum()
         self.explains_mixture = bool(self._misfit <= _MOST_MISFIT * abs(measured.mean()))
 
     def _solo(self, sizes: Floats, domains: list[int] | slice = slice(None)) -> Floats:

@@ -22,7 +22,7 @@ def test_mpnet_groups_paraphrases_and_embeds_each_caption_once(caplog):
     table = pd.DataFrame({"clip_id": range(9), "caption": [*night, *rain, ""]})
     domains = dm.cluster(table, k=2, features="mpnet")
     assert adjusted_rand_score(domains.table["domain"][:8], [0] * 4 + [1] * 4) == 1
-    assert all(profile.keywords for profile in domains.profiles)
+    assert len(set(domains.names)) == 2
 
     new = pd.DataFrame({"clip_id": ["a", "b"], "caption": ["A rainstorm.", night[0]]})
     assert dm.assign(domains, new).table["domain"].tolist() == domains.table["domain"][[4, 0]].tolist()

@@ -153,7 +153,7 @@ def test_sub_scores_are_forecast_and_can_be_weighted(run, tmp_path, monkeypatch)
     for mistake, cause in {
         "--weight=ego_progress=1": "no 'ego_progress'",
         "--weight=score": "with a number",
-        "--floor=night=5": "floor for 'night'",
+        "--floor=night=5": "no captions to read 'night' from",
         "--floor=a=1.000": "plain digits",
         "--cap=10": "caps allow 30 clips",
     }.items():

@@ -75,7 +75,8 @@ def test_a_commands_jobs_get_a_gpu_each(monkeypatch, tmp_path):
         'touch "on-$CUDA_VISIBLE_DEVICES"; until [ "$(ls on-* | wc -l)" = 3 ]; do sleep 0.01; done\n'
         'echo "$CUDA_VISIBLE_DEVICES" > "$1"'
     )
-    pilots = dm.pilot(domains(a=20)[0], "pilots", sizes=[5, 9], command="sh train.sh {out} {clips}", jobs=3)
+    options = {"method": "paper", "sizes": [5, 9], "command": "sh train.sh {out} {clips}", "jobs": 3}
+    pilots = dm.pilot(domains(a=20)[0], "pilots", **options)
     assert sorted(pilots.table["score"]) == [3, 6, 7]
 
 
@@ -90,4 +91,4 @@ def test_under_a_launcher_the_first_process_works_alone(monkeypatch, tmp_path, r
     assert not Path("pilots").exists()
     monkeypatch.setenv("RANK", "0")
     run("pilot", "domains.csv", "-o", "pilots", "--sizes", 5, 9, "--command", command)
-    assert pd.read_csv("pilots/pilots.csv")["score"].tolist() == [0] * 3 and os.environ["WORLD_SIZE"] == "2"
+    assert pd.read_csv("pilots/pilots.csv")["score"].tolist() == [0] * 5 and os.environ["WORLD_SIZE"] == "2"

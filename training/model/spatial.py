@@ -63,7 +63,7 @@ def arrange_poses(vocabulary: Tensor, candidates: Tensor | None) -> Array:
 class _Attend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, poses: Array, rows: Tensor, log_bandwidth: Tensor, values: Tensor) -> Tensor:
-        scales: Array = np.exp(-2 * _to_array(log_bandwidth)) * float32(-0.5)
+        scales: Array = _to_array((-2 * log_bandwidth).exp() * -0.5)
         inputs = poses, _to_array(rows), scales, _to_array(values)
         means, totals = _forward(*inputs)
         ctx.differentiate = partial(_backward, *inputs, means, totals)

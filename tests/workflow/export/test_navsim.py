@@ -55,6 +55,8 @@ def test_each_pilot_gets_a_split(clips, tmp_path):
     written = dm.export(tmp_path / "pilots", tmp_path, splits=clips).set_index("name")["clips"]
     assert written.filter(like="pilot").to_dict() == {
         "pilot-base-seed0": 1,
+        "pilot-mixed-seed0": 2,
+        "pilot-mixed-random-seed0": 2,
         "pilot-x-1-seed0": 2,
         "pilot-x-2-seed0": 3,
     }

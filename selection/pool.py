@@ -238,7 +238,8 @@ def _owned_clips(inputs: RankingInputs, config: PoolConfig) -> pd.DataFrame:
 def _base_set(inputs: RankingInputs, marks: pd.DataFrame, config: PoolConfig) -> pd.DataFrame:
     """The base set, with its features. The splits may list clips of it that have no domain."""
     clips, splits = inputs.clips, config.splits
-    parts = [clips[(marks["split"] if "split" in marks else stated_splits(clips)) == "base"]]
+    is_base = (marks["split"] if "split" in marks else stated_splits(clips)) == "base"
+    parts = [clips[is_base] if is_base.any() else clips[:0]]  # Even an empty mask copies every caption.
     listed = pd.DataFrame() if splits is None else adopt_ids(clips, read_splits(splits, config.id_column))
     if "clip_id" in listed:
         parts.append(listed[listed["split"] == "base"].filter(["clip_id", "tokens"]))

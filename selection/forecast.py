@@ -102,6 +102,7 @@ class Forecaster:
         if self.trainings.clips.empty:
             raise InputError("The published fit needs pilots of single domains. Leave out `method=`.")
         self._fits: dict[str, Fit] = {}
+        self._controls: dict[str, Controls] = {}
         self._is_base = self.trainings.domains_added == 0
         self.base_score = self.direction * self._base("score")
         self.sub_scores = [n for n in SUB_SCORES if n in trainings.results and self._is_complete(n)]
@@ -224,14 +225,21 @@ class Forecaster:
         """Draws of the chosen ranking's lead over `other`, if controls measured both."""
         if not {self.choice.ranking, other} <= self.choice.controls.gains.keys():
             return None
-        given = self.choice.trainings
-        column = str(find_column(given.results.columns, measure))
-        values = numbers(given.results, column, given.where) * (1 if column in SUB_SCORES else self.direction)
-        noise = self.fit(measure).noise if (self.trainings.domains_added == 1).any() else 0.0
-        controls = Controls(given, values, self._rule.is_epdms, noise)
+        controls = self._controls_of(measure)
         if not {self.choice.ranking, other} <= controls.gains.keys():
             return None
         return controls.lead(self.choice.ranking, other, clips, self._pool)
+
+    def _controls_of(self, measure: str) -> Controls:
+        """Fitted once a measure, with the noise that the domains' pilots show."""
+        if measure not in self._controls:
+            given = self.choice.trainings
+            column = str(find_column(given.results.columns, measure))
+            direction = 1 if column in SUB_SCORES else self.direction
+            values = direction * numbers(given.results, column, given.where)
+            noise = self.fit(measure).noise if (self.trainings.domains_added == 1).any() else 0.0
+            self._controls[measure] = Controls(given, values, self._rule.is_epdms, noise)
+        return self._controls[measure]
 
     def _values(self, measure: str) -> Floats:
         """The measure for each training, screened for typos, and signed so that higher is better."""

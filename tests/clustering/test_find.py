@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from made_up import SEARCHED_CAPTIONS as CAPTIONS
 
 import drivemosaic
 from drivemosaic import InputError
@@ -15,16 +16,6 @@ from drivemosaic.clustering.search.scan import count_mentions
 from drivemosaic.clustering.tags.matching import TagMatcher
 from drivemosaic.clustering.tags.taxonomy import Taxonomy, load_taxonomy
 from drivemosaic.clustering.text.terms import parse_captions
-
-CAPTIONS = {
-    "a": "A sunny highway with no rain or snow.",
-    "b": "A sunny highway beside a train and two red buses.",
-    "c": "A dark street at night by a police office. A motorcyclist, and no cyclists.",
-    "d": "A bicyclist on a dark street in a downpour, by the kerb.",
-    "e": "Cyclists ride in the snow at nighttime. A fire truck is red.",
-    "f": "<think>Any cyclists?</think> A deer by a café. Watch for possible dogs.",
-    "g": None,
-}
 
 
 @pytest.fixture

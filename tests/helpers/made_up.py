@@ -21,6 +21,16 @@ TOPICS = {
     "snow": "snowbanks plough ice frost sleet blizzard gritter slush pines drifts",
 }
 
+SEARCHED_CAPTIONS = {
+    "a": "A sunny highway with no rain or snow.",
+    "b": "A sunny highway beside a train and two red buses.",
+    "c": "A dark street at night by a police office. A motorcyclist, and no cyclists.",
+    "d": "A bicyclist on a dark street in a downpour, by the kerb.",
+    "e": "Cyclists ride in the snow at nighttime. A fire truck is red.",
+    "f": "<think>Any cyclists?</think> A deer by a café. Watch for possible dogs.",
+    "g": None,
+}
+
 
 def captions(topics=("night", "rain", "highway", "market"), each=60, seed=0, prefix=""):
     random = np.random.default_rng(seed)

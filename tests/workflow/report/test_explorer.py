@@ -6,20 +6,14 @@ import re
 
 import pandas as pd
 import pytest
-from made_up import captions
+from made_up import SEARCHED_CAPTIONS, captions
 from playwright.sync_api import expect
 
 import drivemosaic as dm
 from drivemosaic.clustering.tags.taxonomy import load_taxonomy
 
 CAPTIONS = {
-    "a": "A sunny highway with no rain or snow.",
-    "b": "A sunny highway beside a train and two red buses.",
-    "c": "A dark street at night by a police office. A motorcyclist, and no cyclists.",
-    "d": "A bicyclist on a dark street in a downpour, by the kerb.",
-    "e": "Cyclists ride in the snow at nighttime. A fire truck is red.",
-    "f": "<think>Any cyclists?</think> A deer by a café. Watch for possible dogs.",
-    "g": None,
+    **SEARCHED_CAPTIONS,
     "h": "Weather: rainy. Pedestrians: none. The road isn’t wet, and the driver's view is fog-free.",  # noqa: RUF001
     "i": "No children wait. Two children and a woman cross a two-lane road near a bike lane; ice covers it.",
     "j": "The lorries appear to be parked! 夜の道路。 Grey cabs w/o passengers, and nobody walks.",

@@ -72,12 +72,12 @@ def clips(
         known = pd.DataFrame() if earlier is None else read_table(earlier, "earlier clips", ["clip_id"])
         parts.append(list_footage(folders, config, known, group_by == AUTO, failed))
     if all(part.empty for part in parts):
-        reasons = "".join(f" {path}: {reason.rstrip('.')}." for path, reason in list(failed.items())[:3])
-        raise InputError(
-            f"No clips found in {some_of(checked)}.{reasons} "
+        reasons = " ".join(f"{path}: {reason.rstrip('.')}." for path, reason in list(failed.items())[:3])
+        accepted = (
             f"Give videos ({', '.join(VIDEO_EXTENSIONS)}), "
             f"folders of frames ({', '.join(IMAGE_EXTENSIONS)}), an OpenScene root or a folder of scenarios."
         )
+        raise InputError(f"No clips found in {some_of(checked)}. {reasons or accepted}")
     table = pd.concat([part for part in parts if not part.empty], ignore_index=True)
     if len(clashes := table["source"][table["clip_id"].duplicated(keep=False)].unique()):
         raise InputError(f"These drives would share clip ids: {some_of(clashes)}. Rename or leave out one.")

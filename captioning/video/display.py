@@ -8,7 +8,7 @@ from av.sidedata.sidedata import Type
 from av.video.reformatter import ColorRange, VideoReformatter
 from numpy.typing import NDArray
 
-from ...drives.footage.videos import HLG, PQ, parse_display_matrix
+from ...drives.footage.videos import BT2020, HLG, PQ, parse_display_matrix
 from .sampling import Pixels
 
 ScaledSize = Callable[[float, float], tuple[int, int]]
@@ -17,7 +17,7 @@ Colours = NDArray[np.float32]
 """(height, width, 3)"""
 
 # Matrices and primaries go by their numbers in ITU-T H.273.
-_UNSPECIFIED, _YCGCO, _BT2020, _ICTCP = 2, 8, 9, 14
+_UNSPECIFIED, _YCGCO, _ICTCP = 2, 8, 14
 _MATRICES_OF_SWSCALE = (0, 1, 2, 4, 5, 6, 7, 9)
 # BT.2020 with constant luminance, and the two that follow from the primaries, are close to plain BT.2020.
 _NEAR_BT2020 = (10, 12, 13)
@@ -50,8 +50,8 @@ class FrameConverter:
     def _to_rgb(self, frame: av.VideoFrame) -> Pixels:
         matrix, transfer = frame.colorspace, frame.color_trc
         if matrix not in _MATRICES_OF_SWSCALE:
-            frame.colorspace = _BT2020 if matrix in _NEAR_BT2020 else _UNSPECIFIED
-        is_wide = frame.color_primaries == _BT2020
+            frame.colorspace = BT2020 if matrix in _NEAR_BT2020 else _UNSPECIFIED
+        is_wide = frame.color_primaries == BT2020
         if matrix in _OTHER_MATRICES:
             planes = self._scale(frame, "yuv444p16le").astype(np.float32) / 256
             is_full = frame.color_range == ColorRange.JPEG

@@ -1,44 +1,99 @@
 """Files that were joined end to end, in containers where FFmpeg lists only the first of them."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 _EBML_HEADER = b"\x1a\x45\xdf\xa3"
+_ASF_HEADER = bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")
+_HEAD_BYTES, _PADDING_BYTES, _BLOCK_BYTES = 24, 1 << 16, 1 << 22
+# Dashcams append their GPS track, which is far smaller than the picture.
+_LARGEST_TRAILER_SHARE = 0.02
+
+
+class _Container(NamedTuple):
+    magic: bytes
+    signature: slice
+    """The bytes of a file's head, from `magic` on, that are too rare to recur by chance."""
+    measure: Callable[[bytes, int], int]
+    """From a top-level element's head and the bytes left in the file to its length, or 0 at garbage."""
 
 
 def is_concatenated(path: Path) -> bool:
-    """Whether a second MP4, Matroska or AVI file starts where the first one ends. Only headers are read."""
-    size, position, headers = path.stat().st_size, 0, 0
+    """Whether a second file starts within this one. Of a well-formed file, only the headers are read."""
+    size = path.stat().st_size
     with path.open("rb") as file:
-        start = file.read(4)
-        read_element = {_EBML_HEADER: _read_ebml_element, b"RIFF": _read_riff_chunk}.get(start, _read_mp4_box)
-        while position < size and headers < 2:
-            file.seek(position)
-            is_header, length = read_element(file)
-            if not length:
+        head = _read_at(file, 0)
+        if not (container := _identify(head)):
+            return False
+        end = container.measure(head, size)
+        while 0 < end < size and not _identify(following := _read_at(file, end)):
+            if not (length := container.measure(following, size - end)):
                 break
-            headers, position = headers + is_header, position + length
-    return headers > 1
+            end += length
+        if end == size:
+            return False
+        # A damaged length may point far past the end.
+        end = min(end, size + 1)
+        following = _read_at(file, end, _PADDING_BYTES)
+        if end and _identify(following):
+            return True
+        # Padding or a trailer shows that the first file is whole. Else it may have been cut anywhere.
+        is_whole = end < size and (not any(following) or size - end < _LARGEST_TRAILER_SHARE * size)
+        file.seek(end if is_whole else _HEAD_BYTES)
+        return _search(file, head[container.signature])
 
 
-# Each reads one top-level element: whether a file has just one of its kind, and its bytes, or 0 at garbage.
-def _read_mp4_box(file: BinaryIO) -> tuple[bool, int]:
-    head = file.read(16)
+def _read_at(file: BinaryIO, position: int, length: int = _HEAD_BYTES) -> bytes:
+    file.seek(position)
+    return file.read(length)
+
+
+def _identify(head: bytes) -> _Container | None:
+    return next((each for each in _CONTAINERS if head[each.signature].startswith(each.magic)), None)
+
+
+def _search(file: BinaryIO, signature: bytes) -> bool:
+    block = b""
+    while following := file.read(_BLOCK_BYTES):
+        if signature in (block := block[-len(signature) :] + following):
+            return True
+    return False
+
+
+def _measure_mp4_box(head: bytes, left: int) -> int:
+    if not head[4:8].strip().isalnum():
+        return 0
     length = int.from_bytes(head[:4])
-    length = int.from_bytes(head[8:]) if length == 1 else length
-    return head[4:8] == b"moov", length if length >= 8 and head[4:8].isalnum() else 0
+    return {0: left, 1: int.from_bytes(head[8:16])}.get(length, length)
 
 
-def _read_riff_chunk(file: BinaryIO) -> tuple[bool, int]:
-    head = file.read(12)
+def _measure_riff_chunk(head: bytes, _left: int) -> int:
     length = int.from_bytes(head[4:8], "little")
-    return head[8:] == b"AVI ", 8 + length + length % 2 if head[:4] == b"RIFF" else 0
+    return 8 + length + length % 2 if head[:4] == b"RIFF" else 0
 
 
-def _read_ebml_element(file: BinaryIO) -> tuple[bool, int]:
-    head = file.read(12)
+def _measure_asf_object(head: bytes, left: int) -> int:
+    length = int.from_bytes(head[16:24], "little")
+    return length if _HEAD_BYTES <= length <= left else 0
+
+
+def _measure_ebml_element(head: bytes, left: int) -> int:
     if len(head) < 12 or head[0] >> 4 != 1 or not head[4]:
-        return False, 0
+        return 0
     # The leading zeros of a length tell how many bytes it takes.
     width = 9 - head[4].bit_length()
-    return head[:4] == _EBML_HEADER, 4 + width + int.from_bytes(head[4 : 4 + width]) % (1 << 7 * width)
+    unknown = (1 << 7 * width) - 1
+    length = int.from_bytes(head[4 : 4 + width]) & unknown
+    # FFmpeg reads a live recording to the file's end, so a join shows in its clock.
+    return left if length == unknown else 4 + width + length
+
+
+_CONTAINERS = (
+    _Container(b"ftyp", slice(4, 12), _measure_mp4_box),
+    _Container(b"AVI LIST", slice(8, 16), _measure_riff_chunk),
+    _Container(_EBML_HEADER, slice(0, 8), _measure_ebml_element),
+    _Container(_ASF_HEADER, slice(0, 16), _measure_asf_object),
+    # FLV has no element larger than a packet, so it is searched whole.
+    _Container(b"FLV\x01", slice(0, 9), lambda _head, _left: 0),
+)

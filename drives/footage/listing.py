@@ -21,7 +21,8 @@ from .finding import find_recordings
 from .ids import RecordingNames, choose_root
 from .names import IMAGE_EXTENSIONS
 from .recordings import PLAIN, FileInfo, probe_recordings
-from .sequences import LONGEST_RECORDING_S, UNIX_TIME, find_sequence, read_clock
+from .sequences import LONGEST_RECORDING_S, find_sequence
+from .timestamps import UNIX_TIME, read_clock
 from .trips import assign_trips
 
 logger = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ import pandas as pd
 from ...common.cores import usable_cores
 from ...common.files import file_stamp
 from .containers import is_concatenated
-from .errors import FootageError
+from .errors import JOINED, FootageError
 from .sequences import find_sequence, has_order, is_image
 
 PLAIN = "plain"
@@ -115,9 +115,7 @@ def _probe_video(path: Path) -> FileInfo:
     if not status.st_size:
         raise FootageError("it is empty")
     if is_concatenated(path):
-        raise FootageError(
-            "it is several files joined end to end, and only the first would be read. Give them apart"
-        )
+        raise FootageError(JOINED)
     try:
         with Video(path) as video:
             if (seconds := round(video.measure(), 6)) <= 0:

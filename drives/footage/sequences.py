@@ -1,4 +1,4 @@
-"""Image sequences: which of a folder's images belong together, in what order, and at what times.
+"""Image sequences: which of a folder's images belong together, and in what order.
 
 A folder that holds one sequence is addressed by its own path. One of several is addressed by its first image.
 """
@@ -7,7 +7,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
@@ -17,17 +16,13 @@ from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .errors import FootageError
 from .names import IMAGE_EXTENSIONS, is_visible, names_camera
+from .timestamps import EPOCH_TIME, parse_times, read_clock
 
 LONGEST_RECORDING_S = 7 * 24 * 3600
-UNIX_TIME = re.compile(r"(?<!\d)(1[2-9]\d{8})(?:\.(\d{1,9})|((?:\d{3}){0,3}))(?!\d)")
-"""Seconds since 1970, or their thousandths and below, as nuScenes, Waymo and ROS name their frames."""
 
-# Argoverse's clocks start in 1980, so its nanoseconds have a digit fewer.
-_TIME = re.compile(rf"{UNIX_TIME.pattern}|(?<!\d)(3\d{{8}})(\d{{9}})(?!\d)")
 _HASH = r"(?<![0-9a-zA-Z])(?=\d*[a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4,12})+|[0-9a-f]{12,})(?![0-9a-zA-Z])"
 _DATE = r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d[-_ T]+"
 _CLOCK = rf"(?:{_DATE}\d{{6}}|(?:{_DATE})?[0-2]\d[-_:.][0-5]\d[-_:.][0-5]\d)(?:\.\d+)?(?!\d)"
@@ -37,8 +32,6 @@ _CAMERA_WORD = re.compile(r"(?i)(?:cam|camera|ch|channel|view)[-_ ]?$")
 _SEQUENCE_WORD = re.compile(r"(?i)(?:seq|sequence|vid|video|clip|scene|segment|drive|trip|run|log)[-_ ]?$")
 _MOST_CAMERAS = 12
 _PAUSE_BETWEEN_DRIVES_S = 3600
-# KITTI raw and KITTI-360, then KITTI odometry. Line n is the time of frame n.
-_TIMES_FILES = ("timestamps.txt", "times.txt")
 _LISTING_TRUSTED_S = 30
 
 _Columns = list[tuple[str, ...]]
@@ -99,7 +92,8 @@ def split_names(names: Sequence[str]) -> dict[str, list[str]]:
     for prefix, alike in by_prefix.items():
         # What follows a counter that never repeats is a label, unless cameras keep their own time.
         has_views = len({frame.counter for frame in alike}) < len(alike) or (
-            _TIME.fullmatch(alike[0].counter) and all(map(names_camera, {frame.suffix for frame in alike}))
+            EPOCH_TIME.fullmatch(alike[0].counter)
+            and all(map(names_camera, {frame.suffix for frame in alike}))
         )
         has_formats = len({(frame.counter, frame.suffix) for frame in alike}) < len(alike)
         for frame in alike:
@@ -189,8 +183,8 @@ def _choose_counter(columns: _Columns, distinct: dict[int, int]) -> int | None:
     changing = [at for at in numbers if distinct[at] > 1] or numbers[-1:]
     if len(changing) < 2:
         return changing[0] if changing else None
-    most = max(changing, key=lambda at: (distinct[at], bool(_TIME.fullmatch(columns[at][0]))))
-    is_time = _TIME.fullmatch(columns[most][0]) and not _WHOLE_SECONDS.fullmatch(columns[most][0])
+    most = max(changing, key=lambda at: (distinct[at], bool(EPOCH_TIME.fullmatch(columns[at][0]))))
+    is_time = EPOCH_TIME.fullmatch(columns[most][0]) and not _WHOLE_SECONDS.fullmatch(columns[most][0])
     if is_time or distinct[most] == len(columns[most]):
         return most
     # `017_2.jpg` is a frame and a camera, and `clip017_2.jpg` a sequence and a frame.
@@ -209,8 +203,9 @@ def _split_at_jumps(frames: list[_Frame]) -> dict[str, list[_Frame]]:
     """Drives that one counter runs through, each under the digits that its count starts with."""
     counters = [frame.counter for frame in frames]
     starts, digits = [], 0
-    if (times := _times_in_names(counters)) is not None and times.max() > LONGEST_RECORDING_S:
-        frames, digits = [frames[at] for at in times.argsort()], 10
+    if (times := parse_times(counters)) is not None and times.max() > LONGEST_RECORDING_S:
+        frames = [frames[at] for at in times.argsort()]
+        digits = 10 if EPOCH_TIME.search(counters[0]) else None
         starts = np.flatnonzero(np.diff(np.sort(times)) > _PAUSE_BETWEEN_DRIVES_S) + 1
     elif len(frames) > 2 and all(len(counter) == 7 and counter.isdecimal() for counter in counters):
         # Waymo in KITTI's format: four digits for the segment, and three for its 200 frames.
@@ -232,42 +227,6 @@ def _are_random(names: Sequence[str]) -> bool:
     rests = _find_first_differences([re.sub(_HASH, "", name) for name in names])
     words = (re.match(r"(?=[a-zA-Z]*\d)[0-9a-zA-Z]{6,}", rest) for rest in rests)
     return len({re.sub(r"\d+", "0", word[0]) for word in words if word}) > max(len(names) // 2, 2)
-
-
-def read_clock(folder: Path, names: Sequence[str]) -> NDArray[np.float64] | None:
-    """Each frame's seconds from the earliest, by the times in the names or in a file beside the frames."""
-    if (times := _times_in_names(names)) is not None:
-        return times
-    for path in (parent / name for parent in (folder, folder.parent) for name in _TIMES_FILES):
-        with suppress(OSError, ValueError, IndexError):
-            lines = [line.strip() for line in path.read_text().strip().splitlines()]
-            if len(lines) != len(names):
-                lines = [lines[int(name.rpartition(".")[0])] for name in names]
-            if ":" in lines[0]:
-                stamps = np.array(lines, "datetime64[ns]")
-                times = (stamps - stamps[0]) / np.timedelta64(1, "s")
-            else:
-                times = np.array(lines, float) - float(lines[0])
-            # Steps of minutes are in another unit than seconds.
-            if len(times) > 1 and (np.diff(times) > 0).all() and np.median(np.diff(times)) < 10:
-                return times
-    return None
-
-
-def _times_in_names(names: Sequence[str]) -> NDArray[np.float64] | None:
-    stamps: list[tuple[str, str]] = []
-    for name in names:
-        if not (stamp := _TIME.search(name)):
-            return None
-        seconds, *fraction = filter(None, stamp.groups())
-        stamps.append((seconds, "".join(fraction)))
-    # ROS's `secs.nsecs` is often written without the leading zeros of its nanoseconds.
-    fractions = {fraction for _, fraction in stamps} - {"0"}
-    is_ros = any(len(each) == 9 for each in fractions) and not any(each[:1] == "0" for each in fractions)
-    pad = str.rjust if is_ros else str.ljust
-    nanoseconds = [int(seconds + pad(fraction, 9, "0")) for seconds, fraction in stamps]
-    # A time that frames share is the drive's start, or too coarse to be their clock.
-    return (np.array(nanoseconds) - min(nanoseconds)) / 1e9 if len(set(nanoseconds)) == len(names) else None
 
 
 def list_frames(source: Path, fps: float | None) -> list[tuple[float, Path]]:

@@ -13,19 +13,27 @@ from typing import NamedTuple, Self
 import av
 import numpy as np
 from av.container import InputContainer
-from av.error import InvalidDataError
+from av.error import FFmpegError, InvalidDataError
 from av.format import Flags
 from av.stream import Disposition
 from numpy.typing import NDArray
 
 from ...common.files import file_stamp
-from .errors import FootageError
+from .errors import JOINED, FootageError
 
 PQ, HLG = 16, 18
 """The transfer functions of HDR video, as ITU-T H.273 numbers them."""
+BT2020 = 9
+"""The number there of both the wide primaries and their matrix."""
 
 # What the ffmpeg command takes for a discontinuity, and not for a pause.
 _LONGEST_JUMP_FORWARD_S, _LONGEST_JUMP_BACK_S = 10.0, 0.1
+# Where timestamps should only rise, reordered frames can still turn a guessed one back by this much.
+_LONGEST_REORDERING_S, _LONGEST_REORDERING_FRAMES = 2.0, 20
+# These demuxers read on into whatever follows a recording: another one, or stale data on a reused card.
+_READ_PAST_THE_END = ("flv", "matroska,webm")
+# Made for live streams, so the length that they state may count from the stream's start.
+_STREAMING_FORMATS = ("flv", "asf")
 _FFMPEG_FPS, _COMMA_FPS = 25.0, 20.0
 _COMMA_NAME = re.compile(r"(?<![a-z])[fed]camera\.hevc$")
 _SMALLEST_RESYNC_BYTES = 188
@@ -42,7 +50,7 @@ class TimedPacket:
     is_damaged: bool
 
 
-class _Keyframe(NamedTuple):
+class _Place(NamedTuple):
     seconds: float
     position: int
     """In bytes."""
@@ -52,9 +60,10 @@ class _Keyframe(NamedTuple):
 class _Index:
     """What one pass over a file finds."""
 
-    keyframes: list[_Keyframe] = field(default_factory=list)
+    keyframes: list[_Place] = field(default_factory=list)
     seconds: float | None = None
-    has_jumps: bool = False
+    jumps: list[_Place] = field(default_factory=list)
+    """Where the clock was discontinuous."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -84,7 +93,7 @@ class Video:
         # MPEG-TS and MPEG-PS have no index, and their clock may start again anywhere.
         self._needs_index = is_raw or Flags.ts_discont in flags
         self._tick, self._origin = float(self.stream.time_base or 1), self.stream.start_time or 0
-        self._has_jumped = False
+        self._jumps: list[_Place] = []
 
     def __enter__(self) -> Self:
         return self
@@ -117,24 +126,49 @@ class Video:
         stated = (self.stream.duration or 0) * self._tick
         if self._needs_index:
             index = self._read_index()
+            self._check_codec(index.jumps)
             found = index.seconds or 0
-            return (
-                stated if stated and not (self.fps or index.has_jumps) and abs(stated - found) < 1 else found
-            )
-        if stated:
+            return stated if stated and not (self.fps or index.jumps) and abs(stated - found) < 1 else found
+        is_live = self.container.format.name in _STREAMING_FORMATS or not self.container.duration
+        if stated and not is_live:
             return stated
         # Matroska states only the whole file's length, and a live recording not even that.
-        last = self.read_packets((self.container.duration or 0) / av.time_base)
-        return max((each.pts_s + each.duration_s for each in last), default=0)
+        last = self.read_packets(0 if is_live else (self.container.duration or 0) / av.time_base)
+        found = max((each.pts_s + each.duration_s for each in last), default=0)
+        if is_live and self._jumps:
+            raise FootageError(f"its clock starts again at {found:.0f} s, so {JOINED}")
+        return found
+
+    def _check_codec(self, jumps: list[_Place]) -> None:
+        """One decoder reads the whole file, and FFmpeg names only the codec that it starts with."""
+        codec = self.stream.codec_context.name
+        for jump in jumps:
+            others = self._probe_codecs(jump.position)
+            if others and codec not in others:
+                change = f"from {codec} to {min(others)} at {jump.seconds:.0f} s"
+                raise FootageError(f"its codec changes {change}, so {JOINED}")
+
+    def _probe_codecs(self, position: int) -> set[str]:
+        """Those of the video streams that have pictures from that byte on."""
+        options = {"skip_initial_bytes": str(position)}
+        try:
+            with av.open(
+                str(self.path), format=self.container.format.name, container_options=options
+            ) as rest:
+                codecs = [stream.codec_context for stream in rest.streams.video]
+                return {codec.name for codec in codecs if codec and codec.width}
+        except FFmpegError:
+            return set()
 
     def list_corrections(self) -> list[str]:
         """What it takes to show this video rightly, beyond decoding its first stream."""
         codec = self.stream.codec_context
         needs = {
             f"stream {self.stream.index}": self.stream.index != self.container.streams.video[0].index,
-            "retimed": self._needs_index and self._read_index().has_jumps,
+            "retimed": self._needs_index and bool(self._read_index().jumps),
             "mirrored": np.linalg.det(parse_display_matrix(codec.coded_side_data.get("display_matrix"))) <= 0,
             "tone-mapped": codec.color_trc in (PQ, HLG),
+            "gamut-mapped": codec.color_primaries == BT2020 and codec.color_trc not in (PQ, HLG),
         }
         return [name for name, is_needed in needs.items() if is_needed]
 
@@ -168,11 +202,11 @@ class Video:
                     for each in whole._time_packets():
                         seconds = max(seconds, each.pts_s + each.duration_s)
                         if each.packet.is_keyframe and each.packet.pos is not None:
-                            keyframes.append(_Keyframe(each.pts_s, each.packet.pos))
-                index.keyframes, index.has_jumps, index.seconds = keyframes, whole._has_jumped, seconds
+                            keyframes.append(_Place(each.pts_s, each.packet.pos))
+                index.keyframes, index.jumps, index.seconds = keyframes, whole._jumps, seconds
         return index
 
-    def _time_packets(self, start: _Keyframe | None = None) -> Iterator[TimedPacket]:
+    def _time_packets(self, start: _Place | None = None) -> Iterator[TimedPacket]:
         """From where the file stands, or from a keyframe that lies ahead."""
         packets, start_s = self._demux(), start.seconds if start else 0
         if start:
@@ -190,13 +224,20 @@ class Video:
             duration = packet.duration or 0
             if expected is None:
                 origin = pts - shown_until if start else origin
-            elif self._needs_index and not (
-                -_LONGEST_JUMP_BACK_S - duration * tick <= (dts - expected) * tick <= _LONGEST_JUMP_FORWARD_S
-            ):
-                origin, self._has_jumped = pts - shown_until, True
+            elif self._is_jump((dts - expected) * tick, duration * tick):
+                self._jumps.append(_Place(shown_until * tick, packet.pos or 0))
+                if not self._needs_index:
+                    return
+                origin = pts - shown_until
             expected, shown_until = dts + duration, max(shown_until, pts + duration - origin)
             times = (pts - origin) * tick, (dts - origin) * tick, duration * tick
             yield TimedPacket(packet, *times, packet.is_corrupt)
+
+    def _is_jump(self, step_s: float, frame_s: float) -> bool:
+        if self._needs_index:
+            return not -_LONGEST_JUMP_BACK_S - frame_s <= step_s <= _LONGEST_JUMP_FORWARD_S
+        reordering_s = max(_LONGEST_REORDERING_S, _LONGEST_REORDERING_FRAMES * frame_s)
+        return self.container.format.name in _READ_PAST_THE_END and step_s < -reordering_s
 
     def _demux(self) -> Iterator[av.Packet]:
         # The MPEG-TS demuxer asks to be called again after each stretch of padding or garbage.

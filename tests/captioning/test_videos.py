@@ -68,14 +68,64 @@ def test_joined_program_streams_are_read_whole(tmp_path):
     assert first + second == pytest.approx(range(1, 20, 2), abs=0.8)
 
 
-@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
-def test_joined_files_of_which_only_the_first_would_be_read_are_refused(tmp_path, suffix):
-    first, second = (film(tmp_path / f".{at}{suffix}", 2, shown_from=at).read_bytes() for at in (0, 2))
-    for name, tail in {"joined": second, "zeros": bytes(999), "stale": second[99:]}.items():
-        (tmp_path / f"{name}{suffix}").write_bytes(first + tail)
+CONTAINERS = {
+    "a.mp4": {},
+    "fragmented.mp4": {"muxer": {"movflags": "frag_keyframe+empty_moov"}},
+    "faststart.mov": {"muxer": {"movflags": "faststart"}},
+    "a.mkv": {},
+    "a.avi": {},
+    "a.wmv": {"codec": "wmv2"},
+    "a.flv": {},
+    "live.mkv": {"muxer": {"live": "1"}},
+}
+
+
+def film_two_parts(folder, name):
+    return [film(folder / f".{name}", 12, shown_from=at, **CONTAINERS[name]).read_bytes() for at in (0, 12)]
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_joined_files_of_which_only_the_first_would_be_read_are_refused(tmp_path, name):
+    first, second = film_two_parts(tmp_path, name)
+    starts = {"whole": first, "padded": first + bytes(5000), "cut": first[:-300]}
+    for kind, start in starts.items():
+        (tmp_path / f"{kind}-{name}").write_bytes(start + second)
+    (tmp_path / name).write_bytes(first)
     clips = dm.clips(tmp_path)
-    assert clips["clip_id"].tolist() == [f"stale{suffix}@0000s", f"zeros{suffix}@0000s"]
-    assert "joined end to end" in clips.attrs["failed"][str(tmp_path / f"joined{suffix}")]
+    assert clips["clip_id"].tolist() == [f"{name}@0000s", f"{name}@0010s"]
+    assert ["joined end to end" in reason for reason in clips.attrs["failed"].values()] == [True] * 3
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.wmv"])
+def test_zeros_or_stale_data_after_a_whole_file_are_not_shown(tmp_path, name):
+    first, second = film_two_parts(tmp_path, name)
+    for kind, tail in {"zeros": bytes(999), "stale": second[99:]}.items():
+        (tmp_path / f"{kind}-{name}").write_bytes(first + tail)
+        start, end = times_seen(dm.clips(tmp_path / f"{kind}-{name}"), 5)
+        assert start + end == pytest.approx(range(1, 12, 2), abs=0.8)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.wmv", "a.flv", "live.mkv"])
+def test_a_recording_whose_clock_starts_late_keeps_its_length(tmp_path, name):
+    film(tmp_path / name, 12, clock_from=500, **CONTAINERS[name])
+    assert dm.clips(tmp_path)["end_s"].tolist() == pytest.approx([10, 12])
+
+
+@pytest.mark.parametrize(("name", "header_bytes"), [("a.flv", 13), ("live.mkv", 99)])
+def test_a_live_recording_whose_clock_starts_again_is_refused(tmp_path, name, header_bytes):
+    first, second = film_two_parts(tmp_path, name)
+    (tmp_path / name).write_bytes(first + second[header_bytes:])
+    with pytest.raises(dm.InputError, match="its clock starts again at 12 s"):
+        dm.clips(tmp_path)
+
+
+@pytest.mark.parametrize("stream_id", ["256", "300"])
+def test_a_transport_stream_that_changes_its_codec_is_refused(tmp_path, stream_id):
+    first = film(tmp_path / ".a.ts", 10).read_bytes()
+    second = film(tmp_path / ".a.ts", 10, codec="hevc", options=QUIET, muxer={"mpegts_start_pid": stream_id})
+    (tmp_path / "a.ts").write_bytes(first + second.read_bytes())
+    with pytest.raises(dm.InputError, match="its codec changes from h264 to hevc at 10 s"):
+        dm.clips(tmp_path)
 
 
 def test_a_second_recording_under_other_stream_ids_is_not_dropped(tmp_path):
@@ -200,7 +250,7 @@ def test_hdr_and_every_colour_matrix_give_true_colours(tmp_path, kind):
         tmp_path / "a.mp4", frame, colorspace=matrix, color_trc=transfer, color_primaries=primaries
     )
     assert colours_of(sample(clip).pixels[0]) == pytest.approx(np.array([SKY, RED, ROAD]), abs=8)
-    assert clip["read_as"] == ("tone-mapped" if transfer in (16, 18) else "plain")
+    assert clip["read_as"] == {16: "tone-mapped", 18: "tone-mapped", 14: "gamut-mapped", 2: "plain"}[transfer]
 
 
 def test_reading_every_frame_of_a_video_that_is_cut_short_says_so(tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from datetime import datetime, timedelta
 
 import av
 import numpy as np
@@ -150,6 +151,37 @@ def test_nuscenes_has_a_drive_for_each_log(tmp_path):
 def test_bare_times_that_lie_weeks_apart_are_two_drives(tmp_path):
     frames = {f"{start + time}.jpg": time for start in (JULY, AUGUST) for time in range(3)}
     assert_drives(dm.clips(save_frames(tmp_path, frames)), 2, 1, 3)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "center_{at:%Y_%m_%d_%H_%M_%S}_{ms:03d}.jpg",
+        "{at:%Y-%m-%dT%H-%M-%S.%f}.jpg",
+        "{at:%Y%m%d%H%M%S}{ms:03d}.jpg",
+        "{at:%Y%m%d_%H%M%S}_{ms}.jpg",
+        "{at:%Y%m%d_%H%M%S}_{count:04d}.jpg",
+        "{at:%Y-%m-%d %H.%M.%S}_{within:02d}.jpg",
+    ],
+)
+def test_frames_that_are_named_by_date_and_time_are_timed_by_them(tmp_path, caplog, pattern):
+    frames = {}
+    for count in range(60):
+        at = datetime(2025, 12, 31, 23, 59, 55) + timedelta(seconds=count / 5)
+        frames[pattern.format(at=at, ms=at.microsecond // 1000, count=count, within=count % 5)] = count / 5
+    assert_drives(dm.clips(save_frames(tmp_path, frames)), 1, 1, 12)
+    assert "no clock" not in caplog.text
+
+
+def test_a_date_that_all_frames_share_is_no_clock(tmp_path):
+    frames = {f"20260105_080000_{count:03d}.jpg": count / 10 for count in range(20)}
+    assert dm.clips(save_frames(tmp_path, frames))["fps"].tolist() == [10]
+
+
+def test_dated_frames_of_several_weeks_are_a_drive_after_each_pause(tmp_path):
+    starts = ["20260105_0800", "20260105_1700", "20260120_0800"]
+    frames = {f"{start}0{time}.jpg": time + 3 * at for at, start in enumerate(starts) for time in range(3)}
+    assert_drives(dm.clips(save_frames(tmp_path, frames)), 3, 1, 3)
 
 
 def test_argoverse_is_timed_by_its_nanoseconds(tmp_path):

@@ -11,12 +11,13 @@ WRAPPER_HINT = (
 """Matches, within one word, in every text that `strip_wrappers` changes. It also suits RE2."""
 
 _THOUGHT = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reason|reasoning|reflection|scratchpad)"
+_TAG = rf"(?:{_THOUGHT}|analysis|inner_monologue)"
 _OPENS = (
-    rf"(?:<|&lt;)\|?{_THOUGHT}[| ]?(?:>|&gt;)|◁think▷|\[think\]|<\|(?:begin_of_thought|start_thinking)\|>"
+    rf"(?:<|&lt;)\|?{_TAG}[| ]?(?:>|&gt;)|◁think▷|\[think\]|<\|(?:begin_of_thought|start_thinking)\|>"
     r"|<\|channel\|?>(?:analysis|thought)|<unused94>|\Athinking\.\.\."
 )
 _CLOSES = (
-    rf"(?:<|&lt;)\|?/{_THOUGHT}[| ]?(?:>|&gt;)|◁/think▷|\[/think\]|<\|(?:end_of_thought|end_thinking)\|>"
+    rf"(?:<|&lt;)\|?/{_TAG}[| ]?(?:>|&gt;)|◁/think▷|\[/think\]|<\|(?:end_of_thought|end_thinking)\|>"
     r"|<\|channel\|>final<\|message\|>|<channel\|>|<unused95>|\.\.\.done thinking\."
     r"|assistantfinal|\[begin final response\]"
 )

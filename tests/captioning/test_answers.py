@@ -15,6 +15,7 @@ THOUGHT = "Let me look at the sky. Is it snow, or fog? Neither. Then I should"
 WRAPPED = [
     f"<think>{THOUGHT}</think>\n\n{SCENE}",
     f"{THOUGHT}\n</think>\n{SCENE}",
+    f"<analysis>{THOUGHT}</analysis>{SCENE}",
     f"<think>I can't view the video?</think><answer>{SCENE}</answer>",
     f"```text\n{SCENE}\n```",
     f'```json\n{{"caption": "{SCENE}"}}\n```',

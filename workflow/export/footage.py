@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from ...common.store import lock_folder
 from ...drives.clips import clips as list_clips
 from ...drives.dataset import Dataset
 from ...drives.footage.errors import FootageError
+from ...drives.footage.finding import find_recordings
 from ...drives.footage.ids import adopt_ids
 from ...drives.footage.recordings import fingerprint
 from ...drives.held_out import HELD_OUT, split_of_drives
@@ -27,16 +29,16 @@ from ...drives.splits import read_splits
 from ...tables.io import TableSource, write_table
 from .config import ExportConfig
 from .images import write_images
-from .journal import DRAFTS, Entry, Journal
-from .names import name_columns, name_files
+from .journal import DRAFTS, JOURNAL, Entry, Journal
+from .listing import list_files
+from .names import name_files
 from .videos import write_video
 
 logger = logging.getLogger(__name__)
 
 CLIPS_TABLE, HELD_OUT_FOLDER = "clips.csv", "held-out"
 _SPAN = ["source", "start_s", "end_s"]
-# Vectors would be most of the table, and can pass the length of a cell that Python's csv module reads.
-_VECTORS = ["features", "embedding"]
+_NOT_LOCATED = "has no source, start_s or end_s, and is not among any `drives=`"
 
 
 def export_footage(
@@ -53,8 +55,14 @@ def export_footage(
             drives, data_split=config.data_split, scene_filter=config.scene_filter, earlier=clips
         )
         clips, sources = _locate(clips, listed), [*sources, listed]
-    elif not set(_SPAN) <= set(clips):
-        raise InputError(f"The clips have no {', '.join(_SPAN)}. Say where their footage is with `drives=`.")
+    elif missing := [name for name in _SPAN if name not in clips]:
+        # An export's own table has no `source`, but its fingerprints identify the files already written.
+        if missing != ["source"] or "fingerprint" not in clips or not (config.output / JOURNAL).exists():
+            raise InputError(
+                f"The clips have no {', '.join(missing)}. Say where their footage is with `drives=`."
+            )
+        clips = clips.assign(source=None)
+    _check_hides_no_drive(config.output, clips, drives)
     if splits is not None:
         sources = [*sources, adopt_ids(clips, read_splits(splits, without=["tokens"]))]
     clips = _check_held_out(clips, split_of_drives(clips, sources), config.held_out)
@@ -83,7 +91,7 @@ def export_footage(
             if not files:
                 clip_id, reason = next(iter(failed.items()))
                 raise InputError(f"No clip can be exported. The first, {some_of([clip_id])}, {reason}.")
-            table = _list_files(clips, files, config.format)
+            table = list_files(clips, files, config.format)
             write_table(table, folder / DRAFTS / CLIPS_TABLE)
             journal.add(CLIPS_TABLE, folder / DRAFTS, {CLIPS_TABLE: 0})
             journal.keep_only([CLIPS_TABLE, *table["filepath"]])
@@ -108,6 +116,20 @@ def _locate(clips: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
     filled = {name: own[name] if name in clips else same_id[name] for name in same_id.columns}
     filled |= {name: own[name].fillna(same_id[name]) for name in _SPAN if name in clips}
     return own.assign(**filled | {"source": found.fillna(filled["source"])})
+
+
+def _check_hides_no_drive(folder: Path, clips: pd.DataFrame, drives: Dataset | StrPath | None) -> None:
+    """Listings pass over a folder with a journal, or list its files as drives if they start from it."""
+    if (folder / JOURNAL).exists() or not folder.is_dir():
+        return
+    given = clips.reindex(columns=["root", "source"])
+    roots = {*given["root"].dropna(), *(Path(source).parent for source in given["source"].dropna().unique())}
+    roots |= {drives} if isinstance(drives, str | os.PathLike) else set()
+    is_among_drives = any(folder.resolve().is_relative_to(Path(root).resolve()) for root in roots)
+    if is_among_drives and find_recordings([folder], (), (), {}):
+        raise InputError(
+            f"{folder} holds drives, and exported clips could not be told from them. Choose a new folder."
+        )
 
 
 def _check_held_out(clips: pd.DataFrame, splits: pd.Series, action: str) -> pd.DataFrame:
@@ -163,8 +185,8 @@ def _export_clip(clip: Clip, name: str, journal: Journal, config: ExportConfig) 
 
 def _identify_footage(clip: Clip) -> list[object]:
     """Changes with the clip's pictures. A fingerprint lets a written clip stay while its disk is away."""
-    if any(pd.isna(clip[name]) for name in _SPAN):
-        raise FootageError("has no source, start_s or end_s, and is not among any `drives=`")
+    if pd.isna(clip["start_s"]) or pd.isna(clip["end_s"]):
+        raise FootageError(_NOT_LOCATED)
     span = [float(clip["start_s"]), float(clip["end_s"])]
     if pd.notna(clip.get("fingerprint")):
         return [*span, str(clip["fingerprint"]), None if pd.isna(fps := clip.get("fps")) else float(fps)]
@@ -176,6 +198,8 @@ def _identify_footage(clip: Clip) -> list[object]:
 def _check_unchanged(clip: Clip) -> None:
     if IMAGES_COLUMN in clip:
         return
+    if pd.isna(clip["source"]):
+        raise FootageError(_NOT_LOCATED)
     source, listed = Path(clip["source"]), clip.get("fingerprint")
     if not source.exists():
         raise FootageError(f"is of {source}, which does not exist. If it has moved, give `drives=`")
@@ -184,11 +208,3 @@ def _check_unchanged(clip: Clip) -> None:
             f"is of {source}, which has changed since it was listed. "
             "Give the old footage with `drives=`, or list the clips again"
         )
-
-
-def _list_files(clips: pd.DataFrame, files: list[tuple[int, str, float]], format: str) -> pd.DataFrame:
-    """A row for each file, with its clip's columns. FiftyOne needs a file in every row."""
-    own = pd.DataFrame(files, columns=["clip", "filepath", "time_s"])
-    rows = clips.drop(columns=_VECTORS, errors="ignore").iloc[own.pop("clip")].reset_index(drop=True)
-    own = own if format == "frames" else own[["filepath"]]
-    return own.join(rows.rename(columns=name_columns(rows.columns, own.columns)))

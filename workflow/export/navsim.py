@@ -59,9 +59,7 @@ def export_splits(
     located = located.drop_duplicates("clip_id", ignore_index=True)
 
     sets = {name: clips["clip_id"] for name, clips in added.items()}
-    if splits is None:
-        logger.warning("Without `splits=`, the files hold the added clips only, and no base set.")
-    else:
+    if splits is not None:
         if drives is None and "clip_id" not in known[0]:
             raise InputError(
                 f"{describe(splits, 'splits')} lists drives, not clips. Give their root with `drives=`."
@@ -75,6 +73,8 @@ def export_splits(
         _check_loadable(name, clips)
     trained = pd.concat([ids for name, ids in sets.items() if name not in HELD_OUT])
     refuse_held_out(located[is_in(located["clip_id"], trained)], [*known, *sources], "The export")
+    if splits is None:
+        logger.warning("Without `splits=`, the files hold the added clips only, and no base set.")
 
     scenes = _find_scenes(pd.concat(chosen.values()), drives or _find_root(known))
     folder, rows = config.output, []

@@ -263,3 +263,45 @@ def test_any_names_give_safe_distinct_files_and_a_table_that_stays_text(clips):
     assert dm.read_table("deep/out/clips.csv", "clips")["domain"].tolist() == names
     renamed = {"original_tags", "original_frames", "original_filepath", "gps_lat", "original__own"}
     assert set(rows[0]) - set(table) == renamed
+
+
+@pytest.mark.parametrize("format", ["videos", "frames"])
+def test_the_export_names_no_local_path_model_or_prompt(clips, format, caplog):
+    caplog.set_level("INFO", "drivemosaic")
+    secret = {"prompt": "secret", "model": "secret", "weights": "secret", "asked_wet": "secret?"}
+    paths = {
+        "lidar": [None, None, "/secret/a.pcd"],
+        "cameras": [["front"], ["C:\\secret\\a.jpg"], []],
+        "share": "\\\\secret\\a",
+        "notes": "~/secret.txt",
+        "link": "file:///secret",
+    }
+    kept = {"caption": "Rain.", "wet": True, "weather": "rain / fog", "ticket": "https://example.org/7"}
+    written = dm.export(clips.assign(**secret, **paths, **kept), "out", format=format)
+    for content in (path.read_bytes() for path in Path("out").rglob("*") if path.is_file()):
+        assert b"secret" not in content and os.fsencode(Path.cwd()) not in content
+    assert list(pd.read_csv("out/clips.csv")) == list(written)
+    assert {"clip_id", "drive_id", "start_s", "end_s", *kept} <= set(written) and "file_stamp" not in written
+    assert all(repr(name) in caplog.text for name in paths)
+
+
+def test_an_exports_own_table_exports_again_and_needs_the_drives_only_for_new_files(clips):
+    dm.export(clips, "out", format="videos")
+    before = files_in("out")
+    assert not dm.export("out/clips.csv", "out", format="videos").attrs["failed"]
+    with pytest.raises(dm.InputError, match=r"have no source\. Say where"):
+        dm.export("out/clips.csv", "copy", format="videos")
+    with pytest.raises(dm.InputError, match="not among any `drives=`"):
+        dm.export("out/clips.csv", "out", format="frames")
+    Path("fleet/a.mp4").rename("fleet/renamed.mp4")
+    dm.export("out/clips.csv", "copy", format="videos", drives="fleet")
+    assert files_in("copy") == files_in("out") == before
+
+
+@pytest.mark.parametrize("folder", ["fleet", "fleet/week42"])
+def test_a_folder_of_drives_is_refused_as_the_output(clips, folder):
+    record(Path("fleet/week42/d.mp4"), range(20))
+    before = contents(Path("fleet"))
+    with pytest.raises(dm.InputError, match="holds drives"):
+        dm.export(clips, folder, format="videos")
+    assert contents(Path("fleet")) == before

@@ -34,7 +34,7 @@ Rule = dict[str, Any]
 _WORD = "word:"
 _BATCH_SIZE, _DESCRIBED_CLIPS = 4000, 500
 _MIN_OVERLAP, _SAME_CLIPS, _NAME_SHARE = 1 / 3, 0.5, 0.8
-_MIN_WORD_CLIPS, _MIN_GROUP_RATIO = 5, 10
+_MIN_GROUP_CLIPS, _MIN_WORD_CLIPS, _MIN_GROUP_RATIO = 2, 5, 10
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,8 @@ def find_groups(
     """Each group's name and rule, and each clip's group or -1. `marks` is from `reader`.
 
     Tags and words that mostly occur together form one group. A rare tag that is not among the `reported`
-    ones forms none unless the batch, of `size` clips, has many times the pool's share of it.
+    ones forms none unless the batch, of `size` clips, has many times the pool's share of it. A single clip
+    is no group, and may join another that it fits.
     """
     tags, counts = reader.shift.tags, marks.sum()
     is_many = counts[tags.index] > _MIN_GROUP_RATIO * tags["pool_share"].where(lambda x: x > 0) * size
@@ -135,9 +136,12 @@ def find_groups(
     # A clip of two groups goes to a major tag's before another, and then to the smaller.
     keys = [clips.sum() for clips in covered], [not order["major"][own[0]] for own in features]
     features = [features[group] for group in np.lexsort(keys)]
-    last = _find_last_met([marks[own].to_numpy() for own in reversed(features)], len(marks))
-    members = np.where(last >= 0, len(features) - 1 - last, -1)
-    kept = np.unique(members[members >= 0])
+    members, kept = np.full(len(marks), -1), list[int]()
+    for group, own in enumerate(features):
+        is_member = (members < 0) & _meets_rule(marks[own].to_numpy())
+        if is_member.sum() >= _MIN_GROUP_CLIPS:
+            members[is_member] = group
+            kept.append(group)
     found = [
         (
             _name_group(marks[members == group].filter(features[group])),

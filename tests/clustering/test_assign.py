@@ -77,7 +77,15 @@ def test_one_rare_event_is_reported_but_one_drive_of_a_new_word_is_not(domains):
     batch, _ = plant(fleet(20, "n", 1), PLANTED["gondola"], slice(10))
     found = dm.assign(domains, plant(batch, PLANTED["animal"], [55])[0])
     assert found.tags[["tag", "clip_ids"]].to_numpy().tolist() == [["animal", ["n5-5"]]]
-    assert [group.name for group in found.groups] == ["animal"]
+    assert not found.groups and found.table["novel_group"].isna().all() and "n5-5" in novel_ids(found)
+
+
+@pytest.mark.parametrize(("rows", "sizes"), [([55], {"snow": 200}), ([55, 75], {"animal": 2, "snow": 198})])
+def test_a_group_has_two_clips_at_least_and_a_lone_clip_joins_another_that_it_fits(domains, rows, sizes):
+    batch, _ = plant(fleet(30, "n", 1), PLANTED["snow"], slice(200))
+    found = dm.assign(domains, plant(batch, PLANTED["animal"], rows)[0])
+    assert {group.name: group.clips for group in found.groups} == sizes
+    assert set(found.tags["tag"]) == {"animal", "snow"}
 
 
 def test_a_rare_event_in_a_new_condition_keeps_its_own_group(domains):

@@ -11,7 +11,7 @@ from .kmeans import Labels
 Stability = list[dict[str, float]]
 
 MAX_AUTO_K = 12
-STABLE_JACCARD, _EXACT_JACCARD = 0.8, 0.99
+STABLE_JACCARD, _NEARLY_EXACT_JACCARD, _EXACT_JACCARD = 0.8, 0.99, 0.999
 _WELL_SEPARATED = 0.5
 LOW_AGREEMENT, DISSOLVED_JACCARD = 0.75, 0.6
 REFIT_CLIPS, _SILHOUETTE_CLIPS = 3000, 1000
@@ -55,10 +55,12 @@ def choose_k(stability: Stability) -> int:
     """
     enough = min(STABLE_JACCARD, max(row["weakest_domain"] for row in stability))
     stable = [row for row in stability if row["weakest_domain"] >= enough]
-    exact = [row for row in stable if row["weakest_domain"] >= _EXACT_JACCARD]
+    exact = [row for row in stable if row["weakest_domain"] >= _NEARLY_EXACT_JACCARD]
     if any(row["k"] >= 3 for row in exact):
         best = max(exact, key=lambda row: (row["separation"], row["k"]))
-        if best["separation"] >= min(_WELL_SEPARATED, max(row["separation"] for row in stable)):
+        is_best = best["separation"] >= max(row["separation"] for row in stable)
+        # Real captions' day, night and rain have the best silhouette too, and can reach 0.99.
+        if best["separation"] >= _WELL_SEPARATED or (is_best and best["weakest_domain"] >= _EXACT_JACCARD):
             return int(best["k"])
     return int(max(row["k"] for row in stable))
 

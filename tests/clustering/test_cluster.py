@@ -313,3 +313,9 @@ def test_auto_stops_at_domains_that_come_back_exactly_only_if_they_are_well_sepa
     assert (
         choose_k([{"k": k, "weakest_domain": weakest, "separation": s} for k, weakest, s in rows]) == chosen
     )
+
+
+@pytest.mark.parametrize("coarse", [0.98, 0.995])
+def test_auto_passes_over_coarse_domains_that_only_nearly_come_back(coarse):
+    rows = [(3, coarse, 0.4), (4, 0.91, 0.31), (6, 0.85, 0.29), (7, 0.77, 0.29)]
+    assert choose_k([{"k": k, "weakest_domain": weakest, "separation": s} for k, weakest, s in rows]) == 6

@@ -90,7 +90,7 @@ def _is_domains_folder(source: object) -> bool:
 
 def read_table(
     source: TableSource,
-    what: str,
+    what: str = "input",
     needs: Sequence[Need] = (),
     aliases: Mapping[str, str] | None = None,
     *,

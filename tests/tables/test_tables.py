@@ -207,3 +207,10 @@ def test_json_lines_may_change_after_their_first_rows(tmp_path, late):
     last = read_table(tmp_path / "c.jsonl", "clips").iloc[-1].dropna()
     expected = json.loads(late[late.rindex("{") :])
     assert {name: np.asarray(cell).tolist() for name, cell in last.items()} == expected
+
+
+def test_read_table_needs_only_the_path(tmp_path):
+    (tmp_path / "a.csv").write_text("Clip ID\n007\n")
+    assert read_table(tmp_path / "a.csv")["clip_id"].tolist() == ["007"]
+    with pytest.raises(InputError, match=r"The input table .*b\.csv does not exist"):
+        read_table(tmp_path / "b.csv")

@@ -44,8 +44,8 @@ def describe_picks(given: GivenSelection, allocation: Mapping[str, int]) -> list
         lines.append("They are matches of a search, with the relevance that find gave them.")
     elif given.table is not None and "score" not in given.table:
         lines.append(
-            "They have no scores. Without scores, select takes varied clips first by default, "
-            "and with --for those that resemble the examples."
+            "The clips have no planner scores. In that case select takes a varied set of clips, "
+            "or with --for the clips most like the examples."
         )
     if target := summary.get("target_match"):
         lines.append(" ".join(TargetMatch(**target).findings(picked)))
@@ -71,7 +71,7 @@ def describe_pool(clips: pd.DataFrame, summary: Summary | None) -> str | None:
         return "The selection was made from other clips or splits than these domains hold."
     counts["that select's options kept out, that are copies of others, or that were added since"] = rest
     if not (outside := sum(counts.values())):
-        return None if summary else "A table does not say which other clips were kept out of the pool."
+        return None
     places = "; ".join(f"{count:,} {place}" for place, count in counts.items() if count)
     at_least = "at least " if pool is None else ""
     return f"Of all {len(clips):,} clips, {at_least}{outside:,} could not be picked: {places}."
@@ -81,7 +81,7 @@ def describe_pilots(summary: Summary | None) -> list[str]:
     """What the pilots measured."""
     if not summary:
         return [
-            "A table does not hold the pilots. If there were any, save what “select --json” prints, "
+            "This report was given no pilot results. If you ran pilots, save what “select --json” prints, "
             "and give that file as a second --selection."
         ]
     if not summary["gain"]:

@@ -4,7 +4,6 @@ import dataclasses
 import gc
 import math
 import os
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +11,8 @@ from difflib import get_close_matches
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import count
-from types import ModuleType
 from typing import Any
 
-import psutil
 from PIL import Image
 
 from ...common.errors import InputError
@@ -23,6 +20,7 @@ from ..answers import Answer
 from ..config import CaptionConfig
 from ..questions import Question
 from ..video.sampling import Frames
+from . import vllm_watchdog
 from .base import QWEN_PATCH_PX, RETRY_DECODING, Captioner, OutageError, RefusalError, TooLongError
 from .chat_template import build_messages, render_prompt
 
@@ -33,15 +31,6 @@ _LARGE_MODEL_GIB = 66
 _USABLE_SHARE, _OVERHEAD_GIB = 0.9, 3
 # Each divides the model's 8 key-value heads.
 _TENSOR_PARALLEL_SIZES = (1, 2, 4, 8)
-
-# The watchdog ends the engine's processes when its input closes, as it does even if the job is killed.
-_WATCHDOG = """
-import contextlib, os, signal, sys
-sys.stdin.read()
-for pid in sys.argv[1:]:
-    with contextlib.suppress(OSError):
-        os.kill(int(pid), signal.SIGTERM)
-"""
 
 _AS_LONG_AS_FITS = -1
 _TEMPLATE_TOKENS = 128
@@ -78,11 +67,7 @@ class VllmCaptioner(Captioner):
     def start(self) -> None:
         from transformers import AutoProcessor
 
-        others = set(psutil.Process().children(recursive=True))
         self._engine = _start_engine(self._engine_defaults() | _engine_options(self.job_config))
-        pids = [str(child.pid) for child in set(psutil.Process().children(recursive=True)) - others]
-        command = [sys.executable, "-I", "-c", _WATCHDOG, *pids]
-        self._watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
         # Some models keep their chat template with the processor, not with the tokenizer.
         model = self._engine.model_config
         self._processor = AutoProcessor.from_pretrained(
@@ -156,8 +141,6 @@ class VllmCaptioner(Captioner):
 
     async def close(self) -> None:
         self._engine.shutdown()
-        self._watchdog.kill()
-        self._watchdog.communicate()
         # Left until the interpreter exits, its destructor would print a traceback.
         del self._engine
         gc.collect()
@@ -179,9 +162,9 @@ def _import_vllm() -> Any:
 
 
 @contextmanager
-def _hide_main_script() -> Iterator[None]:
-    """A spawned process runs the user's script again, which would start the job a second time."""
-    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+def _replace_main_script() -> Iterator[None]:
+    """A spawned process runs the main module again, and the user's script would start a second job."""
+    script, sys.modules["__main__"] = sys.modules["__main__"], vllm_watchdog
     try:
         yield
     finally:
@@ -195,7 +178,7 @@ def _start_engine(options: dict[str, Any]) -> Any:
         close = "".join(f" Did you mean {match}?" for match in get_close_matches(name, known, 1))
         raise InputError(f"vLLM's engine has no setting {name!r}.{close}")
     try:
-        with _hide_main_script():
+        with _replace_main_script():
             return vllm.AsyncLLMEngine.from_engine_args(vllm.AsyncEngineArgs(**options))
     except (TypeError, import_module("vllm.exceptions").VLLMClientError) as error:
         raise InputError(f"vLLM refuses its settings: {error}") from error

@@ -103,7 +103,12 @@ def test_the_engine_gets_every_frame_once_and_a_bad_clip_spares_the_rest(
     assert all(engine.status() == psutil.STATUS_ZOMBIE for engine in engines)
 
 
-def test_a_script_without_a_main_guard_runs_once_and_leaves_no_engine_when_killed(model, tmp_path):
+def engines_of(job):
+    return [child for child in psutil.Process(job.pid).children(True) if "VLLM" in child.name()]
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_script_without_a_main_guard_runs_once_and_leaves_no_engine_when_killed(model, tmp_path, is_loaded):
     clock_video(tmp_path / "a.mp4", 180, fps=2)
     (tmp_path / "script.py").write_text(
         "import time, drivemosaic as dm\n"
@@ -112,10 +117,10 @@ def test_a_script_without_a_main_guard_runs_once_and_leaves_no_engine_when_kille
         " on_progress=lambda done, total: time.sleep(600 * bool(done)))"
     )
     with subprocess.Popen([sys.executable, "script.py"], cwd=tmp_path) as job:
-        while not (tmp_path / "c.csv.journal").exists():
+        while not ((tmp_path / "c.csv.journal").exists() if is_loaded else engines_of(job)):
             assert job.poll() is None
             time.sleep(0.05)
-        engines = [child for child in psutil.Process(job.pid).children(True) if "VLLM" in child.name()]
+        engines = engines_of(job)
         job.kill()
     _, left = psutil.wait_procs(engines, timeout=120)
     for engine in left:

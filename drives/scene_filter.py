@@ -76,7 +76,12 @@ class SceneFilter:
 def read_scene_filter(path: Path) -> SceneFilter:
     """Read a scene filter, or a split file that names one. A bare name is looked up in NAVSIM_DEVKIT_ROOT."""
     devkit = os.environ.get("NAVSIM_DEVKIT_ROOT")
-    if devkit and not path.exists() and not path.suffix:
+    if not path.exists() and not path.suffix:
+        if not devkit:
+            raise InputError(
+                f"There is no scene filter {shorten(path)}. Give the path of its YAML file, or set "
+                "NAVSIM_DEVKIT_ROOT to name one of the devkit's splits."
+            )
         path = Path(devkit, _DEVKIT_SPLITS, f"{path}.yaml")
     settings = _read_settings(path)
     for entry in settings.pop("defaults", []):

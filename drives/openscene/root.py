@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from ...common.documents import parse_json
@@ -75,17 +76,25 @@ def sensor_folder(log_path: Path) -> Path:
     )
 
 
-def maps_folder(root: Path) -> Path:
-    """`NUPLAN_MAPS_ROOT`, unless `root` has its own maps and `OPENSCENE_DATA_ROOT` names another dataset."""
-    own, named = root / "maps", os.environ.get("NUPLAN_MAPS_ROOT")
-    described = Path(os.environ.get("OPENSCENE_DATA_ROOT") or root)
-    if not named or (own.is_dir() and described.resolve() != root.resolve()):
-        return own
-    return Path(named)
-
-
 def find_map(root: Path, city: str) -> Path:
-    folder = maps_folder(root)
+    """The city's GeoPackage, from `NUPLAN_MAPS_ROOT`, or from the root's own `maps/` if that lacks the city.
+
+    A root with its own maps ignores the variable if `OPENSCENE_DATA_ROOT` names another dataset.
+    """
+    own = root / "maps"
+    named = Path(os.environ.get("NUPLAN_MAPS_ROOT") or own)
+    is_for_another = Path(os.environ.get("OPENSCENE_DATA_ROOT") or root).resolve() != root.resolve()
+    if own.is_dir() and is_for_another:
+        return _find_map_in(own, city)
+    try:
+        return _find_map_in(named, city)
+    except InputError:
+        with suppress(InputError):
+            return _find_map_in(own, city)
+        raise
+
+
+def _find_map_in(folder: Path, city: str) -> Path:
     index = folder / f"{os.environ.get('NUPLAN_MAP_VERSION') or 'nuplan-maps-v1.0'}.json"
     fix = "Unpack the nuPlan maps there, or set NUPLAN_MAPS_ROOT to their folder."
     try:

@@ -113,6 +113,15 @@ def test_the_maps_variable_yields_only_to_another_datasets_own_maps(root, tmp_pa
     assert find_map(root, CITY).is_relative_to(root)
 
 
+def test_a_city_that_the_maps_variable_lacks_comes_from_the_roots_own_maps(root, tmp_path, monkeypatch):
+    (named := tmp_path / "nuplan").mkdir()
+    (named / "nuplan-maps-v1.0.json").write_text('{"elsewhere": {"version": "1"}}')
+    monkeypatch.setenv("NUPLAN_MAPS_ROOT", str(named))
+    assert find_map(root, CITY).is_relative_to(root)
+    with pytest.raises(InputError, match=r"nuplan/elsewhere/1/map\.gpkg"):
+        find_map(root, "elsewhere")
+
+
 def test_clips_are_ten_seconds_and_never_cross_a_gap(root):
     frames = log_frames(50, city="las_vegas")
     write_log(root, frames[:25] + frames[26:46])

@@ -25,6 +25,9 @@ Horizon = Annotated[
     float | None, Option(help="Seconds to a plan's last pose. Default: what the table states, else 4.")
 ]
 Interval = Annotated[float | None, Option(help="In place of --horizon: seconds between a plan's poses.")]
+Planner = Annotated[
+    str | None, Option(help="In place of --plans: a folder that `train` wrote, human or constant-velocity.")
+]
 Root = Annotated[
     Path | None,
     Argument(metavar="DRIVES", help="An OpenScene root or scenarios. Default: $OPENSCENE_DATA_ROOT."),
@@ -48,10 +51,7 @@ def score(
     plans: Annotated[Path | None, Option(help=_PLANS_HELP)] = None,
     horizon: Horizon = None,
     interval: Interval = None,
-    planner: Annotated[
-        str | None,
-        Option(help="In place of --plans: a folder that `train` wrote, human or constant-velocity."),
-    ] = None,
+    planner: Planner = None,
     clips: Annotated[
         list[Path] | None, Option(help="With --planner: a table of the clips to score. Default: all.")
     ] = None,
@@ -81,8 +81,10 @@ def score(
         raise InputError("Reactive traffic is not supported. Use --traffic log-replay, or the NAVSIM devkit.")
     if bool(plans) == bool(planner):
         raise InputError("Say what to score with one of --plans and --planner.")
-    if (clips and not planner) or (split and not clips):
-        raise InputError("--clips needs --planner, and --split needs --clips. Add those, or leave these out.")
+    if clips and not planner:
+        raise InputError("--clips needs --planner: plans name their own scenes. Leave it out.")
+    if split and not clips:
+        raise InputError("--split picks rows of --clips. Add that, or use --data-split for a dataset's own.")
     if planner and (horizon is not None or interval is not None):
         raise InputError("--horizon and --interval describe --plans. Leave them out with --planner.")
     planning = {
@@ -152,7 +154,7 @@ def explain(
     drives: Root = None,
     plans: Annotated[Path | None, Option(help=f"{_PLANS_HELP} Default: the human's own drive.")] = None,
     plan: Annotated[str | None, Option(help="Which of the token's plans, by the column 'plan'.")] = None,
-    planner: Annotated[str | None, Option(help="In place of --plans: human or constant-velocity.")] = None,
+    planner: Planner = None,
     horizon: Horizon = None,
     interval: Interval = None,
     output: Annotated[
@@ -162,7 +164,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say why a plan got its score: which rule failed, when, and against what."""
-    from ..scoring.explain.explanation import explain as explain_plan
+    from ..training.evaluate import explain as explain_plan
 
     explanation = explain_plan(
         drives, token, plans, plan, planner=planner, horizon=horizon, interval=interval, data_split=data_split

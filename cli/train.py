@@ -64,7 +64,7 @@ def train(
     from ..training.planner import Planner
     from ..training.train import train as train_planner
 
-    with progress("Training") as report:
+    with progress("Preparing clips, then training") as report:
         train_planner(**options, on_progress=report)
     processes, planner = PartialState(), Planner.read(output)
     if processes.is_main_process:

@@ -17,7 +17,7 @@ from ..drives.base import Dataset, Failures, Log
 from ..drives.scene import NO_SCENE_MESSAGE, Floats
 from ..tables.epdms import SUB_SCORES
 from .jobs import LogJob, group_by_source, run_jobs, spread_if_worthwhile
-from .plans.reference import ReferencePlanner
+from .plans.reference import PlanningFunction
 from .score_table import warn_of_route_gaps
 from .scorer import BAD_NUMBERS
 
@@ -40,7 +40,7 @@ class _Row(NamedTuple):
 
 def score_reference_planner(
     dataset: Dataset,
-    planner: ReferencePlanner,
+    planner: PlanningFunction,
     clips: Mapping[str, ClipIds] | None,
     cores: int | None,
     processes: bool,
@@ -109,13 +109,13 @@ def _list_missing(
 
 
 def _score_batch(
-    dataset: Dataset, planner: ReferencePlanner, logs: Mapping[str, ClipIds | None], _threads: int
+    dataset: Dataset, planner: PlanningFunction, logs: Mapping[str, ClipIds | None], _threads: int
 ) -> list[tuple[str, list[_Row]]]:
     return list(_score_logs(dataset, planner, logs))
 
 
 def _score_logs(
-    dataset: Dataset, planner: ReferencePlanner, logs: Mapping[str, ClipIds | None]
+    dataset: Dataset, planner: PlanningFunction, logs: Mapping[str, ClipIds | None]
 ) -> Iterator[tuple[str, list[_Row]]]:
     """Each log's name and rows."""
     failed = Failures()
@@ -128,7 +128,7 @@ def _score_logs(
 
 
 def _score_log(
-    dataset: Dataset, planner: ReferencePlanner, log: Log, clip_ids: ClipIds | None
+    dataset: Dataset, planner: PlanningFunction, log: Log, clip_ids: ClipIds | None
 ) -> Iterator[_Row]:
     if clip_ids is None:
         clip_ids = {token: clip["clip_id"] for clip in dataset.clips_of(log) for token in clip["tokens"]}

@@ -1,4 +1,4 @@
-"""`score_planner`: the EPDMS of a trained planner or a reference planner.
+"""`score_planner` and `explain`: the EPDMS of a trained planner or a reference planner, and its reasons.
 
 PyTorch is imported where it is used, because the reference planners are scored without it.
 """
@@ -8,16 +8,24 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from ..common.errors import InputError
+from ..common.errors import InputError, pluralise, some_of
 from ..common.files import StrPath
-from ..drives.dataset import DatasetSource, open_dataset
-from ..scoring.plans.reference import REFERENCE_NAMES, ReferencePlanner, find_reference_planner
+from ..drives.dataset import Dataset, DatasetSource, open_dataset
+from ..drives.held_out import HELD_OUT
+from ..drives.scene import Scene
+from ..scoring.plans.reference import REFERENCE_NAMES, PlanningFunction, find_reference_planner
+from ..scoring.plans.table import PlanSource
+from ..scoring.plans.timing import Plans
 from ..scoring.score_reference import ClipIds, list_damaged, score_reference_planner
-from .data.clips import ClipFinder, ClipTables
+from .data.clips import ClipFinder, ClipTables, parse_split
+
+if TYPE_CHECKING:
+    from ..scoring.explain.explanation import Explanation
 
 logger = logging.getLogger(__name__)
 
@@ -54,12 +62,7 @@ def score_planner(
     is for the reference planners: see `scoring.score_table.score`.
     """
     arguments = dict(locals())
-    folder = getattr(planner, "planner", planner)
-    if not isinstance(folder, str | os.PathLike):
-        raise InputError(
-            f"This {type(planner).__name__} names no planner. Give a folder that `train` wrote, "
-            "such as planner/ or base-planner/ in a run's folder."
-        )
+    folder = _folder_of(planner)
     reference = _choose_reference_planner(folder)
     finder = ClipFinder(open_dataset(drives, data_split, scene_filter, egos))
     report = on_progress or (lambda done, total: None)
@@ -74,6 +77,12 @@ def score_planner(
 
     stored, config = Planner.read(folder), PlanningConfig.from_arguments(arguments)
     found = finder.find(clips, split, stored.architecture.inputs, for_training=False)
+    asked, seen = parse_split(split), sorted({clip.id for clip in found}.intersection(stored.clip_ids))
+    if asked and asked.issubset(HELD_OUT) and seen:
+        logger.warning(
+            f"{folder} was trained on {pluralise(len(seen), 'clip')} of the {' and '.join(sorted(asked))} "
+            f"set, so its scores there are too high: {some_of(seen)}."
+        )
     table = Evaluator(finder.dataset, stored, Cache(cache), config).score_afresh(found, report)
     if not finder.dataset.failed:
         return table
@@ -81,7 +90,53 @@ def score_planner(
     return pd.concat([table, list_damaged(finder.dataset, named)], ignore_index=True)
 
 
-def _choose_reference_planner(name: StrPath) -> ReferencePlanner | None:
+def explain(
+    drives: DatasetSource,
+    token: str | Scene | pd.Series | pd.DataFrame,
+    plans: PlanSource | Plans | None = None,
+    plan: str | int | None = None,
+    *,
+    planner: StrPath | PlanningFunction | None = None,
+    horizon: float | None = None,
+    interval: float | None = None,
+    data_split: str | None = None,
+) -> "Explanation":
+    """Explain a token's row of a plans table, picked by `plan`; one plan; or else the human's drive.
+
+    A scene, or a row of `score`'s result, may stand for the token. `horizon` and `interval` are `score`'s.
+    In place of plans, `planner` is as for `score_planner`, or a function from a scene to its plan.
+    """
+    from ..scoring.explain import explanation
+
+    dataset = open_dataset(drives, data_split)
+    if planner is not None and not callable(planner):
+        folder = _folder_of(planner)
+        planner = _choose_reference_planner(folder) or _load_planner(dataset, folder)
+    return explanation.explain(
+        dataset, token, plans, plan, planner=planner, horizon=horizon, interval=interval
+    )
+
+
+def _load_planner(dataset: Dataset, folder: StrPath) -> PlanningFunction:
+    from .data.cache import Cache
+    from .evaluator import Evaluator, PlanningConfig
+    from .planner import Planner
+
+    return Evaluator(dataset, Planner.read(folder), Cache(None), PlanningConfig(loader_workers=0)).plan
+
+
+def _folder_of(planner: object) -> StrPath:
+    """The result of `run` stands for its final planner."""
+    folder = getattr(planner, "planner", planner)
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError(
+            f"This {type(planner).__name__} names no planner. Give a folder that `train` wrote, "
+            "such as planner/ or base-planner/ in a run's folder."
+        )
+    return folder
+
+
+def _choose_reference_planner(name: StrPath) -> PlanningFunction | None:
     """None for a folder. A trained planner keeps its folder's name, even if that is `human`."""
     reference, folder = find_reference_planner(name), Path(name)
     if not (reference or folder.is_dir()):

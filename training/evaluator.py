@@ -15,14 +15,14 @@ from torch.utils.data import DataLoader
 from ..common.config import Config, Count, as_python
 from ..common.errors import InputError
 from ..drives.dataset import Dataset
-from ..drives.scene import Floats
+from ..drives.scene import Floats, Scene
 from ..scoring.jobs import LogJob, run_jobs
 from ..scoring.score_table import warn_of_route_gaps
 from ..tables.epdms import SUB_SCORES
 from .batches import check_shared_memory
 from .data import sub_scores
 from .data.cache import Cache
-from .data.clips import Clip, split_into_chunks
+from .data.clips import Clip, ClipFinder, split_into_chunks
 from .data.samples import Sample, SampleBuilder, read_batch, read_rows
 from .model.hydra import HydraMDP, autocast, choose, entropy, threads_for
 from .parallel import count_processes, divide_gpus, map_in_processes, share_cores, uses_gpu, visible_gpus
@@ -77,6 +77,18 @@ class Evaluator:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return self._model.vocabulary.cpu().numpy()
+
+    def plan(self, scene: Scene) -> Floats:
+        """(40, 3) the trajectory that the planner chooses in one scene."""
+        architecture = self._planner.architecture
+        table = pd.DataFrame({"clip_id": scene.token, "log_name": scene.log_name, "tokens": [[scene.token]]})
+        clips = ClipFinder(self._builder.dataset).find(table, None, architecture.inputs, for_training=False)
+        (sample,) = self._builder.samples(clips)
+        if sample.problem:
+            raise InputError(sample.problem)
+        with threads_for(architecture):
+            candidates, _, _ = next(self._plan([sample]))
+        return self.vocabulary[candidates[0]].astype(np.float64)
 
     def score(self, clips: Sequence[Clip], on_progress: OnProgress = None) -> pd.DataFrame:
         """For scenes that other planners with this vocabulary will be scored or trained on too."""

@@ -10,7 +10,7 @@ from accelerate import PartialState
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from ..common.errors import InputError
+from ..common.errors import InputError, some_of
 from ..common.files import StrPath
 from ..common.keys import PLANNER_CODE, code_digest, file_digest, result_key
 from ..common.store import atomic_update, read_manifest, write_manifest
@@ -51,7 +51,7 @@ class Planner:
     def read(cls, folder: StrPath) -> "Planner":
         path = Path(folder, MANIFEST)
         if not path.is_file():
-            raise InputError(f"{folder} holds no finished planner. Run `train` with it as the output.")
+            raise InputError(f"{folder} holds no finished planner. {_suggest_planner(Path(folder))}")
         fields = read_manifest(path, FORMAT_VERSION)
         del fields["format_version"]
         try:
@@ -114,6 +114,12 @@ class Planner:
         with atomic_update(self.folder, stale=earlier) as draft:
             save_file(tensors, draft / self.weights.name)
             write_manifest(draft / MANIFEST, FORMAT_VERSION, fields)
+
+
+def _suggest_planner(folder: Path) -> str:
+    if inside := sorted(str(path.parent) for path in folder.glob(f"*/{MANIFEST}")):
+        return f"Give one of those inside it: {some_of(inside, 4)}."
+    return "Run `train` to the end, and give the folder that it wrote."
 
 
 def device_for(architecture: Architecture) -> torch.device:

@@ -83,6 +83,10 @@ def train(
         logger.info(f"{folder} is already trained on these clips with these settings.")
         return folder
 
+    if parent and {clip.id for clip in found}.isdisjoint(parent.clip_ids):
+        logger.info(
+            f"The fine-tuning sees none of the clips of {parent.folder}. To keep them, list them too."
+        )
     report = on_progress if on_progress and state.is_main_process else lambda done, total: None
     planned = config.count_steps(len(found), sum(len(clip.tokens) for clip in found))
     # A new vocabulary needs every scene's future before any label, and so a pass of its own.

@@ -19,7 +19,7 @@ from ...common.files import StrPath
 from ...drives.dataset import Dataset, DatasetSource, open_dataset
 from ...drives.scene import Scene
 from ...tables.epdms import EXTENDED_COMFORT, epdms
-from ..plans.reference import REFERENCE_NAMES, find_reference_planner
+from ..plans.reference import REFERENCE_NAMES, PlanningFunction, find_reference_planner
 from ..plans.table import BAD_SHAPE, PlanSource, PlanTable
 from ..plans.timing import SCORED_SECONDS, Plans, plan_array
 from ..rules.comfort import Rollout, extended_comfort
@@ -78,7 +78,7 @@ def explain(
     plans: PlanSource | Plans | None = None,
     plan: str | int | None = None,
     *,
-    planner: str | None = None,
+    planner: str | PlanningFunction | None = None,
     horizon: float | None = None,
     interval: float | None = None,
     data_split: str | None = None,
@@ -86,7 +86,7 @@ def explain(
     """Explain a token's row of a plans table, picked by `plan`; one plan; or else the human's drive.
 
     A scene, or a row of `score`'s result, may stand for the token. `horizon` and `interval` are `score`'s.
-    In place of plans, `planner` may be "human" or "constant-velocity", as in `score_planner`.
+    In place of plans, `planner` may be "human", "constant-velocity" or a function from a scene to its plan.
     """
     dataset, row = open_dataset(drives, data_split), _as_row(token)
     token, log_name = str(row["token"]), row.get("log_name")
@@ -95,7 +95,7 @@ def explain(
             raise InputError(
                 "`planner=` makes its own plan. Leave out `plans=`, `plan=`, `horizon=` and `interval=`."
             )
-        return _explain_reference_planner(dataset, token, log_name, planner)
+        return _explain_planner(dataset, token, log_name, planner)
     plan = row.get("plan") if plan is None and plans is not None else plan
     if not isinstance(plans, str | os.PathLike | pd.DataFrame | pd.Series | Mapping | pa.Table):
         plans = cast(Plans | None, plans)
@@ -119,13 +119,15 @@ def explain(
     return explain_scene(scene, poses, previous, horizon=SCORED_SECONDS)
 
 
-def _explain_reference_planner(dataset: Dataset, token: str, log_name: str | None, name: str) -> Explanation:
-    if not (planner := find_reference_planner(name)):
-        raise InputError(f"`planner=` must be {REFERENCE_NAMES}, not {str(name)!r}.")
+def _explain_planner(
+    dataset: Dataset, token: str, log_name: str | None, given: str | PlanningFunction
+) -> Explanation:
+    if not (planner := given if callable(given) else find_reference_planner(given)):
+        raise InputError(f"`planner=` must be {REFERENCE_NAMES}, not {str(given)!r}.")
     scene, previous = dataset.scene(token, log_name), None
     with suppress(InputError):  # As in `score`, extended comfort is then undefined.
         before = dataset.scene(scene.past[-1].token, scene.log_name)
-        previous = SceneScorer(before).simulate(planner(before))[0]
+        previous = SceneScorer(before).simulate(plan_array([planner(before)], None, None)[0])[0]
     return explain_scene(scene, planner(scene), previous)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...drives.scene import FRAME_SECONDS, FUTURE_FRAMES, Floats, Scene
 
-ReferencePlanner = Callable[[Scene], Floats]
-"""Gives (8, 3) x, y and heading at 0.5, 1.0, ..., 4.0 s, in the ego frame."""
+PlanningFunction = Callable[[Scene], Floats]
+"""Gives a scene's plan: (n, 3) x, y and heading in the ego frame, evenly spaced in time up to 4 s."""
 
 
 def plan_as_human(scene: Scene) -> Floats:
@@ -21,12 +21,12 @@ def plan_constant_velocity(scene: Scene) -> Floats:
     return poses
 
 
-REFERENCE_PLANNERS: dict[str, ReferencePlanner] = {
+REFERENCE_PLANNERS: dict[str, PlanningFunction] = {
     "human": plan_as_human,
     "constant-velocity": plan_constant_velocity,
 }
 REFERENCE_NAMES = " or ".join(REFERENCE_PLANNERS)
 
 
-def find_reference_planner(name: object) -> ReferencePlanner | None:
+def find_reference_planner(name: object) -> PlanningFunction | None:
     return REFERENCE_PLANNERS.get(name.replace("_", "-")) if isinstance(name, str) else None

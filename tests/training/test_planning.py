@@ -13,7 +13,7 @@ from drivemosaic.drives.openscene.dataset import OpenScene
 from drivemosaic.scoring.score_table import score
 from drivemosaic.tables.epdms import SUB_SCORES
 from drivemosaic.tables.io import read_table
-from drivemosaic.training.evaluate import score_planner
+from drivemosaic.training.evaluate import explain, score_planner
 from drivemosaic.training.train import train
 
 
@@ -92,7 +92,7 @@ def test_the_commands_train_and_score(run, root, clips, tmp_path, monkeypatch):
         ("train --preset huge", "no preset 'huge'", "small, paper"),
         ("train --inputs lidar", "no input 'lidar'", "boxes, lanes"),
         ("train --preset paper --recipe small", "is for --preset small", "navtrain"),
-        ("train --preset paper", "CAM_L0", "Download"),
+        ("train --preset paper", "no image from CAM_L0 or CAM_R0.", "--inputs boxes,lanes"),
         ("train --steps 0", "--steps is 0", "above 0"),
         ("train --steps 1 --epochs 1", "Both", "Give one"),
         ("train --vocabulary flat.npy", "shape (4, 120)", "(K, 40, 3)"),
@@ -104,12 +104,16 @@ def test_the_commands_train_and_score(run, root, clips, tmp_path, monkeypatch):
         ("train --split training", "no split 'training'", "base, pool"),
         ("train --clips unknown.csv", "'elsewhere'", "made from these drives"),
         ("score", "what to score", "--planner"),
-        ("score --plans clips.csv --clips clips.csv", "--clips needs --planner", "leave these out"),
+        ("score --plans clips.csv --clips clips.csv", "--clips needs --planner", "Leave it out"),
+        ("score --planner human --split test", "rows of --clips", "--data-split"),
+        ("score --planner .", "no finished planner", "inside it: 'planner'"),
+        ("train --scene-filter navtest", "no scene filter navtest", "NAVSIM_DEVKIT_ROOT"),
         ("score --planner planner --clips ends.csv", "No frame of the clips is a scene", "more clips"),
     ],
 )
 def test_a_mistake_is_named_and_the_planner_kept(run, quick, clips, tmp_path, monkeypatch, call, cause, fix):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NAVSIM_DEVKIT_ROOT", raising=False)
     clips[["clip_id"]][:1].to_csv("clips.csv")
     clips[["clip_id"]][1:2].to_csv("ends.csv")
     pd.DataFrame({"clip_id": ["elsewhere"]}).to_csv("unknown.csv")
@@ -119,6 +123,44 @@ def test_a_mistake_is_named_and_the_planner_kept(run, quick, clips, tmp_path, mo
     rest = ["--clips", "clips.csv", "-o", "planner"] if command == "train" else ["-o", "scores.csv"]
     message = run(command, "drives", *options, *rest, code=2).stderr.splitlines()[-1]
     assert cause in message and fix in message and planner.weights.exists()
+
+
+def test_a_trained_planner_is_explained_as_it_is_scored(quick, root, run):
+    planner = quick("planner").folder
+    scores = score_planner(root, planner)
+    assert scores["score"].nunique() > 1
+    for _, row in scores[::6].iterrows():
+        expected = row[[*SUB_SCORES, "score"]].to_dict()
+        assert explain(root, row, planner=planner).scores == pytest.approx(expected, nan_ok=True)
+    printed = run("explain", root, "--token", row["token"], "--planner", planner).stdout
+    assert f"scores {row['score']:.4f}" in printed
+
+
+def test_a_function_is_explained_as_a_planner(root):
+    token = score_planner(root, "human")["token"][3]
+    own = explain(root, token, planner=lambda scene: scene.human_plan.tolist())
+    assert own.scores == explain(root, token, planner="human").scores
+
+
+def test_training_on_held_out_clips_is_warned_of_then_and_when_they_are_scored(quick, root, clips, caplog):
+    splits = clips.assign(split=clips["log_name"].map({"a": "base", "b": "pool", "c": "test"}))
+    base = quick("base", splits).folder
+    score_planner(root, base, splits, split="test")
+    score_planner(root, base, splits, split="all")
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+    leaky = quick("leaky", splits, split="all").folder
+    assert "trains on the test clips" in caplog.text
+    score_planner(root, leaky, splits, split="test")
+    assert "was trained on 1 clip of the test set" in caplog.text
+
+
+def test_a_fine_tuning_says_when_it_lacks_the_base_set(quick, clips, caplog):
+    caplog.set_level("INFO", "drivemosaic")
+    base = quick("base", clips[:2]).folder
+    quick("both", clips, base=base)
+    assert "sees none" not in caplog.text
+    quick("added", clips[2:], base=base)
+    assert "sees none" in caplog.text
 
 
 def write_approaches(root, gaps):

@@ -128,7 +128,7 @@ class ClipFinder:
 
     def read_tables(self, tables: ClipTables, split: str | None, for_training: bool) -> list[ClipRequest]:
         """Each clip once, in id order. For training, clips of held-out drives are refused."""
-        wanted, found = _parse_split(split), dict[str, ClipRequest]()
+        wanted, found = parse_split(split), dict[str, ClipRequest]()
         stated: list[pd.DataFrame] = []  # what the tables say of drives and splits
         for source in table_list(tables):
             where = describe(source, "clips")
@@ -136,6 +136,12 @@ class ClipFinder:
             if "split" in table and table["split"].notna().any():
                 splits = split_names(table["split"].astype("str"))
                 kept = wanted or {_default_split(set(splits.dropna()), where, for_training)}
+                used = set(splits.dropna()) if "all" in kept else kept.intersection(splits)
+                if for_training and (held_out := " and ".join(sorted(used.intersection(HELD_OUT)))):
+                    logger.warning(
+                        f"`split={split!r}` trains on the {held_out} clips of {where}, "
+                        "so they can no longer judge this planner."
+                    )
                 if "all" not in kept:
                     stated.append(table[~splits.isin(kept)].filter(["clip_id", "drive_id", "split"]))
                     rows, table = len(table), table[splits.isin(kept) | splits.isna()]
@@ -187,7 +193,8 @@ def _refuse_unknown(wanted: pd.Series, known: pd.Series, noun: str, where: str) 
         )
 
 
-def _parse_split(split: str | None) -> set[str]:
+def parse_split(split: str | None) -> set[str]:
+    """The names in a text such as "base,pool"."""
     names = set(split_names(pd.Series(split.replace(",", " ").split(), dtype="str"))) if split else set[str]()
     if unknown := sorted(names.difference(SPLITS, ["all"])):
         raise InputError(f"There is no split {some_of(unknown)}. Choose from {', '.join(SPLITS)} and all.")

@@ -108,8 +108,11 @@ class RecordWriter:
     def _encode(self, scene: Scene, images: Sequence[Path | None]) -> list[NDArray[Any]]:
         frame, on_disk = scene.current, [path for path in images if path]
         if len(on_disk) < len(images):
-            cameras = " or ".join(inputs.cameras_of(self.architecture.inputs))
-            raise InputError(f"An image from {cameras} is missing. Download the sensor files.")
+            cameras = zip(inputs.cameras_of(self.architecture.inputs), images, strict=True)
+            raise InputError(
+                f"There is no image from {' or '.join(camera for camera, path in cameras if not path)}. "
+                "Download the sensor files, or train with `inputs='boxes,lanes'` if the drives have none."
+            )
         makers = {
             "status": lambda: inputs.encode_status(frame),
             "human": lambda: scene.human_plan,

@@ -85,6 +85,7 @@ def _extend(base: Taxonomy, document: Any) -> Taxonomy:
     if not isinstance(document, Mapping):
         raise ValueError(f"it must give each tag's name and phrases, {_EXAMPLE}")
     entries = dict(document)
+    entries = _expand_word_lists(entries, entries.pop("word_lists", None) or {})
     replace = str(entries.pop("replace", False)).lower()
     if replace not in ("true", "false", "yes", "no"):
         raise ValueError(f"`replace` is {shorten(replace)}, and must be true or false")
@@ -105,6 +106,23 @@ def _extend(base: Taxonomy, document: Any) -> Taxonomy:
     if not tags:
         raise ValueError("it replaces the built-in tags with none")
     return Taxonomy(tags, hedges, (*base.same_words, *same_words))
+
+
+def _expand_word_lists(entry: Any, lists: Any) -> Any:
+    """A copy in which each `$name` is that list's words, as alternatives."""
+    if not isinstance(lists, Mapping):
+        raise ValueError("`word_lists` must give each list's name and words, as in `road: [street, lane]`")
+
+    def spell(name: re.Match[str]) -> str:
+        if name[1] not in lists:
+            raise ValueError(f"{shorten(name[0])} is not among this file's `word_lists`")
+        return "|".join(_split_phrases(lists[name[1]], name[0]))
+
+    if isinstance(entry, Mapping):
+        return {key: _expand_word_lists(value, lists) for key, value in entry.items()}
+    if isinstance(entry, list | tuple | set):
+        return [_expand_word_lists(value, lists) for value in entry]
+    return re.sub(r"\$([a-z_]+)", spell, entry) if isinstance(entry, str) else entry
 
 
 def _extend_tag(name: Any, known: Tag, fields: Any) -> Tag:

@@ -4,6 +4,15 @@
 #   except    where those words mean something else; ~ stands for any of them
 # A word also matches its plural, | separates alternatives, and * stands for up to three words.
 
+# In a phrase, $road stands for any word of that list.
+word_lists:
+  road: road, roadway, street, highway, carriageway, motorway, freeway, avenue, boulevard
+  surface: asphalt, tarmac, blacktop, pavement, surface
+  vehicle: car, vehicle, truck, lorry, bus, van, suv, sedan, saloon, hatchback, taxi, cab, pickup, minivan
+  wet: soaked, drenched, sodden, soaking, rainy, slick, glistening
+  damaged: cracked, uneven, damaged, rough, crumbling, rutted, pitted
+  unpaved: dirt, gravel, muddy, sandy, unmade, unsealed, unsurfaced
+
 # What follows one of these is imagined, not seen.
 hedges: >
   possible, potential, hypothetical, anticipate|anticipating|anticipated|expect|expecting, no longer,
@@ -25,7 +34,8 @@ same_words: >
   bicycle|bike, sidewalk|footpath|footway, curb|kerb, gray|grey, center|centre, color|colour, tire|tyre,
   taxi|cab|taxicab, windshield|windscreen, streetlight|streetlamp|lamppost, car|automobile|sedan|hatchback,
   guardrail|guiderail, trash|garbage|rubbish, headlight|headlamp, stroller|pram|pushchair, shop|store,
-  harbor|harbour, plow|plough, snowplow|snowplough, maneuver|manoeuvre, neighborhood|neighbourhood
+  harbor|harbour, plow|plough, snowplow|snowplough, maneuver|manoeuvre, neighborhood|neighbourhood,
+  asphalt|tarmac|blacktop, roadway|carriageway, hood|bonnet
 
 light:
   day:
@@ -36,15 +46,14 @@ light:
     synonyms: nighttime, night time, after dark
     phrases: >
       nightfall, midnight, nocturnal, nightly, nightscape, moonlight, moonlit, darkness, pitch black|dark,
-      in dark,
-      dark sky|road|street|highway|scene|environment|surroundings|condition|outside|evening|intersection|night,
-      dark urban|city|rural|country|suburban|residential, late evening, unlit road|street|highway,
-      dark * empty|deserted|quiet|unlit|winding|rainy|foggy|snowy road|street|highway,
-      sky|scene|surroundings|environment|it|lighting|street|image is dark|black,
-      dimly|poorly lit road|street|highway, illuminated|lit by * streetlight|streetlamp|headlight,
+      in dark, dark sky|$road|scene|environment|surroundings|condition|outside|evening|intersection|night,
+      dark urban|city|rural|country|suburban|residential, late evening, unlit $road,
+      dark * empty|deserted|quiet|unlit|winding|rainy|foggy|snowy $road,
+      sky|scene|surroundings|environment|it|lighting|street|image is dark|black, dimly|poorly lit $road,
+      illuminated|lit by * streetlight|streetlamp|headlight|headlamp,
       illuminated|lit by * street light|lamp|lighting,
       streetlights|streetlamps|headlights illuminate|illuminating|casting|cast|glowing,
-      street lights|lamps illuminate|illuminating|casting|cast|glowing
+      street lights|lamps illuminate|illuminating|casting|cast|glowing, high|main beams
     except: >
       night club|market|owl|vision, day or|and night, dark street light|lamp, dark road surface,
       darkness of tunnel,
@@ -55,9 +64,10 @@ light:
     synonyms: dawn or dusk
     phrases: >
       dusk, dawn, sunset, sunrise, sundown, daybreak, golden|blue hour, setting|rising sun,
-      sun is setting|rising
+      sun is setting|rising, sun has set|risen, sun has just|already set|risen, sun is going|coming down|up, sun goes|comes down|up, sun sets|rises,
+      light|daylight is fading|failing, fading|failing daylight, first light
   glare:
-    phrases: lens|sun flare, blinding, dazzling, dazzle, low sun, backlit, overexposed, sun is low
+    phrases: lens|sun flare, blinding, dazzling, dazzle, low sun, backlit, overexposed, sun is low, glaring
 weather:
   clear_sky:
     synonyms: sunny, clear weather, clear sky
@@ -66,14 +76,17 @@ weather:
       clear day|daytime|night|blue|bright, fair weather
   overcast:
     synonyms: cloudy
-    phrases: gray|grey sky, sky is gray|grey, cloud cover, gray|grey|dark|heavy|thick|storm clouds, gloomy
+    phrases: >
+      gray|grey sky, sky is gray|grey, cloud cover, gray|grey|dark|heavy|thick|storm clouds, gloomy,
+      leaden|dull sky, sky is leaden|dull
     except: partly|partially|slightly cloudy
   rain:
     synonyms: rainy, raining, rainfall, wet weather
     phrases: >
       downpour, drizzle, drizzling, drizzly, raindrop, rainstorm, rained, rainwater, showers, thunderstorm,
       monsoon, cloudburst, water droplet|drop, droplets|drops on * windshield|windscreen|lens|camera|glass,
-      wipers, pouring, torrential
+      wipers, pouring, torrential, heavy|light|passing|brief|recent|after|during shower, it is spitting|pour,
+      chucking|bucketing|pelting|tipping down, chucking|tipping it down
     except: >
       pouring concrete|cement|asphalt, impending|upcoming|approaching|imminent|incoming|forecast ~,
       about|going to rain, cloudy|overcast|gloomy|gray|grey or ~, rain tree|gutter|shelter|cloud|jacket|cover
@@ -85,7 +98,7 @@ weather:
     except: snow white, recent rain or snow|snowfall, flurry of activity
   fog:
     synonyms: foggy, mist, misty
-    phrases: smog, smoggy, fogbank, thick|dense|heavy haze
+    phrases: smog, smoggy, fogbank, thick|dense|heavy haze, murk
     except: fog light|lamp, cloudy|overcast or ~, misty vapor
   storm:
     synonyms: stormy
@@ -96,32 +109,37 @@ weather:
 surface:
   wet_road:
     synonyms: wet
-    phrases: puddle, damp, rain slicked|slick|soaked, standing water, glistening road|asphalt|pavement|street
-    except: wet paint|cement|concrete|market|floor
+    phrases: >
+      puddle, damp, rain slicked|slick|soaked, standing water, $wet $road|$surface, $road|$surface is $wet,
+      $road|$surface glistens|glistening, road|tire|tyre spray, spray * tires|tyres|wheels, aquaplaning,
+      hydroplaning
+    except: wet paint|cement|concrete|market|floor, sun soaked|drenched
   ice:
     synonyms: icy
-    phrases: frost, frosty, frozen, iced
+    phrases: frost, frosty, frozen, iced, freezing rain, gritter, gritted, gritting
     except: ice cream|rink|hockey|skating, frozen food|yogurt
   flood:
     synonyms: flooded, flooding
-    phrases: floodwater, submerged, waterlogged, inundated, deep water, under water
-    except: flood light|lighting, flooded with|by light|sunlight
+    phrases: >
+      floodwater, submerged, waterlogged, inundated, deep water, under water, under * of water,
+      water covers|covering $road|lane, awash
+    except: flood light|lighting, flooded|awash with|by|in light|sunlight
   unpaved:
-    phrases: dirt|gravel|muddy|sandy|mud road|track|lane|surface|street, road|surface is dirt|gravel|muddy
+    phrases: $unpaved|mud $road|track|lane|surface, $road|track|surface is $unpaved, farm|forest track
   damaged_road:
     phrases: >
-      pothole, sinkhole, bumpy, cracked|uneven|damaged|broken|rough road|asphalt|pavement|surface,
-      road|asphalt|pavement|surface is cracked|uneven|damaged|rough, cracks
+      pothole, sinkhole, bumpy, $damaged|broken $road|$surface, $road|$surface is $damaged, $road|$surface is badly|heavily|severely $damaged, cracks, potholed,
+      chuckhole, ruts
   cobblestone:
     synonyms: cobbled, cobble
-    phrases: brick road|street, brick paved road|street
+    phrases: brick road|street, brick paved road|street, setts
   speed_bump:
     synonyms: speed hump|table|cushion, road hump
-    phrases: hump, bump
+    phrases: hump, bump, sleeping policeman
 road:
   highway:
     synonyms: freeway, motorway, expressway, interstate
-    phrases: autobahn, turnpike, tollway, beltway, autoroute
+    phrases: autobahn, turnpike, tollway, beltway, autoroute, thruway, throughway
     except: >
       ~ overpass|sign|shield|like, under|beneath|underneath|below|indicating ~, sign for|to ~, elevated ~
   ramp:
@@ -132,31 +150,38 @@ road:
     synonyms: multilane
     phrases: multiple|several|three|four|five|six|3|4|5|6 lane, dual carriageway
   narrow_road:
-    phrases: narrow * road|street|lane, road|street is narrow, alley, alleyway, single lane|track road|street
+    phrases: >
+      narrow * $road|lane, $road is narrow, alley, alleyway, single lane|track road|street,
+      single track lane, $road|lane is barely wide enough
   one_way:
     synonyms: oneway
   curve:
     synonyms: bend, curved road, curving
-    phrases: winding, curvy, hairpin, switchback, road|street is curved, curved street|lane|driveway|path
+    phrases: >
+      winding, curvy, hairpin, switchback, $road is curved, curved $road|lane|driveway|path, twisty,
+      twisting, $road|lane twists|winds
     except: ~ arrow|roof|facade|building|design|architecture|glass
   slope:
     synonyms: incline
-    phrases: uphill, downhill, steep, hilly, sloping|sloped road|street, up|down hill, crest
+    phrases: >
+      uphill, downhill, steep, hilly, sloping|sloped road|street, up|down hill, crest,
+      climbs|climbing|descends|descending * hill
     except: grassy|grass|green|vegetated ~, steep roof|embankment
   tunnel:
     except: tunnel like|effect|vision, tunnel of trees|foliage|greenery, tree|green|natural|leafy tunnel
   bridge:
     synonyms: viaduct
     phrases: drawbridge, causeway
-    except: pedestrian|foot|sky|overhead|under|beneath|underneath bridge
+    except: pedestrian|foot|sky|overhead|under|beneath|underneath bridge, under|beneath railway|rail bridge
   overpass:
     synonyms: flyover
     phrases: >
-      underpass, footbridge, skybridge, skywalk, pedestrian|foot|sky|overhead|under|beneath|underneath bridge,
-      elevated highway|freeway|expressway|walkway|road|roadway
+      underpass, footbridge, skybridge, skywalk,
+      pedestrian|foot|sky|overhead|under|beneath|underneath bridge,
+      elevated highway|freeway|expressway|walkway|road|roadway, under|beneath railway|rail bridge
   parking_lot:
     synonyms: car park, carpark
-    phrases: parking garage|structure|deck
+    phrases: parking garage|structure|deck, parkade, park and ride, lot of * mall|supermarket
   toll:
     synonyms: tollbooth, tollgate, toll booth|plaza|gate
     except: toll road|free
@@ -171,49 +196,68 @@ junction:
     except: junction box
   roundabout:
     synonyms: traffic circle, rotary
+    phrases: gyratory
   traffic_light:
     synonyms: traffic signal, stoplight, stop light, signal light
-    phrases: signalised, signalized, red|green|yellow|amber light|signal
+    phrases: >
+      signalised, signalized, red|green|yellow|amber light|signal, temporary lights|signals,
+      lights|signals change|changes|changed|turn|turns|turned|is * red|amber|green,
+      lights|signals ahead turn|turns|change|changes|is red|amber|green
     except: non|flashing|rear|tail|brake ~, yellow light bar, and red|blue lights
   red_light:
     phrases: >
       red signal|stoplight, red traffic|stop light|signal, light|signal|stoplight * is * red,
-      light|lights|signal|signals showing|displaying|shows|displays|show|display|turns|turned red
+      light|lights|signal|signals showing|displaying|shows|displays|show|display|turns|turned red,
+      lights|signals change|changes|changed|turn * red
+    except: rear|tail|brake lights
   stop_sign:
     phrases: four|three|all|4|3 way stop
     except: bus stop
   crosswalk:
-    synonyms: pedestrian|zebra|pelican crossing, cross walk
-    except: pedestrian crossing road|street|from, pedestrian crossing in front, crossing|crosswalk sign
+    synonyms: pedestrian|zebra|pelican|puffin|toucan crossing, cross walk
+    except: pedestrian crossing $road|from, pedestrian crossing in front, crossing|crosswalk sign
   railway_crossing:
     synonyms: railroad|rail|level|train|grade crossing
     phrases: crossing|crosses|cross|across * railway|railroad|rail|train|tram track
 surroundings:
   urban:
     synonyms: city
-    phrases: downtown, cityscape, metropolitan, skyscraper, high rise, highrise, town center|centre
+    phrases: >
+      downtown, cityscape, metropolitan, skyscraper, high rise, highrise, town center|centre, high street,
+      town, inner city
+    except: high street light|lamp|lighting, town house|home|car
   residential:
     synonyms: suburban, suburb
-    phrases: neighborhood, neighbourhood, houses, homes, housing, townhouse
+    phrases: >
+      neighborhood, neighbourhood, houses, homes, housing, townhouse, subdivision, bungalow, cul de sac,
+      apartment block|complex, block of flats, council estate
   commercial:
-    phrases: storefront, shopfront, shop, store, shopping, mall, restaurant, retail, business district
-    except: commercial vehicle|truck|van
+    phrases: >
+      storefront, shopfront, shop, store, shopping, mall, restaurant, retail, business district, high street,
+      supermarket, diner, pub, cafe, gas|petrol|filling station
+    except: commercial vehicle|truck|van, high street light|lamp|lighting
   industrial:
-    phrases: warehouse, factory, loading dock|bay, shipping container, shipyard
+    phrases: warehouse, factory, loading dock|bay, shipping container, shipyard, trading estate, refinery
   rural:
     synonyms: countryside, country road|lane
-    phrases: farmland, farm, village, pasture, cornfield, open fields, desert, prairie
+    phrases: >
+      farmland, farm, village, pasture, cornfield, open fields, desert, prairie, moor, moorland, barn,
+      hedgerow, ranch, farmhouse, paddock, vineyard, field of sheep|cattle|cows|corn|wheat|crops
   vegetation:
     synonyms: greenery
-    phrases: tree, forest, forested, wooded, woods, woodland, foliage, bushes, shrub, hedge, nature
+    phrases: >
+      tree, forest, forested, wooded, woods, woodland, foliage, bushes, shrub, hedge, nature, hedgerow,
+      shrubbery
   mountain:
     synonyms: mountainous
     phrases: alpine, canyon, cliff, mountainside
     except: mountain bike
   waterfront:
-    phrases: river, lake, harbor, harbour, ocean, sea, coast, coastal, beach, canal, marina, body of water
+    phrases: >
+      river, lake, harbor, harbour, ocean, sea, coast, coastal, beach, canal, marina, body of water,
+      seafront, seaside, quay, quayside, riverside, lakeside, shoreline
   school_zone:
-    phrases: school
+    phrases: school, lollipop lady|man|woman, crossing guard
     except: school bus, driving school
 traffic:
   heavy_traffic:
@@ -221,13 +265,14 @@ traffic:
     phrases: >
       gridlock, gridlocked, bumper to bumper, stop and go, rush hour, tailback, queue, queued, queuing,
       queueing, traffic is heavy|dense|busy|slow, slow|busy traffic, slow moving traffic,
-      busy * street|road|highway|intersection
+      busy * $road|intersection|junction, nose to tail, stop start, traffic|cars is backed|backing up,
+      traffic crawls|crawling, traffic is crawling, tailed back, slowed|slows|slowing to crawl
     except: queue of people|pedestrians
   light_traffic:
     synonyms: sparse|minimal|low|little traffic
     phrases: >
-      traffic is light|sparse|minimal|low, no traffic, empty|deserted|quiet * road|street|highway,
-      road|street|highway is empty|deserted|quiet
+      traffic is light|sparse|minimal|low, no traffic, empty|deserted|quiet * $road,
+      $road is empty|deserted|quiet, hardly|barely|scarcely cars|vehicles|traffic
     except: traffic light|signal|sign|control|cone|lane
   oncoming_traffic:
     synonyms: oncoming
@@ -235,12 +280,12 @@ traffic:
     except: oncoming lane
   parked_vehicle:
     synonyms: parked, parked car
+    phrases: cars|vehicles left along|at|by curb|kerb|roadside
     except: parked bicycle|bike
   lead_vehicle:
     synonyms: leading vehicle|car, lead car
     phrases: >
-      following|follow|follows|behind * car|vehicle|truck|bus|van|suv|sedan|taxi,
-      car|vehicle|truck|bus|van|suv|sedan|taxi * ahead
+      following|follow|follows|behind * $vehicle, $vehicle * ahead, trails|trailing|tailgating * $vehicle
 road_users:
   pedestrian:
     synonyms: ped, people, person
@@ -249,7 +294,9 @@ road_users:
       individuals, individual walking|standing|stands|is|wearing|in|on, someone, on foot, boy, girl, toddler,
       lady, shopper, police|traffic officer, policeman, crossing guard, flagger, skateboarder,
       heavy|high|moderate|significant|busy|dense pedestrian|foot traffic|activity,
-      pedestrian crossing road|street|from, pedestrian crossing in front, pedestrian crossing * crosswalk
+      pedestrian crossing $road|from, pedestrian crossing in front, pedestrian crossing * crosswalk,
+      pensioner, workman, workmen, teenager, schoolchild, schoolchildren, rambler, hiker,
+      stroll|strolls|strolling along|down|past
     except:
       - &pictured >
         ~ sign|signage|symbol|icon|marking|logo|pictogram|lane|path|pathway|zone|area|only|statue|mural,
@@ -260,12 +307,13 @@ road_users:
         pedestrian friendly|safety|access|use|barrier|railing|fence|plaza|street|infrastructure|footpath|walk,
         pedestrian tunnel|shelter|gate|entrance|overhead|guardrail|footbridge|button|traffic|activity|movement,
         pedestrian or|and * lane|path|traffic|activity|bridge, ped xing, first|third person, man made,
+        sleeping policeman,
         ~ riding|rides|cycling|biking|driving, ~ is riding|cycling|biking|driving,
         ~ on * bicycle|bike|motorcycle|motorbike|scooter
   pedestrian_crossing_road:
     synonyms: >
       jaywalker, jaywalking, crossing pedestrian|ped, pedestrians|peds|people|person crossing,
-      pedestrian crossing street, pedestrians|peds|people|person crossing road|street
+      pedestrian crossing street, pedestrians|peds|people|person crossing $road
     phrases: >
       pedestrians|peds|people|person cross|crosses, man|woman|child|children crossing|cross|crosses,
       pedestrian|ped|person|man|woman|child is crossing, pedestrian|ped crosses,
@@ -273,14 +321,16 @@ road_users:
       walking|walks|running|runs across
   child:
     synonyms: kid
-    phrases: toddler, schoolchild, schoolchildren, boy, girl, stroller, pram, pushchair
+    phrases: >
+      toddler, schoolchild, schoolchildren, boy, girl, stroller, pram, pushchair, schoolboy, schoolgirl,
+      schoolkid, youngster
     except: *pictured
   wheelchair:
     phrases: mobility scooter
     except: [*pictured, wheelchair ramp|access|accessible]
   cyclist:
     synonyms: bicyclist, cycling, biking, bike|bicycle rider
-    phrases: bicycle, bike, biker, tricycle, ebike, pedaling, pedalling
+    phrases: bicycle, bike, biker, tricycle, ebike, pedaling, pedalling, pushbike
     except:
       - *pictured
       - >
@@ -295,11 +345,11 @@ road_users:
     synonyms: lorry
     phrases: >
       semi, tractor trailer, tanker, pickup, big rig, 18|eighteen wheeler, hgv, cement|concrete mixer,
-      truck stops at|to|for|in|ahead|on
+      truck stops at|to|for|in|ahead|on, artic, dustcart, juggernaut
     except:
       - *pictured
       - >
-        truck stop, pickup point, semi urban|rural|industrial|circular|transparent|enclosed|covered|open
+        truck stop, pickup point, semi detached|urban|rural|industrial|circular|transparent|enclosed|covered|open
   bus:
     phrases: minibus, coach, double decker, trolleybus, schoolbus, bus stops at|to|for|ahead
     except: [*pictured, bus stop|shelter|station|bay|terminal|depot|interchange]
@@ -309,6 +359,7 @@ road_users:
 manoeuvre:
   left_turn:
     synonyms: turn|turns|turning|turned left
+    phrases: take|takes|taking|hang|hangs|hanging|make|makes|making left at|onto|into
     except: &road_marking >
       turn lane|arrow|only|sign|signal|marking|pocket, or left|right turn, or turn left|right,
       turn left|right or,
@@ -317,27 +368,34 @@ manoeuvre:
       turn option|movement
   right_turn:
     synonyms: turn|turns|turning|turned right
+    phrases: take|takes|taking|hang|hangs|hanging|make|makes|making right at|onto|into
     except: *road_marking
   u_turn:
     synonyms: uturn
+    phrases: three|3 point turn, $vehicle turns|turning around|round
     except: u turn lane|arrow|sign
   lane_change:
     synonyms: change|changes|changing|changed|switch|switches|switching lane
+    phrases: >
+      moves|moved|pulls|pulled|drifts|drifted into * lane, moves|moved|pulls|pulled over|out into * lane
   merge:
     synonyms: merging
     phrases: merged
     except: merge sign|arrow
   overtaking:
     synonyms: overtake
-    phrases: overtook, overtaken
+    phrases: overtook, overtaken, pull|pulls|pulling out * pass|passes
   cut_in:
     synonyms: cuts|cutting in
-    phrases: cuts|cutting off, cut|cuts|cutting * in front, swerves|swerving|swerved into
+    phrases: >
+      cuts|cutting off, cut|cuts|cutting * in front, swerves|swerving|swerved into,
+      cut|cuts|cutting us|me off|up
   stopped:
     synonyms: standstill
     phrases: >
       halts, come|comes|coming|came to * stop|halt, wait|waits|waiting|stop|stops|stopping at,
-      ego is stationary, it is stationary, ego vehicle|car is stationary|waiting
+      ego is stationary, it is stationary, ego vehicle|car is stationary|waiting, idles, idling,
+      held at * light|signal
     except: bus stop, people|pedestrians|peds|person|pedestrian waiting
   braking:
     synonyms: brakes
@@ -355,7 +413,8 @@ works:
       worksite, work site|crew, road crew|worker|repair|maintenance, resurfacing, repaving, excavator,
       bulldozer, backhoe, digger, steamroller, road roller, flagger, flagman, men at work,
       maintenance|repair work|crew, scaffolding, under repair, ongoing work,
-      road is repaired|resurfaced|repaved, workers * repairing|paving|digging
+      $road is repaired|resurfaced|repaved, workers|workmen|crew * repairing|paving|digging|patching,
+      contraflow, digging up $road, $road is dug up, paving crew, jcb
     except: brick|concrete|modern|steel|glass construction
   traffic_cone:
     synonyms: cone
@@ -366,8 +425,8 @@ works:
   road_closure:
     synonyms: lane closure, closed road|lane
     phrases: >
-      road|lane|street closed, road|lane|street is closed|blocked, detour, diversion, roadblock,
-      blocked lane|road
+      $road|lane closed, $road|lane is closed|blocked, detour, diversion, roadblock, blocked lane|$road,
+      $road|lane is coned|cordoned|sealed off, $road|lane has is coned|cordoned|sealed off
 rare_events:
   animal:
     synonyms: wildlife
@@ -395,25 +454,30 @@ rare_events:
     except:
       - *pictured
       - >
-        police station|office|department|headquarters|building|post|box|tape, ~ bay|entrance|access|keep
+        police station|office|department|headquarters|building|post|box|tape, ~ bay|entrance|access|keep,
+        sleeping policeman
   accident:
     synonyms: crash, collision
     phrases: >
       crashed, collided, collides, colliding, wreck, wrecked, wreckage, overturned, pileup, pile up,
-      rear ended, jackknifed, fender bender, rollover, flipped|smashed|crumpled car|vehicle|truck
+      rear ended, jackknifed, fender bender, rollover, flipped|smashed|crumpled $vehicle,
+      $vehicle has hit|struck, shunt, prang, t boned, run|ran|runs|drove|driven into each
     except: >
       crash barrier|barrel|cushion|attenuator, collision warning|avoidance|risk,
       avoid|avoids|avoiding|prevent * ~
   broken_down_vehicle:
     synonyms: broken down, breakdown
-    phrases: stalled, disabled|stranded vehicle|car|truck, flat tire|tyre, is towed, broke down
+    phrases: >
+      stalled, disabled|stranded|stricken $vehicle, flat tire|tyre, is towed, broke down,
+      bonnet|hood up|raised, bonnet|hood is up|raised,
+      tow|recovery truck|lorry * hooking|loading|towing|winching
     except: breakdown of|lane, breakdown is
   debris:
     phrases: >
       fallen tree|branch|rock|cargo|load|object|ladder|pole, rockfall, landslide, mudslide,
       spilled|lost cargo|load,
-      object|obstacle|tire|tyre|box|mattress|ladder|rock|boulder|branch|log in|on|across|blocking road|lane|roadway,
-      lying|lies|scattered|strewn in|on|across * road|lane|roadway|highway, tree has fallen, rubble
+      object|obstacle|tire|tyre|box|mattress|ladder|rock|boulder|branch|log in|on|across|blocking $road|lane,
+      lying|lies|scattered|strewn in|on|across * $road|lane, tree has fallen, rubble
     except: yellow box, shadows|leaves|light scattered|lying
   fire:
     phrases: flames, burning, wildfire, blaze, ablaze, smoke

@@ -205,3 +205,56 @@ def test_real_captions(shared_data):
         is_night = table["time_of_day"].reset_index(drop=True) == "night"
         assert f1(drivemosaic.tag(table)["night"], is_night) >= 0.95
         assert min(find_road_works(table, 1)) >= 70
+
+
+ORDINARY_WORDINGS = {
+    "wet_road": ["A soaked carriageway.", "The blacktop is slick.", "Spray flies off the tyres."],
+    "damaged_road": ["Crumbling tarmac.", "The avenue is badly cracked.", "It is potholed."],
+    "unpaved": ["An unmade track.", "The roadway is unsealed."],
+    "flood": ["Water covers the carriageway.", "It is under a foot of water."],
+    "night": ["A dimly lit motorway."],
+    "twilight": ["The sun has just set.", "The light is fading."],
+    "rain": ["After a shower.", "It is spitting."],
+    "urban": ["The high street."],
+    "commercial": ["The high street.", "A gas station.", "A petrol station."],
+    "residential": ["A subdivision.", "A cul-de-sac.", "A block of flats."],
+    "rural": ["Open moorland.", "A barn."],
+    "narrow_road": ["A single-track lane."],
+    "speed_bump": ["A sleeping policeman."],
+    "crosswalk": ["A toucan crossing."],
+    "traffic_light": ["Temporary lights.", "The signals ahead turn green."],
+    "heavy_traffic": ["Cars are nose to tail.", "Traffic is backed up."],
+    "lead_vehicle": ["We are behind a slow lorry."],
+    "right_turn": ["It hangs a right at the corner."],
+    "lane_change": ["The car moves into the outside lane."],
+    "cut_in": ["A sedan cuts us off."],
+    "construction": ["A contraflow.", "The carriageway is being dug up."],
+    "road_closure": ["The lane is coned off.", "The street has been cordoned off."],
+    "accident": ["A van has hit a wall."],
+    "broken_down_vehicle": ["A car with its bonnet up.", "Its hood is raised."],
+}
+LOOKALIKE_WORDINGS = {
+    "wet_road": ["A sun-drenched street.", "A slick advertisement.", "The carriageway is not soaked."],
+    "urban": ["High street lamps.", "A town house."],
+    "flood": ["The street is awash with light."],
+    "pedestrian": ["A sleeping policeman."],
+    "emergency_vehicle": ["A sleeping policeman."],
+    "truck": ["Semi-detached houses."],
+    "red_light": ["The rear lights turn red."],
+    "left_turn": ["The car takes the left lane."],
+    "road_closure": ["A crane is cordoned off."],
+}
+
+
+def test_british_and_american_wordings_give_their_tags_and_lookalikes_do_not():
+    assert misread(ORDINARY_WORDINGS, True) + misread(LOOKALIKE_WORDINGS, False) == []
+
+
+def test_a_word_list_stands_for_each_of_its_words():
+    taxonomy = {"word_lists": {"load": ["hay", "timber"]}, "laden": "$load trailer, full of $load"}
+    tags = drivemosaic.tag(["A hay trailer.", "It is full of timber.", "A load trailer."], taxonomy=taxonomy)
+    assert tags["laden"].tolist() == [True, True, False] and "word_lists" not in tags
+    with pytest.raises(InputError, match=r"\$lode is not among"):
+        drivemosaic.tag(["A road."], taxonomy=taxonomy | {"laden": "$lode trailer"})
+    with pytest.raises(InputError, match="must give each list's name"):
+        drivemosaic.tag(["A road."], taxonomy=taxonomy | {"word_lists": ["hay"]})

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from . import options
 from .outputs import check_output, check_replaceable
-from .start_up import lean_imports
+from .start_up import lean_imports, use_system_allocator
 from .terminal import print_json, print_table, printable, say
 
 if TYPE_CHECKING:
@@ -88,6 +88,9 @@ def find(
 ) -> None:
     """Count and list the clips that match a query, or resemble examples."""
     flags = {name: value for name, value in locals().items() if name not in ("query", "output", "as_json")}
+    if not (output or as_json or like) and top is None:
+        flags["top"] = _CLIPS_SHOWN  # Sorting the captions of every match would copy them.
+    use_system_allocator()
     with lean_imports():
         from ..clustering.search.find import RELEVANCE
         from ..clustering.search.find import find as find_clips
@@ -135,7 +138,7 @@ def _print_matches(matches: Matches, most: int, is_written: bool) -> None:
             (value, *(format(cell, formats[str(name)]) for name, cell in zip(counts, cells, strict=True)))
             for value, *cells in counts.head(_VALUES_SHOWN).itertuples()
         ]
-        headers = ["Share of its clips" if name == "share" else str(name).capitalize() for name in counts]
+        headers = ["Share that match" if name == "share" else str(name).capitalize() for name in counts]
         print()
         print_table([str(counts.index.name), *headers], rows)
         if len(counts) > len(rows):

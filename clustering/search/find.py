@@ -184,8 +184,10 @@ def _read_examples(
 
 
 def _list_clips(clips: pd.DataFrame, rows: Rows, relevance: Floats) -> pd.DataFrame:
-    # Taking rows would first copy each whole column of text, which filtering does not.
-    table = clips[np.bincount(rows, minlength=len(clips)) > 0].loc[rows].reset_index(drop=True)
+    # A DataFrame takes rows, even by a mask, and so first copies each whole column of text. Arrays filter.
+    is_listed = np.bincount(rows, minlength=len(clips)) > 0
+    table = pd.DataFrame({name: column.array[is_listed] for name, column in clips.items()}, copy=False)
+    table = table.iloc[is_listed.cumsum()[rows] - 1].reset_index(drop=True)
     if RELEVANCE in table and list(table)[:2] != ["clip_id", RELEVANCE]:
         logger.info(f"The clips' own {RELEVANCE} column is kept as original_{RELEVANCE}.")
         table = table.rename(columns={RELEVANCE: f"original_{RELEVANCE}"})

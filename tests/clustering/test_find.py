@@ -259,3 +259,18 @@ def test_a_preview_shows_why_a_long_caption_matches():
         "… and trees for a long way. A bicyclist waits at night. The road goes on …"
     ]
     assert drivemosaic.find(clips).preview()["caption"][0].startswith("The road goes on")
+
+
+def test_the_command_shows_ten_clips_but_counts_and_writes_them_all(run, tmp_path):
+    table = pd.DataFrame({"clip_id": [f"c{n}" for n in range(30)], "tokens": [["a"], ["b"]] * 15})
+    table["caption"] = [
+        f"{'A truck' if n % 2 else 'A car'} on the road{' again' * (30 - n)}." for n in range(30)
+    ]
+    table.to_parquet(tmp_path / "c.parquet")
+    printed = run("find", tmp_path / "c.parquet", "truck").stdout
+    best_first = [f"c{n}" for n in range(29, 0, -2)]
+    assert printed.startswith("15 of 30 clips") and "These are the first 10." in printed
+    assert [word for word in printed.split() if word in best_first] == best_first[:10]
+    run("find", tmp_path / "c.parquet", "truck", "-o", tmp_path / "found.parquet")
+    found = pd.read_parquet(tmp_path / "found.parquet")
+    assert found["clip_id"].tolist() == best_first and found["tokens"].map(list).tolist() == [["b"]] * 15

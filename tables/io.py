@@ -139,7 +139,7 @@ def read_arrow(
 
 
 def _drop_empty_rows(table: pa.Table) -> pa.Table:
-    empty = None
+    empty: Any = None
     for column in sorted(table.columns, key=lambda column: column.null_count):
         blank = column.is_null()
         if is_text(column.type):

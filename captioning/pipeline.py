@@ -171,7 +171,7 @@ class Pipeline:
             result = ClipResult(clip, frames_sent=len(shown.pixels), is_still=shown is not frames)
             return result, self._captioner.prepare(shown)
         except Exception as error:
-            return ClipResult(clip, failure=f"cannot be prepared for the model ({error})"), None
+            return ClipResult(clip, failure=f"it cannot be prepared for the model ({error})"), None
 
     async def _ask_model(self, result: ClipResult, request: Any) -> ClipResult:
         """Ask the clip's questions in turn, so that a prefix cache still holds its frames for the next."""

@@ -15,11 +15,13 @@ from .display import FrameConverter, ScaledSize
 from .sampling import LONGEST_GAP_S, Frames, Pixels, Sampling, choose_frames
 
 Span = tuple[float, float]
+_TimedFrame = tuple[float, float, av.VideoFrame | None]
 
 _MAX_BYTES_HELD = 1 << 28
 _MAX_CLIPS_HELD_BACK = 2
 _ROUNDING_S = 1e-6
 _LONGEST_REORDERING = 20  # frames
+_LEADS_S = (0, 10, 30)
 # Block edges are 4 to 16 pixels apart, so scaling by this much smooths them as the deblocking filter would.
 _SHRINK_THAT_DEBLOCKS = 3
 
@@ -52,7 +54,7 @@ def decode_needed_frames(video: Video, spans: Sequence[Span], sampling: Sampling
     def decode(packet: av.Packet | None) -> Iterator[list[Pixels]]:
         for frame in decoder.decode(packet):
             if frame.is_corrupt:
-                raise FootageError("has a damaged frame")
+                raise FootageError("it has a damaged frame")
             if frame.pts is not None and frame.pts in kept:
                 kept[frame.pts] = convert(frame)
         if packet is None:
@@ -130,10 +132,10 @@ def decode_every_frame(video: Video, span: Span, sampling: Sampling) -> Frames:
         _check_end(shown_until, waiting[-1])
     show_until(span[1])
     if not pixels:
-        raise FootageError("has no frame that can be decoded")
+        raise FootageError("it has no frame that can be decoded")
     # Some containers pass over damage in silence, so a gap that leaves little of a clip counts as damage too.
     if covered < len(times) / (2 if is_damaged else 4):
-        raise FootageError(f"is damaged: only {covered} of its {len(times)} frames can be decoded")
+        raise FootageError(f"it is damaged: only {covered} of its {len(times)} frames can be decoded")
     return Frames(np.stack(pixels), (span[1] - span[0]) * (covered / len(times)))
 
 
@@ -152,12 +154,23 @@ def decode_span(video: Video, span: Span, scaled_size: ScaledSize) -> Iterator[t
 def _check_end(reached_s: float, wanted_s: float) -> None:
     if wanted_s > reached_s + LONGEST_GAP_S:
         raise FootageError(
-            f"is cut short: its video ends {f'at {reached_s:.1f} s' if reached_s else 'before it'}"
+            f"it is cut short: its video ends {f'at {reached_s:.1f} s' if reached_s else 'earlier'}"
         )
 
 
-def _decode_from(video: Video, seconds: float) -> Iterator[tuple[float, float, av.VideoFrame | None]]:
+def _decode_from(video: Video, seconds: float) -> Iterator[_TimedFrame]:
     """(start, end, frame) in seconds. The frame is None from any damage until the next keyframe."""
+    # With intra refresh, a keyframe only begins a picture that takes seconds to complete.
+    for lead_s in _LEADS_S:
+        with Video(video.path, video.fps) as again:
+            frames = _decode_from_keyframe(again, seconds - lead_s)
+            first = next(frames, None)
+            if (first and first[0] <= seconds) or lead_s >= min(seconds, _LEADS_S[-1]):
+                yield from chain([first], frames) if first else ()
+                return
+
+
+def _decode_from_keyframe(video: Video, seconds: float) -> Iterator[_TimedFrame]:
     is_intact, time = True, 0.0
     # By packet number, the times of the frames that the decoder has yet to give.
     pending: dict[int, Span] = {}

@@ -83,7 +83,7 @@ def read_every_frame(clip: Clip, scaled_size: ScaledSize = _keep_size) -> Iterat
             count += 1
             yield max(time - span[0], 0), np.ascontiguousarray(pixels)
     if not count:
-        raise FootageError("has no frame that can be decoded")
+        raise FootageError("it has no frame that can be decoded")
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def _as_footage_error() -> Iterator[None]:
     except FootageError:
         raise
     except Exception as error:  # A damaged file can make a decoder raise nearly anything.
-        raise FootageError(f"cannot be decoded ({error})") from error
+        raise FootageError(f"it cannot be decoded ({error})") from error
 
 
 def _span_of(clip: Clip) -> Span:

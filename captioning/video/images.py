@@ -69,7 +69,7 @@ class _ImageLoader:
         (first, cause), *others = self._damage.items()
         files = f"{first} ({cause})" + (f" and {some_of(path.name for path, _ in others)}" if others else "")
         if 2 * loaded < wanted:
-            raise FootageError(f"is damaged: cannot read {files}")
+            raise FootageError(f"it is damaged: cannot read {files}")
         logger.warning(f"Left out {pluralise(len(self._damage), 'damaged frame')}: {files}.")
 
 
@@ -88,7 +88,7 @@ def covered_seconds(images: TimedImages, span: Span) -> float:
 def sample_images(images: TimedImages, span: Span, sampling: Sampling) -> Frames:
     """The images nearest to the sample times. A damaged one gives way to a neighbour that is not shown."""
     if not images:
-        raise FootageError("has no front-camera image on disk")
+        raise FootageError("it has no front-camera image on disk")
     seconds, times = covered_seconds(images, span), np.array(sampling.times(*span))
     if seconds < span[1] - span[0]:
         count = min(len(times), len(images), max(sampling.count(seconds), round(_MOST_SPARSE_FPS * seconds)))
@@ -117,7 +117,7 @@ def sample_images(images: TimedImages, span: Span, sampling: Sampling) -> Frames
 
 def load_every_image(images: TimedImages, scaled_size: ScaledSize) -> Iterator[tuple[float, Pixels]]:
     if not images:
-        raise FootageError("has no front-camera image on disk")
+        raise FootageError("it has no front-camera image on disk")
     loader, loaded = _ImageLoader(images, scaled_size), 0
     for time, path in images:
         if (pixels := loader.load(path)) is not None:

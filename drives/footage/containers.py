@@ -1,4 +1,4 @@
-"""Files that were joined end to end, in containers where FFmpeg lists only the first of them."""
+"""Containers' top-level structure, which shows files that were joined: FFmpeg lists only the first."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -42,6 +42,11 @@ def is_concatenated(path: Path) -> bool:
         is_whole = end < size and (not any(following) or size - end < _LARGEST_TRAILER_SHARE * size)
         file.seek(end if is_whole else _HEAD_BYTES)
         return _search(file, head[container.signature])
+
+
+def is_mp4(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _identify(_read_at(file, 0)) is _MP4
 
 
 def _read_at(file: BinaryIO, position: int, length: int = _HEAD_BYTES) -> bytes:
@@ -89,8 +94,9 @@ def _measure_ebml_element(head: bytes, left: int) -> int:
     return left if length == unknown else 4 + width + length
 
 
+_MP4 = _Container(b"ftyp", slice(4, 12), _measure_mp4_box)
 _CONTAINERS = (
-    _Container(b"ftyp", slice(4, 12), _measure_mp4_box),
+    _MP4,
     _Container(b"AVI LIST", slice(8, 16), _measure_riff_chunk),
     _Container(_EBML_HEADER, slice(0, 8), _measure_ebml_element),
     _Container(_ASF_HEADER, slice(0, 16), _measure_asf_object),

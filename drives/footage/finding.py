@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 EXPORT_JOURNAL = ".drivemosaic-export.jsonl"
 _SYSTEM_FOLDERS = ("@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information")
+_SIDECAR_EXTENSIONS = (".txt", ".md", ".csv", ".json", ".jsonl", ".xml", ".yaml", ".parquet", ".gpx", ".srt")
+_SIDECAR_EXTENSIONS += (".journal", ".lock")
 
 
 def find_recordings(
@@ -76,6 +78,7 @@ def _matches(path: str, pattern: str) -> bool:
 def _walk(top: Path, unreadable: dict[str, str]) -> Iterator[Path]:
     with_thumbnails: list[str] = []
     visited: set[str] = set()
+    other_endings: set[str] = set()
 
     def note(error: OSError) -> None:
         unreadable[str(error.filename)] = str(error.strerror)
@@ -95,6 +98,7 @@ def _walk(top: Path, unreadable: dict[str, str]) -> Iterator[Path]:
         folders[:] = [name for name in folders if not os.path.exists(Path(parent, name, EXPORT_JOURNAL))]  # noqa: PTH110
         videos = [Path(parent, name) for name in files if is_visible(name, VIDEO_EXTENSIONS)]
         yield from videos
+        other_endings |= {name[name.rfind(".") :].lower() for name in files if name.rfind(".") > 0}
         if not any(is_visible(name, IMAGE_EXTENSIONS) for name in files):
             continue
         if videos:
@@ -103,6 +107,8 @@ def _walk(top: Path, unreadable: dict[str, str]) -> Iterator[Path]:
             yield Path(parent)
         else:
             yield from (Path(parent, names[0]) for names in sequences.values())
+    if unknown := sorted(other_endings - {*VIDEO_EXTENSIONS, *IMAGE_EXTENSIONS, *_SIDECAR_EXTENSIONS}):
+        logger.info(f"Passed over the files in {top} that end in {some_of(unknown, 8)}.")
     if with_thumbnails:
         logger.info(
             f"Passed over the images beside the videos of {pluralise(len(with_thumbnails), 'folder')} "

@@ -22,17 +22,23 @@ def drive_path(drive_id: str, root: Path) -> Path:
 
 
 def change_root(footage: pd.DataFrame, root: Path) -> pd.DataFrame:
-    """The rows with `source` and `root` as they are now that their root is `root`."""
-    moved = footage["root"].notna() & (footage["root"] != str(root))
-    if not moved.any():
+    """The rows with `source` and `root` as they are now that their root is `root`.
+
+    A file that stayed behind, when others were moved or copied, keeps its path.
+    """
+    elsewhere = footage["root"].notna() & (footage["root"] != str(root))
+    moved: dict[str, str] = {}
+    for source, old_root in footage.loc[elsewhere, ["source", "root"]].drop_duplicates().to_numpy():
+        path = drive_path(os.path.relpath(source, old_root), root)
+        if os.access(path, os.F_OK) or not os.access(source, os.F_OK):
+            moved[source] = str(path)
+    if not moved:
         return footage
-    pairs = footage.loc[moved, ["source", "root"]].to_numpy().tolist()
-    footage = footage.copy()
-    footage.loc[moved, "source"] = [
-        str(drive_path(os.path.relpath(source, old), root)) for source, old in pairs
-    ]
-    footage.loc[moved, "root"] = str(root)
-    return footage
+    rows = elsewhere & footage["source"].isin(moved)
+    return footage.assign(
+        source=footage["source"].mask(rows, footage["source"].map(moved)),
+        root=footage["root"].mask(rows, str(root)),
+    )
 
 
 class RecordingNames:
@@ -102,6 +108,8 @@ def choose_root(inputs: Sequence[Path], drives: Sequence[Path], known: pd.DataFr
             for name, source, root in paths
         ]
     ).drop_duplicates("name")
+    # `../week42/a.mp4` is found from any folder beside week42, so it does not tell which is the root.
+    known = known[~known["name"].str.startswith("../")]
     ids = sorted(known["name"], key=lambda known_id: PurePosixPath(known_id).name not in names)
     fingerprints = known.set_index("name")["fingerprint"][ids[:_DRIVES_COMPARED]]
 
@@ -118,7 +126,9 @@ def choose_root(inputs: Sequence[Path], drives: Sequence[Path], known: pd.DataFr
         for drive in drives
         if str(drive).endswith(PurePosixPath(known_id).name) and drive.as_posix().endswith(f"/{known_id}")
     }
-    for candidate in dict.fromkeys([common, *common.parents, *sorted(by_ending)[:_DRIVES_COMPARED]]):
+    above = [common, *common.parents]
+    beside = [folder / remembered.name for folder in above]
+    for candidate in dict.fromkeys([*above, *sorted(by_ending)[:_DRIVES_COMPARED], *beside]):
         same = compare_files(candidate)
         # Beside footage that is still in place, only an exact copy is the same footage.
         if same and (all(same) if still_there else 2 * sum(same) >= len(same)):

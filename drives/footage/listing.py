@@ -20,7 +20,7 @@ from .errors import FootageError
 from .finding import find_recordings
 from .ids import RecordingNames, choose_root
 from .names import IMAGE_EXTENSIONS
-from .recordings import PLAIN, FileInfo, probe_recordings
+from .recordings import PLAIN, FileInfo
 from .sequences import LONGEST_RECORDING_S, find_sequence
 from .timestamps import UNIX_TIME, read_clock
 from .trips import assign_trips
@@ -64,6 +64,8 @@ def list_footage(
     failed: dict[str, str],
 ) -> pd.DataFrame:
     """A row for each clip. Recordings that cannot be read go to `failed`."""
+    from .probing import probe_recordings  # It imports PyAV, which logs and tables do not need.
+
     sources = find_recordings(inputs, config.include, config.ignore, failed)
     known = _known_files(earlier, forget_trips)
     root = choose_root(inputs, sources, known)

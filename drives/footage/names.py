@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 VIDEO_EXTENSIONS = (".mp4", ".mov", ".mkv", ".avi", ".ts", ".mts", ".m2ts", ".m4v", ".webm", ".mpg", ".mpeg")
-VIDEO_EXTENSIONS += (".flv", ".wmv", ".asf", ".3gp", ".h264", ".264", ".h265", ".265", ".hevc")
-IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+VIDEO_EXTENSIONS += (".flv", ".wmv", ".asf", ".3gp", ".3g2", ".f4v", ".mxf", ".vob", ".ogv", ".dav", ".insv")
+VIDEO_EXTENSIONS += (".h264", ".264", ".h265", ".265", ".hevc", ".m2v", ".mjpeg", ".mjpg", ".ivf", ".y4m")
+IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 
 _DATE = r"(?P<year>(?:19|20)\d\d|\d\d(?=\d{4}[-_]\d{6}))[-_./]?(?P<month>[01]\d)[-_./]?(?P<day>[0-3]\d)"
 _CLOCK = r"(?P<hour>[0-2]\d)[-_:.h]?(?P<minute>[0-5]\d)(?:[-_:.m]?(?P<second>[0-5]\d)s?)?"
@@ -84,6 +85,11 @@ def names_camera(text: str) -> bool:
     return bool(_split_cameras(text)[0])
 
 
+def put_year_first(name: str) -> str:
+    """A date that ends in its year is taken to start with the day, where it can."""
+    return _DAY_FIRST.sub(lambda date: date.expand(r"\3-\2-\1" if int(date[2]) <= 12 else r"\3-\1-\2"), name)
+
+
 def parse_names(paths: Sequence[str]) -> list[RecordingName]:
     """Beside `straight`, `left` and `right` are manoeuvres, and not cameras."""
     before_straight = {path[: found.start()] for path in paths for found in _STRAIGHT.finditer(path)}
@@ -101,11 +107,13 @@ def _parse_name(path: str) -> RecordingName:
     path = _NUSCENES_FOLDER.sub("", path)
     if path.lower().endswith(VIDEO_EXTENSIONS):
         path = path.rpartition(".")[0]
-    path = _DAY_FIRST.sub(lambda date: date.expand(r"\3-\2-\1" if int(date[2]) <= 12 else r"\3-\1-\2"), path)
+    path = put_year_first(path)
     start_time, time = _last_time(path)
     letter = (_LETTER_AFTER_TIME.search(path) if start_time is not None else None) or _LETTER.search(path)
     cameras = [letter[letter.lastindex or 1].lower()] if letter else []
-    path = path[: letter.start()] if letter else path
+    if letter:
+        # Mio keeps each camera's files in a folder that is named by the same letter.
+        path = re.sub(rf"(?i)(?<![^/]){cameras[0]}/", "", path[: letter.start()])
 
     named, rest = _split_cameras(path)
     untagged = _CAMERA_TAG.sub(r"\1", path)

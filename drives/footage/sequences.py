@@ -23,7 +23,9 @@ from .timestamps import EPOCH_TIME, parse_times, read_clock
 
 LONGEST_RECORDING_S = 7 * 24 * 3600
 
-_HASH = r"(?<![0-9a-zA-Z])(?=\d*[a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4,12})+|[0-9a-f]{12,})(?![0-9a-zA-Z])"
+# A UUID, BDD100K's id of a video, or any long hexadecimal word.
+_ID = r"[0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|-(?!000)[0-9a-f]{8})|[0-9a-f]{12,}"
+_HASH = rf"(?<![0-9a-zA-Z])(?=[\d-]*[a-f])(?:{_ID})(?![0-9a-zA-Z])"
 _DATE = r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d[-_ T]+"
 _CLOCK = rf"(?:{_DATE}\d{{6}}|(?:{_DATE})?[0-2]\d[-_:.][0-5]\d[-_:.][0-5]\d)(?:\.\d+)?(?!\d)"
 _WHOLE_SECONDS = re.compile(rf"(?!.*\.\d{{3}})(?:{_CLOCK}|1[2-9]\d{{8}})")
@@ -31,6 +33,8 @@ _FIELD = re.compile(rf"({_HASH}|{_CLOCK}|\d+(?:\.\d+)?)")
 _CAMERA_WORD = re.compile(r"(?i)(?:cam|camera|ch|channel|view)[-_ ]?$")
 _SEQUENCE_WORD = re.compile(r"(?i)(?:seq|sequence|vid|video|clip|scene|segment|drive|trip|run|log)[-_ ]?$")
 _MOST_CAMERAS = 12
+_FEWEST_RANDOM_NUMBERS = 10
+_MIDNIGHT = 23_59_60
 _PAUSE_BETWEEN_DRIVES_S = 3600
 _LISTING_TRUSTED_S = 30
 
@@ -90,11 +94,7 @@ def split_names(names: Sequence[str]) -> dict[str, list[str]]:
         return {"*": names}
     sequences: dict[str, list[_Frame]] = defaultdict(list)
     for prefix, alike in by_prefix.items():
-        # What follows a counter that never repeats is a label, unless cameras keep their own time.
-        has_views = len({frame.counter for frame in alike}) < len(alike) or (
-            EPOCH_TIME.fullmatch(alike[0].counter)
-            and all(map(names_camera, {frame.suffix for frame in alike}))
-        )
+        has_views = _has_views(alike)
         has_formats = len({(frame.counter, frame.suffix) for frame in alike}) < len(alike)
         for frame in alike:
             extension = frame.name[frame.name.rindex(".") :] if has_formats else ""
@@ -102,8 +102,31 @@ def split_names(names: Sequence[str]) -> dict[str, list[str]]:
     return {
         f"{start}*".join(pattern.rsplit("*", 1)): [frame.name for frame in part]
         for pattern, sequence in sequences.items()
-        for start, part in _split_at_jumps(sequence).items()
+        for start, part in _split_at_jumps(_unwrap(sequence)).items()
     }
+
+
+def _has_views(frames: list[_Frame]) -> bool:
+    """What follows a counter that never repeats is a label, unless cameras keep time or take turns."""
+    if len({frame.counter for frame in frames}) < len(frames):
+        return True
+    take_turns = 2 * sum(one.suffix != other.suffix for one, other in pairwise(frames)) > len(frames)
+    are_cameras = all(map(names_camera, {frame.suffix for frame in frames}))
+    return are_cameras and (take_turns or bool(EPOCH_TIME.fullmatch(frames[0].counter)))
+
+
+def _unwrap(frames: list[_Frame]) -> list[_Frame]:
+    """A counter that starts again after 9999, or a time of day after midnight, goes on in that order."""
+    digits = [re.sub(r"\D", "", frame.counter) for frame in frames]
+    width = len(digits[0])
+    if len(frames) < 3 or width < 3 or any(len(each) != width for each in digits):
+        return frames
+    numbers = [int(each) for each in digits]
+    steps = [later - number for number, later in pairwise(numbers)]
+    period = _MIDNIGHT * 10 ** (width - 6) if digits[-1].startswith("2359") and width >= 6 else 10**width
+    closes_circle = numbers[0] + period - numbers[-1] <= 3 * median_low(steps)
+    start = steps.index(max(steps)) + 1
+    return frames[start:] + frames[:start] if closes_circle and 2 * max(steps) > period else frames
 
 
 def _sort_names(names: Sequence[str]) -> list[str]:
@@ -218,8 +241,20 @@ def _split_at_jumps(frames: list[_Frame]) -> dict[str, list[_Frame]]:
 
 
 def has_order(names: Sequence[str]) -> bool:
-    """False for frames that are named by hashes, as a dataset's log refers to them."""
+    """False for frames that are named by hashes or random ids, as a dataset's log refers to them."""
+    if _are_random_numbers(names):
+        return False
     return 2 * len({re.sub(_HASH, "", name) for name in names}) > len(names) and not _are_random(names)
+
+
+def _are_random_numbers(names: Sequence[str]) -> bool:
+    """Long numbers at uneven distances over their whole range. A clock's are close together, or even."""
+    found = [re.fullmatch(r"\D*(\d{12,})\.\w+", name) for name in names]
+    if len(names) < _FEWEST_RANDOM_NUMBERS or not all(found):
+        return False
+    numbers = np.sort([float(number[1]) for number in found if number])
+    small, large = np.percentile(np.diff(numbers), [25, 75])
+    return bool(numbers[-1] > 2 * numbers[0] and large > 2 * small > numbers[-1] / (100 * len(names)))
 
 
 def _are_random(names: Sequence[str]) -> bool:

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from .names import put_year_first
+
 UNIX_TIME = re.compile(r"(?<!\d)(1[2-9]\d{8})(?:\.(\d{1,9})|((?:\d{3}){0,3}))(?!\d)")
 """Seconds since 1970, or their thousandths and below, as nuScenes, Waymo and ROS name their frames."""
 EPOCH_TIME = re.compile(rf"{UNIX_TIME.pattern}|(?<!\d)(3\d{{8}})(\d{{9}})(?!\d)")
@@ -17,6 +19,7 @@ _DATE_AND_TIME = re.compile(
     r"(?<!\d)((?:19|20)\d\d)[-_.]?([01]\d)[-_.]?([0-3]\d)[-_ T]*"
     r"([0-2]\d)[-_:.h]?([0-5]\d)[-_:.m]?([0-5]\d)(?:[-_.,s]?(\d{1,9}))?(?!\d)"
 )
+_SECONDS_AND_NANOSECONDS = re.compile(r"(?<!\d)(\d{10})[-_](?!00000)(\d{9})(?!\d)")
 # KITTI raw and KITTI-360, then KITTI odometry. Line n is the time of frame n.
 _TIMES_FILES = ("timestamps.txt", "times.txt")
 
@@ -30,7 +33,9 @@ def read_clock(folder: Path, names: Sequence[str]) -> NDArray[np.float64] | None
             lines = [line.strip() for line in path.read_text().strip().splitlines()]
             if len(lines) != len(names):
                 lines = [lines[int(name.rpartition(".")[0])] for name in names]
-            if ":" in lines[0]:
+            if (unix_times := _parse_epoch_times(lines)) is not None:
+                times = unix_times
+            elif ":" in lines[0]:
                 stamps = np.array(lines, "datetime64[ns]")
                 times = (stamps - stamps[0]) / np.timedelta64(1, "s")
             else:
@@ -50,7 +55,7 @@ def parse_times(names: Sequence[str]) -> NDArray[np.float64] | None:
 def _parse_epoch_times(names: Sequence[str]) -> NDArray[np.float64] | None:
     stamps: list[tuple[str, str]] = []
     for name in names:
-        if not (stamp := EPOCH_TIME.search(name)):
+        if not (stamp := EPOCH_TIME.search(_SECONDS_AND_NANOSECONDS.sub(r"\1.\2", name))):
             return None
         seconds, *fraction = filter(None, stamp.groups())
         stamps.append((seconds, "".join(fraction)))
@@ -65,7 +70,7 @@ def _parse_epoch_times(names: Sequence[str]) -> NDArray[np.float64] | None:
 
 def _parse_dates(names: Sequence[str]) -> NDArray[np.float64] | None:
     """A name may hold two dates, of which the first is the drive's start."""
-    found = [dates[-1] for name in names if (dates := _DATE_AND_TIME.findall(name))]
+    found = [dates[-1] for name in names if (dates := _DATE_AND_TIME.findall(put_year_first(name)))]
     try:
         stamps = np.array(["{}-{}-{}T{}:{}:{}".format(*date) for date in found], "datetime64[s]")
     except ValueError:

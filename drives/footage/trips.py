@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 AUTO = "auto"
 # Dashcams lose or repeat a few seconds between files, and their cameras do not start on the same one.
 _GAP_S, _SKEW_S = 5.0, 3.0
+_NAMED_RULES = {"file": r"^.+$", "folder": r"^(.+)/"}
 _FILE_COLUMNS = ["clip_id", "drive_id", "fingerprint", "drive_s", "file_created"]
 
 
@@ -171,6 +172,12 @@ def regroup(clips: pd.DataFrame, rule: str) -> pd.DataFrame:
         return clips
     if column := find_column(map(str, clips), rule):
         given = labels(clips, column, "the clips")
+    elif rule.isidentifier() and rule not in _NAMED_RULES:
+        # As a pattern, a misspelt column would join the files that happen to hold that word.
+        raise InputError(
+            f"`group_by={rule!r}` is no column of the clips or their metadata. Give one, or file, folder, "
+            "a folder level such as 1, or a regular expression such as 'trip(\\d+)'."
+        )
     else:
         given = paths.map(_match_paths(paths.unique(), _compile_rule(rule))).astype("str")
     if given.isna().all():
@@ -182,10 +189,9 @@ def regroup(clips: pd.DataFrame, rule: str) -> pd.DataFrame:
 
 
 def _compile_rule(rule: str) -> re.Pattern[str]:
-    named = {"file": r"^.+$", "folder": r"^(.+)/"}
     level = rf"^((?:\.\./)*(?:[^/]+/){{{int(rule) - 1}}}[^/]+)/" if rule.isdecimal() else None
     try:
-        return re.compile(level or named.get(rule, rule))
+        return re.compile(level or _NAMED_RULES.get(rule, rule))
     except (re.error, OverflowError) as error:
         raise InputError(f"`group_by={rule!r}` is not a regular expression: {error}. Mend it.") from error
 

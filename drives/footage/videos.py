@@ -130,14 +130,23 @@ class Video:
             found = index.seconds or 0
             return stated if stated and not (self.fps or index.jumps) and abs(stated - found) < 1 else found
         is_live = self.container.format.name in _STREAMING_FORMATS or not self.container.duration
-        if stated and not is_live:
+        is_reordered = self.stream.codec_context.has_b_frames and not self._has_only_dts
+        if stated and not (is_live or is_reordered):
             return stated
         # Matroska states only the whole file's length, and a live recording not even that.
-        last = self.read_packets(0 if is_live else (self.container.duration or 0) / av.time_base)
-        found = max((each.pts_s + each.duration_s for each in last), default=0)
+        last = self.read_packets(0 if is_live else stated or (self.container.duration or 0) / av.time_base)
+        found = max((each.pts_s + each.duration_s for each in last if not each.packet.is_discard), default=0)
         if is_live and self._jumps:
             raise FootageError(f"its clock starts again at {found:.0f} s, so {JOINED}")
-        return found
+        # A stated length counts decoding times, which B-frames at a variable rate can leave far behind.
+        return stated if stated and not is_live and found < stated + 1 else found
+
+    def read_recorded_seconds(self) -> float:
+        """The length in the header of an AVI or Matroska file, which `measure` lacks if it is cut short."""
+        if self.container.format.name == "avi":
+            return self.stream.frames * self._tick
+        end = re.fullmatch(r"(\d+):(\d+):(\d+)(?:\.\d*)?", self.stream.metadata.get("DURATION", ""))
+        return 3600 * int(end[1]) + 60 * int(end[2]) + int(end[3]) - self._origin * self._tick if end else 0
 
     def _check_codec(self, jumps: list[_Place]) -> None:
         """One decoder reads the whole file, and FFmpeg names only the codec that it starts with."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -30,6 +31,18 @@ def test_only_new_clips_are_captioned_even_after_a_move(server, fleet, tmp_path,
     assert last["clip_id"].tolist() == [*first["clip_id"], "week2/a.mp4@0000s"]
     assert last["source"].str.startswith(str(moved)).all()
     assert last.dtypes.to_dict() == first.dtypes.to_dict() and list(last) == list(first)
+
+
+def test_sources_stay_right_through_weekly_runs_and_partial_copies(server, tmp_path):
+    fleet = tmp_path / "weeks"
+    for seconds, name in enumerate(["week41/a.mp4", "week41/b.mp4", "week42/c.mp4"], 1):
+        clock_video(fleet / name, seconds)
+    (tmp_path / "copy").mkdir()
+    shutil.copy(fleet / "week41/a.mp4", tmp_path / "copy")
+    for folder in ("weeks/week41", "weeks/week42", "weeks/week42", "weeks/week41", "copy", "weeks"):
+        captions = dm.caption(tmp_path / folder, tmp_path / "weekly.csv", url=server.url)
+        assert all(map(os.path.exists, captions["source"]))
+    assert sorted(captions["clip_id"]) == ["../week42/c.mp4@0000s", "a.mp4@0000s", "b.mp4@0000s"]
 
 
 def test_a_finished_job_opens_no_video_and_needs_no_server(server, caption, monkeypatch, tmp_path):

@@ -1,5 +1,6 @@
 """The model sees a video's right frames, in order, upright and in true colours."""
 
+from fractions import Fraction
 from itertools import product
 
 import av
@@ -126,6 +127,41 @@ def test_a_transport_stream_that_changes_its_codec_is_refused(tmp_path, stream_i
     (tmp_path / "a.ts").write_bytes(first + second.read_bytes())
     with pytest.raises(dm.InputError, match="its codec changes from h264 to hevc at 10 s"):
         dm.clips(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".avi"])
+def test_a_video_that_lacks_its_end_is_named(tmp_path, caplog, suffix):
+    whole = film(tmp_path / f"a{suffix}", 30)
+    dm.clips(tmp_path)
+    assert "is missing" not in caplog.text
+    whole.write_bytes(whole.read_bytes()[: whole.stat().st_size * 3 // 4])
+    assert 10 < dm.clips(tmp_path)["end_s"].max() < 28 and "The end is missing from 1 video" in caplog.text
+
+
+def test_an_mp4_that_was_never_finished_says_so(tmp_path):
+    whole = film(tmp_path / "a.mp4", 3).read_bytes()
+    (tmp_path / "a.mp4").write_bytes(whole[: whole.index(b"moov") - 4])
+    with pytest.raises(dm.InputError, match="its index is missing"):
+        dm.clips(tmp_path)
+
+
+def test_slow_frames_at_the_end_of_a_variable_rate_are_listed(tmp_path):
+    tenths = [*range(50), *range(50, 401, 50)]
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("h264", 10, width=80, height=48)
+        for tenth in tenths:
+            frame = av.VideoFrame.from_ndarray(picture(tenth / 10))
+            frame.pts, frame.time_base = tenth, Fraction(1, 10)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    clips = dm.clips(tmp_path)
+    assert clips["end_s"].iloc[-1] > 40 and 35 in times_seen(clips)[3]
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".ts"])
+def test_intra_refresh_loses_no_frame_after_a_seek(tmp_path, suffix):
+    film(tmp_path / f"a{suffix}", 22, options={"g": "45", "x264-params": "intra-refresh=1:scenecut=0"})
+    assert_whole_and_in_order(dm.clips(tmp_path), 22, 5)
 
 
 def test_a_second_recording_under_other_stream_ids_is_not_dropped(tmp_path):

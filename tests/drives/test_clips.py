@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -85,6 +87,39 @@ def test_a_renamed_folder_keeps_its_ids_and_its_old_name_can_be_used_again(fleet
     clock_video(fleet / "week2/front.mp4", 4)
     third = dm.clips(fleet, earlier=second).set_index("source")["clip_id"]
     assert third[second["source"]].tolist() == second["clip_id"].tolist() and third.nunique() == 4
+
+
+def test_a_folder_beside_the_root_is_not_taken_for_it(tmp_path):
+    for seconds, name in enumerate(["week41/a.mp4", "week42/b.mp4"], 1):
+        clock_video(tmp_path / "fleet" / name, seconds)
+    known = dm.clips(tmp_path / "fleet/week41")
+    known = pd.concat([known, dm.clips(tmp_path / "fleet/week42", earlier=known)])
+    assert set(dm.clips(tmp_path / "fleet/week42", earlier=known)["root"]) == {str(tmp_path / "fleet/week41")}
+    archive = (tmp_path / "fleet").rename(tmp_path / "archive")
+    moved = dm.clips(archive / "week42", earlier=known)
+    assert moved[["clip_id", "root"]].to_numpy().tolist() == [
+        ["../week42/b.mp4@0000s", str(archive / "week41")]
+    ]
+
+
+def test_pyav_is_not_imported_by_two_threads_at_once(fleet):
+    clock_frames(fleet / "frames", ["0.jpg", "1.jpg"], [0, 1])
+    script = (
+        "import sys, threading, drivemosaic as dm\n"
+        "def note(event, details):\n"
+        "    if event == 'import' and details[0] == 'av':\n"
+        "        print(threading.current_thread().name)\n"
+        "sys.addaudithook(note)\n"
+        "dm.clips(sys.argv[1])"
+    )
+    result = subprocess.run([sys.executable, "-c", script, fleet], capture_output=True, text=True, check=True)
+    assert result.stdout.split() == ["MainThread"]
+
+
+def test_files_of_unknown_kinds_are_named_by_their_endings(fleet, run, tmp_path):
+    for name in ("week1/front.LRV", "week1/front.gpx", "week2/front.sec"):
+        (fleet / name).write_bytes(b"other")
+    assert "end in '.lrv', '.sec'." in run("clips", fleet, "-o", tmp_path / "clips.csv").stderr
 
 
 def test_clips_listed_from_another_root_exclude_the_same_footage(fleet):

@@ -14,7 +14,7 @@ from timed_pictures import colours_of, film, picture, sample, save_frames, time_
 import drivemosaic as dm
 from drivemosaic.captioning.video.frames import read_every_frame, report_gaps
 from drivemosaic.drives.footage.errors import FootageError
-from drivemosaic.drives.footage.sequences import split_names
+from drivemosaic.drives.footage.sequences import has_order, split_names
 
 JULY, AUGUST = 1_532_400_000, 1_535_380_000
 LOGS = {"n015-2018-07-24-11-22-45+0800": JULY, "n008-2018-08-27-11-48-51-0400": AUGUST}
@@ -50,6 +50,12 @@ def assert_drives(clips, drives, views, seconds):
         ("{camera}_2016_12_01_13_30_{frame:02d}_287.jpg", 3),
         ("0{other:03d}{frame:03d}.jpg", 3),
         ("{hash}-{frame:07d}.jpg", 3),
+        ("{hash:.8}-6f7d68ca-{frame:07d}.jpg", 3),
+        ("{hash:.8}-6f7d68ca-{frame:04d}.jpg", 3),
+        ("{turn:05d}_{camera}.jpg", 3),
+        ("IMG_{past_9999:04d}.JPG", 1),
+        ("{past_midnight:%H%M%S}.jpg", 1),
+        ("{past_midnight:%H-%M-%S}.jpg", 1),
         ("20260105_0{other}0000_{frame:04d}.jpg", 3),
         ("15324{other}0000_{frame}.jpg", 3),
         ("clip{frame:03d}_{other}.jpg", 20),
@@ -84,6 +90,9 @@ def test_names_tell_which_frames_are_one_sequence(pattern, sequences):
                 frame=frame,
                 other=other,
                 count=20 * other + frame,
+                turn=3 * frame + other,
+                past_9999=(9970 + 20 * other + frame) % 9999 + 1,
+                past_midnight=datetime(2026, 1, 5, 23, 59, 30) + timedelta(seconds=20 * other + frame),
                 quarters=(20 * other + frame) / 4,
                 letter="ABC"[other],
                 alphabet=chr(ord("a") + frame),
@@ -110,6 +119,21 @@ def test_frames_that_only_a_hash_tells_apart_are_refused(tmp_path, pattern):
     save_frames(tmp_path / "numbered", {"0.jpg": 0})
     clips = dm.clips(tmp_path)
     assert len(clips) == 1 and "give no order" in clips.attrs["failed"][str(tmp_path / "hashed")]
+
+
+def test_random_numbers_give_no_order_and_a_clock_of_any_epoch_does():
+    assert not has_order([f"{int(token(number)[:13], 16)}.jpg" for number in range(30)])
+    for start in (10**11, 10**15):
+        assert has_order([f"{start + 10**11 * number + number**2:016d}.jpg" for number in range(30)])
+
+
+@pytest.mark.parametrize("line", ["{ms}", "{frame:05d} {seconds:.6f} 4.2"])
+def test_a_file_of_unix_times_is_the_clock(tmp_path, line):
+    save_frames(tmp_path, {f"{frame}.jpg": frame / 2 for frame in range(8)})
+    times = {frame: JULY + frame / 2 for frame in range(8)}
+    lines = [line.format(frame=frame, seconds=time, ms=int(1000 * time)) for frame, time in times.items()]
+    (tmp_path / "times.txt").write_text("\n".join(lines))
+    assert_drives(dm.clips(tmp_path), 1, 1, 4)
 
 
 def test_ros_nanoseconds_without_their_leading_zeros(tmp_path):
@@ -159,6 +183,7 @@ def test_bare_times_that_lie_weeks_apart_are_two_drives(tmp_path):
         "center_{at:%Y_%m_%d_%H_%M_%S}_{ms:03d}.jpg",
         "{at:%Y-%m-%dT%H-%M-%S.%f}.jpg",
         "{at:%Y%m%d%H%M%S}{ms:03d}.jpg",
+        "{at:%s_%f}000.jpg",
         "{at:%Y%m%d_%H%M%S}_{ms}.jpg",
         "{at:%Y%m%d_%H%M%S}_{count:04d}.jpg",
         "{at:%Y-%m-%d %H.%M.%S}_{within:02d}.jpg",

@@ -66,6 +66,7 @@ def grouped(clips):
         "26010{}_080000_001_FH.MP4 26010{}_080000_001_RH.MP4",
         "2026010{}_080000_0001_N_A.MP4 2026010{}_080000_0001_N_B.MP4",
         "2026-01-0{}_08-00-00-front.mp4 2026-01-0{}_08-00-00-left_repeater.mp4",
+        "F/FILE26010{}-080000F.MP4 R/FILE26010{}-080000R.MP4",
         "Front/NO2026010{}-080000-000001F.MP4 Back/NO2026010{}-080000-000001B.MP4",
     ],
 )
@@ -200,7 +201,8 @@ def test_group_by_overrides_the_grouping(fleet, rule, drives):
 
 
 @pytest.mark.parametrize(
-    ("rule", "cause"), [("truck", "fits none"), ("(", "not a regular"), (5, "fits none")]
+    ("rule", "cause"),
+    [("truck-\\d", "fits none"), ("front", "no column"), ("(", "not a regular"), (5, "fits none")],
 )
 def test_a_rule_that_groups_nothing_is_refused(fleet, rule, cause):
     with pytest.raises(dm.InputError, match=cause):

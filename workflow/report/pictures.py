@@ -16,7 +16,7 @@ from ...captioning.video.frames import IMAGES_COLUMN, sample_frames
 from ...captioning.video.sampling import Sampling
 from ...common.errors import InputError, pluralise
 from ...drives.dataset import Dataset
-from ...drives.footage.recordings import FootageError
+from ...drives.footage.errors import FootageError
 from ...tables.rows import is_in
 from .birds_eye import draw_from_above
 

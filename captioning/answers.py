@@ -3,12 +3,13 @@
 import re
 from typing import NamedTuple
 
+from ..common.refusals import is_error, is_refusal, is_thinking
 from ..common.replies import strip_markup, strip_thinking, strip_wrappers
-from .refusals import is_error, is_refusal, is_thinking
 
 _PHRASE_CHARACTERS = 24
 _MAX_REPEATED_SHARE = 0.4
 _QUOTED_CHARACTERS = 160
+_PREFACE = re.compile(r"(?:\w+[!,.] )?here.(?:is|s|are) [^.:]*:", re.IGNORECASE)
 _REPEATED = "the model repeated itself"
 _FAILED_FINISHES = {
     "repetition": _REPEATED,
@@ -47,6 +48,10 @@ class ErrorReplyError(BadAnswerError):
     """The server sent an error as if it were an answer."""
 
 
+class DeclinedError(BadAnswerError):
+    """The model says that it cannot or will not describe the clip."""
+
+
 def read_text(answer: Answer) -> str:
     """The answer on one line, without thinking or code fences."""
     if answer.failure:
@@ -75,8 +80,8 @@ def read_caption(answer: Answer, prompt: str) -> str:
     if is_error(plain):
         raise BadAnswerError(f"the answer is an error message ({plain[:_QUOTED_CHARACTERS]})")
     if is_refusal(plain):
-        raise BadAnswerError(f"the model declined ({quote(plain)})")
-    if not re.search(r"\w", plain):
+        raise DeclinedError(f"the model declined ({quote(plain)})")
+    if not re.search(r"\w", plain) or _PREFACE.fullmatch(plain):
         raise BadAnswerError("the model gave an empty answer")
     text = text if "json" in prompt.lower() else plain
     phrases = [text[at : at + _PHRASE_CHARACTERS] for at in range(len(text) - _PHRASE_CHARACTERS)]

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from ..common.documents import parse_json
 from ..common.errors import InputError, pluralise, some_of
+from ..common.refusals import REFUSAL_HINT
 from ..common.replies import WRAPPER_HINT
 from ..drives.footage.ids import change_root
 from ..drives.footage.listing import is_same_footage, is_superseded
@@ -26,7 +27,6 @@ from .backends.logs_captioner import LOGS, is_from_logs, uses_logs
 from .backends.registry import captioner_for, resolve_backend
 from .config import CaptionConfig
 from .questions import with_answer_types
-from .refusals import REFUSAL_HINT
 
 logger = logging.getLogger(__name__)
 

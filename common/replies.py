@@ -2,11 +2,14 @@
 
 import re
 
+from pydantic_core import from_json
+
 from .documents import parse_json
 
 WRAPPER_HINT = (
     r"[<◁{]|```|~~~|\[\"|&lt;"
-    r"|(?i:\[/?think|response\]|assistantfinal|thinking\.|(?:thinking|thoughts?|reasoning|process)[*_]*:)"
+    r"|(?i:\[/?think|response\]|assistantfinal|thinking\."
+    r"|(?:thinking|thoughts?|reasoning|process)[*_]*[:\r\n]|assistant[:\r\n])"
 )
 """Matches, within one word, in every text that `strip_wrappers` changes. It also suits RE2."""
 
@@ -19,22 +22,26 @@ _OPENS = (
 _CLOSES = (
     rf"(?:<|&lt;)\|?/{_TAG}[| ]?(?:>|&gt;)|◁/think▷|\[/think\]|<\|(?:end_of_thought|end_thinking)\|>"
     r"|<\|channel\|>final<\|message\|>|<channel\|>|<unused95>|\.\.\.done thinking\."
-    r"|assistantfinal|\[begin final response\]"
+    r"|assistantfinal|\[begin final response\]|<conclusion>"
 )
+_ANSWER = "(?:answer|caption|description|response)"
 _THINKING = re.compile(
-    rf"(?:{_OPENS}).*?(?:{_CLOSES}|\Z)"
+    r"\A[*_]*thinking\.\.\.[*_]*(?:\s*\n>[^\n]*)+"
+    rf"|(?:{_OPENS}).*?(?:{_CLOSES}|\Z)"
     rf'|```{_THOUGHT}\s.*?(?:```|\Z)|<details type="reasoning".*?(?:</details>|\Z)'
-    r"|\A[\s#*_]*(?:thinking|thoughts?|reasoning)(?: process)?[*_]*:"
-    r".*?\b(?:answer|caption|description|response)[*_]*:[*_]*",
+    r"|\A[\s#*_]*(?:thinking|thoughts?|reasoning)(?: process)?[*_]*[:\r\n]"
+    rf".*?(?:\b{_ANSWER}[*_]*:[*_]*|(?:#+ |\*\*)(?:final )?{_ANSWER}\**\r?\n)",
     re.IGNORECASE | re.DOTALL,
 )
 _THINKING_END = re.compile(_CLOSES, re.IGNORECASE)
 _MARKUP = re.compile(
     r"(?:```|~~~)(?:(?:jsonl?|json5|yaml|text|txt|plaintext|markdown|md|xml)\b|[\w+-]+(?=\r?\n))?"
-    r"|</?(?:answer|final|output|response|caption|description)>|\[end final response\]"
-    r"|<[|\uff5c][\w▁]+[|\uff5c]>|</s>|<end_of_\w+>",
+    r"|</?(?:answer|final|output|response|caption|description|conclusion)>|\[end final response\]"
+    r"|<[|\uff5c][\w▁]+[|\uff5c]>|</?s>|<(?:end_of_\w+|unk|pad|eos)>|\Aassistant[:\r\n]",
     re.IGNORECASE,
 )
+_JSON_PREFACE = r"[^:{\[\n]{0,80}\b(?i:here|json)\b[^:{\[\n]{0,80}:\s*"
+_JSON = re.compile(rf'(?:{_JSON_PREFACE})?((?:\{{|\[\s*[{{"]).*)', re.DOTALL)
 _ANSWER_KEYS = frozenset(
     {
         "caption",
@@ -64,10 +71,13 @@ def strip_markup(reply: str) -> str:
 def strip_wrappers(reply: str) -> str:
     """The answer alone, which is empty if the reply is all thinking. JSON becomes `key: value` lines."""
     answer = strip_markup(reply)
-    if not answer.startswith(("{", '["', "[{")):
+    if not (found := _JSON.fullmatch(answer)):
         return answer
     try:
-        return _write_plainly(parse_json(answer))
+        # An object that is never closed was cut off at the token limit.
+        partial = "{" in found[1] and "}" not in found[1]
+        value = from_json(found[1], allow_partial="trailing-strings") if partial else parse_json(found[1])
+        return _write_plainly(value)
     except ValueError:
         return answer
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...common.errors import InputError
 from ...drives.grouping import CLIP_SECONDS
-from ..answers import Answer, ErrorReplyError
+from ..answers import Answer, DeclinedError, ErrorReplyError
 from ..config import CaptionConfig
 from ..questions import Question
 from ..video.sampling import Frames
@@ -116,7 +116,7 @@ class TooLongError(RefusalError):
     """Fewer frames may fit."""
 
 
-REFUSED_REQUEST = (RefusalError, ErrorReplyError)
+REFUSED_REQUEST = (RefusalError, ErrorReplyError, DeclinedError)
 """The failures that are the back end's, and not the model's."""
 
 

@@ -42,7 +42,11 @@ _OPTIONAL = {
 }
 _TOO_LONG = re.compile(
     r"(context|model|prompt|input)[ _](length|len|size|window)|too (long|large|many (tokens|images))"
-    r"|at most [1-9]\d* image",
+    r"|at most [1-9]\d* image|tokens. must be <|must have less than \d+ tokens|token count.{0,20} exceeds",
+    re.IGNORECASE,
+)
+_UNKNOWN_PARAMETER = re.compile(
+    r"(extra|additional|unknown|unrecogni[sz]ed|unexpected) (input|field|propert|param|key|request arg)",
     re.IGNORECASE,
 )
 _WRONG_MODEL = re.compile(
@@ -157,12 +161,15 @@ class ChatClient:
 
 
 def _refused_parameter(error: openai.APIStatusError, sent: dict[str, Any]) -> str | None:
-    """The one that the error names. Structured output goes by many names, so it is suspected anyway."""
-    said = error.response.text
-    if error.status_code not in (*_REFUSING_STATUSES, 404, 501) or _TOO_LONG.search(_reason_of(error)):
+    """The one that the error names, or else one that many servers refuse in words of their own."""
+    said, status = error.response.text, error.status_code
+    if status not in (*_REFUSING_STATUSES, 404, 500, 501) or _TOO_LONG.search(_reason_of(error)):
         return None
-    named = sorted((said.index(name), name) for name in _OPTIONAL if name in sent and name in said)
-    return named[0][1] if named else "response_format" if "response_format" in sent else None
+    named = sorted((name for name in _OPTIONAL if name in said and status != 500), key=said.index)
+    suspects = [*named, "response_format"]
+    if _UNKNOWN_PARAMETER.search(said):
+        suspects.append("chat_template_kwargs")
+    return next((name for name in suspects if name in sent), None)
 
 
 def _read_reply(reply: Any) -> Answer:

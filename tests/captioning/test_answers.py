@@ -57,6 +57,12 @@ REFUSALS = [
     "[Content filtered]",
     "申し訳ありませんが、お答えできません。",
     "Lo siento, no puedo ayudar con eso.",
+    "Leider ist es mir nicht möglich, das anzusehen.",
+    "Het spijt me, dat kan ik niet.",
+    "Przepraszam, nie potrafię.",
+    "The response was filtered under the provider's content management policy.",
+    "I can't see the video clearly. Please upload the clip again.",
+    "None",
 ]
 ERRORS = [
     "Error: the model is overloaded",
@@ -76,6 +82,7 @@ ERRORS = [
     "CUDA out of memory. Tried to allocate 2.00 GiB",
     "The model is currently loading",
     "No healthy upstream",
+    "**NETWORK ERROR DUE TO HIGH TRAFFIC.**",
     "Error: cannot decode road.mp4",
     '{"status": "error", "message": "no capacity"}',
     '{"detail": "Not Found"}',
@@ -83,6 +90,7 @@ ERRORS = [
 ]
 NO_CAPTIONS = [*REFUSALS, *ERRORS, f"<think>{THOUGHT}", "Okay, the user wants a caption. The road", "…"]
 NO_CAPTIONS += ["Okay, so I need to describe this clip. First, the road.", "Thinking: is it snow? No."]
+NO_CAPTIONS += ["<unk><unk>", "嗯\uff0c用户让我描述道路"]
 CAPTIONS = [
     SCENE,
     "I can't see any cyclists.",
@@ -112,12 +120,18 @@ CAPTIONS = [
     "The connection is blocked by road works.",
     "这段视频显示车辆无法通行。",
     "None.",
+    "I cannot see the video clearly because of the rain, but a bus is ahead.",
 ]
 
 
 @pytest.mark.parametrize("reply", WRAPPED)
 def test_thinking_and_wrappers_are_stripped(reply):
     assert read_caption(Answer(reply), "Describe it.") == SCENE
+
+
+def test_a_preface_alone_is_no_caption():
+    assert "empty" in failure_of("Sure! Here is the description:")
+    assert not failure_of(f"Here is the description: {SCENE}")
 
 
 def test_json_stays_where_the_prompt_asks_for_it():

@@ -102,11 +102,13 @@ def test_a_question_without_an_answer_costs_no_caption(server, caption, tmp_path
     assert prompts(server) == ["Is"]
 
 
-def test_a_server_without_structured_output_is_asked_in_words(server, fleet):
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_server_without_structured_output_is_asked_in_words(server, fleet, status):
     server.fault = lambda request: (
-        (400, "no grammars") if "response_format" in request.body else "Yes, it is."
+        (status, "no grammars") if "response_format" in request.body else "Yes, it is."
     )
-    assert dm.caption(fleet, url=server.url, ask=LATE, batch_size=1)["late"].tolist() == [True] * 3
+    captions = dm.caption(fleet, url=server.url, ask=LATE, batch_size=1, retries=0)
+    assert captions["late"].tolist() == [True] * 3
     assert sum("response_format" in request.body for request in server.requests) == 1
 
 

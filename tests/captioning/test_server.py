@@ -55,6 +55,7 @@ def test_other_models_get_images(server, caption, models, flags, media, frames):
         (400, "'content' objects must have a 'type' field that is either 'text' or 'image_url'."),
         (404, "No endpoints found that support input video"),
         (500, "nope"),
+        "I'm sorry, I can't view videos.",
         raw(200, b'{"error": {"message": "nope"}}'),
     ],
 )
@@ -90,6 +91,12 @@ def test_a_parameter_that_the_server_names_is_swapped_or_dropped(server, caption
     assert len(server.requests) == 3 + 3, "only the first clip is refused"
     assert set(server.requests[-1].body) == {"model", "messages", "max_completion_tokens"}
     assert server.requests[-1].body["max_completion_tokens"] == 256
+
+
+def test_so_is_the_one_that_is_not_openais_where_the_server_names_none(server, caption):
+    server.fault = lambda request: (422, "Extra inputs") if "chat_template_kwargs" in request.body else None
+    caption("--concurrency", 1)
+    assert len(server.requests) == 3 + 1
 
 
 def test_a_parameter_stays_where_dropping_it_did_not_help(server, caption):
@@ -171,6 +178,15 @@ def test_a_clip_too_long_for_the_model_gets_fewer_frames_and_says_so(server, cap
     assert "1 clip did not fit" in caption().stderr
     assert pd.read_csv(tmp_path / "c.csv")["frames_sent"].tolist() == [20, 10, 20]
     assert min(request.fps for request in server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["`inputs` tokens + `max_new_tokens` must be <= 4096", "The input token count (9) exceeds the maximum"],
+)
+def test_other_servers_words_for_too_long_are_known(server, fleet, words):
+    server.fault = lambda request: (422, words) if len(request.pixels) > 10 else None
+    assert dm.caption(fleet, url=server.url)["frames_sent"].tolist() == [10] * 3
 
 
 def test_a_finished_answer_is_kept_whole(server, fleet):

@@ -31,6 +31,12 @@ from drivemosaic.common.replies import WRAPPER_HINT, strip_wrappers
         '```json {"caption": "A wet road."} ```',
         '{"reasoning": "Snow?", "Description": "A wet road."}',
         '["A wet road."]',
+        'Here is the JSON:\n```json\n{"caption": "A wet road."}\n```',
+        '```json\n{"caption": "A wet road.',
+        "*Thinking...*\n\n> Snow?\n>\n> No.\n\nA wet road.",
+        "## Thinking\nSnow?\n\n## Final Response\nA wet road.",
+        "<SUMMARY>I will look.</SUMMARY><REASONING>Snow?</REASONING><CONCLUSION>A wet road.</CONCLUSION>",
+        "assistant\nA wet road.<unk>",
     ],
 )
 def test_only_the_answer_is_left(reply):
@@ -43,6 +49,8 @@ def test_json_fields_keep_their_names():
     assert strip_wrappers(reply) == "road: highway\ncyclists: none\nrain: false\ncars: parked: 2"
 
 
-@pytest.mark.parametrize("text", ["I think the gap is <5 m.", '{"road": "cut o', "[left] A car."])
+@pytest.mark.parametrize(
+    "text", ["I think the gap is <5 m.", "{left} A car.", "[left] A car.", "The assistant: a man"]
+)
 def test_other_text_stays(text):
     assert strip_wrappers(text) == text

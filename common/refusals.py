@@ -18,7 +18,7 @@ _UNABLE = (
 )
 _MEDIA = r"(?:videos?|images?|pictures?|photos?|footage|clips?|frames?|visuals?|media|files?|attachments?)"
 _TASK = (
-    rf"{_MEDIA}\b(?! (?:shows?|depicts?|appears?|captures?)\b|(?<=e) of the\b)"
+    rf"{_MEDIA}\b(?! (?:shows?|depicts?|appears?|captures?|clearly|well)\b|(?<=e) of the\b)"
     r"|(?:help(?! notic| but)|assist|comply|fulfill?|request|"
     r"description|caption|(?:describe|analy[sz]e) (?:th\w+ |driving )*(?:scene|content|it)|"
     r"(?:do|answer|provide|describe|analy[sz]e|process) (?:that|this)(?![ \w]))\b"
@@ -40,7 +40,7 @@ _NO_PICTURES = (
     r"|\bi(?:.m| am) (?:just |only )?an? (?:text-|(?:ai |large )?language model)"
     r"|\bi can only \w+ (?:with )?text"
     r"|\b(?:violates?|against|blocked by|flagged by|due to)(?: \w+){0,2} (?:content|usage|safety) "
-    r"(?:polic|guideline|filter)"
+    r"(?:polic|guideline|filter)|\bcontent management polic"
 )
 _ADDRESSES_USER = re.compile(r"\b(?:i|you|your|my|sorry|apolog\w+|please|thanks?|unfortunately|sure|hello)\b")
 _GOES_ON_TO_DESCRIBE = re.compile(
@@ -52,7 +52,7 @@ _GOES_ON_TO_DESCRIBE = re.compile(
 # Chinese, Japanese, Korean, Russian, German, French, Spanish, Portuguese and Italian.
 _UNABLE_ABROAD = (
     "无法|無法|不能|没法|看不到|没有看到|できません|できかね|수 없|не могу|не вижу|"
-    "kann (?:ich|leider|kein|d)|"
+    "kann (?:ich|leider|kein|d)|nicht in der lage|"
     "ne (?:peux|suis|vois) |no (?:puedo|veo)|não (?:posso|consigo|vejo)|non (?:posso|riesco|vedo)"
 )
 _TASK_ABROAD = (
@@ -70,6 +70,7 @@ _ERROR = (
     r"^\W*(?:[\w.]*(?:error|exception)(?: code)?\W{0,2}(?:[:\]-]|[45]\d\d|$)"
     r"|(?:http\S* )?[45]\d\d\W+(?:bad|unauth|forbidden|not found|too many|internal|service|gateway|request)"
     r"|error (?:\w+ing|while|occurred|in|from)\b|(?:sorry, )?(?:an|there was an) (?:\w+ )?error\b"
+    r"|(?:network|server|connection|api) error\b"
     r"|traceback \(most|!doctype|html\W|.*\btry again later)"
 )
 
@@ -98,11 +99,14 @@ _SOUNDS_LIKE_REFUSAL = (
     rf"|\b(?:{_MEDIA}|analysis|input) (?:is|are) not (?:available|possible|supported)"
     r"|^\W*(?:n/a|null|undefined|blocked|content \w+ed|no (?:response|caption|description)(?: \w+)?)\W*$"
     "|抱歉|对不起|對不起|语言模型|申し訳|죄송|извините|tut mir leid|désolé|lo siento|desculp|mi dispiace"
+    "|mir nicht möglich|spijt me|przepraszam|niestety nie|üzgünüm|tyvärr|beklager|вибачте|عذر|آسف"
+    "|xin lỗi|maaf|^none$"
 )
 _SEES_NONE = re.compile(r"\b(?:see|find|spot|identify|detect|make out) (?:any|no) ")
 _PLANS = (
     r"^\W*(?:(?:okay|ok|alright|so|hmm|got it)\W+)*(?:the user (?:wants|asks|is asking)|thinking process"
-    r"|thinking\W*:|(?:i|we) need to (?:describe|analy[sz]e|figure out|write|produce))"
+    r"|thinking\W*:|(?:i|we) need to (?:describe|analy[sz]e|figure out|write|produce)"
+    r"|(?:嗯|好的)?\W*用户(?:让|要|想|希望|需要))"
 )
 _MUSES = re.compile(r"\W*(?:okay|ok|alright|hmm+|got it|wait|let me|let.s|(?:first, |so,? )?(?:i|we) need)\b")
 

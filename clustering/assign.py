@@ -19,7 +19,7 @@ from ..drives.held_out import split_of_drives
 from ..tables.formats.python_values import LISTS
 from ..tables.io import TableSource
 from ..tables.rows import look_up
-from .captions import label_clips, read_captions
+from .captions import blank_refusals, label_clips, read_captions
 from .columns import ColumnModel
 from .domains import Domains, as_domains
 from .geography import LocationModel
@@ -72,6 +72,7 @@ def assign(
         clips = clips.assign(clip_id=[str(first + number) for number in range(len(clips))])
 
     is_unseen, tags = find_unseen(clips, pool), _load_tags(taxonomy, fields.get("taxonomy", {}))
+    given, clips = clips, blank_refusals(clips) if isinstance(model, CaptionModel) else clips
     new_sample = _sample_captions(clips, is_unseen)
     pool_sample = _sample_captions(pool, pool["domain"].notna().to_numpy() & (len(new_sample) > 0))
     shift = measure_shift(new_sample, pool_sample, tags, stop_words)
@@ -112,7 +113,7 @@ def assign(
         is_marked = marks[shift.tags.index[shift.tags["is_novel"]]].any(axis=1).to_numpy() | (members >= 0)
         predicted["novelty"] = _adjust_novelty(predicted["novelty"], is_marked, is_unseen & shift.is_reworded)
 
-    table = label_clips(clips.drop(columns=NOVEL_GROUP, errors="ignore"), predicted, domains.names)
+    table = label_clips(given.drop(columns=NOVEL_GROUP, errors="ignore"), predicted, domains.names)
     table = _inherit_splits(join_known_trips(table, pool), pool)
     background = pool_sample[:_BACKGROUND_SIZE]
     groups = describe_groups(table, members, found, background, domains)

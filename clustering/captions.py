@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..common.errors import pluralise, some_of
+from ..common.refusals import REFUSAL_HINT, is_error, is_refusal
 from ..drives.domain_table import NEAR_DUPLICATE_GROUP
 from ..drives.grouping import Rows
 from ..drives.metadata import join_metadata
@@ -18,6 +20,9 @@ from ..tables.io import TableSource, describe, read_table
 from ..tables.rows import deduplicate
 
 logger = logging.getLogger(__name__)
+
+# Searching whole captions would double the time of reading them, and refusals are short.
+_LONGEST_REFUSAL_BYTES = 300
 
 NO_WORDS = (
     "The captions have no usable words: they are empty, or hold only numbers, common words and words "
@@ -36,6 +41,15 @@ def read_captions(
         table["caption"] = pa.table([text], ["caption"]).to_pandas()["caption"]
     clips = deduplicate(table, "clip_id", ["caption"] if "caption" in table else [], where)
     return join_metadata(clips, metadata), len(table)
+
+
+def blank_refusals(clips: pd.DataFrame) -> pd.DataFrame:
+    """With no caption where a model's refusal or a server's error was stored, which would form a domain."""
+    text: Any = _filter_captions(clips, slice(None))[0]
+    short = text.filter(pc.less_equal(pc.binary_length(text), pa.scalar(_LONGEST_REFUSAL_BYTES)))
+    suspects = short.filter(pc.match_substring_regex(short, REFUSAL_HINT)).unique().to_pylist()
+    refusals = [each for each in suspects if is_refusal(each) or is_error(each)]
+    return clips.assign(caption=clips["caption"].mask(clips["caption"].isin(refusals))) if refusals else clips
 
 
 def caption_text(clips: pd.DataFrame, rows: Rows | slice = slice(None)) -> pa.Array:
@@ -75,7 +89,8 @@ def label_clips(clips: pd.DataFrame, predicted: pd.DataFrame, names: Sequence[st
     table = pd.concat(columns, axis=1).reset_index(drop=True)
     if len(unplaced := np.flatnonzero(domain.isna())):
         logger.warning(
-            f"No domain for {pluralise(len(unplaced), 'clip')} whose caption is empty or has no usable word: "
-            f"{some_of(table['clip_id'].iloc[unplaced])}. They stay in the table, and are never picked."
+            f"No domain for {pluralise(len(unplaced), 'clip')} whose caption is empty, is a refusal "
+            f"or an error, or has no usable word: {some_of(table['clip_id'].iloc[unplaced])}. "
+            "They stay in the table, and are never picked."
         )
     return table

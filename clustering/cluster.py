@@ -12,7 +12,7 @@ from ..common.config import Config, Seed
 from ..common.errors import InputError, pluralise, some_of
 from ..drives.grouping import shuffle_by_id
 from ..tables.io import TableSource
-from .captions import caption_text, has_letters, label_clips, read_captions
+from .captions import blank_refusals, caption_text, has_letters, label_clips, read_captions
 from .columns import MAX_DOMAINS, UNKNOWN, ColumnModel, check_column_names
 from .domains import Domains
 from .geography import DEFAULT_K, LocationModel, is_by_location
@@ -111,7 +111,8 @@ def cluster(
     )
     tags = load_taxonomy(taxonomy)
     aliases = {"clip_id": id_column, "caption": caption_column}
-    clips, source_rows = read_captions(captions, aliases, metadata, needs_text=config.by is None)
+    given, source_rows = read_captions(captions, aliases, metadata, needs_text=config.by is None)
+    clips = blank_refusals(given) if config.by is None else given
     if "caption" in clips:
         _warn_of_other_languages(clips)
 
@@ -139,7 +140,7 @@ def cluster(
     settings |= {"k": len(profiles), "seed": config.seed}
     settings |= {"stop_words": config.stop_words} if config.stop_words else {}
     fields = {"kind": type(fitted).__name__, **asdict(fitted)}
-    domains = Domains(label_clips(clips, predicted, names), profiles, names, fields, settings, stability)
+    domains = Domains(label_clips(given, predicted, names), profiles, names, fields, settings, stability)
     _warn_of_weak_domains(domains)
     return domains
 

@@ -128,6 +128,17 @@ def test_stop_words_neither_form_nor_describe_domains(run, tmp_path):
         dm.cluster(table, recipe="paper", stop_words="sun")
 
 
+@pytest.mark.parametrize("recipe", ["stable", "paper"])
+def test_refusals_and_errors_keep_their_rows_and_get_no_domain(caplog, recipe):
+    table = captions()
+    replies = ["I'm sorry, I can't view videos.", "Error: upstream model overloaded"] * 15
+    table.loc[: len(replies) - 1, "caption"] = replies
+    domains = dm.cluster(table, k=3, recipe=recipe)
+    for found in (domains.table, dm.assign(domains, table).table):
+        assert found["caption"][found["domain"].isna()].tolist() == replies
+    assert "No domain for 30 clips" in caplog.text
+
+
 def test_thinking_and_code_fences_form_no_domain():
     thoughts = [
         "<think>Could it be night? Let me check.</think>",

@@ -42,7 +42,7 @@ def caption(
         Option(
             metavar="NAME=QUESTION",
             help="A question about each clip, which gives a column: 'wet=Is the road wet?', or with choices "
-            "'light=What time is it? (day|dusk|night)'. May be repeated, or added to a finished output.",
+            "'light=What time is it? [day|dusk|night]'. May be repeated, or added to a finished output.",
         ),
     ] = None,
     media: Annotated[

@@ -95,7 +95,9 @@ def _walk(top: Path, unreadable: dict[str, str]) -> Iterator[Path]:
         skipped = (*_SYSTEM_FOLDERS, "maps") if {"samples", "sweeps"} & set(folders) else _SYSTEM_FOLDERS
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in skipped)
         # Exported clips are not new drives, and could land in another split than their originals.
-        folders[:] = [name for name in folders if not os.path.exists(Path(parent, name, EXPORT_JOURNAL))]  # noqa: PTH110
+        for name in [name for name in folders if os.access(Path(parent, name, EXPORT_JOURNAL), os.F_OK)]:
+            logger.info(f"Passed over {Path(parent, name)}, which `export` wrote.")
+            folders.remove(name)
         videos = [Path(parent, name) for name in files if is_visible(name, VIDEO_EXTENSIONS)]
         yield from videos
         other_endings |= {name[name.rfind(".") :].lower() for name in files if name.rfind(".") > 0}

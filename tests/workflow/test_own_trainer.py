@@ -200,6 +200,55 @@ def test_a_failed_function_is_reported_and_retried_alone(clips, result, reason):
     assert sizes[sizes.index(None) + 1 :] == [sizes[6], 0, 12, 12], "the failed pilot, then the test's three"
 
 
+@pytest.mark.parametrize(
+    ("select", "cause"),
+    [
+        ({"floors": {"nihgt": 2}}, "floor or cap for 'nihgt'"),
+        ({"caps": 2}, "caps"),
+        ({"method": "coreset", "floors": {"night": 2}}, "takes no floors"),
+        ({"method": "balanced", "weights": {"lane_keeping": 1}}, "method that uses pilots"),
+    ],
+)
+def test_a_selection_that_cannot_be_made_is_refused_before_any_training(clips, select, cause):
+    planner = NightPlanner()
+    with pytest.raises(dm.InputError, match=cause):
+        dm.run(clips, 12, "run", config={"select": select}, trainer=planner)
+    assert planner.trained_on == []
+
+
+def test_splits_are_drawn_without_a_trainer_if_asked_for_and_serve_one_later(clips):
+    config = CONFIG | {"split": {"test": 0.3}}
+    picked = dm.run(clips, 60, "run", config=config).selection.table["clip_id"]
+    assert len(test := in_splits("run", "test")) > 50 and set(picked) <= in_splits("run", "pool")
+    assert dm.run(clips, 12, "run", config=config, trainer=NightPlanner()).outcome.scenes == len(test)
+    assert in_splits("run", "test") == test
+
+
+@pytest.mark.parametrize(
+    ("script", "ending"),
+    [
+        (
+            "print('epoch 1' * 99, flush=True); import lacking",
+            "exited with 1.*ends: ModuleNotFoundError.*'lacking'",
+        ),
+        ("import os; os.kill(os.getpid(), 9)", r"ended by signal 9. See \S+trainer.log\.$"),
+    ],
+    ids=["error", "signal"],
+)
+def test_a_failed_command_says_why(clips, script, ending):
+    Path("train.py").write_text(script)
+    with pytest.raises(TrainingError, match=ending):
+        dm.run(clips, 12, "run", command=COMMAND)
+
+
+def test_a_command_that_lacks_its_clips_or_its_result_is_told_so(run):
+    call = ["run", "clips.csv", "--budget", 12, "-o", "run", "--command", "true {seed}"]
+    messages = run(*call, code=3).stderr
+    assert "has no {clips}" in messages and messages.count("result.csv") == 1
+    with pytest.raises(dm.InputError, match="as `command=`"):
+        dm.run("clips.csv", 12, "run", trainer=COMMAND)
+
+
 def test_what_a_failed_command_wrote_is_no_score(run):
     call = ["compare", "clips.csv", "-o", "out", "--methods", "random", "--budgets", 6, 12, "--seeds", 0]
     Path("mode").write_text("crash")

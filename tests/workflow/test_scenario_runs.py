@@ -22,14 +22,16 @@ def other_egos(clips):
 
 
 @pytest.mark.parametrize("write", [write_scenarionet, write_argoverse])
-def test_the_whole_loop_follows_the_egos_that_its_tables_name(write, tmp_path):
+def test_the_whole_loop_follows_the_egos_that_its_tables_name(write, tmp_path, caplog):
     drives, folder = tmp_path / "scenarios", tmp_path / "run"
     write_scenarios(drives, 14, write)
     result = dm.run(drives, 4, folder, config=CONFIG, egos="all")
     splits = pd.read_csv(folder / "splits.csv")
     assert other_egos(splits) and (splits.groupby("drive_id")["split"].nunique() == 1).all()
     assert result.outcome.scenes and "data:image/jpeg" in result.report.read_text()
+    caplog.set_level("INFO", "drivemosaic")
     assert dm.run(drives, 4, folder, config=CONFIG).selection.table.equals(result.selection.table)
+    assert "Changed for" not in caplog.text
 
     given = {"splits": folder / "splits.csv", "planner": folder / "base-planner"}
     pilots = dm.pilot(

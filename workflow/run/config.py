@@ -17,15 +17,17 @@ from ...common.errors import InputError, some_of
 from ...common.files import StrPath, open_text
 from ...drives.splits import split
 from ...selection.methods.method import Method
-from ...selection.select import select
+from ...selection.select import SelectConfig, select
 from ...training.train import train
 from ..pilot import pilot
 from ..trainers.config import TrainerConfig
 
 Section = dict[str, Any]
 
-_TRAINING = "steps batch_size learning_rate recipe imitation_only mixed_precision"
-_TRAINING += " scenes_at_once loader_workers checkpoint_seconds"
+_TRAINING = (
+    "steps batch_size learning_rate recipe imitation_only mixed_precision scenes_at_once loader_workers "
+    "checkpoint_seconds"
+)
 _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "drives": (caption, "fps include ignore data_split scene_filter egos metadata group_by"),
     "caption": (caption, " ".join(OPTIONS)),
@@ -36,7 +38,9 @@ _SECTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "pilot": (pilot, "sizes seeds"),
     "select": (select, "method ranking weights floors caps seed"),
 }
+"""For each section, the function whose annotations give its settings' types, and the settings' names."""
 _FILES = ("scene_filter", "metadata", "vocabulary", "backbone_weights")
+"""The settings that may name a file."""
 
 
 class RunConfig(TrainerConfig):
@@ -55,7 +59,12 @@ class RunConfig(TrainerConfig):
     select: Section
 
     def model_post_init(self, _context: Any, /) -> None:
-        self.method.check_ranking(self.select.get("ranking"))
+        if self.splits is not None and self.split:
+            raise InputError("Both `splits=` and the config's [split] are given. Keep one.")
+        # `select` comes after the pilots, so its own checks are run now, with stand-ins for its tables.
+        unset = dict.fromkeys(SelectConfig.model_fields.keys() - {"id_column"})
+        given = {"budget": self.budget, "method": self.method, "pilots": "pilots", "seed": 0}
+        SelectConfig(**unset | given | self.scoring | self.select)
 
 
 def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> dict[str, Section]:
@@ -96,6 +105,8 @@ def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> dic
 
 
 def _parse(path: Path) -> Mapping[str, Any]:
+    if not path.exists():
+        raise InputError(f"The config {path} does not exist. Check the path.")
     if not path.is_file() or path.suffix not in (".toml", ".yaml", ".yml", ".json"):
         raise InputError(f"The config {path} is not a .toml, .yaml or .json file. Check the path.")
     try:
@@ -109,6 +120,7 @@ def _parse(path: Path) -> Mapping[str, Any]:
 
 
 def _has_type(value: object, annotation: Any) -> bool:
+    """Strictly: `true` is no number, and a list may not be empty."""
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
     if kind in (Union, UnionType):
         return any(_has_type(value, part) for part in parts)

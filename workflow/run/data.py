@@ -42,11 +42,13 @@ from .stages import Stages, label_of
 logger = logging.getLogger(__name__)
 
 _CLUSTER_DEFAULTS = {"k": DEFAULT_K, "features": "tfidf", "recipe": "stable", "seed": 0}
-_LEAST_CAPTIONS_A_DOMAIN = 3
+_MIN_CAPTIONS_PER_DOMAIN = 3
 
 
 @dataclass(frozen=True)
 class DataSteps:
+    """Turns the drives into splits and domains, in the run's folder."""
+
     config: RunConfig
     stages: Stages
     drives: Dataset | Path | pd.DataFrame
@@ -63,53 +65,36 @@ class DataSteps:
         if isinstance(self.drives, pd.DataFrame):
             if self.listing:
                 raise InputError("The config's [drives] does not apply to a table of clips. Leave it out.")
-            described = self.drives
-            settings = settings or ({"by": "domain"} if "domain" in described else {})
+            table = self.drives
+            settings = settings or ({"by": "domain"} if "domain" in table else {})
+        elif isinstance(self.drives, Path):
+            table = self._caption()  # Captioning is what lists the clips of footage.
         else:
-            described = (
-                self._caption() if isinstance(self.drives, Path) else list_clips(self.drives, **self.listing)
-            )
-        failed = described.attrs.pop("failed", {})
-        clips = self.split(described)
+            table = list_clips(self.drives, **self.listing)
+        failed = table.attrs.pop("failed", {})
+        clips = self.split(table)
         if isinstance(self.drives, Dataset) and not settings.get("by"):
-            described = self._caption()
-            failed = described.attrs.pop("failed")
+            table = self._caption()
+            failed = table.attrs.pop("failed")
         if self.trainer and clips is not None:
             # With this column, `select` and `pilot` on these domains keep held-out clips out too.
-            described = described.drop(columns="split", errors="ignore").merge(clips[["clip_id", "split"]])
-        return clips, self._cluster(described, settings), failed
+            table = table.drop(columns="split", errors="ignore").merge(clips[["clip_id", "split"]])
+        return clips, self._cluster(table, settings), failed
 
     def split(self, clips: pd.DataFrame) -> pd.DataFrame | None:
-        """Splits change only for the user's own, or for other settings than last time.
-
-        Options that are left out change nothing: forgetting one must not hand the test drives to training.
-        Without a trainer, there are splits only if the user gave some, now or before.
-        """
-        path, own = self.stages.folder / SPLITS_TABLE, self.config.splits
-        if not (self.trainer or own is not None or path.exists()):
+        """The clips with their `split`. None if there is no trainer, and the user never asked for splits."""
+        path, given = self.stages.folder / SPLITS_TABLE, self.config.splits
+        if not (self.trainer or given is not None or self.config.split or path.exists()):
             return None
-        used, settings = (self.trainer.splits_used, self.config.split) if self.trainer else ((), {})
-        narrowing = {name: self.config.drives.get(name) for name in DATASET_OPTIONS}
-        record = self.stages.record_of("split")
-        inputs, absent = dict(record.get("inputs", {"own": not isinstance(self.drives, Dataset)})), {}
-        before = without_defaults({name: inputs.get(name) for name in (*SHARES, "seed")}, SHARES)
-        are_other = bool(settings) and (inputs.get("own") or without_defaults(settings, SHARES) != before)
-        if own is not None:
-            found, inputs = splits_of(clips, own), {"own": True}
-        elif are_other or not path.exists():
-            found, inputs = draw_splits(clips, used, settings)["split"], dict(settings)
-        else:
-            if used and not self.stages.changes("split", inputs | narrowing):
-                refuse_missing(clips, path)
-            found, absent = extend_splits(clips, path, record.get("absent", {}))
-            found = found if inputs.get("own") else found.fillna("pool")
-        table = attach_splits(clips, found, used, own)
+        used = self.trainer.splits_used if self.trainer else ()
+        found, inputs, absent = self._find_splits(clips, path)
+        table = attach_splits(clips, found, used, given)
         if path.exists():
             both = read_splits(path, without=["tokens"]).merge(table[["clip_id", "split"]], on="clip_id")
             if (both["split_x"] != both["split_y"]).any():
                 self.stages.set_aside(path, label="split")
         write_table(splits_table(table), path)
-        self.stages.begin("split", inputs | narrowing)
+        self.stages.begin("split", inputs)
         self.stages.finish("split", absent=absent)
         if self.config.budget > (pool := int((table["split"] == "pool").sum())):
             raise InputError(
@@ -117,7 +102,35 @@ class DataSteps:
             )
         return table
 
+    def _find_splits(self, clips: pd.DataFrame, path: Path) -> tuple[pd.Series, Section, dict[str, str]]:
+        """Each clip's split, the stage's inputs, and the splits of stored drives that are not listed now.
+
+        The splits stored at `path` are replaced only by the user's own, or for other settings than last time.
+        Options that are left out change nothing: forgetting one must not hand the test drives to training.
+        """
+        settings, record = self.config.split, self.stages.record_of("split")
+        narrowing = {name: self.config.drives.get(name) for name in DATASET_OPTIONS}
+        if self.config.splits is not None:
+            return splits_of(clips, self.config.splits), {"own": True} | narrowing, {}
+
+        # Version 0.1.0 recorded no such stage for footage, whose splits were always the user's own.
+        before = record.get("inputs", {"own": not isinstance(self.drives, Dataset)})
+        drawn_with = without_defaults({name: before.get(name) for name in (*SHARES, "seed")}, SHARES)
+        are_other = before.get("own") or without_defaults(settings, SHARES) != drawn_with
+        if (settings and are_other) or not path.exists():
+            # Without a trainer, every set is drawn, so that the splits serve whichever comes later.
+            sets = self.trainer.splits_used if self.trainer else tuple(SHARES)
+            return draw_splits(clips, sets, settings)["split"], settings | narrowing, {}
+
+        # The stored splits name their egos, and `open_drives` has followed them.
+        inputs = before | narrowing | {"egos": narrowing["egos"] or before.get("egos")}
+        if self.trainer and self.trainer.splits_used and not self.stages.changes("split", inputs):
+            refuse_missing(clips, path)
+        found, absent = extend_splits(clips, path, record.get("absent", {}))
+        return (found if before.get("own") else found.fillna("pool")), inputs, absent
+
     def _caption(self) -> pd.DataFrame:
+        """Captions the clips that have none. Captions of another config are moved to `earlier/`."""
         path, settings = self.stages.folder / "captions.parquet", self.config.caption
         assert not isinstance(self.drives, pd.DataFrame)
         # First, as a mistake in the settings must not move the captions aside.
@@ -130,9 +143,10 @@ class DataSteps:
             earlier = CaptionStore(table).load()
             return earlier is None or not has_other_settings(earlier, asked)
 
-        # Under the same config, captions of other settings are refused: this machine may lack the GPU.
+        # The same config may resolve to another model here, as on a machine without a GPU. The captions then
+        # stay where they are, and `caption` refuses to mix models.
         if self.stages.changes("caption", wording):
-            label = label_of("caption", self.stages.record_of("caption")["inputs"])
+            label = label_of("caption", self.stages.inputs_of("caption"))
             self.stages.keep_matching(matches, path, path.with_name(f"{path.name}.journal"), label=label)
         self.stages.begin("caption", wording)
         with self.progress("Captioning") as on_progress:
@@ -143,10 +157,10 @@ class DataSteps:
         return captions
 
     def _cluster(self, clips: pd.DataFrame, settings: Section) -> Domains:
-        """Found once. From then on today's clips are assigned to them, and renames and merges stay."""
+        """Clusters once. Later runs assign their clips to those domains, so that renames and merges stay."""
         path = self.stages.folder / "domains"
         label = label_of("cluster", settings, _CLUSTER_DEFAULTS)
-        before = label_of("cluster", self.stages.record_of("cluster").get("inputs", {}), _CLUSTER_DEFAULTS)
+        before = label_of("cluster", self.stages.inputs_of("cluster"), _CLUSTER_DEFAULTS)
 
         def matches(folder: Path) -> bool:
             made_by = before if folder == path else folder.parent.name
@@ -174,7 +188,7 @@ def cluster_defaults(clips: pd.DataFrame) -> dict[str, Any]:
     """Captions from logs repeat, so a small fleet's may be too few for the usual number of domains."""
     if not is_from_logs(clips) or "caption" not in clips:
         return {}
-    return {"k": max(1, min(DEFAULT_K, clips["caption"].nunique() // _LEAST_CAPTIONS_A_DOMAIN))}
+    return {"k": max(1, min(DEFAULT_K, clips["caption"].nunique() // _MIN_CAPTIONS_PER_DOMAIN))}
 
 
 def _captioned_alike(before: pd.DataFrame, now: pd.DataFrame) -> bool:

@@ -9,7 +9,6 @@ from typing import Any
 
 from ...clustering.domains import Domains
 from ...common import display
-from ...common.errors import InputError
 from ...common.files import StrPath
 from ...common.store import lock_folder
 from ...drives.dataset import Dataset
@@ -106,29 +105,32 @@ def run(
 
     The trainer is your `command` or `trainer`, as for `pilot`, or else Hydra-MDP, which needs a dataset.
     `jobs` and `ray` are as for `pilot` too.
+
     Calling it again does only what changed, and resumes what was interrupted. It raises `PendingError` while
     a scheduler has trainings, and `TrainingError` if any failed.
     """
     sections, folder = read_config(config), Path(output)
-    configured = sections["select"].pop("method", "default")
-    sections["drives"] |= {"egos": egos} if egos else {}
-    options = RunConfig.from_arguments(locals() | sections | {"method": find_method(method or configured)})
-    if splits is not None and options.split:
-        raise InputError("Both `splits=` and the config's [split] are given. Keep one.")
+    configured_method = sections["select"].pop("method", "default")
+    method = find_method(method or configured_method)
+    if egos:
+        sections["drives"]["egos"] = egos
+    options = RunConfig.from_arguments(locals() | sections)
     check_run_folder(folder)
     source, listing = open_drives(drives, options.drives, given_splits(splits, folder))
     cache = {} if options.has_own_trainer else {"cache": folder / "cache"}
     base_training = {name: value for name, value in options.train.items() if name != "seed"}
-    chosen = options.choose_trainer(source, cache | options.finetune, base_training)
+    trainer = options.choose_trainer(source, cache | options.finetune, base_training)
     with lock_folder(folder):
         stages = Stages(folder)
-        clips, domains, failed = DataSteps(options, stages, source, listing, chosen, progress).prepare()
-        if chosen and clips is not None:
+        clips, domains, failed = DataSteps(options, stages, source, listing, trainer, progress).prepare()
+        if trainer and clips is not None:
             with options.start_workers(folder) as workers:
-                steps = TrainingSteps(options, stages, chosen, workers, progress)
+                steps = TrainingSteps(options, stages, trainer, workers, progress)
                 selection, outcome = steps.run(clips, domains)
         else:
-            logger.warning("These drives have no logs, so no planner is trained. `command=` brings your own.")
+            logger.warning(
+                "These drives have no logs, so no planner is trained. To train yours, give `command=`."
+            )
             selection, outcome = select_clips(options, stages, domains, clips), None
         simulated = is_simulated(drives)
         stages.conclude(

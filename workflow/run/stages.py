@@ -15,17 +15,26 @@ logger = logging.getLogger(__name__)
 
 
 class Stages:
+    """The stages in `run.json`, and the outputs in `earlier/` that other settings made.
+
+    A stage's `inputs` are JSON values by name. Those that equal their `defaults` are not recorded, so that
+    writing a default out changes nothing.
+    """
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._records: dict[str, Any] = read_record(folder, RUN_MANIFEST).get("stages", {})
-        # The domains themselves say which captions they were found in.
-        self.record_of("cluster").get("inputs", {}).pop("captions", None)
+        # Version 0.1.0 recorded this input. Now the domains' own table says which captions they came from.
+        self.inputs_of("cluster").pop("captions", None)
 
     def record_of(self, stage: str) -> Mapping[str, Any]:
         return self._records.get(stage, {})
 
+    def inputs_of(self, stage: str) -> dict[str, Any]:
+        return self.record_of(stage).get("inputs", {})
+
     def changes(self, stage: str, inputs: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> list[str]:
-        """The inputs that differ from those of the stage's last time."""
+        """The names of the inputs that differ from the recorded ones. None do if the stage is new."""
         now = _effective(inputs, defaults)
         before = _effective(self.record_of(stage).get("inputs", inputs), defaults)
         return sorted(name for name in {*now, *before} if now.get(name) != before.get(name))
@@ -63,6 +72,7 @@ class Stages:
                 return
 
     def set_aside(self, *outputs: Path, label: str) -> None:
+        """Move the outputs to `earlier/LABEL`, which is numbered if that is taken."""
         names = chain([label], (f"{label}-{number}" for number in count(2)))
         archives = (self.folder / "earlier" / name for name in names)
         archive = next(archive for archive in archives if not any(archive.glob("*")))
@@ -77,6 +87,7 @@ class Stages:
 
 
 def _effective(inputs: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """As `run.json` would give them back, with paths as text and tuples as lists."""
     return without_defaults(json.loads(json.dumps(inputs, default=str)), defaults)
 
 

@@ -32,10 +32,14 @@ from .stages import Stages
 logger = logging.getLogger(__name__)
 
 _PILOT_DEFAULTS = {"seeds": [0]}
+_BOUNDS = ("floors", "caps")
+_OUTDATED = "pilot-outdated"
 
 
 @dataclass(frozen=True)
 class TrainingSteps:
+    """Turns the splits and domains into a selection and its test scores, in the run's folder."""
+
     config: RunConfig
     stages: Stages
     trainer: Trainer
@@ -43,82 +47,60 @@ class TrainingSteps:
     progress: Progress
 
     def run(self, clips: pd.DataFrame, domains: Domains) -> tuple[Selection, Outcome]:
-        folder, method, seed = self.stages.folder, self.config.method, self.config.train.get("seed", 0)
-        setup = Setup(clips, folder, self.config.score_column)
-        call, workload = self.workers.call, self.trainer.workload(setup)
+        self._check_bounds(clips, domains)
+        setup = self._train_base(Setup(clips, self.stages.folder, self.config.score_column))
+        scores = self._score_pool(setup)
+        pilots = self._pilot(setup, domains, scores) if self.config.method.uses_pilots else None
+        selection = select_clips(self.config, self.stages, domains, clips, scores=scores, pilots=pilots)
+        return selection, self._test(setup, domains, selection)
+
+    @property
+    def _seed(self) -> int:
+        return self.config.train.get("seed", 0)
+
+    @property
+    def _design(self) -> dict[str, Any]:
+        """The pilots' `seeds`, and their `sizes` if the config gives them."""
+        return _PILOT_DEFAULTS | self.config.pilot
+
+    def _check_bounds(self, clips: pd.DataFrame, domains: Domains) -> None:
+        """Floors and caps that cannot be met are refused before any training, by a random selection."""
+        if bounds := {name: value for name, value in self.config.select.items() if name in _BOUNDS}:
+            select(domains, self.config.budget, ranking="random", splits=splits_table(clips), **bounds)
+
+    def _train_base(self, setup: Setup) -> Setup:
+        """The setup with its base planner, and the length of every fine-tuning."""
         self.stages.begin("train the base", self.config.train)
+        train, workload = self.trainer.train_base, self.trainer.workload(setup)
         with self.progress("Training the base planner") as on_progress:
-            base = call(
-                self.trainer.train_base,
-                workload,
-                setup,
-                seed,
-                folder / "base-planner",
-                on_progress=on_progress,
-            )
+            output = setup.folder / "base-planner"
+            base = self.workers.call(train, workload, setup, self._seed, output, on_progress=on_progress)
         self.stages.finish("train the base")
         setup = replace(setup, base=base)
         most_added = max([self.config.budget, *self.config.pilot.get("sizes", ())])
-        setup = replace(setup, steps=self.trainer.count_steps(setup, most_added))
+        return replace(setup, steps=self.trainer.count_steps(setup, most_added))
 
-        pool = setup.clips_of("base", "pool") if "base" in method.needs else setup.clips_of("pool")
+    def _score_pool(self, setup: Setup) -> Path | None:
+        """The file of the base planner's scores. None if the trainer does not score single clips."""
+        sets = ("base", "pool") if "base" in self.config.method.needs else ("pool",)
         self.stages.begin("score the pool", {"base planner": self.trainer.base_key(setup)})
+        score, workload = self.trainer.score_pool, self.trainer.workload(setup)
         with self.progress("Scoring the pool") as on_progress:
-            arguments = setup, pool, seed, folder / "scores.parquet"
-            scores = call(self.trainer.score_pool, workload, *arguments, on_progress=on_progress)
+            arguments = setup, setup.clips_of(*sets), self._seed, setup.folder / "scores.parquet"
+            scores = self.workers.call(score, workload, *arguments, on_progress=on_progress)
         self.stages.finish("score the pool")
-
-        pilots = self._pilot(setup, domains, scores) if method.uses_pilots else None
-        selection = select_clips(self.config, self.stages, domains, clips, scores=scores, pilots=pilots)
-        return selection, self._test(setup, domains, selection, seed)
+        return scores
 
     def _pilot(self, setup: Setup, domains: Domains, scores: Path | None) -> Pilots:
-        path, method = self.stages.folder / "pilots", self.config.method
-        design = _PILOT_DEFAULTS | self.config.pilot
-
-        def describe_trainer(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-            own = with_steps_of(folder, self.trainer, setup)
-            return self.trainer.identity(own, "validation"), self.trainer.defaults(own)
-
-        def are_kept_after_upgrade(folder: Path, pilots: Pilots) -> bool:
-            """Finished pilots cost too much to redo just because new code changed the base planner."""
-            return _are_finished(pilots, domains.table) and is_from_other_code(folder, self.trainer)
-
-        def matches(folder: Path) -> bool:
-            identity, defaults = describe_trainer(folder)
-            changes = set(trainer_changes(folder, identity, defaults))
-            # Version 0.1.0 gave the same base planner another fingerprint, which it noted in the stage.
-            noted = {"base planner": self.stages.record_of("train the base").get("planner")}
-            lasting = changes.intersection(trainer_changes(folder, identity | noted, defaults))
-            if not (folder / PILOTS_MANIFEST).exists() or lasting - {"base weights"}:
-                return False
-            stored = Pilots.load(folder)
-            if not self._match_design(stored, design, domains.table):
-                return False
-            return are_kept_after_upgrade(folder, stored) or (
-                not changes and _ranked_by(stored, domains.table, scores, method)
-            )
-
-        self.stages.keep_matching(matches, path, label="pilot-outdated")
-        identity, defaults = describe_trainer(path)
-        self.stages.begin("pilot", identity | design | {"method": method.name}, _PILOT_DEFAULTS | defaults)
-        if path.exists() and are_kept_after_upgrade(path, pilots := Pilots.load(path)):
+        path = setup.folder / "pilots"
+        self.stages.keep_matching(partial(self._can_reuse, setup, domains, scores), path, label=_OUTDATED)
+        identity, defaults = self._describe_trainer(setup, path)
+        inputs = identity | self._design | {"method": self.config.method.name}
+        self.stages.begin("pilot", inputs, _PILOT_DEFAULTS | defaults)
+        if path.exists() and self._outlast_upgrade(pilots := Pilots.load(path), path, domains):
             logger.info(f"Kept the pilots that an earlier drivemosaic trained. To redo them, delete {path}.")
         else:
-            inputs = {"scores": scores, "method": method, "splits": splits_table(setup.clips)}
-            inputs["budget"], forced = self.config.budget, self.config.select.get("ranking")
-            plan = partial(plan_pilots, domains, path, **inputs, **design, **self.config.scoring)
-            try:
-                pilots = plan()
-            except ChangedRankingError:
-                self.stages.set_aside(path, label="pilot-outdated")
-                pilots = plan()
-            with self.progress("Pilots") as on_progress:
-                own = with_steps_of(path, self.trainer, setup)
-                if forced and unstarted_domain_pilots(pilots, path):
-                    pilots = plan(ranking=forced)
-                choose = None if forced else plan
-                pilots = run_pilots(pilots, path, self.trainer, own, self.workers, on_progress, choose)
+            pilots = self._plan_and_run_pilots(setup, domains, scores, path)
         if pilots.failed:
             reasons = "".join(f"\n{run}: {reason}" for run, reason in pilots.failed.items())
             raise TrainingError(f"Pilots failed, and running again retries them:{reasons}")
@@ -127,18 +109,62 @@ class TrainingSteps:
         self.stages.finish("pilot")
         return pilots
 
-    def _match_design(self, pilots: Pilots, design: dict[str, Any], clips: pd.DataFrame) -> bool:
+    def _plan_and_run_pilots(self, setup: Setup, domains: Domains, scores: Path | None, path: Path) -> Pilots:
+        config, ranking = self.config, self.config.select.get("ranking")
+        inputs = {"scores": scores, "splits": splits_table(setup.clips)}
+        options = {"method": config.method, "budget": config.budget, **self._design, **config.scoring}
+        plan = partial(plan_pilots, domains, path, **inputs, **options)
+        try:
+            pilots = plan()
+        except ChangedRankingError:
+            self.stages.set_aside(path, label=_OUTDATED)
+            pilots = plan()
+        if ranking and unstarted_domain_pilots(pilots, path):
+            pilots = plan(ranking=ranking)
+        setup = with_steps_of(path, self.trainer, setup)
+        replan = None if ranking else plan  # Unless the config names a ranking, the controls choose it.
+        with self.progress("Pilots") as on_progress:
+            return run_pilots(pilots, path, self.trainer, setup, self.workers, on_progress, replan)
+
+    def _describe_trainer(self, setup: Setup, folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The trainer's `identity` and `defaults`, for the length that the folder's pilots began with."""
+        setup = with_steps_of(folder, self.trainer, setup)
+        return self.trainer.identity(setup, "validation"), self.trainer.defaults(setup)
+
+    def _can_reuse(self, setup: Setup, domains: Domains, scores: Path | None, folder: Path) -> bool:
+        """Whether the folder's pilots are of this trainer, design, pool and ranking."""
+        identity, defaults = self._describe_trainer(setup, folder)
+        changes = set(trainer_changes(folder, identity, defaults))
+        # Version 0.1.0 gave the same base planner another fingerprint, which it noted in the stage.
+        noted = {"base planner": self.stages.record_of("train the base").get("planner")}
+        real_changes = changes.intersection(trainer_changes(folder, identity | noted, defaults))
+        # New code alone can change the weights, so that case is left to `_outlast_upgrade`.
+        if not (folder / PILOTS_MANIFEST).exists() or real_changes - {"base weights"}:
+            return False
+        pilots = Pilots.load(folder)
+        if not self._match_design(pilots, domains.table):
+            return False
+        if self._outlast_upgrade(pilots, folder, domains):
+            return True
+        return not changes and _are_ranked_by(pilots, domains.table, scores, self.config.method)
+
+    def _outlast_upgrade(self, pilots: Pilots, folder: Path, domains: Domains) -> bool:
+        """Finished pilots cost too much to redo just because new code changed the base planner."""
+        return _are_finished(pilots, domains.table) and is_from_other_code(folder, self.trainer)
+
+    def _match_design(self, pilots: Pilots, clips: pd.DataFrame) -> bool:
         """Whether they have at least these sizes and seeds, and come from this pool and these domains."""
         try:
             pilots.follow_renames(clips).check_drawn_from(clips[clips["split"] == "pool"], pilots.made_for)
         except InputError:
             return False
-        has_design = all(set(values) <= set(getattr(pilots, name)) for name, values in design.items())
+        has_design = all(set(values) <= set(getattr(pilots, name)) for name, values in self._design.items())
         has_scoring = all(getattr(pilots.rule, name) == value for name, value in self.config.scoring.items())
         return has_design and has_scoring and pilots.method == self.config.method.name
 
-    def _test(self, setup: Setup, domains: Domains, selection: Selection, seed: int) -> Outcome:
-        folder, test, picked = self.stages.folder, setup.clips_of("test"), selection.table
+    def _test(self, setup: Setup, domains: Domains, selection: Selection) -> Outcome:
+        """Fine-tunes with no new clips, the selection and as many random clips, and compares the three."""
+        folder, seed, test, picked = setup.folder, self._seed, setup.clips_of("test"), selection.table
         random = select(domains, len(picked), method="random", seed=seed, splits=splits_table(setup.clips))
         trials = {
             "before": Trial(picked[:0], test, seed, planner=folder / "control-planner"),
@@ -151,9 +177,8 @@ class TrainingSteps:
         for name, table in scores.items():
             write_table(table, folder / "test" / f"{name}.parquet")
         self.stages.finish("test")
-        outcome = compare_on_test(
-            scores, setup.clips, selection.forecaster and selection.forecaster.fit().noise
-        )
+        noise = selection.forecaster.fit().noise if selection.forecaster else None
+        outcome = compare_on_test(scores, setup.clips, noise)
         if not self.config.has_own_trainer:
             return outcome
         judge = "Test" if "test" in self.trainer.splits_used else "Your trainer's"
@@ -163,6 +188,7 @@ class TrainingSteps:
 def select_clips(
     config: RunConfig, stages: Stages, domains: Domains, clips: pd.DataFrame | None, **inputs: Any
 ) -> Selection:
+    """Writes `selection.csv`. `inputs` are the `scores` and `pilots` of `select`, if there are any."""
     settings = {"budget": config.budget, "method": config.method.name, **config.select}
     stages.begin("select", settings, {"method": "default"})
     inputs |= {"method": config.method, "splits": None if clips is None else splits_table(clips)}
@@ -202,7 +228,7 @@ def compare_on_test(results: Mapping[str, pd.DataFrame], clips: pd.DataFrame, no
     )
 
 
-def _ranked_by(pilots: Pilots, clips: pd.DataFrame, scores: Path | None, method: Method) -> bool:
+def _are_ranked_by(pilots: Pilots, clips: pd.DataFrame, scores: Path | None, method: Method) -> bool:
     if scores is None or "score" not in method.needs:
         return not pilots.rule.by_score
     scored = pilots.ranking.join(clips, scores, pilots.rule, "clip_id", method.needs)

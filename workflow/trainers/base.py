@@ -35,7 +35,9 @@ logger = logging.getLogger(__name__)
 
 TRIALS = "trials"
 _TRAINED = ".trained"
+"""Marks a base planner's folder once `train` has returned."""
 _CLIP_DIGEST = "clip_digest"
+"""The column of the pool's scores that says which planner, seed and data each row was made from."""
 
 
 class Trainer:
@@ -44,8 +46,6 @@ class Trainer:
     Clips come as DataFrames with all their columns, and a planner is a folder that holds whatever you put
     there. Each result is kept in the output folder under the ids of its clips and its seed, and is never
     made again. A method that raises fails that trial alone, which the next call retries.
-
-    The other methods are what the workflow calls. A command, a function and Hydra-MDP override some.
     """
 
     splits_used: tuple[str, ...] = ("base", *HELD_OUT)
@@ -65,6 +65,8 @@ class Trainer:
         """Return one number, a number for each clip, or a table with `clip_id` and `score`."""
         raise NotImplementedError("Implement `evaluate`.")
 
+    # The workflow calls the rest. A command, a function and Hydra-MDP override some.
+
     def describe(self) -> str:
         """A name that is stored with the results, to warn when another trainer takes them up."""
         return type(self).__qualname__
@@ -72,7 +74,8 @@ class Trainer:
     def identity(self, setup: Setup, *splits: str) -> dict[str, Any]:
         """What a score on these splits depends on, apart from the added clips and the seed."""
         base = os.path.relpath(setup.base, setup.folder) if setup.base else "the trainer's own"
-        if setup.base and not (setup.base / _TRAINED).exists():  # The user may train a given one again.
+        if setup.base and not (setup.base / _TRAINED).exists():
+            # The user gave this planner, and may train it again under the same name.
             files = filter(Path.is_file, [setup.base, *sorted(setup.base.rglob("*"))])
             base = digest(*map(file_digest, files))
         used = [name for name in ("base", *splits) if name in self.splits_used]
@@ -110,7 +113,7 @@ class Trainer:
 
         Returns None if the trainer does not score single clips.
         """
-        if "test" not in self.splits_used:
+        if not self._takes_eval_clips:
             return None
         base = self.base_key(setup)
         keys = {clip: digest(base, seed, own)[:16] for clip, own in self.contents(setup, clips).items()}
@@ -141,7 +144,7 @@ class Trainer:
         return None
 
     def former_steps(self, setup: Setup) -> int | None:
-        """The default length in folders that do not record one."""
+        """The default length of version 0.1.0, whose pilot folders do not record it."""
         return None
 
     def run_trials(
@@ -151,18 +154,17 @@ class Trainer:
         added = [setup.clips[:0], *(trial.added for trial in trials.values() if trial.added is not None)]
         refuse_held_out(setup.training_clips(pd.concat(added)), [setup.clips_of(*HELD_OUT)], "The trainer")
         self._warn_of_other_trainer(setup.folder / TRIALS / "trainer.txt")
-        base, calls, sharing = self.base_key(setup), {}, dict[Path, list[Key]]()
+        base, calls, keys_of = self.base_key(setup), {}, dict[Path, list[Key]]()
         for key, trial in trials.items():
-            trial = trial if "test" in self.splits_used else replace(trial, eval_clips=setup.clips[:0])
+            trial = trial if self._takes_eval_clips else replace(trial, eval_clips=setup.clips[:0])
             name = digest(base, digest_ids(trial.added), digest_ids(trial.eval_clips))[:12]
             size = "base" if trial.added is None else f"{len(trial.added)}-clips"
             folder = trial.folder or setup.folder / TRIALS / f"{size}-seed{trial.seed}-{name}"
             calls[folder] = setup, trial, folder
-            sharing.setdefault(folder, []).append(key)
-        for folder, result in workers.map(
-            self._run_unless_finished, self.workload(setup), calls, on_progress
-        ):
-            yield from ((key, result) for key in sharing[folder])
+            keys_of.setdefault(folder, []).append(key)
+        results = workers.map(self._run_unless_finished, self.workload(setup), calls, on_progress)
+        for folder, result in results:
+            yield from ((key, result) for key in keys_of[folder])
 
     def run_trial(self, setup: Setup, trial: Trial, folder: Path) -> None:
         """Train and evaluate, and leave a result file in `folder`. Without one, the trial is pending."""
@@ -173,6 +175,10 @@ class Trainer:
                 planner.mkdir(exist_ok=True)
                 self.fine_tune(setup.base, setup.training_clips(trial.added), trial.seed, planner)
             write_result(self.evaluate(planner, trial.eval_clips.copy()), setup, trial, folder)
+
+    @property
+    def _takes_eval_clips(self) -> bool:
+        return "test" in self.splits_used
 
     def _run_unless_finished(self, setup: Setup, trial: Trial, folder: Path) -> Result:
         with suppress(InputError):  # An unusable result is made again.

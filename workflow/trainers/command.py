@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 _INPUTS = ("clips", "base_clips", "eval_clips", "seed", "run")
 _PLACEHOLDER = re.compile(r"\{(" + "|".join([*_INPUTS, "out"]) + r")\}")
+_LOG_BYTES_SHOWN = 300
 
 
 class _OneCallTrainer(Trainer):
@@ -38,7 +39,8 @@ class _OneCallTrainer(Trainer):
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
-        self.splits_used = ("base",) * ("base_clips" in names) + HELD_OUT * ("eval_clips" in names)
+        base = ("base",) if "base_clips" in names else ()
+        self.splits_used = (*base, *HELD_OUT) if "eval_clips" in names else base
 
     def train_base(self, *arguments: Any, **options: Any) -> None:
         return None
@@ -50,6 +52,8 @@ class _OneCallTrainer(Trainer):
 
 
 class FunctionTrainer(_OneCallTrainer):
+    """The function's parameters name its inputs, and it returns the result."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         parameters = inspect.signature(function).parameters
         required = {
@@ -85,29 +89,24 @@ class CommandTrainer(_OneCallTrainer):
         return shlex.join(self._words)
 
     def run_trial(self, setup: Setup, trial: Trial, folder: Path) -> None:
-        folder, job = folder.absolute(), job_of(folder)
-        while job.get("state") == "running" and _is_running(job["pid"], folder):
+        folder = folder.absolute()
+        while (job := job_of(folder)).get("state") == "running" and _is_running(job["pid"], folder):
             if job.get("caller") != self._call_id:
                 logger.info(f"The training {folder.name} is still running, as process {job['pid']}.")
                 return
-            time.sleep(1)  # It has outlived the Ray worker that started it for this very call.
-            job = job_of(folder)
+            time.sleep(1)  # This call started it, on a Ray worker that has been lost since.
         if job.get("state") != "submitted" or self._resubmit:
             _set_result_aside(folder)
             self._call(setup, trial, folder)
         try:
-            if (job := job_of(folder)).get("state") != "submitted":
-                raise InputError(f"{job.get('reason') or 'it was killed.'} See {folder / LOG}.")
-            if file := result_file(folder):
-                read_scores(file, setup, trial.eval_clips)
-            elif others := [file.name for file in folder.glob("result.*") if file.name != RESULT]:
-                logger.warning(f"{folder.name} left {others[0]}, but only {{out}} counts: {folder / RESULT}.")
+            _check_outcome(setup, trial, folder)
         except InputError:
             _set_result_aside(folder)
             command_job.record(folder / JOB, state="retryable")
             raise
 
     def _call(self, setup: Setup, trial: Trial, folder: Path) -> None:
+        """Write the clip lists, fill in the placeholders, and wait for the command to exit."""
         values = self.inputs(setup, trial, folder) | {"out": folder / RESULT}
         for name, clips in values.items():
             if isinstance(clips, pd.DataFrame):
@@ -125,7 +124,32 @@ class CommandTrainer(_OneCallTrainer):
             subprocess.Popen(job, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log).wait()
 
 
+def _check_outcome(setup: Setup, trial: Trial, folder: Path) -> None:
+    """Raises `InputError` if the command failed, or left a result that cannot be used."""
+    if (job := job_of(folder)).get("state") != "submitted":
+        reason, last = job.get("reason") or "it was killed.", _last_line(folder / LOG)
+        raise InputError(f"{reason} See {folder / LOG}" + (f", which ends: {last}" if last else "."))
+    if file := result_file(folder):
+        read_scores(file, setup, trial.eval_clips)
+    elif others := [file.name for file in folder.glob("result.*") if file.name != RESULT]:
+        logger.warning(f"{folder.name} left {others[0]}, but only {{out}} counts: {folder / RESULT}.")
+    else:
+        message = f"A training is pending until its result is written to {{out}}, such as {folder / RESULT}."
+        logger.info(message, extra={"topic": "pending"})
+
+
+def _last_line(log: Path) -> str:
+    """Where most programs say why they failed."""
+    if not log.is_file():
+        return ""
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - _LOG_BYTES_SHOWN))
+        lines = file.read().decode(errors="replace").strip().splitlines()
+    return lines[-1].strip() if lines else ""
+
+
 def _parse_command(command: str) -> list[str]:
+    """The command's words, unless it has a mistake that every training would fail on."""
     try:
         words = shlex.split(command)
     except ValueError as error:
@@ -138,11 +162,14 @@ def _parse_command(command: str) -> list[str]:
         raise InputError(
             f"`command=` runs without a shell, so {min(operators)!r} would not work. Put it in a script."
         )
-    absent = [name for name in (*_INPUTS[:-1], "out") if f"{{{name}}}" not in command]
+    # Other braces may be the program's own, so only a near miss of an unused placeholder is refused.
+    unused = [name for name in (*_INPUTS, "out") if name != "run" and f"{{{name}}}" not in command]
     for written in re.findall(r"(?<!\$)\{(\w+)\}", _PLACEHOLDER.sub("", command)):
-        meant = [name for name in absent if name == f"{written}_clips"]
-        if meant := meant or get_close_matches(written.lower(), absent, 1):
+        shortened = [name for name in unused if name == f"{written}_clips"]
+        if meant := shortened or get_close_matches(written.lower(), unused, 1):
             raise InputError(f"`command=` has {{{written}}}, which is not filled in. Write {{{meant[0]}}}.")
+    if "clips" in unused and "{run}" not in command:
+        logger.warning("`command=` has no {clips}, so it is not told which clips to add.")
     return words
 
 

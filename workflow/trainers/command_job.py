@@ -11,6 +11,7 @@ from pathlib import Path
 
 
 def record(job: Path, **fields: object) -> None:
+    """Replace the job file. Its `state` is "running", then "submitted" after exit status 0, or "failed"."""
     draft = job.with_name(f".{job.name}")
     draft.write_text(json.dumps(fields))
     draft.replace(job)
@@ -20,7 +21,8 @@ def main(job: Path, caller: str, command: list[str]) -> None:
     record(job, state="running", pid=os.getpid(), caller=caller)
     try:
         status = subprocess.call(command)
-        reason = f"its command exited with {status}." if status else None
+        ending = f"was ended by signal {-status}" if status < 0 else f"exited with {status}"
+        reason = f"its command {ending}." if status else None
     except OSError as error:
         reason = f"{command[0]} cannot be started ({error.strerror}). Does it begin with a #! line?"
     record(job, state="failed" if reason else "submitted", reason=reason)

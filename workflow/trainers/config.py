@@ -71,6 +71,8 @@ class TrainerConfig(Config):
             return CommandTrainer(self.command, self.resubmit)
         if isinstance(self.trainer, Trainer):
             return self.trainer
+        if isinstance(self.trainer, str):
+            raise InputError("`trainer=` takes a function or a Trainer. Give a command line as `command=`.")
         if isinstance(self.trainer, type) or not callable(self.trainer):
             raise InputError("`trainer=` takes a function, or an instance of a subclass of Trainer.")
         return FunctionTrainer(self.trainer)

@@ -26,18 +26,21 @@ from .trials import OnProgress, Result, Setup, Trial
 from .workers import Workers, Workload
 
 _WITHOUT_EFFECT = ("cache", "checkpoint_seconds", "loader_workers")
+"""The options that change no result."""
 _LOCATING = ["clip_id", "drive_id", "log_name", "tokens"]
+"""The columns by which clips are found in the drives."""
 _SECONDS_A_STEP, _SECONDS_A_SCENE = 5e-3, 5e-4
 """Roughly, of the small planner on a core."""
 
 
 class HydraTrainer(Trainer):
+    """`fine_tuning` and `base_training` have options of `train`."""
+
     source_code = (*PLANNER_CODE, "workflow/trainers")
 
     def __init__(
         self, drives: Dataset, fine_tuning: Mapping[str, Any], base_training: Mapping[str, Any]
     ) -> None:
-        """Both mappings have options of `train`."""
         if "epochs" in fine_tuning:
             raise InputError(
                 "With epochs, more clips mean more steps, which would pass for better data. Give steps."
@@ -47,6 +50,7 @@ class HydraTrainer(Trainer):
         self._found: dict[str, list[Clip]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets this process's cache folder, but not the clips that were found here."""
         return HydraTrainer, (self._drives, {**self._fine_tuning, "cache": self._cache}, self._base_training)
 
     def train(self, clips: pd.DataFrame, seed: int, output: Path, on_progress: OnProgress = None) -> Path:
@@ -128,53 +132,55 @@ class HydraTrainer(Trainer):
     ) -> Iterator[tuple[Key, Result]]:
         """The fine-tunings of one call must all be evaluated on the same clips."""
         base, workload = _base_of(setup), self.workload(setup)
-        tuned = {key: trial for key, trial in trials.items() if trial.added is not None}
-        for key in trials.keys() - tuned.keys():
-            found = self._find(setup, trials[key].eval_clips)
-            yield key, self._evaluator(base).score(found, on_progress)
-        if not tuned:
+        added = {key: trial.added for key, trial in trials.items() if trial.added is not None}
+        for key in trials.keys() - added.keys():
+            yield key, self._evaluator(base).score(self._find(setup, trials[key].eval_clips), on_progress)
+        if not added:
             return
 
-        eval_clips, steps = (
-            next(iter(tuned.values())).eval_clips,
+        eval_table, steps = (
+            trials[next(iter(added))].eval_clips,
             self._fine_tuning.get("steps") or setup.steps,
         )
-        identity = [self.identity(setup, *eval_clips["split"].unique()), steps and int(steps)]
+        identity = [self.identity(setup, *eval_table["split"].unique()), steps and int(steps)]
         options = {**self._fine_tuning, "base": base.folder, "steps": steps}
-        lists = {key: trial.added for key, trial in tuned.items() if trial.added is not None}
-        all_added = pd.concat([each.filter(_LOCATING) for each in lists.values()]).drop_duplicates("clip_id")
-        found = self._find(setup, setup.training_clips(all_added), for_training=True)
-        base_set = self.contents(setup, setup.clips_of("base")).keys()
+        eval_clips, training_sets = self._find(setup, eval_table), self._find_training_sets(setup, added)
 
-        calls, sharing = {}, dict[Path, list[Key]]()
-        for key, trial in tuned.items():
-            wanted = base_set | set(lists[key]["clip_id"])
-            clips = FoundClips(clip for clip in found if clip.id in wanted)
-            if trial.planner:  # Its scores go by its weights, which may have been changed or lost.
-                arguments = clips, trial.planner, options | {"seed": trial.seed}
-                workers.call(self._train, workload, *arguments, on_progress=on_progress)
-                yield (
-                    key,
-                    self._score_kept(
-                        trial.planner, identity, self._find(setup, eval_clips), workers, workload
-                    ),
+        calls, keys_of = {}, dict[Path, list[Key]]()
+        for key, clips in training_sets.items():
+            seed, kept = trials[key].seed, trials[key].planner
+            if kept:  # `train` itself knows whether a kept planner is current.
+                workers.call(
+                    self._train, workload, clips, kept, options | {"seed": seed}, on_progress=on_progress
                 )
+                yield key, self._score_kept(kept, identity, eval_clips, workers, workload)
                 continue
-            name = result_key(self.source_code, identity, _contents_of(clips), trial.seed)
-            sharing.setdefault(result := self._result_file(name), []).append(key)
+            name = result_key(self.source_code, identity, _contents_of(clips), seed)
+            keys_of.setdefault(result := self._result_file(name), []).append(key)
             if not result.exists():
-                calls[result] = clips, trial.seed, setup.folder / f"trial-{name}", result
-        for result in [result for result in sharing if result not in calls]:
-            yield from ((key, read_table(result, "cached scores")) for key in sharing[result])
+                calls[result] = clips, seed, setup.folder / f"trial-{name}", result
+        for result in [result for result in keys_of if result not in calls]:
+            yield from ((key, read_table(result, "cached scores")) for key in keys_of[result])
         if not calls:
             return
 
-        needed = {clip.id for clips, *_ in calls.values() for clip in clips}
-        arguments = options, [clip for clip in found if clip.id in needed], self._find(setup, eval_clips)
+        needed = {clip.id: clip for clips, *_ in calls.values() for clip in clips}
+        arguments = options, sorted(needed.values(), key=lambda clip: clip.log_name), eval_clips
         samples = workers.call(self._prepare, Workload("cpu"), *arguments, on_progress=on_progress)
         workload = workload._replace(seconds=(steps or 0) * _SECONDS_A_STEP + len(samples) * _SECONDS_A_SCENE)
-        for result, error in workers.map(partial(self._run, options, samples), workload, calls, on_progress):
-            yield from ((key, error or read_table(result, "cached scores")) for key in sharing[result])
+        run = partial(self._train_and_score, options, samples)
+        for result, error in workers.map(run, workload, calls, on_progress):
+            yield from ((key, error or read_table(result, "cached scores")) for key in keys_of[result])
+
+    def _find_training_sets(self, setup: Setup, added: Mapping[Key, pd.DataFrame]) -> dict[Key, FoundClips]:
+        """Each trial's base set and added clips. They are looked up together, which reads a log only once."""
+        all_added = pd.concat([table.filter(_LOCATING) for table in added.values()]).drop_duplicates(
+            "clip_id"
+        )
+        found = self._find(setup, setup.training_clips(all_added), for_training=True)
+        base_set = self.contents(setup, setup.clips_of("base")).keys()
+        wanted = {key: base_set | set(table["clip_id"]) for key, table in added.items()}
+        return {key: FoundClips(clip for clip in found if clip.id in ids) for key, ids in wanted.items()}
 
     def _prepare(
         self,
@@ -197,7 +203,7 @@ class HydraTrainer(Trainer):
         )
         return evaluator.prepare(evaluated_on, on_clip)
 
-    def _run(
+    def _train_and_score(
         self,
         options: dict[str, Any],
         samples: list[Sample],
@@ -206,6 +212,7 @@ class HydraTrainer(Trainer):
         planner: Path,
         result: Path,
     ) -> TrainingError | None:
+        """Write the scores to `result`, and delete the planner. A failure keeps its checkpoint."""
         try:
             if not result.exists():  # Ray repeats a trial whose worker is lost, however late.
                 self._train(clips, planner, options | {"seed": seed}, None)
@@ -219,6 +226,7 @@ class HydraTrainer(Trainer):
     def _score_kept(
         self, folder: Path, identity: object, clips: list[Clip], workers: Workers, workload: Workload
     ) -> pd.DataFrame:
+        """Cached by the planner's weights, since the user may have replaced those."""
         planner = Planner.read(folder)
         result = self._result_file(result_key(PLANNER_CODE, identity, planner.weights_digest))
         if not result.exists():

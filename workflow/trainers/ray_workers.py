@@ -23,6 +23,8 @@ _RETRIES = 3
 
 
 class RayWorkers(Workers):
+    """Runs calls as Ray tasks. A connection to Ray that the user made is used, and left open."""
+
     def __init__(self, jobs: int | None, folder: Path) -> None:
         super().__init__(jobs)
         self._folder, self._owns_connection = folder, not ray.is_initialized()
@@ -76,7 +78,10 @@ class RayWorkers(Workers):
 
 
 def count_gpus_each(nodes: list[dict[str, float]], trainings: int | None) -> int:
-    """One, or more if so few trainings would leave GPUs idle. A training stays on one machine."""
+    """The GPUs of one task: the most that let all `trainings` run at once, each on a single machine.
+
+    It is 1 if they cannot all run at once or `trainings` is None, and 0 if the cluster has no GPU.
+    """
     counts = [int(node["GPU"]) for node in nodes if node.get("GPU", 0) >= 1]
     shares = range(1, max(counts, default=0) + 1)
     fitting = [each for each in shares if trainings and sum(count // each for count in counts) >= trainings]

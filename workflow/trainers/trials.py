@@ -62,7 +62,7 @@ class Trial:
 
 
 def require_scores(results: Iterable[tuple[Key, Result]]) -> dict[Key, pd.DataFrame]:
-    """Wait for all results. Raises if any trial has failed or is pending."""
+    """All results. Raises `TrainingError` if any trial failed, or else `PendingError` if any is pending."""
     found = dict(results)
     if reasons := list(dict.fromkeys(str(each) for each in found.values() if isinstance(each, Exception))):
         raise TrainingError("\n".join(["Training failed, and running again retries it:", *reasons]))
@@ -75,17 +75,18 @@ def require_scores(results: Iterable[tuple[Key, Result]]) -> dict[Key, pd.DataFr
 def read_scores(file: Path, setup: Setup, asked: pd.DataFrame) -> pd.DataFrame:
     """A trainer's result file as a `Result`. `asked` has the clips it was told to evaluate on, if any."""
     result = read_result(file, setup.score_column)
-    if not result.index.name:
+    if not result.index.name:  # a single number
         return result
     rows = read_table(file, "result", ["score"], {"score": setup.score_column})
     if (total := two_stage_total(rows, str(file))) is not None:
         return pd.DataFrame({"score": [total]})
     rows = usable_scores(rows, str(file), setup.score_column).join(rows.filter(["features"]))
-    if "clip_id" not in rows:
+    if "clip_id" not in rows:  # A result by token belongs to the clips that have those tokens.
         owners = asked.reindex(columns=["clip_id", "tokens"]).explode("tokens").drop_duplicates("tokens")
         rows["clip_id"] = rows["token"].map(owners.set_index("tokens")["clip_id"]).fillna(rows["token"])
     if len(asked):
         others = rows["clip_id"][~is_in(rows["clip_id"], asked["clip_id"])]
+        # Ids that are in no split may be the trainer's own, but a clip of another split is a mistake.
         if len(others) == len(rows) or is_in(others, setup.clips["clip_id"]).any():
             raise InputError(
                 f"The result scores {some_of(others.unique())}, which are not among the eval_clips. "

@@ -38,7 +38,7 @@ class Workload(NamedTuple):
 
 
 class Workers:
-    """This machine. `jobs` is how many calls run at a time: by default, as many as the workload suits."""
+    """Runs calls on this machine. `jobs` of them run at a time: by default, as many as suit the workload."""
 
     def __init__(self, jobs: int | None = None) -> None:
         self.jobs = jobs
@@ -98,6 +98,7 @@ class Workers:
             pickled, used = pickle_function(function), self._on_cores[: len(others)]
             return share_out(calls, [partial(process.load, pickled) for process in used], self.close, here)
 
+        # The user's code runs in threads: it need not be picklable, and a command is a process anyway.
         def start_thread(environment: Mapping[str, str]) -> Callable[..., Any]:
             job_environment.set(environment)
             return function

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..common.errors import InputError, some_of
-from .allocation import apportion
 from .choice import RankingChoice
 from .forecast import Forecaster
 from .methods.method import METHODS
 from .pilots.folder import Pilots
 from .pilots.given import GivenPilots
-from .ranking.scores import RANDOM
+from .pool import Pool
 from .scaling.fit import DRAWS, Floats, format_gain
 
 _PORTIONS = 20
@@ -34,13 +33,14 @@ def advise(pilots: Pilots, budget: int | None) -> list[str]:
         return []
     if pilots.table["score"].isna().any():
         return _on_unfinished(pilots)
-    available = pilots.available
+    pool = pilots.pool
+    available = pool.available
     budget = min(budget or pilots.control_size or max(pilots.sizes), sum(available.values()))
     try:
         trainings = GivenPilots.open(pilots, None, pilots.rule.score_column).trainings(available)
         forecaster = Forecaster(trainings, METHODS["default"], pilots.rule)
         forecaster.trainings.require(available)
-        return [*_on_ranking(forecaster, pilots), *_on_domains(forecaster, pilots, available, budget)]
+        return [*_on_ranking(forecaster, pilots), *_on_domains(forecaster, pilots, pool, budget)]
     except InputError as error:
         return [f"`select` will refuse these pilots: {error}"]
 
@@ -72,7 +72,8 @@ def _on_ranking(forecaster: Forecaster, pilots: Pilots) -> list[str]:
     return lines
 
 
-def _on_domains(forecaster: Forecaster, pilots: Pilots, available: dict[str, int], budget: int) -> list[str]:
+def _on_domains(forecaster: Forecaster, pilots: Pilots, pool: Pool, budget: int) -> list[str]:
+    available = pool.available
     if len(available) == 1 or not (forecaster.trainings.domains_added == 1).any():
         return []
     if forecaster.choice.is_last_resort:
@@ -81,11 +82,8 @@ def _on_domains(forecaster: Forecaster, pilots: Pilots, available: dict[str, int
         return [f"{forecaster.explain_fallback()}, so more of those would not change the selection."]
     fit, portion = forecaster.fit(), budget / _PORTIONS
     sizes = np.minimum(portion * np.arange(_PORTIONS + 1), np.array(list(available.values()))[:, None])
-    if forecaster.domains_differ:
-        counts = np.bincount(fit.allocate(available)[:budget], minlength=len(available))
-    else:
-        shares = available if forecaster.choice.ranking == RANDOM else dict.fromkeys(available, 1)
-        counts = np.minimum(list(apportion(shares, budget).values()), list(available.values()))
+    picks, _ = forecaster.allocate(pool)
+    counts = np.bincount(np.asarray(picks)[:budget], minlength=len(available))
 
     # The expected value of perfect information. In each draw, the best allocation takes the best portions.
     thinned = slice(None, None, DRAWS // 200)

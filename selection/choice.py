@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .ranking.scores import HARDEST, RANDOM, RankingRule
+from .ranking.scores import BLEND, HARDEST, RANDOM, RankingRule
 from .scaling.controls import Controls
 from .scaling.fit import Trainings, format_gain
 
 # Curves carry over to another ranking if their own one gained at least this share of what that did.
 _CARRIES_OVER = 0.5
+_LAST_RESORT = RANDOM, "the pilots of the hardest clips lost to the base"
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,20 @@ class RankingChoice:
     trainings: Trainings
     """All of them, each with its ranking."""
     controls: Controls
-    is_last_resort: bool = False
-    """The pilots' own ranking did harm, and none has tested this one."""
 
     @classmethod
     def of(
-        cls, trainings: Trainings, rule: RankingRule, forced: str | None = None, is_open: bool = True
+        cls,
+        trainings: Trainings,
+        rule: RankingRule,
+        forced: str | None = None,
+        is_open: bool = True,
+        has_scores: bool = True,
     ) -> Self:
         """Unless the choice `is_open`, the domains' pilots stand as they are.
 
-        Pilots that do not say how they were ranked count as ranked by the rule's first candidate.
+        Pilots that do not say how they were ranked count as ranked by the rule's first candidate. A ranking
+        by difficulty is chosen only if the caller `has_scores` to rank by.
         """
         scores = trainings.results["score"].to_numpy(float) * (-1 if rule.lower_is_better else 1)
         is_base, stated = trainings.domains_added == 0, trainings.rankings
@@ -46,17 +51,16 @@ class RankingChoice:
 
         if not is_open:
             return cls(piloted, "", piloted, trainings, controls)
-        if forced:
-            ranking, reason = forced, "it was asked for"
-        elif best:
-            ranking, reason = best, _describe_controls(controls, best)
+        if best:
+            supported = best, _describe_controls(controls, best)
         elif piloted == HARDEST and np.average(scores, weights=clips) < scores[is_base].mean():
-            reason = "the pilots of the hardest clips lost to the base"
-            return cls(RANDOM, reason, piloted, trainings, controls, is_last_resort=True)
+            supported = _LAST_RESORT
         elif piloted in stated:
-            ranking, reason = piloted, "the pilots were ranked so. No control has tested it against random"
+            supported = piloted, "the pilots were ranked so. No control has tested it against random"
         else:
-            ranking, reason = piloted, explain_untested(rule)
+            supported = None
+        is_usable = supported and (has_scores or supported[0] not in (HARDEST, BLEND))
+        ranking, reason = choose_ranking(rule, forced, supported if is_usable else None)
 
         gains = controls.gains
         if ranking in gains and piloted in gains:
@@ -64,8 +68,22 @@ class RankingChoice:
             piloted = ranking if lags or not len(of_domains) else piloted
         return cls(ranking, reason, piloted, trainings, controls)
 
+    @property
+    def is_last_resort(self) -> bool:
+        """The pilots' own ranking did harm, and none has tested this one."""
+        return (self.ranking, self.reason) == _LAST_RESORT
 
-def explain_untested(rule: RankingRule) -> str:
+
+def choose_ranking(
+    rule: RankingRule, forced: str | None, supported: tuple[str, str] | None = None
+) -> tuple[str, str]:
+    """A ranking and its reason: the forced one, else the one that pilots support, else the rule's own."""
+    if forced:
+        return forced, "it was asked for"
+    return supported or (rule.candidates[0], _explain_untested(rule))
+
+
+def _explain_untested(rule: RankingRule) -> str:
     if not rule.by_score:
         return "there are no scores"
     if rule.is_epdms:

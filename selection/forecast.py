@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..common.errors import InputError, some_of
 from ..tables.epdms import SUB_SCORES
@@ -20,7 +21,7 @@ from .allocation import apportion
 from .choice import RankingChoice
 from .methods.method import Method, find_method
 from .pilots.given import GivenPilots, PilotsSource
-from .pool import refuse_run
+from .pool import Pool, refuse_run
 from .ranking.scores import RANDOM, RankingRule
 from .scaling.controls import Controls
 from .scaling.fit import Estimate, Fit, Floats, Forecast, Trainings
@@ -78,12 +79,14 @@ class Forecaster:
         method: Method,
         rule: RankingRule,
         ranking: str | None = None,
-        pool: float = np.inf,
+        pool: Pool | None = None,
     ) -> None:
-        """`ranking` overrides the pilots' choice, and `pool` is the number of clips that could be picked."""
+        """`ranking` overrides the pilots' choice. `pool` has the clips that could be picked, if any are."""
         self.direction, self._fit_type = -1 if rule.lower_is_better else 1, method.require_fit()
-        self._rule, self._pool, fit = rule, pool, self._fit_type
-        self.choice = choice = RankingChoice.of(trainings, rule, ranking, method.chooses_ranking)
+        self._rule, self._pool_size, fit = rule, len(pool.clips) if pool else np.inf, self._fit_type
+        has_scores = rule.by_score or not pool
+        self.choice = choice = RankingChoice.of(trainings, rule, ranking, method.chooses_ranking, has_scores)
+        self._method = method.with_ranking(choice.ranking) if method.chooses_ranking else method
         # A control that lost may lie any distance below the others. One that counts is screened with them.
         trainings, is_piloted = choice.trainings, np.isin(choice.trainings.rankings, ["", choice.piloted])
         counted = np.isin(trainings.rankings, [choice.ranking, RANDOM])
@@ -169,6 +172,18 @@ class Forecaster:
         total = np.sum([weight * self._values(name) for name, weight in weights.items()], axis=0)
         return self._fit_type(self.trainings.only(~np.isnan(total)), total[~np.isnan(total)])
 
+    def allocate(
+        self, pool: Pool, weights: Mapping[str, float] | None = None
+    ) -> tuple[NDArray[np.intp] | None, bool]:
+        """The domain of every pick, and whether the curves decided that. If not, it is as without pilots."""
+        weights = {"score" if n == self._rule.score_column else n: w for n, w in (weights or {}).items()}
+        fit = self.fit_of(weights) if weights else self.fit()
+        if not self.choice.is_last_resort and (
+            not fit.falls_back or (self.tells_domains_apart(fit) if weights else self.domains_differ)
+        ):
+            return fit.allocate(pool.available), True
+        return self._method.allocate(pool), False
+
     @cached_property
     def domains_differ(self) -> bool:
         return self.tells_domains_apart(self.fit())
@@ -228,7 +243,7 @@ class Forecaster:
         controls = self._controls_of(measure)
         if not {self.choice.ranking, other} <= controls.gains.keys():
             return None
-        return controls.lead(self.choice.ranking, other, clips, self._pool)
+        return controls.lead(self.choice.ranking, other, clips, self._pool_size)
 
     def _controls_of(self, measure: str) -> Controls:
         """Fitted once a measure, with the noise that the domains' pilots show."""

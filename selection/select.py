@@ -17,14 +17,14 @@ from ..drives.domain_table import read_domain_table
 from ..drives.grouping import Rows
 from ..tables.io import TableSource
 from .allocation import Bound, Bounds
-from .choice import explain_untested
+from .choice import choose_ranking
 from .forecast import Forecaster
 from .methods.method import Method, find_method, share_evenly
 from .pilots.folder import Pilots
 from .pilots.given import GivenPilots, PilotsSource
 from .pool import Exclusions, Pool, PoolConfig, Table, check_picks, filter_pool, make_pool, mark_clips
 from .ranking.rank import Ranking, interleave, split_by_domain
-from .ranking.scores import BLEND, HARDEST, RankingInputs, RankingRule, join_scores
+from .ranking.scores import RankingInputs, join_scores
 from .result import Selection, TargetMatch
 from .tag_bounds import TagBounds, make_bounds
 from .target import Resemblance, match_target
@@ -122,7 +122,8 @@ def select(
 
     forecaster, chosen, reason = _forecaster(pool, given, config), None, None
     if method.chooses_ranking:
-        chosen, reason = _choose_ranking(rule, forecaster, config.ranking)
+        choice = forecaster and forecaster.choice
+        chosen, reason = (choice.ranking, choice.reason) if choice else choose_ranking(rule, config.ranking)
         method, rule = method.with_ranking(chosen), rule.with_ranking(chosen)
     allocation, follows_curves = (None, False) if target else _allocate(pool, method, forecaster, config)
     if target and forecaster:
@@ -226,18 +227,9 @@ def _forecaster(pool: Pool, pilots: GivenPilots | None, config: SelectConfig) ->
             logger.info(f"The method {config.method.name} uses no pilots, and makes no forecast.")
         return None
     trainings = pilots.trainings(pool.available)
-    forecaster = Forecaster(trainings, config.method, pool.rule, config.ranking, len(pool.clips))
+    forecaster = Forecaster(trainings, config.method, pool.rule, config.ranking, pool)
     forecaster.trainings.require(pool.available)
     return forecaster
-
-
-def _choose_ranking(rule: RankingRule, forecaster: Forecaster | None, forced: str | None) -> tuple[str, str]:
-    """The default method's ranking, and the reason."""
-    if forced:
-        return forced, "it was asked for"
-    if forecaster and (rule.by_score or forecaster.choice.ranking not in (HARDEST, BLEND)):
-        return forecaster.choice.ranking, forecaster.choice.reason
-    return rule.candidates[0], explain_untested(rule)
 
 
 def _allocate(
@@ -245,16 +237,7 @@ def _allocate(
 ) -> tuple[NDArray[np.intp] | None, bool]:
     """The domain of every pick, unless the method ignores domains, and whether the curves decided that."""
     if forecaster:
-        weights = {
-            "score" if n == pool.rule.score_column else n: w for n, w in (config.weights or {}).items()
-        }
-        fit = forecaster.fit_of(weights) if weights else forecaster.fit()
-        if forecaster.choice.is_last_resort:
-            return method.allocate(pool), False
-        if not fit.falls_back or (
-            forecaster.tells_domains_apart(fit) if weights else forecaster.domains_differ
-        ):
-            return fit.allocate(pool.available), True
-    elif method.uses_pilots and method.allocation is share_evenly and len(pool.available) > 1:
+        return forecaster.allocate(pool, config.weights)
+    if method.uses_pilots and method.allocation is share_evenly and len(pool.available) > 1:
         logger.info("No pilots, so the budget is split evenly over the domains.")
     return method.allocate(pool), False

@@ -18,6 +18,7 @@ from ...drives.grouping import find_renames
 from ...drives.held_out import HELD_OUT, split_of_drives
 from ...tables.io import read_table, write_table
 from ...tables.rows import is_in, look_up
+from ..pool import Pool
 from ..ranking.scores import RankingRule, RememberedRanking
 from ..scaling.fit import check_domain_count
 from .results import CLIP_LIST, collect_results, read_pilot_table
@@ -69,14 +70,12 @@ class Pilots:
         return RememberedRanking(self.rule, self.made_for)
 
     @property
-    def available(self) -> dict[str, int]:
-        """The number of pool clips in each domain."""
+    def pool(self) -> Pool:
+        """The clips that the pilots were drawn from, with their domains."""
         marks = self.made_for
-        domains = marks["domain"][
-            ~marks["excluded"] & (marks["split"] == "pool" if "split" in marks else True)
-        ]
-        counts = domains[is_in(domains, self.table["domain"])].value_counts().sort_index()
-        return dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
+        is_open = ~marks["excluded"] & (marks["split"] == "pool" if "split" in marks else True)
+        clips = marks[is_open & is_in(marks["domain"], self.table["domain"])].reset_index(drop=True)
+        return Pool(clips, clips[:0], self.rule, budget=len(clips), seed=0)
 
     @property
     def controls(self) -> list[str]:

@@ -212,3 +212,19 @@ def test_a_folder_without_controls_turns_from_harm_and_can_be_given_controls(tmp
     assert repr(selection).startswith("The pilots lost to the base model: the hardest clips lower the score.")
     added = dm.pilot(CLIPS, tmp_path, budget=210).summary().query("score.isna()")
     assert added["clips"].tolist() == [210] * 3
+
+
+def test_the_advice_passes_on_the_share_of_domains_that_run_out(tmp_path):
+    clips = domains(a=900, b=30, c=30)[0]
+    for name, added in dm.pilot(clips, tmp_path, sizes=[12, 30], budget=600).clip_lists.items():
+        (tmp_path / name / "result.txt").write_text(str(0.5 + 0.005 * len(added) ** 0.5))
+    assert dm.select(clips, 600, pilots=tmp_path).allocation == {"a": 540, "b": 30, "c": 30}
+    assert "would hardly improve" in dm.pilot(clips, tmp_path).advice[-1]
+
+
+def test_a_ranking_that_cannot_be_used_without_scores_is_not_the_one_forecast():
+    table = finished_pilots("hardest").table[["domain", "clips", "score", "ranking"]]
+    table = table.assign(run=pd.factorize(table["score"])[0])
+    assert dm.select(CLIPS, 100, pilots=table, scores=SCORES).gain_over_random.low > 0
+    selection = dm.select(CLIPS, 100, pilots=table)
+    assert selection.ranking_name == "varied" and selection.gain_over_random is None

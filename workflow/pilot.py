@@ -1,7 +1,7 @@
 """Plan pilots, run them when there is a trainer, and collect their results."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,7 @@ from ..drives.domain_table import read_domain_table
 from ..drives.footage.ids import adopt_ids
 from ..drives.held_out import stated_splits
 from ..drives.splits import read_splits, splits_of
-from ..selection.advice import advise, winning_ranking
+from ..selection.advice import advise
 from ..selection.methods.method import Method
 from ..selection.pilots.folder import PILOTS_TABLE, Pilots
 from ..selection.pilots.plan import plan_pilots, unstarted_domain_pilots
@@ -28,6 +28,7 @@ from ..selection.pool import Exclusions
 from ..tables.io import TableSource, describe, write_table
 from ..tables.rows import is_in, numbers
 from .clips import DATASET_OPTIONS, draw_splits
+from .controls import Stage, list_runs, run_controls_first
 from .folders import FORMAT, SPLITS_TABLE, read_record
 from .trainers.base import Trainer
 from .trainers.config import TrainerConfig
@@ -153,7 +154,9 @@ def run_pilots(
 
     validation, failed = setup.clips_of("validation"), dict[str, str]()
 
-    def run(pilots: Pilots, runs: Collection[str]) -> Pilots:
+    def train(planned: Mapping[Path, Pilots], stage: Stage) -> dict[Path, Pilots]:
+        pilots = planned[folder]
+        runs = list_runs(pilots, stage)
         trials = {
             run: Trial(pilots.clip_lists[run], validation, seed, folder / run if in_place else None)
             for run, seed in _unfinished(pilots).items()
@@ -167,17 +170,12 @@ def run_pilots(
                 write_table(scores.rename(columns={"score": setup.score_column}), folder / run / RESULT)
         collected = Pilots.load(folder)
         collected.write(folder)
-        return replace(collected, failed={**collected.failed, **failed})
+        return {folder: replace(collected, failed={**collected.failed, **failed})}
 
-    if plan and pilots.tests_ranking and unstarted_domain_pilots(pilots, folder):
-        pilots = run(pilots, pilots.controls)
-        is_pending = set(pilots.controls).intersection(_unfinished(pilots)) - pilots.failed.keys()
-        if is_pending or not (winner := winning_ranking(pilots)):
-            logger.info("The domains' pilots wait for the controls, which decide how they are ranked.")
-            return pilots
-        logger.info(f"The controls support the ranking {winner!r}.")
-        pilots = pilots if winner == pilots.rule.name else plan(ranking=winner)
-    return run(pilots, pilots.clip_lists)
+    # All of the domains' pilots must have one ranking, so it is settled once one of them has begun.
+    is_open = bool(unstarted_domain_pilots(pilots, folder))
+    rerank = (lambda _, ranking: plan(ranking=ranking)) if plan and is_open else None
+    return run_controls_first({folder: pilots}, train, rerank)[folder]
 
 
 def with_steps_of(folder: Path, trainer: Trainer, setup: Setup) -> Setup:

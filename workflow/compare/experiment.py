@@ -5,14 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 from pydantic import ValidationInfo, field_validator
 
 from ...common.config import Counts, Seeds
 from ...common.errors import InputError, pluralise
-from ...selection.advice import winning_ranking
 from ...selection.evaluation.results import COSTS, DEFAULT, RANDOM, RUN, WHOLE_POOL
 from ...selection.methods.method import METHODS, Method, find_method
 from ...selection.pilots.folder import Pilots
@@ -23,6 +22,7 @@ from ...selection.result import Selection
 from ...selection.select import select
 from ...tables.io import write_table
 from ..clips import splits_table
+from ..controls import Stage, list_runs, run_controls_first
 from ..trainers.base import Trainer
 from ..trainers.config import TrainerConfig
 from ..trainers.trials import Progress, Setup, Trial, require_scores, with_drives
@@ -161,37 +161,31 @@ class SeedRun:
             parts.append(rows.assign(**run, **costs)[[*RUN, *rows, *COSTS]])
         return pd.concat(parts), next((selections[arm] for arm in pilots if not arm.ablated), None)
 
-    def _run_pilots(self, arms: list[Arm], budget: int) -> dict[Arm, Pilots]:
-        """The controls run first, and the domains' pilots take the ranking that won."""
-
+    def _run_pilots(self, arms: list[Arm], budget: int) -> Mapping[Arm, Pilots]:
         def plan(arm: Arm, ranking: str | None = None) -> Pilots:
             design = {"ranking": ranking, "budget": budget, "sizes": self.config.sizes, "seeds": [self.seed]}
             return plan_pilots(**self._inputs(arm), **design)
 
-        planned = {arm: plan(arm) for arm in arms}
-        self._score_pilots({arm: own for arm, own in planned.items() if own.tests_ranking}, "controls")
-        for arm, pilots in planned.items():
-            if pilots.tests_ranking and (winner := winning_ranking(pilots)) != pilots.rule.name:
-                planned[arm] = plan(arm, winner)
         # Equal trials run once, so an ablation shares the default's pilots, and no control runs again.
-        self._score_pilots(planned, "pilots")
+        planned = run_controls_first({arm: plan(arm) for arm in arms}, self._score_pilots, plan)
         for arm, pilots in planned.items():
             write_table(pilots.table, self._path(arm, "pilots"))
         return planned
 
-    def _score_pilots(self, planned: Mapping[Arm, Pilots], which: Literal["controls", "pilots"]) -> None:
+    def _score_pilots(self, planned: Mapping[Arm, Pilots], stage: Stage) -> Mapping[Arm, Pilots]:
         """Fills in their tables."""
-        runs = {arm: own.controls if which == "controls" else own.clip_lists for arm, own in planned.items()}
+        runs = {arm: list_runs(own, stage) for arm, own in planned.items()}
         lists = {(arm, run): planned[arm].clip_lists[run] for arm in planned for run in runs[arm]}
         scored = {
             key: scene_results(rows, "token" if "token" in rows else "clip_id") if "clip_id" in rows else rows
-            for key, rows in self._run_trials(lists, "validation", which).items()
+            for key, rows in self._run_trials(lists, "validation", stage).items()
         }
         for arm, pilots in planned.items():
             means = on_shared_scenes({run: scored[arm, run] for run in runs[arm]})
             for name, values in pd.DataFrame(means).T.items():
                 pilots.table[name] = pilots.table["run"].map(values)
             pilots.table["collected"] = pilots.table["score"]
+        return planned
 
     def _select(self, arm: Arm, budget: int, pilots: Pilots | None = None) -> Selection | None:
         try:

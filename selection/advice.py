@@ -11,11 +11,13 @@ from .methods.method import METHODS
 from .pilots.folder import Pilots
 from .pilots.given import GivenPilots
 from .pool import Pool
-from .scaling.fit import DRAWS, Floats, format_gain
+from .scaling.fit import DRAWS, Floats, format_gain, variance_of_mean
 
 _PORTIONS = 20
 _SURE_OF_RANKING = 0.8
 _WORTHWHILE = 0.05  # of the forecast gain
+_SEED_SHARE = 0.25  # of a pilot's variance
+_SEEDS_AGREE = "More seeds would not help: they agree, and train on the same clips."
 
 
 def winning_ranking(pilots: Pilots) -> str | None:
@@ -57,13 +59,14 @@ def _on_unfinished(pilots: Pilots) -> list[str]:
 
 
 def _on_ranking(forecaster: Forecaster, pilots: Pilots) -> list[str]:
-    choice, seed = forecaster.choice, _next_seed(pilots)
+    choice, seed = forecaster.choice, _next_seed(forecaster, pilots)
     lines = ["Every pilot lost to the base model, so these clips lower the score."] * forecaster.all_lose
     lines.append(f"Ranking: {choice.ranking}, because {choice.reason}.")
     if not choice.controls.gains:
         lines.append("To test the ranking, add controls: give `budget=`.")
     elif (chance := choice.controls.chance_of_best(choice.ranking)) < _SURE_OF_RANKING:
-        lines.append(f"It is best with a chance of {chance:.0%}. Another seed may change that: {seed}.")
+        remedy = f"Another seed may change that: {seed}." if seed else _SEEDS_AGREE
+        lines.append(f"It is best with a chance of {chance:.0%}. {remedy}")
     if choice.piloted != pilots.rule.name and pilots.rule.name:
         lines.append(
             f"The domains' pilots took {pilots.rule}, which did far worse, so they are not used. To compare "
@@ -115,9 +118,17 @@ def _on_domains(forecaster: Forecaster, pilots: Pilots, pool: Pool, budget: int)
     unsure = [list(available)[position] for position in np.argsort(-spread, stable=True)[:2]]
     larger = 2 * max(pilots.sizes)
     has_room = larger <= min(budget, np.median(list(available.values())))
-    step = f"larger pilots: `sizes={larger}`" if has_room else f"another seed: {_next_seed(pilots)}"
-    return [f"{opening}. The shares of {some_of(unsure)} are least certain. Next, run {step}."]
+    if has_room:
+        step = f"Next, run larger pilots: `sizes={larger}`."
+    else:
+        step = (
+            f"Next, run another seed: {seed}." if (seed := _next_seed(forecaster, pilots)) else _SEEDS_AGREE
+        )
+    return [f"{opening}. The shares of {some_of(unsure)} are least certain. {step}"]
 
 
-def _next_seed(pilots: Pilots) -> str:
-    return f"`seeds={max(pilots.seeds) + 1}`"
+def _next_seed(forecaster: Forecaster, pilots: Pilots) -> str | None:
+    """The option that adds a seed. None if little of the error that is left would average out."""
+    fit, seeds = forecaster.fit(), len(pilots.seeds)
+    left = variance_of_mean(fit.noise, fit.seed_noise, seeds)
+    return f"`seeds={max(pilots.seeds) + 1}`" if fit.seed_noise**2 / seeds >= _SEED_SHARE * left else None

@@ -135,6 +135,9 @@ class Forecaster:
         ):
             return None
         ours, random = (self.fit().gain(own).draws for own in (clips, apportion(available, total)))
+        if self.choice.ranking == RANDOM and (ours != random).any():
+            # A random ranking has no lead, but its one sample is as lucky or unlucky as a pilot's.
+            lead = self.fit().noise * np.random.default_rng(4).standard_normal(len(lead))
         return Forecast.of(Estimate(ours - random + lead), -np.inf, np.inf)
 
     @property

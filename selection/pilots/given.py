@@ -101,7 +101,9 @@ class GivenPilots:
         spellings = spellings[~spellings.index.duplicated(keep=False)]
         names = self.table["domain"]
         meant = {name: spellings.get(_normalise(name), name) for name in names.dropna().unique()}
-        return Trainings.of(self.table.assign(domain=names.map(meant), ranking=self._rankings()), self.where)
+        table = self.table.assign(domain=names.map(meant), ranking=self._rankings())
+        is_planned = bool(self.folder) or MADE_WITH in table or _has_our_run_names(table)
+        return Trainings.of(table, self.where, is_planned)
 
     def _rankings(self) -> pd.Series:
         """From the column, else from a control's name, else from what the pilots were made with."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..ranking.scores import BLEND, HARDEST, RANDOM, VARIED
-from .fit import DRAWS, Floats, Trainings, grow
+from .fit import DRAWS, Floats, Trainings, grow, variance_of_mean
 
 ASSUMED_NOISE = 0.2
 """The deviation of one training's score, as a share of the best gain, until seeds measure it."""
@@ -26,7 +26,8 @@ _RANKINGS: tuple[str, ...] = (HARDEST, BLEND, VARIED, RANDOM)
 class Controls:
     """`values` has a number for each training, where higher is better. NaN is left out.
 
-    `noise` is the deviation of one training, if other pilots measured it.
+    `noise` is the deviation of one training, if other pilots measured it. It includes the luck of a
+    pilot's clips, so with it a lead is that of the rankings, and without it that of these very clips.
     """
 
     def __init__(self, trainings: Trainings, values: Floats, is_epdms: bool, noise: float = 0.0) -> None:
@@ -48,8 +49,10 @@ class Controls:
         table["value"] = ((rows["value"] - base) / unit).round(7)
         groups = table.groupby([rows["design"], rows["seed"]])
         centred = (table - groups.transform("mean")).to_numpy()
+        is_shared = noise > 0 and trainings.is_planned
+        repeats = groups.ngroups / rows["design"].nunique() if is_shared else 1
         noise = round(noise / unit, 7) or ASSUMED_NOISE * max(table["value"].max(), _LEAST_GAIN)
-        mean, draws = _draw_effects(centred[:, :-1], centred[:, -1], groups.ngroups, noise, is_epdms)
+        mean, draws = _draw_effects(centred[:, :-1], centred[:, -1], groups.ngroups, repeats, noise, is_epdms)
         self._means = dict(zip(_RANKINGS, mean, strict=True))
         self._effects = dict(zip(_RANKINGS, unit * draws.T, strict=True))
 
@@ -71,12 +74,17 @@ class Controls:
 
 
 def _draw_effects(
-    design: Floats, values: Floats, groups: int, noise: float, is_epdms: bool
+    design: Floats, values: Floats, groups: int, repeats: float, noise: float, is_epdms: bool
 ) -> tuple[Floats, Floats]:
-    """The posterior mean and draws of each of `_RANKINGS`. Both arrays are centred within the groups."""
+    """The posterior mean and draws of each of `_RANKINGS`. Both arrays are centred within the groups.
+
+    Each control has so many `repeats` on the same clips.
+    """
     fitted, _, rank, _ = np.linalg.lstsq(design, values)
     freedom, squares = len(values) - groups - rank, np.square(values - design @ fitted).sum()
     variance = (_ASSUMED_FREEDOM * noise**2 + squares) / (_ASSUMED_FREEDOM + freedom)
+    if repeats > 1 and freedom:
+        variance = max(variance, repeats * variance_of_mean(noise, np.sqrt(squares / freedom), repeats))
 
     prior_mean, prior_sd = np.array([_HARDEST_PRIOR[is_epdms], _OTHER_PRIOR, _OTHER_PRIOR]).T
     to_effects = np.eye(len(_RANKINGS), len(prior_mean))

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -34,9 +34,13 @@ class Trainings:
     results: pd.DataFrame
     """`score`, and the table's other columns."""
     where: str
+    is_planned: bool = False
+    """Whether `pilot` planned them, which gives all seeds of a pilot the same clips."""
+    are_finished: bool = True
+    """False if any pilot was left out for lack of a score."""
 
     @classmethod
-    def of(cls, table: pd.DataFrame, where: str) -> Self:
+    def of(cls, table: pd.DataFrame, where: str, is_planned: bool = False) -> Self:
         check_domain_count(table["domain"][table["clips"] > 0].nunique())
         table = _with_training_numbers(table.reset_index(drop=True), where)
         results = table.groupby(_TRAINING).first()
@@ -57,7 +61,8 @@ class Trainings:
         if clips.empty:
             raise InputError(f"{where} has a score only for the base model. Finish the other pilots.")
         order = np.lexsort([finished["score"], *clips.to_numpy().T])
-        return cls(pd.DataFrame(clips.iloc[order]), finished.iloc[order], where)
+        are_finished = len(finished) == len(results)
+        return cls(pd.DataFrame(clips.iloc[order]), finished.iloc[order], where, is_planned, are_finished)
 
     @property
     def seeds(self) -> NDArray[np.intp]:
@@ -161,6 +166,8 @@ class Fit(Protocol):
     """Whether the method's own allocation is used where the pilots cannot tell the domains apart."""
     noise: float
     """The standard deviation of one pilot's score."""
+    seed_noise: float
+    """The part of that which differs between seeds. It is all of it, unless seeds show otherwise."""
     explains_mixture: bool
     """False if the domains gained much more together than their own curves allow."""
     noise_is_assumed: bool
@@ -187,6 +194,15 @@ def grow(size: float) -> Floats:
     half = _HALF_GROWN * random.lognormal(size=DRAWS)
     drift = _DRIFT_PER_LOG_SIZE * np.log(size) * random.standard_normal(DRAWS)
     return size * (1 + half) / (size + half) * (1 + drift)
+
+
+def variance_of_mean(noise: Any, seed_noise: Any, repeats: Any) -> Any:
+    """Of a pilot's mean over seeds. Of its `noise`, only the part that differs between them averages out.
+
+    The rest is the luck of its clips, which is the same for every seed that trains on them.
+    """
+    seed_noise = np.minimum(noise, seed_noise)
+    return seed_noise**2 / repeats + (noise**2 - seed_noise**2)
 
 
 def check_domain_count(domains: int) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ..allocation import allocate_greedily
-from .fit import DRAWS, Estimate, Floats, Trainings, grow
+from .fit import DRAWS, Estimate, Floats, Trainings, grow, variance_of_mean
 from .outliers import remove_seed_effects
 from .prior import AMPLITUDE_MEANS, AMPLITUDE_SDS, BASIS_SIZE, NOISE_GRID, basis_at, sample_hyperprior
 
@@ -52,21 +52,23 @@ class Draws(NamedTuple):
 
 
 def draw_posterior(
-    domains: Sequence[Observations], base_repeats: int, within_squares: float
+    domains: Sequence[Observations], base_repeats: int, within_squares: float, seed_noise: float = np.inf
 ) -> tuple[Draws, Floats]:
     """Draws, and the (domains, basis curves) coefficients of each domain's posterior mean curve.
 
-    `within_squares` is the sum of squares of all pilots about the means of their repeats.
+    `within_squares` is the sum of squares of all pilots about the means of their repeats. Noise beyond
+    `seed_noise` is the luck of a pilot's clips, which its repeats share and the base does not have.
     """
     hyperprior, random = sample_hyperprior(), np.random.default_rng(0)
     noise = np.repeat(NOISE_GRID, len(_BASE_ERRORS))
     base_error = np.tile(_BASE_ERRORS, len(NOISE_GRID))
-    base = base_error * np.sqrt(noise**2 / base_repeats + DISCREPANCY**2)
+    of_seeds = np.minimum(noise, seed_noise)
+    base = base_error * np.sqrt(of_seeds**2 / base_repeats + DISCREPANCY**2)
     freedom = base_repeats - 1 + sum((domain.repeats - 1).sum() for domain in domains)
-    log_shared = -0.5 * base_error**2 - freedom * np.log(noise) - 0.5 * within_squares / noise**2
+    log_shared = -0.5 * base_error**2 - freedom * np.log(of_seeds) - 0.5 * within_squares / of_seeds**2
     log_joint = log_shared[:, None] + np.repeat(hyperprior.log_noise, len(_BASE_ERRORS), axis=0)
     for domain in domains:
-        likelihood = _Likelihood(domain, noise, base)
+        likelihood = _Likelihood(domain, noise, seed_noise, base)
         log_joint += np.log(likelihood.relative @ hyperprior.curves.T) + likelihood.log_scale[:, None]
     setting, sample = np.divmod(resample(log_joint.ravel(), random), len(hyperprior.curves))
 
@@ -74,7 +76,7 @@ def draw_posterior(
     settings, setting_of = np.unique(setting, return_inverse=True)
     prior = hyperprior.curves[sample]
     drawn = [
-        _Likelihood(domain, noise[settings], base[settings]).draw(setting_of, prior, random)
+        _Likelihood(domain, noise[settings], seed_noise, base[settings]).draw(setting_of, prior, random)
         for domain in domains
     ]
     basis, amplitude, weights = (np.stack(part, axis=1) for part in zip(*drawn, strict=True))
@@ -96,9 +98,9 @@ def draw_categorical(weights: NDArray[np.floating], random: np.random.Generator)
 class _Likelihood:
     """Of one domain's pilots, for each basis curve and amplitude component, at each noise and base error."""
 
-    def __init__(self, observed: Observations, noise: Floats, base: Floats) -> None:
+    def __init__(self, observed: Observations, noise: Floats, seed_noise: float, base: Floats) -> None:
         basis, gains = basis_at(observed.sizes), observed.gains - base[:, None]
-        weights = 1 / (noise[:, None] ** 2 / observed.repeats + DISCREPANCY**2)
+        weights = 1 / (variance_of_mean(noise[:, None], seed_noise, observed.repeats) + DISCREPANCY**2)
         precision = weights @ basis**2 + 1e-9  # A domain may be in mixed pilots only.
         estimate = (weights * gains) @ basis / precision
         residual = (weights * gains**2).sum(axis=1, keepdims=True) - precision * estimate**2
@@ -170,12 +172,17 @@ class HierarchicalFit:
         alone = [(parts == 1) & (own > 0) for own in sizes.T]
         observed = [_observe(own[rows], means[rows]) for own, rows in zip(sizes.T, alone, strict=True)]
         within_squares = ((gains - means)[parts <= 1] ** 2).sum()
+        freedom = (parts <= 1).sum() - len(set(design[parts <= 1]))
+        self._seed_noise = np.inf
+        if trainings.is_planned and freedom:
+            self._seed_noise = max(NOISE_GRID[0], np.sqrt(within_squares / freedom))
         self._draws, self._mean_coefficients = draw_posterior(
-            observed, int((parts == 0).sum()), within_squares
+            observed, int((parts == 0).sum()), within_squares, self._seed_noise
         )
         self._fit_overlap(sizes[parts > 1], gains[parts > 1])
         self._measure_misfit(sizes[parts > 1], gains[parts > 1])
         self.noise = float(np.median(self._draws.noise)) * self._unit
+        self.seed_noise = min(self.noise, self._seed_noise * (self._unit or 1))
 
     def gain(self, allocation: Mapping[str, int]) -> Estimate:
         sizes = np.array([allocation.get(domain, 0) for domain in self._domains]) / self._pilot_size
@@ -220,7 +227,9 @@ class HierarchicalFit:
         self._mixture = mixture = sizes[sizes.sum(axis=1).argmax()]
         measured, expected = gains[(sizes == mixture).all(axis=1)], self._joint(mixture)
         residual = measured.mean() - expected.mean()
-        variance = np.median(self._draws.noise) ** 2 / len(measured) + DISCREPANCY**2
+        variance = (
+            variance_of_mean(np.median(self._draws.noise), self._seed_noise, len(measured)) + DISCREPANCY**2
+        )
         self._misfit = residual * max(0, 1 - variance / (residual**2 or 1))
         self.explains_mixture = bool(self._misfit <= _MOST_MISFIT * abs(measured.mean()))
 
@@ -236,7 +245,9 @@ class HierarchicalFit:
         for number, mixture in enumerate(mixtures):
             measured = gains[mixture_of.ravel() == number]
             expected = joint_gains(self._solo, mixture)
-            variance = draws.noise[:, None] ** 2 / len(measured) + DISCREPANCY**2
+            variance = (
+                variance_of_mean(draws.noise[:, None], self._seed_noise, len(measured)) + DISCREPANCY**2
+            )
             variance = variance + (_OVERLAP_DISCREPANCY * expected) ** 2
             residual = measured.mean() - draws.base[:, None] - expected
             log_likelihood -= 0.5 * (residual**2 / variance + np.log(variance))

@@ -52,7 +52,7 @@ class LeastSquaresFit:
             for domain, (sizes, measured) in self._pilots.items()
         }
         self.noise, self._freedom = self._noise()
-        self.noise_is_assumed = not self._freedom
+        self.seed_noise, self.noise_is_assumed = self.noise, not self._freedom
 
     def gain(self, allocation: Mapping[str, int]) -> Estimate:
         """The domains' gains add, as in the paper."""

@@ -228,3 +228,22 @@ def test_a_ranking_that_cannot_be_used_without_scores_is_not_the_one_forecast():
     assert dm.select(CLIPS, 100, pilots=table, scores=SCORES).gain_over_random.low > 0
     selection = dm.select(CLIPS, 100, pilots=table)
     assert selection.ranking_name == "varied" and selection.gain_over_random is None
+
+
+def test_seeds_that_train_on_the_same_clips_do_not_average_out_the_luck_of_those_clips(tmp_path):
+    """The trainer ignores its seed, so three seeds know no more than one."""
+    luck = pd.Series(np.random.default_rng(0).normal(0, 0.02, len(CLIPS)), CLIPS["clip_id"])
+
+    def train(clips):
+        return 0.6 + (0.005 * len(clips) + luck[clips["clip_id"]].sum()) / max(len(clips), 1) ** 0.5
+
+    def widths(pilots):
+        selection = dm.select(CLIPS, 150, pilots=pilots, ranking="blend")
+        return [each.high - each.low for each in (selection.gain, selection.gain_over_random)]
+
+    one, three = (
+        dm.pilot(CLIPS, tmp_path, scores=SCORES, budget=150, ranking="blend", seeds=seeds, trainer=train)
+        for seeds in ([0], [0, 1, 2])
+    )
+    assert widths(three) == pytest.approx(widths(one), rel=0.25)
+    assert "nother seed" in " ".join(one.advice) and "nother seed" not in " ".join(three.advice)

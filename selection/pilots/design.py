@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 _SMALL_SHARE = 0.4
 _LARGEST_WITHOUT_BUDGET = 250
-# With the default sizes, the controls take the place of small pilots once there would be more than this.
+# With two sizes, the controls take the place of small pilots once there would be more than this.
 _MOST_TRAININGS = 14
 
 
@@ -78,7 +78,7 @@ def missing_designs(
             f"Shrank the pilots of {some_of(small, 6)}: the pool has under {max(sizes):,} such clips. "
             "Merge domains, ask `cluster` for fewer, or give smaller `sizes=`."
         )
-    one_size = _domains_of_one_size(available, controls) if pilots.has_default_sizes else []
+    one_size = _domains_of_one_size(available, controls) if len(set(sizes)) == 2 else []
     singles = dict.fromkeys(
         (domain, max(1, round(size * min(1, clips / max(sizes)))), seed)
         for domain, clips in open_domains.items()

@@ -1,5 +1,6 @@
 """MOSAIC's fit as published: least squares for each domain. Its interval is our parametric bootstrap."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from ...common.errors import InputError, some_of
 from ..allocation import enumerate_clips
 from .fit import NOISE_TO_GAIN, Estimate, Floats, Trainings
+
+logger = logging.getLogger(__name__)
 
 _REFITS = 400
 # Beyond these, the pilots see a curve that is already flat, or still a straight line.
@@ -47,10 +50,18 @@ class LeastSquaresFit:
         self._base = gains[is_base]
         sizes = {str(domain): clips.to_numpy(float) for domain, clips in trainings.clips.items()}
         self._pilots = {domain: (clips[clips > 0], gains[clips > 0]) for domain, clips in sizes.items()}
-        self.curves = {
-            domain: Curve(*(float(value[0]) for value in fit_curves(sizes, measured[None])))
-            for domain, (sizes, measured) in self._pilots.items()
-        }
+        self._shared_tau: float | None = None
+        self.curves = {domain: self._fit_curve(domain) for domain in sizes}
+        # The default method's design gives the smallest domains one size, which cannot fix two parameters.
+        thin = [name for name, (own, _) in self._pilots.items() if len(set(own)) < 2 and own[0] > 1]
+        rates = [self.curves[name].tau for name, (own, _) in self._pilots.items() if len(set(own)) > 1]
+        if thin and rates and trainings.is_planned and trainings.are_finished:
+            logger.warning(
+                f"The pilots of {some_of(thin, 8)} have one size, so their curves take the others' median τ. "
+                "For the method as published, give `pilot` `method='paper'` too."
+            )
+            self._shared_tau = float(np.median(rates))
+            self.curves |= {domain: self._fit_curve(domain) for domain in thin}
         self.noise, self._freedom = self._noise()
         self.seed_noise, self.noise_is_assumed = self.noise, not self._freedom
 
@@ -64,12 +75,17 @@ class LeastSquaresFit:
 
     def allocate(self, available: Mapping[str, int]) -> NDArray[np.intp]:
         sizes = {domain: set(self._pilots[domain][0]) for domain in available}
-        if thin := [domain for domain, own in sizes.items() if len(own) < 2 and min(own) < available[domain]]:
+        thin = [domain for domain, own in sizes.items() if len(own) < 2 and min(own) < available[domain]]
+        if thin and not self._shared_tau:
             raise InputError(
                 f"The published curve needs pilots of two sizes, and {some_of(thin, 8)} has scores for only "
                 "one. Finish the other pilot, or give `pilot` more `sizes=`."
             )
         return allocate_on_curves([self.curves[domain] for domain in available], list(available.values()))
+
+    def _fit_curve(self, domain: str) -> Curve:
+        sizes, gains = self._pilots[domain]
+        return Curve(*(float(value[0]) for value in fit_curves(sizes, gains[None], self._shared_tau)))
 
     @cached_property
     def _bootstrap(self) -> dict[str, tuple[Floats, Floats]]:
@@ -80,7 +96,9 @@ class LeastSquaresFit:
         base_error = spread * random.standard_normal((_REFITS, 1)) / np.sqrt(len(self._base))
         return {
             domain: fit_curves(
-                sizes, gains + spread * random.standard_normal((_REFITS, len(sizes))) - base_error
+                sizes,
+                gains + spread * random.standard_normal((_REFITS, len(sizes))) - base_error,
+                self._shared_tau,
             )
             for domain, (sizes, gains) in self._pilots.items()
         }
@@ -111,15 +129,15 @@ def allocate_on_curves(curves: Sequence[Curve], available: Sequence[int]) -> NDA
     return domain[np.lexsort((-gain, -sign))]
 
 
-def fit_curves(clips: Floats, gains: Floats) -> tuple[Floats, Floats]:
+def fit_curves(clips: Floats, gains: Floats, shared_tau: float | None = None) -> tuple[Floats, Floats]:
     """Fit each row of `gains` (fits, pilots) against `clips` (pilots,). Returns `a` and `τ`, each (fits,).
 
     For a given τ the best `a` has a closed form (variable projection), so a shrinking grid over τ finds the
-    global minimum with no starting guess.
+    global minimum with no starting guess. Pilots of one size take `shared_tau`.
     """
     if len(set(clips)) < 2:
-        # One pilot that took the whole domain fixes only the end of the curve. Draw a straight line to it.
-        tau = np.full(len(gains), clips[0] * _SLOWEST)
+        # Without it, a pilot that took the whole domain fixes only the curve's end. Draw a line to that.
+        tau = np.full(len(gains), shared_tau or clips[0] * _SLOWEST)
         return gains.mean(axis=1) / saturation(clips[0], tau), tau
     fits = np.arange(len(gains))
     grid = np.linspace(np.log(clips.min() * _FASTEST), np.log(clips.max() * _SLOWEST), _GRID_POINTS)

@@ -128,7 +128,23 @@ def test_six_domains_take_fourteen_trainings_whose_sizes_follow_the_pool_and_the
     assert len(added) == 14 and added.filter(like="mixed").tolist() == [150] * 3
     assert added.filter(regex="^[af]-").to_dict() == {"a-20-seed0": 20, "a-50-seed0": 50, "f-50-seed0": 50}
     assert clips_added().filter(regex="^a-|mixed-seed").tolist() == [46, 116, 525]
-    assert len(clips_added(sizes=[10, 25])) == 16
+    assert len(clips_added(sizes=[10, 25])) == 14
+
+
+def test_the_small_pilots_that_made_way_for_controls_are_added_only_when_asked_for(tmp_path):
+    counts = [
+        len(dm.pilot(CLIPS, tmp_path, scores=SCORES, sizes=n).clip_lists) for n in ([10, 25], [25, 10], 10)
+    ]
+    assert counts == [14, 14, 16]
+
+
+def test_the_published_method_selects_from_the_default_pilots_of_six_domains(caplog):
+    pilots = dm.pilot(CLIPS, scores=SCORES, budget=150)
+    heights = pilots.table["domain"].map({"f": 0.2}).fillna(0.1)
+    pilots.table["score"] = 0.5 + heights * -np.expm1(-pilots.table["clips"] / 40)
+    pilots.table.loc[pilots.table["run"].str.startswith("mixed"), "score"] = 0.7
+    curve = dm.select(CLIPS, 150, pilots=pilots, method="paper").to_dict()["curves"]["f"]
+    assert curve == pytest.approx({"a": 0.2, "tau": 40}, rel=1e-3) and "'e', 'f' have one size" in caplog.text
 
 
 def test_when_every_pilot_loses_that_is_said_first(run, tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -11,7 +12,9 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from ...common import display
-from .results import COSTS, DEFAULT, RANDOM, RUN, WHOLE_POOL
+from .results import COSTS, DEFAULT, IS_LOSS, RANDOM, RUN, WHOLE_POOL
+
+logger = logging.getLogger(__name__)
 
 _PAIRED_BY = ["budget", "seed", "drive_id"]
 _DIGITS = 4
@@ -57,13 +60,22 @@ class Comparison:
     whole_pool: float | None
 
     @classmethod
-    def of(cls, results: pd.DataFrame, lower_is_better: bool = False) -> Self:
+    def of(cls, results: pd.DataFrame) -> Self:
         """`results` is what `read_results` gives."""
-        sign = -1 if lower_is_better else 1
+        sign = -1 if results[IS_LOSS].any() else 1
         results = results.assign(score=sign * results["score"])
         is_base, is_whole = results["budget"] == 0, results["method"] == WHOLE_POOL
         bases, wholes, runs = results[is_base], results[is_whole & ~is_base], results[~is_base & ~is_whole]
         random = runs[runs["method"] == RANDOM]
+        if (_by_budget(pd.concat([random, wholes])) < _mean(bases)).all():
+            hint = (
+                "Check that they are losses."
+                if sign < 0
+                else "If they are losses, give `lower_is_better=True`."
+            )
+            logger.warning(
+                f"Random clips make the scores worse than the base model's at every budget. {hint}"
+            )
         groups = dict(list(runs.groupby(["method", "domains"], sort=False)))
         leader = next((name for name in groups if name[0] == DEFAULT), None) or max(
             groups,
@@ -196,12 +208,18 @@ def format_tables(comparison: Comparison) -> list[pd.DataFrame]:
 
 
 def findings(comparison: Comparison) -> list[str]:
-    decimals, whole = _decimals(comparison), comparison.whole_pool
+    decimals, whole, table = _decimals(comparison), comparison.whole_pool, comparison.table
+    if table["deviation"].notna().any():
+        spread = "± is the deviation over seeds, and intervals are paired, at 90%."
+    elif table["low"].notna().any():
+        spread = "With one seed, the 90% intervals cover the test drives but not the noise of training."
+    else:
+        spread = "With one seed there are no intervals, and any difference may be noise."
     return [
         f"With no new clips the score is {comparison.base:.{decimals}f}"
         + ("." if whole is None else f", and with the whole pool {whole:.{decimals}f}."),
-        "± is the deviation over seeds, and intervals are paired, at 90%. BRMR is the share of a budget "
-        "that a method needs for random's score at that budget; > marks a lower bound.",
+        f"{spread} BRMR is the share of a budget that a method needs for random's score at that budget; "
+        "> marks a lower bound.",
     ]
 
 

@@ -17,12 +17,15 @@ logger = logging.getLogger(__name__)
 DEFAULT, RANDOM, WHOLE_POOL = "default", "random", "whole-pool"
 RUN = ["method", "domains", "budget", "seed"]
 COSTS = ["pilot_trainings", "pilot_steps"]
+IS_LOSS = "lower_is_better"
 _ALIASES = {"budget": ("budget", "clips"), "score": ("score", "epdms")}
 _WHOLE_POOL_NAMES = r"(all|full|whole)([ _-]?(pool|data))?"
 
 
-def read_results(source: TableSource, score_column: str = "score") -> pd.DataFrame:
-    """`RUN`, `score`, `COSTS`, `drive_id` and `scenes`, with defaults where the table has none."""
+def read_results(
+    source: TableSource, score_column: str = "score", lower_is_better: bool = False
+) -> pd.DataFrame:
+    """`RUN`, `score`, `IS_LOSS`, `COSTS`, `drive_id` and `scenes`, with defaults where the table has none."""
     where = describe(source, "results")
     aliases = _ALIASES | ({} if score_column == "score" else {"score": (score_column,)})
     given = read_table(source, "results", ["method", *aliases.values()])
@@ -59,6 +62,14 @@ def read_results(source: TableSource, score_column: str = "score") -> pd.DataFra
     require_filled(table.assign(method=methods), "method", where)
     if (unfinished := table["score"].isna()).any():
         logger.warning(f"Left out {pluralise(int(unfinished.sum()), 'row')} of {where} without a score.")
+    stated = set(text(IS_LOSS).str.lower().replace({"1": "true", "0": "false"})) - {""}
+    if stated not in (set(), {"true"}, {"false"}):
+        raise InputError(
+            f"{where} has {some_of(sorted(stated))} in {IS_LOSS}. Write true or false in all rows."
+        )
+    if lower_is_better and stated == {"false"}:
+        raise InputError(f"{where} says that its scores are not losses. Leave out `lower_is_better=True`.")
+    table[IS_LOSS] = lower_is_better or stated == {"true"}
     return _check_runs(table[~unfinished], where)
 
 

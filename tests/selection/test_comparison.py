@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from made_up import domains
 from scipy.stats import ttest_rel
 
 import drivemosaic as dm
@@ -141,3 +142,36 @@ def test_the_command_reads_a_spreadsheets_file_and_spares_other_files(run, tmp_p
 def test_results_that_cannot_be_compared_are_refused(rows, cause):
     with pytest.raises(dm.InputError, match=cause):
         dm.compare(results=results(*rows))
+
+
+def test_a_loss_gives_the_same_comparison_and_its_results_remember_that_it_is_one(tmp_path):
+    clips, scores = domains(a=150, b=150)
+    ease = scores.set_index("clip_id")["score"].rank(pct=True)
+
+    def score(clips, eval_clips):
+        return np.tanh((1 - ease[clips["clip_id"]]).sum() / 30) + ease[eval_clips["clip_id"]]
+
+    design = {"methods": ["default"], "budgets": 20, "seeds": 0}
+    gain = dm.compare(clips, tmp_path / "score", trainer=score, **design)
+    loss = dm.compare(
+        clips,
+        tmp_path / "loss",
+        trainer=lambda clips, eval_clips: 2 - score(clips, eval_clips),
+        lower_is_better=True,
+        **design,
+    )
+    assert gain.table["over_random"][0] > 0 and "not the noise of training" in repr(gain)
+    for other in (loss, dm.compare(results=tmp_path / "loss/results.csv")):
+        for name in ("over_random", "brmr"):
+            assert other.table[name].tolist() == pytest.approx(gain.table[name].tolist())
+
+
+def test_results_that_look_like_losses_or_contradict_the_option_are_noticed(caplog):
+    table = results(("base", 0, 5), ("random", 10, 4), ("mine", 10, 3))
+    assert dm.compare(results=table.assign(lower_is_better="TRUE")).methods["method"][0] == "mine"
+    assert not caplog.text
+    dm.compare(results=table)
+    assert "If they are losses" in caplog.text
+    for stated in ([True, False, True], "maybe", False):
+        with pytest.raises(dm.InputError, match="lower_is_better"):
+            dm.compare(results=table.assign(lower_is_better=stated), lower_is_better=True)

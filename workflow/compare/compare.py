@@ -20,7 +20,7 @@ from ...drives.dataset import Dataset
 from ...drives.domain_table import read_domain_table
 from ...drives.splits import splits_of
 from ...selection.evaluation.comparison import Comparison
-from ...selection.evaluation.results import read_results
+from ...selection.evaluation.results import IS_LOSS, read_results
 from ...selection.methods.method import Method
 from ...selection.result import Selection
 from ...tables.io import TableSource, describe, write_table
@@ -82,7 +82,8 @@ def compare(
     as many as the largest needs. `jobs` and `ray` are as for `pilot`.
 
     `results` takes the place of `drives` for runs made elsewhere: `method`, `budget` and `score`, and
-    optionally `seed`, `domains`, `pilot_trainings` and `pilot_steps`. A budget of 0 is the base model.
+    optionally `seed`, `domains`, `lower_is_better`, `pilot_trainings` and `pilot_steps`. A budget of 0 is
+    the base model.
     """
     config = CompareConfig.from_arguments(locals())
     if (drives is None) == (results is None):
@@ -93,7 +94,7 @@ def compare(
             raise InputError(
                 "`results=` takes only `score_column=` and `lower_is_better=True`. Leave out the rest."
             )
-        comparison = Comparison.of(read_results(results, score_column), lower_is_better)
+        comparison = Comparison.of(read_results(results, score_column, lower_is_better))
         if output is not None:
             with lock_folder(folder := Path(output)):
                 is_own = Path(describe(results, "results")).resolve() == (folder / "results.csv").resolve()
@@ -109,7 +110,8 @@ def compare(
     with lock_folder(folder := Path(output)):
         details = claim_comparison_files(folder, trains=True) | {"simulated": is_simulated(config.drives)}
         table, selection = _run_experiment(config, folder, progress)
-        comparison = Comparison.of(read_results(table), lower_is_better)
+        table = table.assign(**{IS_LOSS: True}) if lower_is_better else table
+        comparison = Comparison.of(read_results(table))
         _store(comparison, folder, details | ({"selection": selection.to_dict()} if selection else {}), table)
     return comparison
 

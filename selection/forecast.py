@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -13,8 +14,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..common.errors import InputError, some_of
+from ..common.files import StrPath
 from ..tables.epdms import SUB_SCORES
-from ..tables.io import HasTable
+from ..tables.io import HasTable, read_table
 from ..tables.rows import numbers
 from ..tables.schema import find_column
 from .allocation import apportion
@@ -29,7 +31,7 @@ from .scaling.outliers import drop_diverged, score_range, screen_typos
 
 logger = logging.getLogger(__name__)
 
-AddedClips = Mapping[str, int] | pd.Series | pd.DataFrame | HasTable
+AddedClips = Mapping[str, int] | pd.Series | pd.DataFrame | HasTable | StrPath
 """A number of clips for each domain, or the clips themselves: a selection, or a table with `domain`."""
 
 _SURE, _CLEAR, _LIKELY = 0.99, 0.95, 0.85
@@ -59,6 +61,8 @@ def forecast(
 
 
 def _count_by_domain(clips: Any) -> dict[str, int]:
+    if isinstance(clips, str | os.PathLike):
+        clips = read_table(clips, "selection", ["domain"])
     if not isinstance(refuse_run(clips), pd.Series | pd.DataFrame):
         clips = getattr(clips, "table", clips)
     if isinstance(clips, pd.DataFrame) and "domain" in clips and "clips" not in clips:

@@ -81,6 +81,7 @@ class Selection:
         ranking_name: The default method's ranking, as `ranking=` takes it.
         ranking_reason: Why it was chosen.
         follows_curves: Whether the pilots' curves decided the allocation.
+        lacks_pilots: Whether the domains share evenly because no pilots were given.
         tags: How many picks have each tag that had a floor or a cap.
         target_match: How the picks match `target_clips`, if those were given.
     """
@@ -96,6 +97,7 @@ class Selection:
     ranking_name: str | None = None
     ranking_reason: str | None = None
     follows_curves: bool = False
+    lacks_pilots: bool = False
     tags: dict[str, int] = field(default_factory=dict)
     target_match: TargetMatch | None = None
 
@@ -125,6 +127,9 @@ class Selection:
                 "other rankings, give `pilot` a `budget=`."
             )
         if self.forecaster and self.forecaster.all_lose:
+            advice += " If the scores are losses, give `lower_is_better=True`." * (
+                self.forecaster.direction > 0
+            )
             return (
                 f"Every pilot lost to the base model, so these clips are likely to lower the score. {advice}"
             )
@@ -174,6 +179,8 @@ class Selection:
     def findings(self) -> list[str]:
         """The ranking and its reason, then the forecast and its caveats, as sentences."""
         lines = [f"Ranking: {self.ranking_name}, because {self.ranking_reason}."] if self.ranking_name else []
+        if self.lacks_pilots:
+            lines.append("No pilots, so the budget is split evenly over the domains.")
         if self.target_match:
             lines += self.target_match.findings(len(self.table))
         if self.tags:
@@ -199,7 +206,7 @@ class Selection:
         lines.append(f"Pilot noise of {fit.noise:.2g} is {source}.")
         if not self.follows_curves:
             lines.append(f"{forecaster.explain_fallback()}, so the budget is split as without pilots.")
-        elif not forecaster.domains_differ:
+        elif not (fit.falls_back or forecaster.domains_differ):
             lines.append("The pilots cannot tell the domains apart. More seeds or larger pilots would help.")
         return lines
 

@@ -125,7 +125,11 @@ def select(
         choice = forecaster and forecaster.choice
         chosen, reason = (choice.ranking, choice.reason) if choice else choose_ranking(rule, config.ranking)
         method, rule = method.with_ranking(chosen), rule.with_ranking(chosen)
-    allocation, follows_curves = (None, False) if target else _allocate(pool, method, forecaster, config)
+    if forecaster and not target:
+        allocation, follows_curves = forecaster.allocate(pool, config.weights)
+    else:
+        allocation, follows_curves = None if target else method.allocate(pool), False
+    is_even = method.uses_pilots and method.allocation is share_evenly and len(pool.available) > 1
     if target and forecaster:
         if forecaster.all_lose:
             logger.warning("Every pilot lost to the base model, so these clips may lower the score too.")
@@ -146,6 +150,7 @@ def select(
         ranking_name=chosen,
         ranking_reason=reason,
         follows_curves=follows_curves,
+        lacks_pilots=is_even and not (given or target),
         tags=bounds.count_tags(positions) if isinstance(bounds, TagBounds) else {},
         target_match=target
         and TargetMatch(
@@ -230,14 +235,3 @@ def _forecaster(pool: Pool, pilots: GivenPilots | None, config: SelectConfig) ->
     forecaster = Forecaster(trainings, config.method, pool.rule, config.ranking, pool)
     forecaster.trainings.require(pool.available)
     return forecaster
-
-
-def _allocate(
-    pool: Pool, method: Method, forecaster: Forecaster | None, config: SelectConfig
-) -> tuple[NDArray[np.intp] | None, bool]:
-    """The domain of every pick, unless the method ignores domains, and whether the curves decided that."""
-    if forecaster:
-        return forecaster.allocate(pool, config.weights)
-    if method.uses_pilots and method.allocation is share_evenly and len(pool.available) > 1:
-        logger.info("No pilots, so the budget is split evenly over the domains.")
-    return method.allocate(pool), False

@@ -15,7 +15,7 @@ import pandas as pd
 from pydantic import PlainValidator
 
 from ...common.config import Count, Counts, Seeds
-from ...common.errors import InputError
+from ...common.errors import InputError, pluralise
 from ...common.files import StrPath, check_writable
 from ...drives.domain_table import read_domain_table
 from ...drives.grouping import Rows
@@ -153,10 +153,18 @@ def _with_sizes(pilots: Pilots, pool: Pool, config: PilotConfig) -> Pilots:
     """Sizes that a folder has are kept, whatever the budget."""
     sizes = pilots.sizes or default_sizes(pool.available, config.budget)
     kept_size = 0 if config.budget and not pilots.tests_ranking else pilots.control_size
+    wanted = control_size(pool.available, sizes, config.budget)
+    if config.budget and config.budget > len(pool.clips):
+        logger.warning(
+            f"The budget of {config.budget:,} is above the pool's {pluralise(len(pool.clips), 'clip')}, "
+            "so `select` will refuse it. Lower `budget=`, or add drives."
+        )
+    elif config.budget and kept_size and kept_size != wanted:
+        logger.info(f"Kept the controls of {kept_size:,} clips. A new folder's would have {wanted:,}.")
     return replace(
         pilots,
         sizes=sizes,
-        control_size=kept_size or control_size(pool.available, sizes, config.budget),
+        control_size=kept_size or wanted,
         has_default_sizes=not config.sizes and (pilots.has_default_sizes or not pilots.sizes),
     )
 

@@ -1,6 +1,7 @@
 """What clips are ranked by: a planner's score, entropy and features, from a table or a pilot folder."""
 
 import logging
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
@@ -31,6 +32,7 @@ DESCRIPTIONS = {
 """The default method's rankings. `RankingRule` describes the first by the columns that there are."""
 
 _SAME_SCORE = 1e-6
+_LOSS_NAME = r"(?i)(?<![a-z])(loss|error|r?mse|mae|nll|l2|(min)?[af]de)(?![a-z])"
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,10 @@ def join_scores(
     output = None if scores is None else PlannerOutput(scores, needs, rule.score_column, id_column)
     if output:
         clips, by_score = output.join(clips, rule.lower_is_better)
+        if by_score and not rule.lower_is_better and re.search(_LOSS_NAME, rule.score_column):
+            logger.warning(
+                f"A higher {rule.score_column} counts as better. If it is a loss, give `lower_is_better=True`."
+            )
         is_epdms = by_score and output.is_epdms and not rule.lower_is_better
         rule = replace(rule, by_score=by_score, is_epdms=is_epdms)
     # Without scores, drives and groups of like captions vary the clips as well as TF-IDF would, and faster.
@@ -182,7 +188,7 @@ class RememberedRanking:
         """`clips` with `scores`, read as the pilots' were, or else with what ranked the pilots."""
         if self.rule.by_score and asked.lower_is_better and not self.rule.lower_is_better:
             raise InputError(
-                f"The pilots took the {self.rule}, which `lower_is_better=True` contradicts. "
+                "The pilots took higher scores to be better, which `lower_is_better=True` contradicts. "
                 "Leave it out, or run `pilot` in a new folder with `lower_is_better=True`."
             )
         has_features = PLANNER_FEATURES in self.rule.features

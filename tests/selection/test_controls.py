@@ -263,3 +263,28 @@ def test_seeds_that_train_on_the_same_clips_do_not_average_out_the_luck_of_those
     )
     assert widths(three) == pytest.approx(widths(one), rel=0.25)
     assert "nother seed" in " ".join(one.advice) and "nother seed" not in " ".join(three.advice)
+
+
+def test_pilot_says_when_the_controls_cannot_follow_the_budget(run, tmp_path):
+    dm.write_table(CLIPS, tmp_path / "clips.csv")
+    command = "pilot", tmp_path / "clips.csv", "-o", tmp_path / "pilots", "--budget"
+    assert "above the pool's 2,100 clips" in run(*command, 4000).stderr
+    assert "Kept the controls of 1,050 clips" in run(*command, 200).stderr
+
+
+@pytest.mark.parametrize(("column", "is_loss"), [("val_loss", True), ("minADE_6", True), ("grade", False)])
+def test_a_column_that_is_named_like_a_loss_gets_a_warning(column, is_loss, caplog):
+    options = {"scores": SCORES.rename(columns={"score": column}), "score_column": column}
+    dm.select(CLIPS, 9, lower_is_better=True, **options)
+    assert "If it is a loss" not in caplog.text
+    dm.select(CLIPS, 9, **options)
+    assert ("If it is a loss" in caplog.text) == is_loss
+
+
+def test_curves_that_follow_a_weighted_sub_score_are_not_said_to_be_alike(tmp_path):
+    clips, pilots = CLIPS.query("domain < 'c'"), exact_pilots(dict.fromkeys("ab", (1, 20)))
+    pilots["lane_keeping"] = exact_pilots({"a": (5, 20), "b": (0.1, 20)})["score"]
+    selection = dm.select(clips, 50, pilots=pilots, weights={"lane_keeping": 1})
+    assert selection.allocation["a"] > 35 and "cannot tell" not in repr(selection)
+    dm.write_table(selection.table, tmp_path / "picked.csv")
+    assert dm.forecast(pilots, tmp_path / "picked.csv")["score"] == selection.gain

@@ -170,7 +170,7 @@ def find_method(method: str | Method) -> Method:
             raise InputError(f"There is already a method {method.name!r}. Give yours another name.")
         return method
     if callable(method):
-        raise InputError("`method=` is a function. Give it a name, as in Method('mine', function).")
+        raise InputError("A function alone is no method. Give it a name, as in Method('mine', function).")
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose {', '.join(METHODS)}.")
     return METHODS[method]

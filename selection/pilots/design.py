@@ -78,7 +78,7 @@ def missing_designs(
             f"Shrank the pilots of {some_of(small, 6)}: the pool has under {max(sizes):,} such clips. "
             "Merge domains, ask `cluster` for fewer, or give smaller `sizes=`."
         )
-    one_size = _domains_of_one_size(available, controls) if len(set(sizes)) == 2 else []
+    one_size = _domains_of_one_size(available, sizes, controls, pilots.has_default_sizes)
     singles = dict.fromkeys(
         (domain, max(1, round(size * min(1, clips / max(sizes)))), seed)
         for domain, clips in open_domains.items()
@@ -95,7 +95,14 @@ def missing_designs(
     return designs
 
 
-def _domains_of_one_size(available: Mapping[str, int], controls: Sequence[str]) -> list[str]:
-    """The smallest, whose curves need extrapolating least. Each frees a training for a control."""
-    excess = 1 + len(controls) + 2 * len(available) - _MOST_TRAININGS
-    return sorted(available, key=available.__getitem__)[: max(0, min(excess, len(controls) - 1))]
+def _domains_of_one_size(
+    available: Mapping[str, int], sizes: Sequence[int], controls: Sequence[str], is_default: bool
+) -> list[str]:
+    """The smallest, whose curves need extrapolating least. Each frees a training for a control.
+
+    Sizes that were asked for give way only where that is enough to keep to the limit.
+    """
+    excess, freed = 1 + len(controls) + 2 * len(available) - _MOST_TRAININGS, len(controls) - 1
+    if len(set(sizes)) != 2 or (excess > freed and not is_default):
+        return []
+    return sorted(available, key=available.__getitem__)[: max(0, min(excess, freed))]

@@ -153,7 +153,7 @@ def join_scores(
         clips, by_score = output.join(clips, rule.lower_is_better)
         if by_score and not rule.lower_is_better and re.search(_LOSS_NAME, rule.score_column):
             logger.warning(
-                f"A higher {rule.score_column} counts as better. If it is a loss, give `lower_is_better=True`."
+                f"A higher {rule.score_column} is taken as better. For a loss, give `lower_is_better=True`."
             )
         is_epdms = by_score and output.is_epdms and not rule.lower_is_better
         rule = replace(rule, by_score=by_score, is_epdms=is_epdms)

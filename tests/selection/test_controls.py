@@ -276,9 +276,9 @@ def test_pilot_says_when_the_controls_cannot_follow_the_budget(run, tmp_path):
 def test_a_column_that_is_named_like_a_loss_gets_a_warning(column, is_loss, caplog):
     options = {"scores": SCORES.rename(columns={"score": column}), "score_column": column}
     dm.select(CLIPS, 9, lower_is_better=True, **options)
-    assert "If it is a loss" not in caplog.text
+    assert "For a loss" not in caplog.text
     dm.select(CLIPS, 9, **options)
-    assert ("If it is a loss" in caplog.text) == is_loss
+    assert ("For a loss" in caplog.text) == is_loss
 
 
 def test_curves_that_follow_a_weighted_sub_score_are_not_said_to_be_alike(tmp_path):

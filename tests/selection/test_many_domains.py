@@ -9,7 +9,8 @@ import drivemosaic as dm
 
 
 def test_too_many_domains_are_refused_before_any_fit_or_ranking(monkeypatch, tmp_path):
-    for costly in ("select.Forecaster", "forecast.Forecaster", "methods.method.Method.rank"):
+    # Methods, since a module that is first imported here would keep a patched class for good.
+    for costly in ("forecast.Forecaster.__init__", "methods.method.Method.rank"):
         monkeypatch.setattr(f"drivemosaic.selection.{costly}", lambda *_: pytest.fail("The work began."))
     names = [f"d{number}" for number in range(5000)]
     clips = pd.DataFrame({"clip_id": range(10_000), "domain": np.repeat(names, 2)})

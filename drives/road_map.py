@@ -12,6 +12,8 @@ import shapely
 from numpy.typing import NDArray
 from shapely import Geometry
 
+from ..common.errors import InputError
+
 
 @dataclass(eq=False)
 class Lane:
@@ -72,6 +74,7 @@ class RoadMap:
         car_parks: NDArray[Any],
         drivable_areas: NDArray[Any] | None = None,
     ) -> None:
+        _check_lanes_and_blocks(blocks, lanes)
         self.blocks, self.lanes = blocks, lanes
         # Reversed, so that a roadblock wins an id that a connector shares.
         self.block_index = {block.id: index for index, block in reversed(list(enumerate(blocks)))}
@@ -133,3 +136,24 @@ class RoadMap:
 def square_around(centre: NDArray[np.float64] | Sequence[float], half_side: float) -> Geometry:
     x, y = centre[:2]
     return shapely.box(x - half_side, y - half_side, x + half_side, y + half_side)
+
+
+def _check_lanes_and_blocks(blocks: Sequence[Block], lanes: Sequence[Lane]) -> None:
+    """A data set from outside may give headings in a baseline, or ids where indices belong."""
+
+    def check(owner: Lane | Block, name: str, indices: Sequence[int], count: int) -> None:
+        if wrong := [index for index in indices if not 0 <= index < count]:
+            raise InputError(
+                f"{type(owner).__name__} {owner.id} has {wrong[0]} in `{name}`. Give a position in the map's "
+                f"list, from 0 to {count - 1}, and not an id."
+            )
+
+    for lane in lanes:
+        if (shape := np.shape(lane.baseline))[1:] != (2,):
+            raise InputError(f"Lane {lane.id} has a baseline of shape {shape}. Give (n, 2): x and y.")
+        check(lane, "block", [lane.block], len(blocks))
+        check(lane, "successors", lane.successors, len(lanes))
+    for block in blocks:
+        check(block, "lanes", block.lanes, len(lanes))
+        check(block, "successors", block.successors, len(blocks))
+        check(block, "predecessors", block.predecessors, len(blocks))

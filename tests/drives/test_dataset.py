@@ -1,5 +1,7 @@
 """A format that is added from outside the package."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,6 +85,29 @@ def test_it_is_trained_on(tmp_path):
     scores = dm.score_planner(drives, planner, clips[2:], cache=cache)
     assert scores["token"].tolist() == ["9/3", "9/4", "9/5"]
     assert scores["valid"].all() and (scores["score"] > 0.5).all()
+
+
+def test_the_whole_loop_runs_on_logs_whose_captions_differ_only_in_speed(tmp_path):
+    config = {"train": {"steps": 2, "vocabulary": 2}, "finetune": {"steps": 1}}
+    result = dm.run(Highway(*map(str, range(10, 22))), 2, tmp_path, config=config, method="balanced")
+    assert len(result.domains.names) == 1 and len(result.selection.table) == 2
+
+
+@pytest.mark.parametrize(
+    ("of_block", "of_lane", "cause"),
+    [
+        ({}, {"baseline": np.zeros((5, 3))}, r"Lane 8 has a baseline of shape \(5, 3\)"),
+        ({}, {"block": 7}, "Lane 8 has 7 in `block`"),
+        ({}, {"successors": [8]}, "Lane 8 has 8 in `successors`"),
+        ({"lanes": [8]}, {}, "Block 7 has 8 in `lanes`"),
+        ({"predecessors": [-1]}, {}, "Block 7 has -1 in `predecessors`"),
+    ],
+)
+def test_a_map_with_headings_or_with_ids_for_indices_is_refused(of_block, of_lane, cause):
+    surface = shapely.box(0, -2, 10, 2)
+    block, lane = Block(7, False, surface, [0]), Lane(8, False, 0, surface, np.eye(2), None)
+    with pytest.raises(dm.InputError, match=cause):
+        RoadMap([replace(block, **of_block)], [replace(lane, **of_lane)], [], [])
 
 
 def test_a_path_the_variable_and_an_object_open_the_same_drives(tmp_path, monkeypatch):

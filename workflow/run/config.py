@@ -64,7 +64,7 @@ class RunConfig(TrainerConfig):
         # `select` comes after the pilots, so its own checks are run now, with stand-ins for its tables.
         unset = dict.fromkeys(SelectConfig.model_fields.keys() - {"id_column"})
         given = {"budget": self.budget, "method": self.method, "pilots": "pilots", "seed": 0}
-        SelectConfig(**unset | given | self.scoring | self.select)
+        SelectConfig.from_arguments(unset | given | self.scoring | self.select)
 
 
 def read_config(source: Mapping[str, Mapping[str, Any]] | StrPath | None) -> dict[str, Section]:

@@ -188,7 +188,8 @@ def cluster_defaults(clips: pd.DataFrame) -> dict[str, Any]:
     """Captions from logs repeat, so a small fleet's may be too few for the usual number of domains."""
     if not is_from_logs(clips) or "caption" not in clips:
         return {}
-    return {"k": max(1, min(DEFAULT_K, clips["caption"].nunique() // _MIN_CAPTIONS_PER_DOMAIN))}
+    distinct = clips["caption"].str.replace(r"\d+", "", regex=True).nunique()  # Numbers are not clustered.
+    return {"k": max(1, min(DEFAULT_K, distinct // _MIN_CAPTIONS_PER_DOMAIN))}
 
 
 def _captioned_alike(before: pd.DataFrame, now: pd.DataFrame) -> bool:

@@ -26,7 +26,6 @@ from .drives.scene import Scene as Scene
 from .drives.splits import split as split
 from .sandbox.generate import write_sandbox as write_sandbox
 from .scoring.explain.explanation import Explanation as Explanation
-from .scoring.explain.explanation import explain as explain
 from .scoring.explain.explanation import explain_scene as explain_scene
 from .scoring.score_table import score as score
 from .scoring.scorer import SceneScorer as SceneScorer
@@ -40,6 +39,7 @@ from .selection.result import Selection as Selection
 from .selection.select import select as select
 from .tables.io import read_table as read_table
 from .tables.io import write_table as write_table
+from .training.evaluate import explain as explain
 from .training.evaluate import score_planner as score_planner
 from .training.train import train as train
 from .workflow.compare.compare import compare as compare

@@ -169,7 +169,8 @@ class ResultCollector:
 def _log_start(config: CaptionConfig) -> None:
     if captioner_for(config).needs_frames:
         frames, media = pluralise(config.sampling.frames, "frame"), "video" if config.as_video else "images"
-        logger.info(f"{config.model} gets up to {frames} a clip, as {media}.")
+        most = "up to " if config.sampling.frames > 1 else ""
+        logger.info(f"{config.model} gets {most}{frames} a clip, as {media}.")
     for question in config.ask:
         logger.info(f"{question.name}: {question.text} ({' or '.join(question.choices)})")
     if config.model == SMALL_MODEL:

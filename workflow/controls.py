@@ -34,7 +34,7 @@ def run_controls_first(
             pilots = planned[key]
             pending = set(pilots.table["run"][pilots.table["score"].isna()]) - pilots.failed.keys()
             if pending & {*pilots.controls} & {*pilots.clip_lists} or not (winner := winning_ranking(pilots)):
-                logger.info("The domains' pilots wait for the controls, which decide how they are ranked.")
+                logger.info("The domains' pilots need the controls' scores, which decide their ranking.")
                 return planned
             logger.info(f"The controls support the ranking {winner!r}.")
             planned[key] = pilots if winner == pilots.rule.name else rerank(key, winner)

@@ -41,15 +41,19 @@ class Outcome:
     random_low: float | None = None
     random_high: float | None = None
     """The same kind of interval, for `after` less `random`."""
+    lower_is_better: bool = False
+    unit: str = "scenes"
+    """What `scenes` counts: "scenes" or "clips"."""
 
     def __str__(self) -> str:
         def difference(other: float, low: float | None, high: float | None) -> str:
             interval = "" if low is None else f", 90% interval {low:+.3f} to {high:+.3f}"
             return f"{self.after - other:+.3f}{interval}"
 
-        scenes = f", on {self.scenes:,} scenes" if self.scenes else ""
+        scenes = f", on {self.scenes:,} {self.unit}" if self.scenes else ""
         gain = difference(self.before, self.low, self.high)
-        text = f"{self.metric} before {self.before:.3f}, after {self.after:.3f} ({gain}){scenes}."
+        metric = f"{self.metric}, where lower is better," if self.lower_is_better else self.metric
+        text = f"{metric} before {self.before:.3f}, after {self.after:.3f} ({gain}){scenes}."
         if self.random is None:
             return text
         lead = difference(self.random, self.random_low, self.random_high)

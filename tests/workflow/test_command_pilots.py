@@ -137,6 +137,7 @@ def test_a_trainer_that_outlives_a_killed_command_is_not_started_again(pilot):
     ("command", "cause"),
     [
         ("absent-trainer {clips}", "not a program"),
+        ("GPU=0 trainer {clips}", "put `env` before it"),
         ("echo 1 > {out}", "without a shell"),
         ("echo 'a", "quotes"),
         ("echo {clips} {output}", r"Write \{out\}"),

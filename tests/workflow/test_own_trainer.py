@@ -150,6 +150,7 @@ def test_a_loss_in_a_column_of_its_own_is_minimised(clips):
     assert pd.read_csv("run/pilots/night-4-seed0/clips.csv")["clip_id"].str.match("night-1[34]").all()
     assert result.selection.table["clip_id"].str.match("night-1[234]").all()
     assert result.outcome.after == pytest.approx(result.outcome.before - 0.12)
+    assert "ade, where lower is better," in str(result.outcome) and result.outcome.unit == "clips"
     trials = set(Path("run/trials").iterdir())
     dm.run(clips, 12, "run", config=config, **options)
     assert set(Path("run/trials").iterdir()) == trials and not Path("run/earlier").exists()

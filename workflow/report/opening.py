@@ -117,7 +117,6 @@ def describe_forecast(summary: Summary | None) -> list[str]:
 def describe_outcome(outcome: Outcome | None) -> list[str]:
     if not outcome:
         return ["Nothing yet: this report has no test of a model trained on these picks."]
-    # An outcome does not say whether its score is a loss, so it is higher or lower, not better or worse.
     intervals = {"no new clips": (outcome.low, outcome.high)}
     intervals |= {} if outcome.random is None else {"random clips": (outcome.random_low, outcome.random_high)}
     verdicts = [

@@ -182,7 +182,8 @@ class TrainingSteps:
         if not self.config.has_own_trainer:
             return outcome
         judge = "Test" if "test" in self.trainer.splits_used else "Your trainer's"
-        return replace(outcome, metric=f"{judge} {self.config.score_column}")
+        metric = f"{judge} {self.config.score_column}"
+        return replace(outcome, metric=metric, lower_is_better=self.config.lower_is_better)
 
 
 def select_clips(
@@ -223,9 +224,8 @@ def compare_on_test(results: Mapping[str, pd.DataFrame], clips: pd.DataFrame, no
 
     (low, high), (random_low, random_high) = interval("before"), interval("random")
     counts = (len(scores), scores["drive_id"].nunique()) if keys else (0, 0)
-    return Outcome(
-        before, after, low, high, *counts, random=random, random_low=random_low, random_high=random_high
-    )
+    outcome = Outcome(before, after, low, high, *counts, unit="scenes" if "token" in keys else "clips")
+    return replace(outcome, random=random, random_low=random_low, random_high=random_high)
 
 
 def _are_ranked_by(pilots: Pilots, clips: pd.DataFrame, scores: Path | None, method: Method) -> bool:

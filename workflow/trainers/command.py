@@ -155,9 +155,9 @@ def _parse_command(command: str) -> list[str]:
     except ValueError as error:
         raise InputError(f"Cannot split `command=` into words: {error}. Close its quotes.") from error
     if not words or not shutil.which(words[0]):
-        raise InputError(
-            f"`command=` starts with {''.join(words[:1])!r}, which is not a program here. Check its path."
-        )
+        first = "".join(words[:1])
+        advice = "To set a variable, put `env` before it" if "=" in first else "Check its path"
+        raise InputError(f"`command=` starts with {first!r}, which is not a program here. {advice}.")
     if operators := {"|", "&&", "||", ";", ">", ">>", "<", "&"}.intersection(words):
         raise InputError(
             f"`command=` runs without a shell, so {min(operators)!r} would not work. Put it in a script."

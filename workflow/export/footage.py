@@ -7,11 +7,13 @@ import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from ...captioning.video.frames import IMAGES_COLUMN, is_from_video, list_clip_images, with_log_images
+from ...captioning.video.frames import is_from_video, list_clip_images, with_log_images
 from ...captioning.video.sampling import Clip
 from ...common.cores import usable_cores
 from ...common.errors import InputError, pluralise, some_of
@@ -23,22 +25,20 @@ from ...drives.dataset import Dataset
 from ...drives.footage.errors import FootageError
 from ...drives.footage.finding import find_recordings
 from ...drives.footage.ids import adopt_ids
-from ...drives.footage.recordings import fingerprint
 from ...drives.held_out import HELD_OUT, split_of_drives
 from ...drives.splits import read_splits
 from ...tables.io import TableSource, write_table
 from .config import ExportConfig
 from .images import write_images
 from .journal import DRAFTS, JOURNAL, Entry, Journal
-from .listing import list_files
+from .listing import ExportedFile, list_files
+from .locating import LOCATION, NOT_LOCATED, check_unchanged, locate_clips
 from .names import name_files
 from .videos import write_video
 
 logger = logging.getLogger(__name__)
 
 CLIPS_TABLE, HELD_OUT_FOLDER = "clips.csv", "held-out"
-_SPAN = ["source", "start_s", "end_s"]
-_NOT_LOCATED = "has no source, start_s or end_s, and is not among any `drives=`"
 
 
 def export_footage(
@@ -54,40 +54,28 @@ def export_footage(
         listed = list_clips(
             drives, data_split=config.data_split, scene_filter=config.scene_filter, earlier=clips
         )
-        clips, sources = _locate(clips, listed), [*sources, listed]
-    elif missing := [name for name in _SPAN if name not in clips]:
+        clips, sources = locate_clips(clips, listed), [*sources, listed]
+    elif missing := [name for name in LOCATION if name not in clips]:
         # An export's own table has no `source`, but its fingerprints identify the files already written.
         if missing != ["source"] or "fingerprint" not in clips or not (config.output / JOURNAL).exists():
             raise InputError(
                 f"The clips have no {', '.join(missing)}. Say where their footage is with `drives=`."
             )
         clips = clips.assign(source=None)
-    _check_hides_no_drive(config.output, clips, drives)
+    _check_holds_no_drive(config.output, clips, drives)
     if splits is not None:
         sources = [*sources, adopt_ids(clips, read_splits(splits, without=["tokens"]))]
     clips = _check_held_out(clips, split_of_drives(clips, sources), config.held_out)
     rows = (with_log_images(clips, drives) if isinstance(drives, Dataset) else clips).to_dict("records")
 
-    folder, failed = config.output, dict[str, str]()
+    folder = config.output
     with lock_folder(folder):
         journal = Journal(folder)
         journal.check_free(CLIPS_TABLE)
         shutil.rmtree(folder / DRAFTS, ignore_errors=True)
         (folder / DRAFTS).mkdir()
-        writers = ThreadPoolExecutor(usable_cores())
         try:
-            names = _name_clips(clips)
-            jobs = [
-                writers.submit(_export_clip, *each, journal, config) for each in zip(rows, names, strict=True)
-            ]
-            files: list[tuple[int, str, float]] = []
-            for number, (clip, job) in enumerate(zip(rows, jobs, strict=True)):
-                if isinstance(entries := job.result(), str):
-                    failed[clip["clip_id"]] = entries
-                else:
-                    files += [(number, entry.path, entry.time_s) for entry in entries]
-                if progress:
-                    progress(number + 1, len(rows))
+            files, failed = _export_clips(rows, _name_clips(clips), journal, config, progress)
             if not files:
                 clip_id, reason = next(iter(failed.items()))
                 raise InputError(f"No clip can be exported. The first, {some_of([clip_id])}, {reason}.")
@@ -96,7 +84,6 @@ def export_footage(
             journal.add(CLIPS_TABLE, folder / DRAFTS, {CLIPS_TABLE: 0})
             journal.keep_only([CLIPS_TABLE, *table["filepath"]])
         finally:
-            writers.shutdown(cancel_futures=True)
             shutil.rmtree(folder / DRAFTS, ignore_errors=True)
     for clip_id, reason in failed.items():
         logger.warning(f"The clip {clip_id} {reason}.")
@@ -104,29 +91,20 @@ def export_footage(
     return table
 
 
-def _locate(clips: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
-    """The clips, where the drives now have them: by their footage's fingerprint, or else by their id."""
-    same_id = listed.set_index("clip_id").reindex(clips["clip_id"]).reset_index(drop=True)
-    own = clips.reindex(columns=clips.columns.union(same_id.columns, sort=False))
-    found = same_id["source"]
-    if "fingerprint" in listed and "start_s" in clips:
-        copies = listed.dropna(subset="fingerprint").drop_duplicates("fingerprint").set_index("fingerprint")
-        moved = own["fingerprint"].map(copies["source"]).where(own["fingerprint"] != same_id["fingerprint"])
-        found = moved.fillna(found)
-    filled = {name: own[name] if name in clips else same_id[name] for name in same_id.columns}
-    filled |= {name: own[name].fillna(same_id[name]) for name in _SPAN if name in clips}
-    return own.assign(**filled | {"source": found.fillna(filled["source"])})
-
-
-def _check_hides_no_drive(folder: Path, clips: pd.DataFrame, drives: Dataset | StrPath | None) -> None:
-    """Listings pass over a folder with a journal, or list its files as drives if they start from it."""
-    if (folder / JOURNAL).exists() or not folder.is_dir():
+def _check_holds_no_drive(folder: Path, clips: pd.DataFrame, drives: Dataset | StrPath | None) -> None:
+    """Listings pass over an export's folder, so drives in it would be hidden, or removed as stale files."""
+    if not folder.is_dir():
         return
-    given = clips.reindex(columns=["root", "source"])
-    roots = {*given["root"].dropna(), *(Path(source).parent for source in given["source"].dropna().unique())}
-    roots |= {drives} if isinstance(drives, str | os.PathLike) else set()
-    is_among_drives = any(folder.resolve().is_relative_to(Path(root).resolve()) for root in roots)
-    if is_among_drives and find_recordings([folder], (), (), {}):
+    given, resolved = clips.reindex(columns=["root", "source"]), folder.resolve()
+    sources = [Path(source) for source in given["source"].dropna().unique()]
+    if (folder / JOURNAL).exists():
+        holds_drives = any(source.resolve().is_relative_to(resolved) for source in sources)
+    else:
+        roots = {*given["root"].dropna(), *(source.parent for source in sources)}
+        roots |= {drives} if isinstance(drives, str | os.PathLike) else set()
+        is_among_drives = any(resolved.is_relative_to(Path(root).resolve()) for root in roots)
+        holds_drives = is_among_drives and find_recordings([folder], (), (), {})
+    if holds_drives:
         raise InputError(
             f"{folder} holds drives, and exported clips could not be told from them. Choose a new folder."
         )
@@ -160,17 +138,50 @@ def _name_clips(clips: pd.DataFrame) -> list[str]:
     return (folders + "/" + clips["clip_id"].map(name_files(clips["clip_id"]))).tolist()
 
 
+def _export_clips(
+    clips: Sequence[Any],
+    names: Sequence[str],
+    journal: Journal,
+    config: ExportConfig,
+    progress: Callable[[int, int], None] | None,
+) -> tuple[list[ExportedFile], dict[str, str]]:
+    """The files, written on all cores, and by clip id the reason for each clip that has none."""
+    files, failed = list[ExportedFile](), dict[str, str]()
+    writers = ThreadPoolExecutor(usable_cores())
+    try:
+        results = writers.map(partial(_export_clip, journal=journal, config=config), clips, names)
+        for row, result in enumerate(results):
+            if isinstance(result, str):
+                failed[clips[row]["clip_id"]] = result
+            else:
+                files += [ExportedFile(row, entry.path, entry.time_s) for entry in result]
+            if progress:
+                progress(row + 1, len(clips))
+    finally:
+        writers.shutdown(cancel_futures=True)
+    return files, failed
+
+
 def _export_clip(clip: Clip, name: str, journal: Journal, config: ExportConfig) -> list[Entry] | str:
     """The clip's files, or the reason that it has none. A full disk raises, as it would fail them all."""
     try:
-        key = digest(name, config.format, config.frame_rate, _identify_footage(clip))[:32]
-        if entries := journal.find(key):
-            return entries
-        _check_unchanged(clip)
+        key = digest(clip["clip_id"], config.format, config.frame_rate, _identify_footage(clip))[:32]
+        is_video = config.format == "videos"
+        written = {
+            f"{name}.mp4" if is_video else f"{name}/{Path(entry.path).name}": entry
+            for entry in journal.find(key)
+        }
+        if written and all(path == entry.path for path, entry in written.items()):
+            return list(written.values())
         with tempfile.TemporaryDirectory(dir=config.output / DRAFTS) as scratch:
             draft = Path(scratch)
-            (draft / name).parent.mkdir(parents=True)
-            if config.format == "videos":
+            (draft / name).mkdir(parents=True)
+            if written:  # The clip has another domain or split now, and its footage may be gone.
+                for path, entry in written.items():
+                    shutil.copyfile(config.output / entry.path, draft / path)
+                return journal.add(key, draft, {path: entry.time_s for path, entry in written.items()})
+            check_unchanged(clip)
+            if is_video:
                 write_video(clip, draft / f"{name}.mp4")
                 return journal.add(key, draft, {f"{name}.mp4": clip["start_s"]})
             images = write_images(clip, draft / name, config.frame_rate)
@@ -186,25 +197,10 @@ def _export_clip(clip: Clip, name: str, journal: Journal, config: ExportConfig) 
 def _identify_footage(clip: Clip) -> list[object]:
     """Changes with the clip's pictures. A fingerprint lets a written clip stay while its disk is away."""
     if pd.isna(clip["start_s"]) or pd.isna(clip["end_s"]):
-        raise FootageError(_NOT_LOCATED)
+        raise FootageError(NOT_LOCATED)
     span = [float(clip["start_s"]), float(clip["end_s"])]
     if pd.notna(clip.get("fingerprint")):
         return [*span, str(clip["fingerprint"]), None if pd.isna(fps := clip.get("fps")) else float(fps)]
-    _check_unchanged(clip)
+    check_unchanged(clip)
     files = [Path(clip["source"])] if is_from_video(clip) else [path for _, path in list_clip_images(clip)]
     return [*span, *(file_stamp(path.stat()) for path in files)]
-
-
-def _check_unchanged(clip: Clip) -> None:
-    if IMAGES_COLUMN in clip:
-        return
-    if pd.isna(clip["source"]):
-        raise FootageError(_NOT_LOCATED)
-    source, listed = Path(clip["source"]), clip.get("fingerprint")
-    if not source.exists():
-        raise FootageError(f"is of {source}, which does not exist. If it has moved, give `drives=`")
-    if pd.notna(listed) and fingerprint(source) != listed:
-        raise FootageError(
-            f"is of {source}, which has changed since it was listed. "
-            "Give the old footage with `drives=`, or list the clips again"
-        )

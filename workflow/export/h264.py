@@ -4,7 +4,6 @@ Each run starts with an IDR frame, after which nothing refers to earlier frames.
 another id than the camera's, so the file's header can hold both.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -19,7 +18,8 @@ from ...drives.footage.errors import FootageError
 
 _TICK = Fraction(1, 90_000)
 _START_CODE = b"\0\0\0\1"
-_IDR = 5
+# Types of NAL unit.
+_IDR, _SLICES_AND_PARAMETER_SETS = 5, (1, 2, 3, 4, 5, 7, 8)
 # Scene cuts would cost time and gain nothing within one drive.
 _X264 = {"preset": "veryfast", "crf": "18", "x264-params": "sps-id=31:keyint=60:scenecut=0"}
 
@@ -56,17 +56,19 @@ class Bitstream:
         self.parameter_sets = _read_avcc(extradata) if self._size_bytes else extradata
 
     def to_annex_b(self, packet: av.Packet) -> bytes:
-        if not self._size_bytes:
-            return bytes(packet)
-        return _START_CODE.join([b"", *_split_sized(bytes(packet), self._size_bytes)])
+        """Only what decoding needs. Some dashcams log their position in SEI messages or private units."""
+        units = (unit for unit in self._split(packet) if unit[0] % 32 in _SLICES_AND_PARAMETER_SETS)
+        return _START_CODE.join([b"", *units])
 
     def is_idr(self, packet: av.Packet) -> bool:
         """A keyframe need not be: that of an open GOP lets later frames refer to earlier ones."""
-        if not packet.is_keyframe:
-            return False
-        return any(
-            header[0] % 32 == _IDR for header in re.findall(rb"(?s)\0\0\x01(.)", self.to_annex_b(packet))
-        )
+        return packet.is_keyframe and any(unit[0] % 32 == _IDR for unit in self._split(packet))
+
+    def _split(self, packet: av.Packet) -> Iterator[bytes]:
+        if self._size_bytes:
+            return _split_sized(bytes(packet), self._size_bytes)
+        # A start code has three bytes or four, and no unit ends in a zero.
+        return filter(None, (unit.rstrip(b"\0") for unit in bytes(packet).split(_START_CODE[1:])))
 
 
 def _read_avcc(record: bytes) -> bytes:
@@ -114,13 +116,14 @@ def write_mp4(path: Path, runs: Sequence[Run], start_s: float, end_s: float) -> 
     frames = [frame for run in runs for frame in run.frames]
     pts = np.round((np.array([frame.seconds for frame in frames]) - start_s) / float(_TICK)).astype(int)
     order = np.argsort(pts, kind="stable")
+    # When each frame appears, in display order, and then when the last one ends.
     shown = np.r_[0, pts[order][1:], round((end_s - start_s) / _TICK)]
     steps = np.arange(len(shown))
     shown = np.maximum.accumulate(shown - steps) + steps  # Equal times move a tick apart.
     durations = np.empty_like(pts)
     pts[order], durations[order] = shown[:-1], np.diff(shown)
     durations[-1] = shown[-1] - shown[-2]  # The file's length ends with that of the last frame decoded.
-    dts = shown[:-1] - (shown[:-1] - pts).max()
+    dts = shown[:-1] - (shown[:-1] - pts).max()  # Just early enough for every frame to be decoded in time.
     options = {"movflags": "faststart", "movie_timescale": str(_TICK.denominator)}
     with av.open(str(path), "w", "mp4", options=options) as container:
         stream = container.add_mux_stream("h264", width=runs[0].size[0], height=runs[0].size[1])
@@ -130,9 +133,6 @@ def write_mp4(path: Path, runs: Sequence[Run], start_s: float, end_s: float) -> 
             header = b"" if number else b"".join(dict.fromkeys(run.parameter_sets for run in runs))
             packet = av.Packet(header + frame.data)
             packet.stream, packet.time_base, packet.is_keyframe = stream, _TICK, frame.is_keyframe
-            packet.pts, packet.dts, packet.duration = (
-                int(pts[number]),
-                int(dts[number]),
-                int(durations[number]),
-            )
+            packet.pts, packet.dts = int(pts[number]), int(dts[number])
+            packet.duration = int(durations[number])
             container.mux_one(packet)

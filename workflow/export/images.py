@@ -19,7 +19,6 @@ _JITTER = 0.05
 
 def write_images(clip: Clip, folder: Path, frame_rate: float | None) -> dict[str, float]:
     """Returns each image's name and its seconds into the source."""
-    folder.mkdir()
     start_s, times = clip["start_s"], dict[str, float]()
     stored = {} if is_from_video(clip) else {time - start_s: path for time, path in list_clip_images(clip)}
     frames = _thin_frames(clip, frame_rate) if frame_rate else read_every_frame(clip)
@@ -44,7 +43,8 @@ def _thin_frames(clip: Clip, rate: float) -> Iterator[tuple[float, Pixels]]:
 
 
 def _find_copy_extension(path: Path) -> str | None:
-    """None unless every viewer shows the file as it is. EXIF data may turn it, or tell where it was taken."""
+    """None unless every viewer shows the file as it is, and it cannot tell where it was taken."""
     with Image.open(path) as image:
-        is_plain = image.mode in ("RGB", "L") and not image.getexif() and read_deep_image(path) is None
+        has_metadata = image.getexif() or "xmp" in image.info
+        is_plain = image.mode in ("RGB", "L") and not has_metadata and read_deep_image(path) is None
         return _EXTENSIONS.get(image.format or "") if is_plain else None

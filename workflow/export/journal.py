@@ -10,6 +10,7 @@ import shutil
 import threading
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,13 +53,11 @@ class Journal:
     def _is_unchanged(self, entry: Entry) -> bool:
         """A file that was edited is the user's. One that was only copied or touched is still ours."""
         try:
+            if Path(entry.path).is_absolute() or ".." in Path(entry.path).parts:
+                return False
             path = self._folder / entry.path
             status = path.lstat()
-            if (
-                Path(entry.path).is_absolute()
-                or ".." in Path(entry.path).parts
-                or status.st_size != entry.size
-            ):
+            if status.st_size != entry.size:
                 return False
             return status.st_mtime_ns == entry.modified_ns or _hash_file(path) == entry.sha256
         except (OSError, TypeError, ValueError):
@@ -67,7 +66,9 @@ class Journal:
     def find(self, key: str) -> list[Entry]:
         """The files made for this key, in time order, if all of them are still there."""
         entries = sorted(self._by_key.get(key, []), key=lambda entry: entry.path)
-        return entries if entries and len(entries) == entries[0].siblings else []
+        # An export that was stopped while it moved a clip has the clip's files in two folders.
+        copies = (list(files) for _, files in groupby(entries, lambda entry: Path(entry.path).parent))
+        return next((files for files in copies if len(files) == files[0].siblings), [])
 
     def check_free(self, name: str) -> None:
         path = self._folder / name
@@ -97,8 +98,13 @@ class Journal:
 
     def keep_only(self, names: Collection[str]) -> None:
         """Remove our other files, and the folders that this leaves empty."""
+        kept = {name.casefold(): self._folder / name for name in names}
         for name in self._by_path.keys() - set(names):
-            (self._folder / name).unlink(missing_ok=True)
+            path, other_case = self._folder / name, kept.get(name.casefold())
+            # On a disk that ignores case, `rain/a.mp4` is the `Rain/a.mp4` that is kept.
+            with suppress(FileNotFoundError):
+                if not (other_case and path.samefile(other_case)):
+                    path.unlink()
             del self._by_path[name]
             with suppress(OSError):
                 for parent in Path(name).parents[:-1]:

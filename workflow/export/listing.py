@@ -1,6 +1,7 @@
 """The table that lists an export's files. It leaves with them, so it says nothing of the user's machine."""
 
 import logging
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 # Vectors would be most of the table, and can pass the length of a cell that Python's csv module reads.
 _VECTORS = ["features", "embedding"]
-_LOCATION = ["source", "root", "file_stamp"]
+_LOCAL_PATHS = ["source", "root", "file_stamp"]
 _CAPTIONING = {*SETTING_COLUMNS, *RESULT_COLUMNS} - {"caption"}
 # These name the files and their folders, or tell what is in them.
 _ALWAYS_LISTED = ("clip_id", "domain", "caption")
@@ -21,13 +22,18 @@ _ALWAYS_LISTED = ("clip_id", "domain", "caption")
 _ABSOLUTE_PATH = r"""(?:^|["'])(?:/+[^/\s]|~[\w.-]*/|file:/|[A-Za-z]:[\\/]|\\\\)"""
 
 
-def list_files(clips: pd.DataFrame, files: list[tuple[int, str, float]], format: str) -> pd.DataFrame:
-    """A row for each file, with its clip's columns. FiftyOne needs a file in every row.
+class ExportedFile(NamedTuple):
+    row: int
+    """Its clip's position in the table of clips."""
+    filepath: str
+    time_s: float
+    """Its seconds into the source."""
 
-    `files` holds each one's row in `clips`, its path in the folder, and its seconds in the source.
-    """
-    own = pd.DataFrame(files, columns=["clip", "filepath", "time_s"])
-    rows = _drop_private_columns(clips).iloc[own.pop("clip")].reset_index(drop=True)
+
+def list_files(clips: pd.DataFrame, files: list[ExportedFile], format: str) -> pd.DataFrame:
+    """A row for each file, with its clip's columns. FiftyOne needs a file in every row."""
+    own = pd.DataFrame(files)
+    rows = _drop_private_columns(clips).iloc[own.pop("row")].reset_index(drop=True)
     own = own if format == "frames" else own[["filepath"]]
     return own.join(rows.rename(columns=name_columns(rows.columns, own.columns)))
 
@@ -37,7 +43,7 @@ def _drop_private_columns(clips: pd.DataFrame) -> pd.DataFrame:
     questions = [f"{ASKED}{name}" for name in clips]
     # Without a prompt, a column such as `model` or `frames` is the user's own.
     settings = _CAPTIONING if "prompt" in clips else ()
-    clips = clips.drop(columns=[*_VECTORS, *_LOCATION, *settings, *questions], errors="ignore")
+    clips = clips.drop(columns=[*_VECTORS, *_LOCAL_PATHS, *settings, *questions], errors="ignore")
     paths = [
         name
         for name, cells in clips.drop(columns=list(_ALWAYS_LISTED), errors="ignore").items()

@@ -78,7 +78,7 @@ def export_splits(
 
     scenes = _find_scenes(pd.concat(chosen.values()), drives or _find_root(known))
     folder, rows = config.output, []
-    with lock_folder(folder), atomic_update(folder, _stale_files(folder, chosen)) as draft:
+    with lock_folder(folder), atomic_update(folder, _find_stale_files(folder, chosen)) as draft:
         for name, clips in chosen.items():
             _write_split(name, clips, chosen.get("validation"), draft)
             tokens = _list_tokens(clips)
@@ -108,7 +108,7 @@ def _find_scenes(clips: pd.DataFrame, drives: Dataset | StrPath | None) -> set[s
     return None if names else scenes
 
 
-def _stale_files(folder: Path, names: Collection[str]) -> list[Path]:
+def _find_stale_files(folder: Path, names: Collection[str]) -> list[Path]:
     """What earlier exports left under other names. Refuses to replace a file that no export wrote."""
     stale = []
     for part, header in _HEADERS.items():
@@ -132,7 +132,7 @@ class _Quoted(yaml.SafeDumper):
         return "'" if is_text and not self.simple_key_context else super().choose_scalar_style()
 
 
-def _yaml(fields: Mapping[str, object]) -> str:
+def _dump_yaml(fields: Mapping[str, object]) -> str:
     return yaml.dump(fields, Dumper=_Quoted, sort_keys=False, allow_unicode=True)
 
 
@@ -163,7 +163,7 @@ def _list_tokens(clips: pd.DataFrame) -> list[str]:
 def _dump_scenes(clips: pd.DataFrame) -> str:
     """A scene filter's `log_names` and `tokens`. PyYAML would take minutes for a large pool's tokens."""
     lines = "".join("- '" + token.replace("'", "''") + "'\n" for token in _list_tokens(clips))
-    return _yaml({"log_names": _list_logs(clips)}) + (f"tokens:\n{lines}" if lines else "tokens: []\n")
+    return _dump_yaml({"log_names": _list_logs(clips)}) + (f"tokens:\n{lines}" if lines else "tokens: []\n")
 
 
 def _list_logs(clips: pd.DataFrame) -> list[str]:
@@ -174,10 +174,10 @@ def _dump_log_split(clips: pd.DataFrame, validation: pd.DataFrame | None) -> str
     """Training divides one scene filter's logs into `train_logs` and `val_logs`, and needs some of each."""
     logs, header = _list_logs(clips), "# @package _global_\n"
     if validation is None:
-        return header + _yaml({"train_logs": logs, "val_logs": logs[::20]})
+        return header + _dump_yaml({"train_logs": logs, "val_logs": logs[::20]})
     # Only this file adds the validation scenes to the filter: without `val_logs` they would be trained on.
     both = textwrap.indent(_dump_scenes(pd.concat([clips, validation])), "    ")
-    division = _yaml({"train_logs": logs, "val_logs": _list_logs(validation)})
+    division = _dump_yaml({"train_logs": logs, "val_logs": _list_logs(validation)})
     return f"{header}{division}train_test_split:\n  scene_filter:\n{both}"
 
 
@@ -192,8 +192,8 @@ def _write_split(name: str, clips: pd.DataFrame, validation: pd.DataFrame | None
             )
     target = {"_target_": "navsim.common.dataclasses.SceneFilter", "_convert_": "all"}
     texts = [
-        _yaml({"defaults": [{"scene_filter": name}], "data_split": data_split}),
-        _yaml({**target, **_WINDOW, "max_scenes": None}) + _dump_scenes(clips),
+        _dump_yaml({"defaults": [{"scene_filter": name}], "data_split": data_split}),
+        _dump_yaml({**target, **_WINDOW, "max_scenes": None}) + _dump_scenes(clips),
         _dump_log_split(clips, validation),
     ]
     for part, text in zip(_HEADERS, texts, strict=True):

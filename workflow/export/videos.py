@@ -6,6 +6,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pandas as pd
 from av.error import InvalidDataError
 from av.sidedata.sidedata import Type
 from av.video.reformatter import ColorRange, VideoReformatter
@@ -32,7 +33,8 @@ def write_video(clip: Clip, path: Path) -> None:
     """The frames whose times lie in the clip, each once and at its own time."""
     seconds, runs = clip["end_s"] - clip["start_s"], None
     if is_from_video(clip):
-        with Video(Path(clip["source"]), fps if (fps := clip.get("fps") or 0) > 0 else None) as video:
+        fps = None if pd.isna(clip.get("fps")) else clip["fps"]
+        with Video(Path(clip["source"]), fps) as video:
             cut = _Cut(video, clip["start_s"], clip["end_s"])
             rate = cut.rate
             with suppress(_NotPlainError, InvalidDataError, FootageError):

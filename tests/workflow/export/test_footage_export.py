@@ -305,3 +305,45 @@ def test_a_folder_of_drives_is_refused_as_the_output(clips, folder):
     with pytest.raises(dm.InputError, match="holds drives"):
         dm.export(clips, folder, format="videos")
     assert contents(Path("fleet")) == before
+
+
+@pytest.mark.parametrize("format", ["videos", "frames"])
+def test_files_follow_a_renamed_domain_without_their_footage(clips, format):
+    before = dm.export(clips, "out", format=format)
+    Path("fleet/a.mp4").unlink()
+    after = dm.export(clips.replace({"domain": {"rain": "wet"}}), "out", format=format)
+    assert after["filepath"].tolist() == before["filepath"].str.replace("rain/", "wet/").tolist()
+    assert files_in("out") == {"clips.csv", *after["filepath"]}
+
+
+def test_an_export_never_removes_the_footage_that_it_is_cut_from(clips):
+    dm.export(clips, "out", format="videos")
+    before = contents(Path("out"))
+    with pytest.raises(dm.InputError, match="holds drives"):
+        dm.export(dm.clips("out"), "out", format="frames")
+    assert contents(Path("out")) == before
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.ts"])
+def test_what_a_camera_writes_between_the_pictures_stays_behind(name):
+    """x264 signs a stream in the kind of SEI message in which some dashcams log their position."""
+    source = record(Path(name), range(20), x264="keyint=10")
+    written = Path("out", dm.export(dm.clips(source), "out", format="videos")["filepath"][0])
+    assert b"x264 - core" in source.read_bytes() and b"x264 - core" not in written.read_bytes()
+    assert play(written)[0] == list(range(20))
+
+
+def test_an_image_s_xmp_data_stays_behind():
+    Path("drive").mkdir()
+    for number in range(4):
+        Image.fromarray(picture(number)).save(f"drive/{number}.jpg", xmp=b'<x exif:GPSLatitude="59,55N"/>')
+    written = dm.export(dm.clips("drive", fps=2), "out", format="frames")["filepath"]
+    assert [b"GPSLatitude" in Path("out", path).read_bytes() for path in written] == [False] * 4
+
+
+def test_a_domain_s_new_case_loses_no_file_on_a_disk_that_ignores_case(clips):
+    dm.export(clips[:1], "out", format="videos")
+    if not Path("out/Rain").exists():
+        Path("out/Rain").symlink_to("rain")
+    written = dm.export(clips[:1].assign(domain="Rain"), "out", format="videos")
+    assert play(Path("out", written["filepath"][0]))[0] == list(range(20))

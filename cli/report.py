@@ -19,8 +19,11 @@ def report(
             "`select --json` printed, for the curves. A run has its own.",
         ),
     ] = None,
+    drives: Annotated[
+        Path | None, Option(help="Where the drives are, for the pictures, if they have moved.")
+    ] = None,
 ) -> None:
     """Write one offline HTML page: search the clips, and see the domains, picks and results."""
     from ..workflow.report.page import report as write_report
 
-    print(write_report(folder, output, selection=selection or None))
+    print(write_report(folder, output, selection=selection or None, drives=drives))

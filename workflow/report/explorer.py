@@ -20,14 +20,14 @@ from ...clustering.search.index import build_index
 from ...clustering.text.lexicon import NO, NOT, SPELLED_OUT, WITHOUT, plural_of, role_of, singulars_of
 from ...clustering.text.tokens import unwrap_captions
 from ...drives.grouping import DRIVE_COLUMNS, Rows, sample_each_group, shuffle_by_id
-from ...drives.held_out import stated_splits
+from ...drives.held_out import HELD_OUT, split_of_drives
 from ...tables.formats.csv_writer import write_delimited
 
 _CLIPS_SHOWN, _LEAST_SHOWN_EACH = 6000, 30
 _RARE_SHARE = 0.05
 _NO_DOMAIN = {"name": "(no domain)", "colour": "#8a909c"}
 # Enough for other commands to find a clip's footage, and to refuse it if it is held out.
-_DOWNLOADED = [*DRIVE_COLUMNS, "end_s", "source", "log_name", "data_split", "split"]
+_DOWNLOADED = [*DRIVE_COLUMNS, "end_s", "source", "fps", "log_name", "data_split", "split"]
 
 
 def build_explorer(clips: pd.DataFrame, picks: pd.DataFrame, colours: Mapping[str, str]) -> dict[str, Any]:
@@ -49,7 +49,11 @@ def build_explorer(clips: pd.DataFrame, picks: pd.DataFrame, colours: Mapping[st
     text = caption_text(clips, rows) if "caption" in clips else pa.nulls(len(rows), pa.large_string())
     text = unwrap_captions(pc.fill_null(text, pa.scalar("", text.type)))
     index = build_index(text, clips.reindex(columns=["city"])["city"], rows)
-    splits, is_drawn = stated_splits(shown), np.isin(rows, drawn)
+    splits = split_of_drives(clips).iloc[rows].reset_index(drop=True)
+    # The column or the clip that holds a drive out may not be among those downloaded.
+    if (is_held_out := splits.isin(HELD_OUT)).any():
+        shown["split"] = splits.where(is_held_out, shown.get("split", splits))
+    is_drawn = np.isin(rows, drawn)
     listed["why"] = listed["why"].astype("str") + _note_rare_tags(index["tags"], is_drawn)[: len(listed)]
     data = {
         "ids": shown["clip_id"].tolist(),

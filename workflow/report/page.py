@@ -32,7 +32,7 @@ def report(
     output: StrPath | None = None,
     *,
     selection: SelectionSource | Sequence[SelectionSource] | None = None,
-    drives: Dataset | None = None,
+    drives: Dataset | StrPath | None = None,
 ) -> Path:
     """Write the page and return its path: `report.html` in the given folder, unless `output` names a file.
 
@@ -42,39 +42,47 @@ def report(
         output: The page, which needs no network.
         selection: `select`'s result or its table, or a file with what `select --json` printed. The table
             gives the clips and the JSON gives the curves, so a list may hold both. A run has its own.
-        drives: Your own `Dataset`, for the pictures of its clips.
+        drives: Where the footage is, for the pictures, if it has moved or the clips have no `source`. It may
+            also be your own `Dataset`.
     """
-    if not isinstance(drives, Dataset | None):
-        raise InputError("`drives=` is not a Dataset. Leave it out: footage is found by each clip's source.")
+    if not isinstance(drives, Dataset | str | os.PathLike | None):
+        raise InputError(f"`drives=` is a {type(drives).__name__}. Give the footage's folder, or a Dataset.")
     given = read_selection(domains if isinstance(domains, Selection) else selection)
     source = Path(domains) if isinstance(domains, str | os.PathLike) else None
-    is_plain = bool(source and source.is_file() and selection is not None)
-    folder = None if is_plain else source
+    is_plain_table = bool(source and source.is_file() and selection is not None)
+    folder = None if is_plain_table else source
     path = Path(output) if output else Path(folder or "", "report.html")
     _check_output(path)
 
-    ran, compared = (read_run_result(folder), read_comparison(folder)) if folder else ({}, {})
-    given, outcome = _complete_from_run(given, folder, ran) if folder and ran else (given, None)
-    is_compared = selection is None and not ran and bool(compared.get("selection"))
-    given = GivenSelection(summary=compared["selection"]) if is_compared else given
+    run_result, compare_result = (read_run_result(folder), read_comparison(folder)) if folder else ({}, {})
+    given, outcome = _complete_from_run(given, folder, run_result) if folder and run_result else (given, None)
+    # A comparison keeps the summary of one of its selections, for the scaling curves.
+    is_comparison = selection is None and not run_result and bool(compare_result.get("selection"))
+    if is_comparison:
+        given = GivenSelection(summary=compare_result["selection"])
+
     fitted = clips = None
     if folder and (folder / "domains").is_dir():
         fitted = as_domains(folder / "domains")
-    elif source and is_plain:
-        clips = None if given.table is None else read_domain_table(source, "clip_id").reset_index(drop=True)
-    elif not (compared or isinstance(domains, Selection)):
+    elif not (is_plain_table or compare_result or isinstance(domains, Selection)):
         fitted = as_domains(domains)
-    clips = fitted.table.reset_index(drop=True) if fitted else clips
+    if fitted:
+        clips = fitted.table.reset_index(drop=True)
+    elif source and is_plain_table and given.table is not None:
+        clips = read_domain_table(source, "clip_id").reset_index(drop=True)
 
     page = _describe_clips(fitted, clips, given, drives)
     if page["allocation"]:
         page |= _describe_selection(given, page["allocation"], page["colours"], clips, outcome)
-    if compared:
-        comparison = Comparison.from_dict(compared["comparison"])
+    if compare_result:
+        comparison = Comparison.from_dict(compare_result["comparison"])
         page["comparison"] = comparison_section(comparison) | {
             "opening": opening.describe_comparison(comparison)
         }
-    page |= {"simulated": ran.get("simulated") or compared.get("simulated"), "is_compared": is_compared}
+    page |= {
+        "simulated": run_result.get("simulated") or compare_result.get("simulated"),
+        "is_comparison": is_comparison,
+    }
     with atomic_write(path) as draft:
         draft.write_text(_render(page), "utf-8")
     return path
@@ -93,31 +101,34 @@ def _check_output(path: Path) -> None:
 
 
 def _complete_from_run(
-    given: GivenSelection, folder: Path, ran: Mapping[str, Any]
+    given: GivenSelection, folder: Path, run_result: Mapping[str, Any]
 ) -> tuple[GivenSelection, Outcome | None]:
     """The run's own selection and outcome, unless other clips were given, of which they say nothing."""
     table = read_selection(folder / "selection.csv").table if (folder / "selection.csv").exists() else None
     # Another `select` may have written over the run's table.
-    table = table if table is not None and is_summary_of(ran, table) else None
+    table = table if table is not None and is_summary_of(run_result, table) else None
     is_own = given.summary is None
     if given.table is not None:
         is_own = table is not None and given.table["clip_id"].equals(table["clip_id"])
     if not is_own:
         return given, None
-    return GivenSelection(table, ran), Outcome(**ran["outcome"]) if ran.get("outcome") else None
+    outcome = run_result.get("outcome")
+    return GivenSelection(table, run_result), Outcome(**outcome) if outcome else None
 
 
 def _describe_clips(
-    fitted: Domains | None, clips: pd.DataFrame | None, given: GivenSelection, drives: Dataset | None
+    fitted: Domains | None,
+    clips: pd.DataFrame | None,
+    given: GivenSelection,
+    drives: Dataset | StrPath | None,
 ) -> dict[str, Any]:
     """The allocation and the domains' colours, and the sections that show clips, if any are known."""
     allocation = dict(given.summary["allocation"]) if given.summary else {}
     if clips is None and given.table is not None:
         clips = given.table
     sizes: dict[Any, int] = {} if clips is None else clips["domain"].value_counts().to_dict()
-    names = dict.fromkeys(
-        [*(profile.domain for profile in (fitted.profiles if fitted else ())), *sizes, *allocation]
-    )
+    profiles = fitted.profiles if fitted else []
+    names = dict.fromkeys([*(profile.domain for profile in profiles), *sizes, *allocation])
     colours = {name: choose_colour(number) for number, name in enumerate(names)}
     if clips is None:
         return {"allocation": allocation, "colours": colours}
@@ -131,15 +142,9 @@ def _describe_clips(
     if len(picks) and not allocation:
         allocation = dict.fromkeys(sizes, 0) | picks["domain"].fillna("(no domain)").value_counts().to_dict()
     explorer = build_explorer(clips, picks, {name: colours[name] for name in colours if name in sizes})
-    shown = (
-        explorer.pop("picks")
-        .head(_PICKS_WITH_PICTURES)
-        .filter(["clip_id", "rank", "domain", "caption", "why"])
-    )
+    shown = explorer.pop("picks").head(_PICKS_WITH_PICTURES).drop(columns="row")
     pixels = dict.fromkeys(shown["clip_id"], _PICK_PIXELS)
-    pixels |= {
-        clip: _EXAMPLE_PIXELS for own in (fitted.profiles if fitted else ()) for clip in own.example_clips
-    }
+    pixels |= {clip: _EXAMPLE_PIXELS for profile in profiles for clip in profile.example_clips}
     return {
         "allocation": allocation,
         "colours": colours,

@@ -122,7 +122,8 @@ def locate_picks(given: GivenSelection, clips: pd.DataFrame) -> pd.DataFrame:
     novelty = _to_numbers(clips, "novelty") if len(clips) > len(picks) else pd.Series(np.nan, clips.index)
     is_varied = novelty.groupby(clips["domain"]).transform("std") > 0
     picks["novelty"] = novelty[is_varied].groupby(clips["domain"]).rank(pct=True).reindex(rows).to_numpy()
-    return picks.assign(why=list(_explain_picks(picks, describe_order(given))))
+    why = list(_explain_picks(picks, describe_order(given)))
+    return picks.drop(columns=["score", "relevance", "novelty"], errors="ignore").assign(why=why)
 
 
 def describe_order(given: GivenSelection) -> str | None:

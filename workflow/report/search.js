@@ -13,11 +13,11 @@ class CaptionSearch {
     for (const tag of index.tags) tag.rows = new Set(tag.rows);
   }
 
-  /** A domain's keyword as a clause. "no vehicles" asks for captions that deny vehicles, however they put it. */
+  /** A domain's keyword as a clause. "no vehicles" asks for captions that negate vehicles, however they put it. */
   parseKeyword(keyword) {
     const words = this.parser.splitWords(keyword);
-    const isDenied = words.length > 1 && ["no", "not"].includes(words[0]);
-    return { choices: [{ ...this.parser.literal(words.slice(isDenied ? 1 : 0), true), isDenied }], isExcluded: false };
+    const isNegated = words.length > 1 && ["no", "not"].includes(words[0]);
+    return { choices: [{ ...this.parser.literal(words.slice(isNegated ? 1 : 0), true), isNegated }], isExcluded: false };
   }
 
   matches(clip, clauses) {
@@ -28,12 +28,12 @@ class CaptionSearch {
   }
 
   /** `[start, end]` in the caption's words, for each of the choice's phrases that it affirms. */
-  findSpans(clip, { synonyms = [], phrases, exceptions = [], isDenied = false }) {
+  findSpans(clip, { synonyms = [], phrases, exceptions = [], isNegated = false }) {
     const { words, isAbsent } = this.parsed[clip];
     const affirmed = [...synonyms, ...phrases].flatMap((places) => {
       // A phrase such as "no traffic" holds its own negation.
       const isNegative = () => places.flat().some((word) => this.negativeWords.has(word));
-      return findPhrase(words, places).filter((span) => isAbsent.slice(...span).includes(true) === isDenied || isNegative());
+      return findPhrase(words, places).filter((span) => isAbsent.slice(...span).includes(true) === isNegated || isNegative());
     });
     const excepted = exceptions.flatMap((places) => findPhrase(words, places));
     return affirmed.filter(([start, end]) => !excepted.some(([from, to]) =>

@@ -214,3 +214,15 @@ def test_a_sampled_pool_has_every_pick_and_says_that_it_cannot_count(opened, tmp
     page.click("#clear")
     page.get_by_role("button", name="tiny").click()
     expect(page.locator("#list li")).to_have_count(5)
+
+
+def test_a_download_keeps_the_frame_rate_and_says_which_drives_are_held_out(opened, tmp_path):
+    clips = pd.DataFrame({"clip_id": list("abc"), "drive_id": list("xxy"), "city": ["oslo", "rome", "rome"]})
+    domains = dm.cluster(clips.assign(fps=2, subset=["test", None, None]), by="city")
+    page = opened(dm.report(domains, tmp_path / "r.html"))
+    page.get_by_role("button", name="rome").click()
+    expect(page.locator("#count")).to_have_text("2 of 3 clips")
+    with page.expect_download() as download:
+        page.click("#download")
+    table = pd.read_csv(download.value.path()).fillna("")
+    assert table[["clip_id", "fps", "split"]].to_numpy().tolist() == [["b", 2, "test"], ["c", 2, ""]]

@@ -53,6 +53,7 @@ def test_a_log_s_image_comes_first(tmp_path):
     assert picture_sizes(domains, tmp_path) == [(320, 180)] * 2
     moved = replace(domains, table=domains.table.assign(source="elsewhere"))
     assert picture_sizes(moved, tmp_path, drives=OpenScene(root)) == [(320, 180)] * 2
+    assert picture_sizes(moved, tmp_path, drives=root) == [(320, 180)] * 2
     shutil.rmtree(root / "sensor_blobs")
     assert picture_sizes(domains, tmp_path) == [(320, 320)] * 2
 
@@ -62,3 +63,34 @@ def test_a_given_dataset_is_drawn_without_its_files(tmp_path):
     domains = dm.cluster(dm.caption(dataset).assign(source="elsewhere"), by="drive_id")
     assert picture_sizes(domains, tmp_path) == []
     assert picture_sizes(domains, tmp_path, drives=dataset) == [(320, 320)]
+
+
+def write_frames(folder, colour):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(20):
+        Image.new("RGB", (640, 320), colour).save(folder / f"{number}.png")
+
+
+@pytest.fixture
+def fleet_domains(tmp_path):
+    for name, colour in (("a", "red"), ("b", "blue")):
+        write_frames(tmp_path / "fleet" / name, colour)
+    return dm.cluster(dm.clips(tmp_path / "fleet").assign(caption=["Rain.", "Snow."]), by="drive_id")
+
+
+def test_footage_that_was_overwritten_gives_no_picture(fleet_domains, tmp_path):
+    write_frames(tmp_path / "fleet/a", "green")
+    assert picture_sizes(fleet_domains, tmp_path) == [(320, 160)]
+
+
+def test_drives_finds_footage_that_has_moved_or_that_the_table_does_not_locate(fleet_domains, tmp_path, run):
+    archive = (tmp_path / "fleet").rename(tmp_path / "archive")
+    only_ids = replace(fleet_domains, table=fleet_domains.table[["clip_id", "domain", "caption"]])
+    assert picture_sizes(only_ids, tmp_path, drives=archive) == [(320, 160)] * 2
+    (archive / "a").rename(archive / "renamed")
+    fleet_domains.save(folder := tmp_path / "domains")
+    assert "give --drives" in run("report", folder).stderr
+    run("report", folder, "--drives", archive)
+    assert (folder / "report.html").read_text().count('<img src="data:image/jpeg') == 2
+    with pytest.raises(dm.InputError, match="does not exist"):
+        dm.report(folder, drives=tmp_path / "fleet")

@@ -45,11 +45,16 @@ def read_captions(
 
 def blank_refusals(clips: pd.DataFrame) -> pd.DataFrame:
     """With no caption where a model's refusal or a server's error was stored, which would form a domain."""
-    text: Any = _filter_captions(clips, slice(None))[0]
+    text: Any = caption_column_of(clips)
     short = text.filter(pc.less_equal(pc.binary_length(text), pa.scalar(_LONGEST_REFUSAL_BYTES)))
     suspects = short.filter(pc.match_substring_regex(short, REFUSAL_HINT)).unique().to_pylist()
     refusals = [each for each in suspects if is_refusal(each) or is_error(each)]
     return clips.assign(caption=clips["caption"].mask(clips["caption"].isin(refusals))) if refusals else clips
+
+
+def caption_column_of(clips: pd.DataFrame) -> pa.ChunkedArray:
+    """The captions, without a copy."""
+    return pa.table([pa.array(clips["caption"], pa.large_string())], ["caption"])["caption"]
 
 
 def caption_text(clips: pd.DataFrame, rows: Rows | slice = slice(None)) -> pa.Array:
@@ -66,12 +71,16 @@ def group_equal_captions(clips: pd.DataFrame, rows: Rows) -> NDArray[np.int64]:
 
 
 def _filter_captions(clips: pd.DataFrame, rows: Rows | slice) -> tuple[pa.ChunkedArray, Rows | None]:
-    """These captions in table order, and each row's place among them unless in order. `take` copies more."""
-    text = pa.table([pa.array(clips["caption"], pa.large_string())], ["caption"])["caption"]
+    """These captions in table order, and the positions that restore the order of `rows`, if it is another.
+
+    Arrow's `take` would first copy the whole column into one chunk, which `filter` does not.
+    """
+    text = caption_column_of(clips)
     if isinstance(rows, slice):
         return text[rows], None
     is_wanted = np.bincount(rows, minlength=len(clips)) > 0
-    return text.filter(is_wanted), None if (np.diff(rows) > 0).all() else is_wanted.cumsum()[rows] - 1
+    is_in_order = (np.diff(rows) > 0).all()
+    return text.filter(is_wanted), None if is_in_order else is_wanted.cumsum()[rows] - 1
 
 
 def has_letters(captions: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
@@ -81,7 +90,8 @@ def has_letters(captions: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
 def label_clips(clips: pd.DataFrame, predicted: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """`clip_id`, `domain` and the rest of what a model's `predict` gave, then the clips' own columns."""
     domain = pd.array(list(names), "str").take(predicted["cluster"].to_numpy(), allow_fill=True)
-    if "domain" in clips and not {"novelty", NEAR_DUPLICATE_GROUP, "original_domain"} & set(clips):
+    is_clustered_before = {"novelty", NEAR_DUPLICATE_GROUP, "original_domain"} & set(clips)
+    if "domain" in clips and not is_clustered_before:
         logger.info("The clips' own domain column is kept as original_domain.")
         clips = clips.rename(columns={"domain": "original_domain"})
     own = clips.drop(columns=["clip_id", "domain", "novelty", NEAR_DUPLICATE_GROUP], errors="ignore")

@@ -159,7 +159,7 @@ def _partition(
         raise InputError(f"The column {some_of(by)} is empty. Fill it in, or add it with `metadata=`.")
     if k is not None:
         logger.warning(f"`k=` has no effect with `by={' '.join(by)!r}`: each value is a domain.")
-    return model, model.predict_values(values)
+    return model, model.predict(values)
 
 
 def _make_unique(names: Sequence[str]) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import chain
 from typing import Any, Self
 
 import pandas as pd
@@ -11,10 +12,10 @@ import pandas as pd
 from ..common.errors import InputError, some_of
 from ..tables.rows import labels
 from ..tables.schema import find_column
-from .captions import has_letters
+from .captions import blank_refusals, caption_column_of, has_letters
 from .model.conditions import restore_tags, store_tags
 from .tags.matching import TagMatcher
-from .tags.tag import caption_column_of, map_batches
+from .tags.tag import map_batches
 from .tags.taxonomy import Taxonomy
 from .text.terms import parse_captions
 
@@ -33,7 +34,8 @@ def check_column_names(by: object) -> list[str] | None:
     )
 
 
-def has_column(clips: pd.DataFrame, *names: str) -> str | None:
+def find_any_column(clips: pd.DataFrame, *names: str) -> str | None:
+    """The clips' own spelling of the first of these columns that they have."""
     return next(filter(None, (find_column(map(str, clips), name) for name in names)), None)
 
 
@@ -51,11 +53,11 @@ class ColumnModel:
     @classmethod
     def from_names(cls, clips: pd.DataFrame, by: Sequence[str], taxonomy: Taxonomy) -> Self:
         """A model with no clusters yet. A name that is no column may list several, as in `night,rain`."""
-        parts = ([name] if has_column(clips, name) else re.split(r"\s*[,;]\s*", name) for name in by)
-        names = list(dict.fromkeys(name for some in parts for name in some))
-        names = [
-            name if has_column(clips, name) else find_column(taxonomy.tags, name) or name for name in names
-        ]
+        parts = ([name] if find_any_column(clips, name) else re.split(r"\s*[,;]\s*", name) for name in by)
+        names = []
+        for name in dict.fromkeys(chain.from_iterable(parts)):
+            tag = None if find_any_column(clips, name) else find_column(taxonomy.tags, name)
+            names.append(tag or name)
         return cls(names, [], store_tags(taxonomy, (name for name in names if name in taxonomy.tags)))
 
     def label(self, clips: pd.DataFrame) -> pd.Series:
@@ -63,10 +65,10 @@ class ColumnModel:
         if isinstance(self.column, str):
             return self._read_column(clips, self.column).fillna(UNKNOWN)
         tags = restore_tags(self.taxonomy)
-        if "caption" in clips and not all(has_column(clips, name) for name in tags.tags):
-            found = _tag_clips(clips, tags)
-            clips = clips.assign(**{name: found[name] for name in tags.tags if not has_column(clips, name)})
-        columns = []
+        missing = [name for name in tags.tags if not find_any_column(clips, name)]
+        if missing and "caption" in clips:
+            clips = pd.concat([clips, _tag_clips(clips, tags)[missing]], axis=1)
+        columns: list[pd.Series] = []
         for name in self.column:
             cells = self._read_column(clips, name)
             distinct = cells.dropna().unique()
@@ -79,11 +81,8 @@ class ColumnModel:
         joined = reduce(lambda first, second: first + "+" + second, columns)
         return joined.mask(joined == "+".join([UNKNOWN] * len(columns)), UNKNOWN)
 
-    def extend(self, clips: pd.DataFrame) -> Self:
-        """A copy with a new cluster for each value that is new."""
-        return self.add_values(self.label(clips))
-
     def add_values(self, values: pd.Series) -> Self:
+        """A copy with a new cluster for each of `label`'s values that is new."""
         new = set(values.unique()) - set(self.values)
         if (count := len(self.values) + len(new)) > MAX_DOMAINS and new:
             names = [self.column] if isinstance(self.column, str) else self.column
@@ -93,15 +92,13 @@ class ColumnModel:
             )
         return replace(self, values=[*self.values, *sorted(new)])
 
-    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
-        return self.predict_values(self.label(clips))
-
-    def predict_values(self, values: pd.Series) -> pd.DataFrame:
+    def predict(self, values: pd.Series) -> pd.DataFrame:
+        """The `cluster` and `novelty` of each of `label`'s values."""
         clusters = pd.Index(self.values).get_indexer(pd.Index(values))
         return pd.DataFrame({"cluster": clusters, "novelty": 0.0}, values.index)
 
     def _read_column(self, clips: pd.DataFrame, name: str) -> pd.Series:
-        if found := has_column(clips, name):
+        if found := find_any_column(clips, name):
             return labels(clips, found, "the clips")
         if name in self.taxonomy.get("tags", ()):
             raise InputError(
@@ -119,8 +116,8 @@ def _sort_items(value: str) -> str:
 
 
 def _tag_clips(clips: pd.DataFrame, taxonomy: Taxonomy) -> pd.DataFrame:
-    """A true-or-false column for each tag, missing where a clip has no caption."""
-    text, matcher = caption_column_of(clips), TagMatcher(taxonomy)
+    """A true-or-false column for each tag, missing where a clip has no caption, or a refusal."""
+    text, matcher = caption_column_of(blank_refusals(clips)), TagMatcher(taxonomy)
     found = map_batches(lambda batch: matcher.match(parse_captions(batch)), text)
     table = pd.DataFrame(found, clips.index, pd.Index(list(taxonomy.tags)), "boolean")
     table[~has_letters(text)] = None

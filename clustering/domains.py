@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -76,7 +76,7 @@ class Domains:
         }
         with lock_folder(folder):
             if not overwrite:
-                _check_nothing_lost(folder, self.table, self.edits)
+                _check_nothing_lost(folder, self)
             with atomic_update(folder) as draft:
                 write_manifest(draft / DOMAINS_MANIFEST, domain_folder.DOMAINS_FORMAT, manifest)
                 np.savez(draft / _MODEL_FILE, **arrays)
@@ -100,31 +100,30 @@ class Domains:
     def rename(self, domain: str, name: str) -> Self:
         """A copy in which `domain` is called `name`. Pilots follow the new name."""
         renamed = self._relabel([domain], name)
-        profiles = [replace(p, domain=name.strip()) if p.domain == domain else p for p in self.profiles]
+        profiles = [replace(p, domain=str(name).strip()) if p.domain == domain else p for p in self.profiles]
         return replace(renamed, profiles=profiles)
 
-    def merge(self, domains: Sequence[str], name: str | None = None) -> Self:
+    def merge(self, domains: Iterable[str], name: str | None = None) -> Self:
         """A copy in which `domains` are one, called `name` or as the first of them. It needs new pilots."""
-        if len(set(domains)) < 2:
+        domains = [domains] if isinstance(domains, str) else list(dict.fromkeys(domains))
+        if len(domains) < 2:
             raise InputError("Name at least two different domains to merge.")
         merged = self._relabel(domains, domains[0] if name is None else name)
         return merged.with_table(merged.table)
 
     def with_table(self, table: pd.DataFrame) -> Self:
         """A copy that holds these clips, with sizes and keywords to match. Names and the model stay."""
-        from .keywords.describe import (
-            profile_domains,  # Imports Numba, which loading and renaming do without.
-        )
+        # This imports Numba, which loading and renaming do without.
+        from .keywords.describe import profile_domains
 
-        return replace(
-            self, table=table, profiles=profile_domains(table, self.settings.get("stop_words", ()))
-        )
+        profiles = profile_domains(table, self.settings.get("stop_words", ()))
+        return replace(self, table=table, profiles=profiles)
 
     def _relabel(self, domains: Sequence[str], name: str) -> Self:
         known = [profile.domain for profile in self.profiles]
         if unknown := [domain for domain in domains if domain not in known]:
             raise InputError(f"There is no domain {some_of(unknown)}. The domains are {some_of(known, 30)}.")
-        name = name.strip()
+        name = str(name).strip()
         if not name or (name in self.names and name not in domains):
             raise InputError(f"The name {name!r} is empty or taken. Choose another, or merge the domains.")
         table = self.table.assign(domain=self.table["domain"].mask(self.table["domain"].isin(domains), name))
@@ -157,16 +156,18 @@ def _read_edits(manifest: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(f"named {name!r}" for name in named if name not in own or names.count(name) > 1)
 
 
-def _check_nothing_lost(folder: Path, table: pd.DataFrame, edits: Sequence[str]) -> None:
-    """`table` and `edits` are those of the domains that would take the folder."""
+def _check_nothing_lost(folder: Path, domains: Domains) -> None:
+    """Refuse to replace another program's files, edits that `domains` lack, or domains that pilots need."""
+    table, edits = domains.table, domains.edits
     fix = "Choose another output, or give `overwrite=True`."
     if not (folder / DOMAINS_MANIFEST).exists():
         if taken := [name for name in (DOMAINS_TABLE, _MODEL_FILE) if (folder / name).exists()]:
             raise InputError(f"{folder} already holds {', '.join(taken)}, from something else. {fix}")
         return
-    stored_edits = _read_edits(domains_manifest(folder))
-    lost = [edit for turn, edit in enumerate(stored_edits) if edit not in edits[turn : turn + 1]]
-    is_edit_of_stored = not lost and len(edits) > 0
+    manifest = domains_manifest(folder)
+    lost = [edit for turn, edit in enumerate(_read_edits(manifest)) if edit not in edits[turn : turn + 1]]
+    is_same_fit = (manifest["settings"], manifest["stability"]) == (domains.settings, domains.stability)
+    is_edit_of_stored = is_same_fit and not lost and len(edits) > 0
     pilots = [path for each in domain_folder.pilot_folders(folder) for path in each.glob("made_for.parquet")]
     if is_edit_of_stored or not (lost or pilots) or not (folder / DOMAINS_TABLE).exists():
         return

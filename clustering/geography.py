@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from ..common.errors import InputError, pluralise, some_of
 from ..drives.grouping import shuffle_by_id
 from ..tables.rows import numbers
-from .columns import UNKNOWN, has_column
+from .columns import UNKNOWN, find_any_column
 
 Floats = NDArray[np.floating]
 
@@ -37,7 +37,7 @@ class LocationModel:
         """Without `k`, each area that lies apart from the others is a cluster, if there are a few such."""
         from sklearn.cluster import DBSCAN, KMeans
 
-        points = _positions(clips)[shuffle_by_id(clips)]
+        points = _read_positions(clips)[shuffle_by_id(clips)]
         points = points[~np.isnan(points[:, 0])][:_MAX_FITTED]
         if not len(points):
             raise InputError("No clip has a latitude and a longitude. Fill them in, or use `by='city'`.")
@@ -52,7 +52,7 @@ class LocationModel:
             k_means = KMeans(k or min(DEFAULT_K, distinct), random_state=seed).set_params(n_init=10)
             with threadpool_limits(1):
                 centres = k_means.fit(points).cluster_centers_
-        return cls(centres, float(_distances(points, centres).min(axis=1).max()) + _GAP_KM)
+        return cls(centres, float(_measure_distances(points, centres).min(axis=1).max()) + _GAP_KM)
 
     @property
     def values(self) -> list[str]:
@@ -64,7 +64,7 @@ class LocationModel:
         return [*map("-".join, zip(north, east, strict=True)), UNKNOWN]
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
-        distances = _distances(_positions(clips), self.centres)
+        distances = _measure_distances(_read_positions(clips), self.centres)
         clusters = np.where(np.isnan(distances[:, 0]), len(self.centres), distances.argmin(axis=1))
         novelty = (distances.min(axis=1) / self.reach_km).round(4)
         return pd.DataFrame({"cluster": clusters, "novelty": novelty}, clips.index)
@@ -72,18 +72,19 @@ class LocationModel:
 
 def is_by_location(clips: pd.DataFrame, by: Sequence[str]) -> bool:
     """A column called `location` is used as any other, unless the clips have positions."""
-    has_positions = has_column(clips, *_LATITUDES) and has_column(clips, *_LONGITUDES)
-    return [name.lower() for name in by] == ["location"] and bool(has_positions or not has_column(clips, *by))
+    has_positions = find_any_column(clips, *_LATITUDES) and find_any_column(clips, *_LONGITUDES)
+    is_asked = [name.lower() for name in by] == ["location"]
+    return is_asked and bool(has_positions or not find_any_column(clips, *by))
 
 
-def _distances(points: Floats, centres: Floats) -> Floats:
+def _measure_distances(points: Floats, centres: Floats) -> Floats:
     squares = (points**2).sum(axis=1, keepdims=True) + (centres**2).sum(axis=1) - 2 * points @ centres.T
     return np.sqrt(np.maximum(squares, 0))
 
 
-def _positions(clips: pd.DataFrame) -> Floats:
+def _read_positions(clips: pd.DataFrame) -> Floats:
     """(clips, 3) in km, so that distances are right at any latitude and across the date line."""
-    names = has_column(clips, *_LATITUDES), has_column(clips, *_LONGITUDES)
+    names = find_any_column(clips, *_LATITUDES), find_any_column(clips, *_LONGITUDES)
     if names[0] is None or names[1] is None:
         raise InputError(
             "`by='location'` needs the columns latitude and longitude. "

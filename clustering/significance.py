@@ -11,7 +11,7 @@ def g_test(new: Floats, total: Floats, batch: int, both: int, effect: Floats | f
     """The signed root of G, with Yates' correction, for each feature.
 
     `total` of `both` clips have the feature, and `new` of those are among the `batch` clips under test.
-    `effect` is the design effect: how many clips are worth one.
+    `effect` is the design effect: how many times the variance exceeds that of independent clips.
     """
     expected = np.array([total, both - total]) / both * np.array([batch, both - batch])[:, None, None]
     excess = new - expected[0, 0]

@@ -42,7 +42,9 @@ def rank_distinctive(
         here, there = inside[group, own], outside[group, own]
         size, both = int(sampled[group]), int(sampled.sum())
         z = g_test(here * size, here * size + there * (both - size), size, both)
-        own[own.copy()] = (z > critical_z(_FALSE_ALARM_RATE, tests)) | (here - there >= _PLAIN_DIFFERENCE)
+        own[np.flatnonzero(own)] = (z > critical_z(_FALSE_ALARM_RATE, tests)) | (
+            here - there >= _PLAIN_DIFFERENCE
+        )
     scores = _score(inside, outside, sampled[:, None])
     return [_rank_terms(terms, scores[g], inside[g], is_distinctive[g]) for g in range(len(inside))]
 
@@ -61,12 +63,15 @@ def choose_keywords(
     for group, name in enumerate(names):
         for term in name:
             picker.take(group, term, exclusive=False)
+    # Groups take turns: first among the words that they lead in, then among unused ones, then among all.
     stages = (_MAX_TERMS, own, True), (_ENOUGH_TERMS, rankings, True), (_ENOUGH_TERMS, rankings, False)
     for wanted, candidates, exclusive in stages:
         queues = [iter(ranking) for ranking in candidates]
         for turn, group in product(range(wanted), range(len(rankings))):
             if len(picker.keywords[group]) <= turn:
-                any(picker.take(group, term, exclusive) for term in queues[group])
+                for term in queues[group]:
+                    if picker.take(group, term, exclusive):
+                        break
     return [
         [*name, *(term for term in ranking if term in picked and term not in name)]
         for name, ranking, picked in zip(names, rankings, picker.keywords, strict=True)
@@ -74,7 +79,9 @@ def choose_keywords(
 
 
 def share_a_word(first: str, second: str) -> bool:
-    return any(_are_related(_stem(a), _stem(b)) for a, b in product(_parse(first)[1], _parse(second)[1]))
+    return any(
+        _are_related(_stem(a), _stem(b)) for a, b in product(_split_term(first)[1], _split_term(second)[1])
+    )
 
 
 def _score(inside: Floats, outside: Floats, sampled: Floats) -> Floats:
@@ -92,7 +99,7 @@ def _rank_terms(
     score = {term: float(scores[term]) for term in best}
     index = {terms[term]: term for term in best}
     for phrase in best:
-        negation, words = _parse(terms[phrase])
+        negation, words = _split_term(terms[phrase])
         for word, enough in [(words[-1], _HEAD_SHARE), *([] if negation else [(words[0], _MODIFIER_SHARE)])]:
             part = index.get(f"{negation} {word}".strip(), phrase)
             if part != phrase and shares[phrase] >= enough * shares[part]:
@@ -122,21 +129,21 @@ class _KeywordPicker:
         """Add the term to the group's keywords if it may be, and say whether it was."""
         if any(share_a_word(self._terms[term], self._terms[own]) for own in self.keywords[group]):
             return False
-        negation, words = _parse(self._terms[term])
+        negation, words = _split_term(self._terms[term])
         stems = {_stem(word) for word in words}
-        marks = stems | ({negation} if negation else set())
-        shared = {mark for mark in marks if self._owners[mark].keys() - {group}}
+        parts = stems | ({negation} if negation else set())
+        shared = {part for part in parts if self._owners[part].keys() - {group}}
         same_sense = any(negation in self._owners[stem].values() for stem in stems)
         if exclusive and shared and (same_sense or len(self._shared | shared) > _MAX_SHARED_WORDS):
             return False
         self.keywords[group].append(term)
         self._shared |= shared
-        for mark in marks:
-            self._owners[mark][group] = negation
+        for part in parts:
+            self._owners[part][group] = negation
         return True
 
 
-def _parse(term: str) -> tuple[str, list[str]]:
+def _split_term(term: str) -> tuple[str, list[str]]:
     """The term's negation, if any, and its words."""
     first, *rest = term.split()
     return (first, rest) if first in ("no", "not") and rest else ("", [first, *rest])

@@ -24,7 +24,7 @@ Groups = NDArray[np.integer]
 
 _SAMPLE_SIZE, _MIN_SAMPLE_PER_GROUP = 6000, 300
 _EXAMPLES, _LONGEST_EXAMPLE = 3, 2000
-_MOST, _MIN_TAG_EXCESS, _NEARLY_BEST = 0.5, 0.2, 0.8
+_MAJORITY, _MIN_TAG_EXCESS, _NEARLY_BEST = 0.5, 0.2, 0.8
 _UNNAMED = "other"
 
 
@@ -53,9 +53,8 @@ def profile_groups(
     ]
     if "caption" not in clips or not sizes.any():
         return profiles
-    most = (
-        max(_SAMPLE_SIZE // len(names), _MIN_SAMPLE_PER_GROUP) if sizes.sum() > _SAMPLE_SIZE else len(clips)
-    )
+    is_sampled = sizes.sum() > _SAMPLE_SIZE
+    most = max(_SAMPLE_SIZE // len(names), _MIN_SAMPLE_PER_GROUP) if is_sampled else len(clips)
     rows = sample_each_group(groups, shuffle_by_id(clips), most)
     text, groups = caption_text(clips, rows), groups[rows]
     parsed = parse_content(text, stop_words)
@@ -67,7 +66,7 @@ def profile_groups(
     rankings = rank_distinctive(terms, inside, outside, np.maximum(np.minimum(sizes, most), 1.0))
     name_terms: list[list[int]] = [[] for _ in names]
     if not all(names):
-        common = [[term for term in own if inside[g, term] > _MOST] for g, own in enumerate(rankings)]
+        common = [[term for term in own if inside[g, term] > _MAJORITY] for g, own in enumerate(rankings)]
         tags = _tag_terms(terms, sorted(set().union(*common)), taxonomy or load_taxonomy())
         name_terms = _choose_name_terms(terms, csc_array(presence), groups, inside - outside, common, tags)
         names = [
@@ -135,7 +134,7 @@ def _choose_name_terms(
     for group in sorted(range(len(common)), key=lambda group: -excess[group, common[group][:1]].sum()):
         own = common[group]
         holds = presence[:, own].toarray()[groups == group]
-        together = holds.T @ holds / max(len(holds), 1) > _MOST
+        together = holds.T @ holds / max(len(holds), 1) > _MAJORITY
         for at, first in enumerate(own):
             seconds = [term for term, both in zip(own[at:], together[at, at:], strict=True) if both]
             pairs = [[first, term] for term in seconds if not share_a_word(terms[first], terms[term])]
@@ -151,7 +150,7 @@ def _name_by_tags(
 ) -> list[str]:
     """Fill empty names where captions say one thing in many words."""
     inside, outside = _measure_shares(csr_array(TagMatcher(taxonomy).match(parsed)), groups, sizes)
-    excess = (inside - outside) * (inside > _MOST)
+    excess = (inside - outside) * (inside > _MAJORITY)
     tags = [tag.replace("_", "-") for tag in taxonomy.tags]
     return [
         name or (tags[own.argmax()] if own.max() >= _MIN_TAG_EXCESS else _UNNAMED)

@@ -59,9 +59,9 @@ def keyword_rows(
     if by is None:
         return rows
     from ..columns import check_column_names
-    from .table import breakdown, read_columns
+    from .table import break_down, read_columns
 
     if not (names := check_column_names(by)):
         return rows
-    counts = breakdown(read_columns(source, names, metadata), names, taxonomy)
+    counts = break_down(read_columns(source, names, metadata), names, taxonomy)
     return [row | {"breakdown": counts[row["domain"]]} for row in rows]

@@ -23,7 +23,7 @@ from .profile import Profile, domains_card
 _COLUMNS = [field.name for field in fields(Profile)]
 
 
-def breakdown(
+def break_down(
     table: pd.DataFrame, by: str | Sequence[str], taxonomy: TaxonomySource = None
 ) -> dict[str, dict[str, int]]:
     """For each domain, its clips counted by the values of these columns or tags, commonest first."""

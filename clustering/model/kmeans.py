@@ -77,10 +77,10 @@ def _run_lloyd(points: Floats, weights: Floats, centres: Floats, iterations: int
     inertias, moving = np.zeros(starts), np.arange(starts)
     for _ in range(iterations):
         current = centres[moving]
-        closeness = _closeness(points, current)
-        nearest = closeness.max(axis=1, keepdims=True)
+        scores = _score_centres(points, current)
+        nearest = scores.max(axis=1, keepdims=True)
         inertias[moving] = total - 2 * nearest[:, 0].astype(np.float64) @ weights
-        members = np.equal(closeness, nearest, out=closeness, casting="unsafe")
+        members = np.equal(scores, nearest, out=scores, casting="unsafe")
         sums = (members.reshape(-1, len(points)) @ weighted).reshape(len(moving), k, -1)
         sizes = sums[..., -1:]
         centres[moving] = np.where(sizes > 0, sums[..., :-1] / np.maximum(sizes, 1), current)
@@ -90,16 +90,19 @@ def _run_lloyd(points: Floats, weights: Floats, centres: Floats, iterations: int
     return centres, inertias
 
 
-def _closeness(points: Floats, centres: Floats) -> Floats:
-    """(starts, k, points) Half of a point's squared length, less half of its squared distance to a centre."""
+def _score_centres(points: Floats, centres: Floats) -> Floats:
+    """(starts, k, points) x·c - |c|²/2, which is highest for the centre c that is nearest to the point x."""
     flat = centres.reshape(-1, points.shape[1])
-    closeness = flat @ points.T
-    closeness -= (flat**2).sum(axis=1, keepdims=True) / 2
-    return closeness.reshape(*centres.shape[:2], len(points))
+    scores = flat @ points.T
+    scores -= (flat**2).sum(axis=1, keepdims=True) / 2
+    return scores.reshape(*centres.shape[:2], len(points))
 
 
 def _draw_far_points(points: Floats, weights: Floats, nearest: Floats, random: np.random.Generator) -> Floats:
-    """A point for each row of `nearest` (starts, points), with odds of its squared distance to a centre."""
+    """D² sampling, as in k-means++: a point for each start, with odds of its squared distance to a centre.
+
+    `nearest` (starts, points) is each point's highest `_score_centres`.
+    """
     squares = np.maximum((points**2).sum(axis=1) - 2 * nearest, 0)
     cumulative = (squares * weights).cumsum(axis=1)
     drawn = (cumulative < random.random((len(nearest), 1)) * cumulative[:, -1:]).sum(axis=1)
@@ -113,13 +116,13 @@ def _seed_centres(
     centres = [points[random.integers(len(points), size=starts)]]
     nearest = np.full((starts, len(points)), -np.inf, np.float32)
     for _ in range(k - 1):
-        nearest = np.maximum(nearest, _closeness(points, centres[-1][:, None])[:, 0])
+        nearest = np.maximum(nearest, _score_centres(points, centres[-1][:, None])[:, 0])
         centres.append(_draw_far_points(points, weights, nearest, random))
     return np.stack(centres, axis=1)
 
 
 def _swap_centres(points: Floats, weights: Floats, centres: Floats, random: np.random.Generator) -> Floats:
     starts, k, _ = centres.shape
-    far = _draw_far_points(points, weights, _closeness(points, centres).max(axis=1), random)
+    far = _draw_far_points(points, weights, _score_centres(points, centres).max(axis=1), random)
     centres[np.arange(starts), random.integers(k, size=starts)] = far
     return centres

@@ -12,7 +12,7 @@ from .recipes import Sample
 _LANDMARKS, _NEIGHBOURS = 1200, 3
 
 
-def caption_map(captions: pa.Array) -> Floats | None:
+def map_captions(captions: pa.Array) -> Floats | None:
     """(captions, 2) within a unit square, or None where there are too few words. Give them in random order.
 
     t-SNE places the first distinct captions, and the rest go beside their nearest ones among those.

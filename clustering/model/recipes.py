@@ -15,7 +15,7 @@ from ...common.errors import InputError, pluralise
 from ...drives.grouping import Rows, count_within_groups, drive_ids, shuffle_by_id
 from ..captions import NO_WORDS, caption_text, group_equal_captions, has_letters
 from ..tags.matching import TagMatcher
-from ..tags.taxonomy import Taxonomy
+from ..tags.taxonomy import Taxonomy, load_taxonomy
 from ..text import tfidf
 from ..text.terms import find_terms
 from ..text.tfidf import Floats
@@ -63,11 +63,13 @@ class Sample:
             raise InputError(NO_WORDS)
         taxonomy = merge_tags(taxonomy, expand_stop_words(stop_words))
         tags = TagMatcher(taxonomy).match(parsed)
-        occurs = np.asarray(tags.any(axis=0))
-        stored = store_tags(taxonomy, (name for name, at in zip(taxonomy.tags, occurs, strict=True) if at))
+        # The user's own tags are stored even if they do not occur yet, so that `assign` reports them.
+        names = np.array(list(taxonomy.tags), object)
+        is_kept = tags.any(axis=0) | ~np.isin(names, list(load_taxonomy().tags))
+        stored = store_tags(taxonomy, names[is_kept])
         model = CaptionModel("scene", None, vocabulary, idf, taxonomy=stored, stop_words=list(stop_words))
-        features = Features(*tfidf.word_vectors(terms, presence, vocabulary, idf), tags[:, occurs])
-        weights = np.array(weigh_tags(taxonomy))[occurs]
+        features = Features(*tfidf.word_vectors(terms, presence, vocabulary, idf), tags[:, is_kept])
+        weights = np.array(weigh_tags(taxonomy))[is_kept]
         return cls.reduce(model, features, k, weights, find_narration(parsed).astype(np.float32))
 
     @classmethod
@@ -76,15 +78,8 @@ class Sample:
     ) -> Self:
         mean, basis, variances = fit_pca(features.vectors, max(_REDUCED_WIDTH, count_components(k)))
         inputs = np.hstack([features.vectors @ basis, *([] if features.tags is None else [features.tags])])
-        return cls(
-            replace(model, mean=mean),
-            features,
-            basis,
-            variances,
-            inputs.astype(np.float32),
-            weights,
-            narration,
-        )
+        model = replace(model, mean=mean)
+        return cls(model, features, basis, variances, inputs.astype(np.float32), weights, narration)
 
     def fit_axes(self, rows: Rows, k: int) -> tuple[Floats, Floats]:
         """From these captions alone: the axes (n + tags, components), and their points' mean."""
@@ -100,11 +95,11 @@ class Sample:
     def fit_model(self, rows: Rows, k: int) -> CaptionModel:
         """The model with axes for `k` clusters, and no centres yet."""
         axes, offset = self.fit_axes(rows, k)
-        width, few = len(self.variances), count_components(0)
+        width = len(self.variances)
         model = replace(self.model, axes=self.basis @ axes[:width])
         if self.narration is None:
             return model
-        word_axes = (self.basis * self.variances**0.25)[:, :few]
+        word_axes = (self.basis * self.variances**0.25)[:, : count_components(0)]
         return replace(model, tag_axes=axes[width:], offset=offset, word_axes=word_axes)
 
     def refit(self, rows: Rows, kept: Rows, counts: Sequence[int], seed: int) -> list[Labels]:
@@ -135,7 +130,7 @@ def fit_stable(
     else:
         model = CaptionModel("embeddings")
         sample = Sample.reduce(model, model.vectorise(clips, embeddings, rows), most, np.zeros(0), None)
-    usable = _usable_rows(sample.features.coverage)
+    usable = _find_usable_rows(sample.features.coverage)
     features, drives = sample.features.take(usable), pd.factorize(drive_ids(clips).iloc[rows[usable]])[0]
     model = sample.fit_model(usable, most)
     points = np.asarray(model.project(features))
@@ -166,8 +161,9 @@ def _sample_rows(clips: pd.DataFrame, embeddings: Floats | None, size: int) -> R
             same = group_equal_captions(clips, rows)
             rows, same = rows[same > 0], same[same > 0]
         else:
-            same = pd.factorize(_random_projection(embeddings[rows])[:, 0].round(9))[0]
-        kept = rows[count_within_groups(same) < np.minimum(np.sqrt(np.bincount(same)), _MAX_COPIES)[same]]
+            same = pd.factorize(_project_randomly(embeddings[rows])[:, 0].round(9))[0]
+        copies_allowed = np.minimum(np.sqrt(np.bincount(same)), _MAX_COPIES)
+        kept = rows[count_within_groups(same) < copies_allowed[same]]
         if len(kept) >= size or drawn >= len(order):
             break
     return kept[:size]
@@ -191,9 +187,9 @@ def fit_paper(
     else:
         model = CaptionModel("embeddings")
         features = model.vectorise(clips, embeddings, slice(None))
-    usable = _usable_rows(features.coverage)
+    usable = _find_usable_rows(features.coverage)
     fitted, drives = features.take(usable), pd.factorize(drive_ids(clips).iloc[usable])[0]
-    _count_distinct(_random_projection(fitted.vectors), at_least=k)
+    _count_distinct(_project_randomly(fitted.vectors), at_least=k)
     model = replace(model, centres=KMeans(k, random_state=seed).fit(fitted.vectors).cluster_centers_)
     model = model.calibrate(fitted, drives)
 
@@ -208,12 +204,12 @@ def fit_paper(
     return model, stability, model.predict_features(features).set_axis(clips.index)
 
 
-def _random_projection(vectors: Any) -> Floats:
+def _project_randomly(vectors: Any) -> Floats:
     """(rows, 4), equal only for equal rows."""
     return vectors @ np.random.default_rng(0).standard_normal((vectors.shape[1], 4))
 
 
-def _usable_rows(coverage: Floats) -> Rows:
+def _find_usable_rows(coverage: Floats) -> Rows:
     if not (coverage > 0).any():
         raise InputError(NO_WORDS)
     return np.flatnonzero(coverage > 0)

@@ -49,11 +49,11 @@ def fit_scene_axes(
     tag_axes = _smooth_tags(covariance, leading @ unstyled @ (np.sqrt(signal)[:, None] * loadings), weights)
 
     word_axes = leading @ unstyled * np.sqrt(variances[:count])
-    left = _measure_variances(covariance[:width, :width], word_axes).sum()
-    word_axes *= _WORD_WEIGHT / np.sqrt(max(left, variances[0] / 4, 1e-9))
+    remaining = _measure_variances(covariance[:width, :width], word_axes).sum()
+    word_axes *= _WORD_WEIGHT / np.sqrt(max(remaining, variances[0] / 4, 1e-9))
     # A tag of middling weight must not hide a topic that happens to mention it.
-    is_settled = (weights >= 1) | (weights < 0.5)
-    known = _orthonormalise(np.hstack([tags[:, is_settled], style * len(style) ** 0.5]))
+    is_regressed_out = (weights >= 1) | (weights < 0.5)
+    known = _orthonormalise(np.hstack([tags[:, is_regressed_out], style * len(style) ** 0.5]))
     word_axes = np.hstack([word_axes, _discover_topics(words, basis, known)])
 
     axes = np.hstack([tag_axes, np.pad(word_axes, ((0, tags.shape[1]), (0, 0)))])
@@ -125,9 +125,9 @@ def _discover_topics(words: Floats, basis: Floats, known: Floats) -> Floats:
 
     # Several starts may lead to one topic.
     chosen: list[int] = []
-    likeness = np.abs(normalise(members) @ normalise(members).T)
+    similarity = np.abs(normalise(members) @ normalise(members).T)
     for topic in np.argsort(-between, kind="stable").tolist():
-        if is_topic[topic] and len(chosen) < _MAX_TOPICS and (likeness[topic, chosen] < 0.5).all():
+        if is_topic[topic] and len(chosen) < _MAX_TOPICS and (similarity[topic, chosen] < 0.5).all():
             chosen.append(topic)
     ridge = 1e-4 * len(words) * np.eye(words.shape[1])
     axes = np.linalg.solve(words.T @ words + ridge, words.T @ members[chosen].T)

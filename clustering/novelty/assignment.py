@@ -73,7 +73,7 @@ class Assignment:
         unseen = self.table[find_unseen(self.table, pool)].drop(columns=NOVEL_GROUP)
         if unseen.empty:
             return replace(self.domains, table=pool, edits=edits)
-        table = pd.concat([pool[~is_in(pool["clip_id"], unseen["clip_id"])], unseen], ignore_index=True)
+        table = _append_rows(pool[~is_in(pool["clip_id"], unseen["clip_id"])], unseen)
         edits += (f"{ADDED} {pluralise(len(unseen), 'clip')} from {unseen['clip_id'].min()!r}",)
         return replace(self.domains.with_table(table), edits=edits)
 
@@ -197,6 +197,15 @@ def find_unseen(table: pd.DataFrame, pool: pd.DataFrame) -> NDArray[np.bool_]:
     """A clip that had no usable caption is new once it has one, and so is other footage under a known id."""
     is_known = is_in(table["clip_id"], pool["clip_id"][pool["domain"].notna()])
     return (~is_known | find_changed(table, pool, "fingerprint")).to_numpy()
+
+
+def _append_rows(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Whole numbers stay exact in a column that one table lacks, where pandas would make them floats."""
+    parts = []
+    for table, other in ((first, second), (second, first)):
+        own = table.drop(columns=other.columns, errors="ignore").select_dtypes("integer")
+        parts.append(table.astype(own.convert_dtypes().dtypes.to_dict()))
+    return pd.concat(parts, ignore_index=True)
 
 
 def _warn_of_changed_clips(table: pd.DataFrame, pool: pd.DataFrame) -> None:

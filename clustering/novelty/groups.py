@@ -60,7 +60,7 @@ class NovelGroup:
     rule: Rule = field(repr=False)
 
 
-class Reader:
+class BatchTagger:
     """Finds a shift's tags and words, and those of stored rules, in every new clip.
 
     A word is read as a tag of its own, so that plurals, negation and hedges count in the same way.
@@ -78,15 +78,18 @@ class Reader:
         tags |= {_WORD + word: Tag("", (parse_phrase(word),)) for word in shift.words if split_words(word)}
         self.shift, self.taxonomy, self._stop_words = shift, replace(taxonomy, tags=tags), stop_words
         self._matchers = [TagMatcher(own) for own in (self.taxonomy, *map(restore_tags, rules))]
-        self._marks, self._rule_met = np.zeros((len(is_wanted), len(tags)), bool), np.full(len(is_wanted), -1)
+        self._has_tag, self._rule_met = (
+            np.zeros((len(is_wanted), len(tags)), bool),
+            np.full(len(is_wanted), -1),
+        )
         self._is_left = is_wanted & bool(tags or rules)
 
     def read_parsed(self, rows: Rows, captions: ParsedCaptions) -> None:
         """Read the parsed captions of the clips at these positions. Threads may share the work."""
         if (is_left := self._is_left[rows]).any():
-            marks, *by_rule = (matcher.match(captions)[is_left] for matcher in self._matchers)
+            has_tag, *by_rule = (matcher.match(captions)[is_left] for matcher in self._matchers)
             rows = rows[is_left]
-            self._marks[rows], self._rule_met[rows] = marks, _find_last_met(by_rule, len(rows))
+            self._has_tag[rows], self._rule_met[rows] = has_tag, _find_last_met(by_rule, len(rows))
             self._is_left[rows] = False
 
     def read(self, clips: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[np.integer]]:
@@ -95,61 +98,63 @@ class Reader:
             if len(rows := np.flatnonzero(self._is_left[start : start + _BATCH_SIZE])):
                 text = caption_text(clips.iloc[start : start + _BATCH_SIZE], rows)
                 self.read_parsed(start + rows, parse_content(text, self._stop_words))
-        return pd.DataFrame(self._marks, columns=pd.Index(list(self.taxonomy.tags))), self._rule_met
+        return pd.DataFrame(self._has_tag, columns=pd.Index(list(self.taxonomy.tags))), self._rule_met
 
 
 def find_groups(
-    marks: pd.DataFrame, size: int, reader: Reader, reported: Collection[str]
+    has_tag: pd.DataFrame, size: int, tagger: BatchTagger, reported: Collection[str]
 ) -> tuple[list[tuple[str, Rule]], NDArray[np.integer]]:
-    """Each group's name and rule, and each clip's group or -1. `marks` is from `reader`.
+    """Each group's name and rule, and each clip's group or -1. `has_tag` is from `tagger`.
 
-    Tags and words that mostly occur together form one group. A rare tag that is not among the `reported`
-    ones forms none unless the batch, of `size` clips, has many times the pool's share of it. A single clip
-    is no group, and may join another that it fits.
+    A rare tag that is not among the `reported` ones forms no group unless the batch, of `size` clips, has
+    many times the pool's share of it. A single clip is no group, and may join another that it fits.
     """
-    tags, counts = reader.shift.tags, marks.sum()
-    is_many = counts[tags.index] > _MIN_GROUP_RATIO * tags["pool_share"].where(lambda x: x > 0) * size
-    left_out = tags.index[~(tags["is_novel"] & (is_many | tags.index.isin(reported)))]
-    is_word = marks.columns.astype(str).str.startswith(_WORD)
-    is_major = (np.array(weigh_tags(reader.taxonomy)) >= MAJOR) & ~is_word
-    order = pd.DataFrame({"major": is_major, "tag": ~is_word, "clips": counts}).drop(index=left_out)
-    # Of words that always come together, the longer is the more specific: "tumbleweed" before "road".
-    order["length"] = [len(name) for name in order.index] * ~order["tag"]
-    order = order[order["clips"] > 0].sort_values(["major", "tag", "clips", "length"], ascending=False)
+    found, members = list[tuple[str, Rule]](), np.full(len(has_tag), -1)
+    for features in _group_features(has_tag, _rank_features(has_tag, size, tagger, reported)):
+        is_member = (members < 0) & _meets_rule(has_tag[features].to_numpy())
+        if is_member.sum() >= _MIN_GROUP_CLIPS:
+            members[is_member] = len(found)
+            name = _name_group(has_tag.loc[is_member, features])
+            found.append((name, store_tags(tagger.taxonomy, features)))
+    return found, members
 
+
+def _rank_features(
+    has_tag: pd.DataFrame, size: int, tagger: BatchTagger, reported: Collection[str]
+) -> pd.DataFrame:
+    """The tags and words that may form groups, with `is_major`, `is_tag` and `clips`, in that priority."""
+    tags, counts = tagger.shift.tags, has_tag.sum()
+    is_many = (tags["pool_share"] > 0) & (counts[tags.index] > _MIN_GROUP_RATIO * tags["pool_share"] * size)
+    left_out = tags.index[~(tags["is_novel"] & (is_many | tags.index.isin(reported)))]
+    is_tag = ~has_tag.columns.astype(str).str.startswith(_WORD)
+    is_major = (np.array(weigh_tags(tagger.taxonomy)) >= MAJOR) & is_tag
+    ranked = pd.DataFrame({"is_major": is_major, "is_tag": is_tag, "clips": counts}).drop(index=left_out)
+    # Of words that always come together, the longer is the more specific: "tumbleweed" before "road".
+    ranked["length"] = [len(name) for name in ranked.index] * ~ranked["is_tag"]
+    ranked = ranked.sort_values(["is_major", "is_tag", "clips", "length"], ascending=False)
+    return ranked[ranked["clips"] > 0].drop(columns="length")
+
+
+def _group_features(has_tag: pd.DataFrame, ranked: pd.DataFrame) -> list[list[str]]:
+    """Lists of the tags and words that mostly occur together, in the order in which they claim clips."""
     features: list[list[str]] = []
     covered: list[Flags] = []
-    for name, major, is_tag, count in order.drop(columns="length").itertuples():
-        has = marks[name].to_numpy()
+    for name, is_major, is_tag, count in ranked.itertuples():
+        has = has_tag[name].to_numpy()
         shared = np.array([np.count_nonzero(has & clips) for clips in covered])
         jaccard = shared / np.array([np.count_nonzero(has | clips) for clips in covered])
         # A deer at night stays apart from the night, whereas a word for the night joins it.
-        fits = jaccard >= _SAME_CLIPS if major else shared >= _MIN_OVERLAP * count
+        fits = jaccard >= _SAME_CLIPS if is_major else shared >= _MIN_OVERLAP * count
         if fits.any():
             group = int((jaccard * fits).argmax())
             features[group].append(name)
-            covered[group] = _meets_rule(marks[features[group]].to_numpy())
+            covered[group] = _meets_rule(has_tag[features[group]].to_numpy())
         elif is_tag or count >= _MIN_WORD_CLIPS:
             features.append([name])
             covered.append(has)
-
     # A clip of two groups goes to a major tag's before another, and then to the smaller.
-    keys = [clips.sum() for clips in covered], [not order["major"][own[0]] for own in features]
-    features = [features[group] for group in np.lexsort(keys)]
-    members, kept = np.full(len(marks), -1), list[int]()
-    for group, own in enumerate(features):
-        is_member = (members < 0) & _meets_rule(marks[own].to_numpy())
-        if is_member.sum() >= _MIN_GROUP_CLIPS:
-            members[is_member] = group
-            kept.append(group)
-    found = [
-        (
-            _name_group(marks[members == group].filter(features[group])),
-            store_tags(reader.taxonomy, features[group]),
-        )
-        for group in kept
-    ]
-    return found, np.where(members >= 0, np.searchsorted(kept, members), -1)
+    sizes, is_minor = [clips.sum() for clips in covered], [not ranked["is_major"][own[0]] for own in features]
+    return [features[group] for group in np.lexsort((sizes, is_minor))]
 
 
 def describe_groups(
@@ -165,7 +170,7 @@ def describe_groups(
         while name in domains.names or name in (group.name for group in groups):
             name = f"new-{name}"
         clips = table[members == number]
-        own, drives = _profile(clips, pool, domains), drive_ids(clips).nunique()
+        own, drives = _profile_against_pool(clips, pool, domains), drive_ids(clips).nunique()
         groups.append(
             NovelGroup(name, len(clips), drives, own.keywords, own.examples, own.example_clips, rule)
         )
@@ -176,36 +181,34 @@ def describe_novel(novel: pd.DataFrame, pool: pd.DataFrame, domains: Domains) ->
     """The keywords and typical captions of all novel clips."""
     if novel.empty or pool.empty:
         return [], []
-    profile = _profile(novel, pool, domains)
+    profile = _profile_against_pool(novel, pool, domains)
     return profile.keywords, profile.examples
 
 
-def _profile(clips: pd.DataFrame, pool: pd.DataFrame, domains: Domains) -> Profile:
+def _profile_against_pool(clips: pd.DataFrame, pool: pd.DataFrame, domains: Domains) -> Profile:
     clips = clips.iloc[shuffle_by_id(clips)[:_DESCRIBED_CLIPS]]
     both = pd.concat([clips.filter(["clip_id", "drive_id", "caption"]), pool], ignore_index=True)
     groups = (np.arange(len(both)) >= len(clips)).astype(np.intp)
     return profile_groups(both, groups, ["novel", "pool"], domains.settings.get("stop_words", ()))[0]
 
 
-def _meets_rule(marks: Flags) -> Flags:
-    return marks[:, 0] | (marks.sum(axis=1) >= 2)
+def _meets_rule(has_tag: Flags) -> Flags:
+    return has_tag[:, 0] | (has_tag.sum(axis=1) >= 2)
 
 
 def _find_last_met(by_rule: Sequence[Flags], clips: int) -> NDArray[np.integer]:
     last = np.full(clips, -1)
-    for number, marks in enumerate(by_rule):
-        last[_meets_rule(marks)] = number
+    for number, has_tag in enumerate(by_rule):
+        last[_meets_rule(has_tag)] = number
     return last
 
 
-def _name_group(marks: pd.DataFrame) -> str:
+def _name_group(has_tag: pd.DataFrame) -> str:
     """Its first tag, or else its first word, with a second if nearly all of its clips have that too."""
-    first, *others = map(str, marks)
+    first, *others = map(str, has_tag)
     if not first.startswith(_WORD):
         return first
-    words = [
-        name.removeprefix(_WORD)
-        for name in (first, *others)
-        if name == first or marks[name].mean() >= _NAME_SHARE
-    ]
-    return "+".join([words[0], *[word for word in words[1:] if not share_a_word(words[0], word)][:1]])
+    word = first.removeprefix(_WORD)
+    common = (name.removeprefix(_WORD) for name in others if has_tag[name].mean() >= _NAME_SHARE)
+    second = next((other for other in common if not share_a_word(word, other)), None)
+    return f"{word}+{second}" if second else word

@@ -53,7 +53,7 @@ class Shares:
         by_drive = csr_array(csr_array((np.ones(clips), (drives, np.arange(clips)))) @ presence)
         total, new = by_drive.sum(axis=0), is_new.astype(float) @ presence
         share, batch = total / clips, int(is_new.sum())
-        # The design effect: how many clips are worth one, since those of a drive are alike.
+        # The design effect: clips of a drive are alike, which multiplies the variance by this much.
         squares = by_drive.power(2).sum(axis=0) - 2 * share * (sizes @ by_drive) + share**2 * (sizes @ sizes)
         effect = np.maximum(squares / np.maximum(total * (1 - share), 1e-9), 1)
         z = g_test(new, total, batch, clips, effect)

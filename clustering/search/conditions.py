@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...common.config import as_python
 from ...common.documents import shorten
 from ...common.errors import InputError, some_of
 from ...tables.cells import as_numbers, column_of
@@ -37,10 +36,10 @@ def parse_conditions(where: Mapping[str, Any] | Iterable[str] | str | None) -> l
     if not isinstance(where, Mapping):
         return [] if where is None else [_parse_condition(str(text)) for text in _as_list(where)]
     conditions = []
-    for name, values in as_python(where).items():
+    for name, values in where.items():
         if not (values := _as_list(values)):
             raise InputError(f"`where=` lists no value for {name!r}. Give at least one.")
-        conditions += [Condition(name, "=", "" if value is None else str(value)) for value in values]
+        conditions += [Condition(str(name), "=", _write_value(value)) for value in values]
     return conditions
 
 
@@ -59,6 +58,10 @@ def apply_conditions(column: pd.Series, conditions: Iterable[Condition]) -> Flag
 
 def _as_list(value: Any) -> list[Any]:
     return list(value) if pd.api.types.is_list_like(value) else [value]
+
+
+def _write_value(value: Any) -> str:
+    return "" if pd.isna(value) is True else str(value)
 
 
 def _parse_condition(text: str) -> Condition:

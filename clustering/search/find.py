@@ -16,9 +16,8 @@ from ...drives.grouping import Rows
 from ...tables.io import TableSource, describe, read_table
 from ...tables.rows import is_in, look_up
 from ...tables.schema import find_column, fold
-from ..captions import has_letters, read_captions
+from ..captions import blank_refusals, caption_column_of, has_letters, read_captions
 from ..tags.matching import Flags
-from ..tags.tag import caption_column_of
 from ..tags.taxonomy import Taxonomy, TaxonomySource, load_taxonomy
 from .conditions import apply_conditions, parse_conditions
 from .matches import Matches, count_by, count_matches
@@ -29,7 +28,7 @@ from .scan import count_mentions
 logger = logging.getLogger(__name__)
 
 RELEVANCE = "relevance"
-_MOST_ALIKE = 100
+_DEFAULT_TOP_SIMILAR = 100
 _FEATURES_SHOWN = 6
 
 
@@ -76,11 +75,8 @@ def find(
     )
     clips = clips.reset_index(drop=True)
     city_tags, cities = name_cities(clips.reindex(columns=["city"])["city"])
-    clauses = (
-        []
-        if config.query is None
-        else parse_query(config.query, replace(tags, tags={**tags.tags, **city_tags}))
-    )
+    tags_and_cities = replace(tags, tags={**tags.tags, **city_tags})
+    clauses = [] if config.query is None else parse_query(config.query, tags_and_cities)
     by = config.by or ("domain" if "domain" in clips else None)
     groups = None if by is None else _read_column(clips, by, tags)
 
@@ -89,6 +85,9 @@ def find(
         own = [condition for condition in conditions if fold(condition.column) == name]
         is_match &= apply_conditions(_read_column(clips, own[0].column, tags), own)
     if clauses:
+        if all(clause.is_excluded for clause in clauses):
+            # A clip without a caption is not known to lack anything.
+            is_match &= has_letters(caption_column_of(blank_refusals(clips)))
         is_match, relevance = _match_clauses(caption_column_of(clips), cities, is_match, clauses, tags)
     sought = {name: tag for each in clauses if not each.is_excluded for name, tag in each.choices.items()}
     read_as = [" and ".join(map(str, clauses)), ", ".join(map(str, conditions))]
@@ -104,7 +103,7 @@ def find(
 
     rows = np.flatnonzero(is_match)
     rows = rows[np.argsort(-relevance[rows], kind="stable")]
-    rows = rows if like is None else rows[: config.top or _MOST_ALIKE]
+    rows = rows if like is None else rows[: config.top or _DEFAULT_TOP_SIMILAR]
     counted = clips.filter(["drive_id", "start_s", "end_s"]).iloc[rows]
     return Matches(
         table=_list_clips(clips, rows[: config.top], relevance),
@@ -154,9 +153,6 @@ def _match_clauses(
             counts[rows, column] = np.maximum(counts[rows, column], mentions)
         holds = (counts[rows, column] > 0) != clause.is_excluded
     is_match = np.bincount(rows[holds], minlength=len(captions)) > 0
-    if all(clause.is_excluded for clause in clauses):
-        # A clip without a caption is not known to lack anything.
-        is_match &= has_letters(captions)
     return is_match, score_bm25(counts, np.ones(len(clauses)), captions)
 
 
@@ -184,7 +180,7 @@ def _read_examples(
 
 
 def _list_clips(clips: pd.DataFrame, rows: Rows, relevance: Floats) -> pd.DataFrame:
-    # A DataFrame takes rows, even by a mask, and so first copies each whole column of text. Arrays filter.
+    # Indexing a DataFrame, even by a mask, first copies each whole column of text. Its arrays do not.
     is_listed = np.bincount(rows, minlength=len(clips)) > 0
     table = pd.DataFrame({name: column.array[is_listed] for name, column in clips.items()}, copy=False)
     table = table.iloc[is_listed.cumsum()[rows] - 1].reset_index(drop=True)

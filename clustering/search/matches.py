@@ -67,7 +67,7 @@ class Matches:
         best = self.table.head(clips).filter(["clip_id", "domain", "caption"]).fillna("")
         if "caption" in best:
             matcher = TagMatcher(self._sought) if self._sought.tags else None
-            best["caption"] = [_excerpt(str(caption), matcher) for caption in best["caption"]]
+            best["caption"] = [_make_excerpt(str(caption), matcher) for caption in best["caption"]]
         return best
 
     def to_dict(self) -> dict[str, Any]:
@@ -80,7 +80,7 @@ class Matches:
         return totals | {"by": by, "counts": counts, "clip_ids": self.table["clip_id"].tolist()}
 
 
-def _excerpt(caption: str, matcher: TagMatcher | None) -> str:
+def _make_excerpt(caption: str, matcher: TagMatcher | None) -> str:
     """The words around the first mention of each of the first few things that the caption affirms."""
     words = caption.split()
     if matcher is None or not _SHORT_CAPTION < len(words) <= _LONG_CAPTION:
@@ -99,7 +99,7 @@ def count_matches(found: pd.DataFrame) -> dict[str, Any]:
     return {
         "clips": len(found),
         "drives": int(found["drive_id"].nunique()) if "drive_id" in found else None,
-        "hours": float(_hours(found).sum()) if {"start_s", "end_s"} <= set(found) else None,
+        "hours": float(_measure_hours(found).sum()) if {"start_s", "end_s"} <= set(found) else None,
     }
 
 
@@ -113,13 +113,13 @@ def count_by(found: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
     if "drive_id" in found:
         counts["drives"] = found["drive_id"].groupby(own).nunique()
     if {"start_s", "end_s"} <= set(found):
-        counts["hours"] = _hours(found).groupby(own).sum().round(4)
+        counts["hours"] = _measure_hours(found).groupby(own).sum().round(4)
     return (
         counts.sort_index().sort_values("clips", ascending=False, kind="stable").rename_axis(str(values.name))
     )
 
 
-def _hours(clips: pd.DataFrame) -> pd.Series:
+def _measure_hours(clips: pd.DataFrame) -> pd.Series:
     return (clips["end_s"] - clips["start_s"]) / 3600
 
 

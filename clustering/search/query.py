@@ -86,7 +86,7 @@ def parse_query(query: str, taxonomy: Taxonomy) -> list[Clause]:
     return clauses
 
 
-def literal(words: Iterable[str], taxonomy: Taxonomy | None = None) -> dict[str, Tag]:
+def make_literal_tag(words: Iterable[str], taxonomy: Taxonomy | None = None) -> dict[str, Tag]:
     """These words in a row, each in the singular or plural. With a taxonomy, also in its other spellings.
 
     Without one, a word before a noun stays as it is: "pedestrians crossing" is no "pedestrian crossing".
@@ -129,11 +129,11 @@ def _read_items(query: str, taxonomy: Taxonomy) -> Iterator[dict[str, Tag] | str
         if piece["mark"] == "|" or (piece["minus"] and words):
             yield "or" if piece["mark"] else "not"
         if piece["quoted"] and words:
-            yield literal(words)
+            yield make_literal_tag(words)
         elif len(words) > 1 and not (NEGATIONS | ALTERNATIVES) & set(words):
             # Words joined by hyphens or underscores are one thing.
             yield from _read_words(run, taxonomy)
-            yield _find_named(words, taxonomy) or literal(words, taxonomy)
+            yield _find_named(words, taxonomy) or make_literal_tag(words, taxonomy)
             run = []
         else:
             run += words
@@ -149,7 +149,7 @@ def _read_words(words: list[str], taxonomy: Taxonomy) -> Iterator[dict[str, Tag]
         if run[0] in NEGATIONS | ALTERNATIVES:
             yield run[0]
         elif len(run) > 1 or run[0] not in STOP_WORDS:
-            yield _find_named(run, taxonomy) or literal(run, taxonomy)
+            yield _find_named(run, taxonomy) or make_literal_tag(run, taxonomy)
         words = words[len(run) :]
 
 

@@ -11,7 +11,7 @@ from ..tags.phrases import split_words
 from ..tags.taxonomy import Tag, Taxonomy
 from ..text.lexicon import plural_of, singulars_of
 from ..text.terms import find_terms, parse_captions
-from .query import literal
+from .query import make_literal_tag
 from .scan import count_mentions, sample_evenly
 
 Floats = NDArray[np.float64]
@@ -64,6 +64,6 @@ def _list_features(examples: pa.ChunkedArray, taxonomy: Taxonomy) -> dict[str, T
     # A negated term, such as "no pedestrians", has a space.
     for term in (term for term in commonest if " " not in term):
         if term not in covered and (words := split_words(term)):
-            features |= literal(words)
+            features |= make_literal_tag(words)
             covered |= {term, plural_of(term), *singulars_of(term)}
     return features

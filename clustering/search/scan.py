@@ -1,34 +1,35 @@
-"""Count a few tags in many captions. One pass over the bytes finds the sentences that are worth parsing."""
+"""Count a few tags in many captions, by parsing only the sentences that may have one.
+
+An anchor is a word of which every match has one. A pass over the bytes looks for those, by their hashes.
+"""
 
 import re
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numba import njit
-from numpy.typing import NDArray
 
 from ...common.compiling import entry_point
+from ...common.replies import WRAPPER_HINT
 from ..tags.matching import Counts, Flags, TagMatcher
 from ..tags.phrases import GAP
 from ..tags.tag import map_batches
 from ..tags.taxonomy import Taxonomy
 from ..text.lexicon import AUXILIARY, COMMA, NO, NOT, SPELLED_OUT, role_of
 from ..text.terms import parse_captions
-from ..text.tokens import Codes, tokenise
-
-Bytes = NDArray[np.uint8]
+from ..text.tokens import Bytes, Codes, tokenise, view_bytes
 
 _SAMPLE = 1000
 _HASH_BITS = 18
 _RESPELLED = AUXILIARY | COMMA | NO | NOT
 _FULL_STOP, _SPACE = b". "
-# A byte's class: 1 to 36 for a letter or digit, 0 between words, or `_ODD`. A caption with such a byte may
-# be wrapped, or change when Unicode is normalised, so it is parsed whole.
-_ODD = 64
+# A byte's class: 1 to 36 for a letter or digit, 0 between words, or `_SPECIAL`. A caption with such a byte
+# may be wrapped, or change when Unicode is normalised, so it is parsed whole.
+_SPECIAL = 64
 _CLASSES = np.zeros(256, np.uint8)
-_CLASSES[128:] = _CLASSES[list(b"<{[`~")] = _ODD
+_CLASSES[128:] = _CLASSES[list(b"<{[`~")] = _SPECIAL
 _CLASSES[list(b"abcdefghijklmnopqrstuvwxyz0123456789")] = range(1, 37)
 _CLASSES[list(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ")] = range(1, 27)
 
@@ -44,15 +45,17 @@ def count_mentions(captions: pa.ChunkedArray, taxonomy: Taxonomy) -> Counts:
         _add_anchor(np.frombuffer(letters.encode(), np.uint8), is_anchor)
 
     def count_batch(batch: pa.Array) -> Counts:
-        buffers: list[Any] = batch.fill_null(pa.scalar("", batch.type)).buffers()
-        first = 0 if batch.null_count else batch.offset
-        offsets = np.frombuffer(buffers[1], np.int64)[first:][: len(batch) + 1]
-        text, ends = _keep_sentences(np.frombuffer(buffers[2], np.uint8), offsets, is_anchor)
+        text, ends = _keep_sentences(*view_bytes(batch), is_anchor)
         rows = np.flatnonzero(np.diff(ends))
         bounds = np.append(ends[rows], ends[-1])
         kept = pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(bounds.data), pa.py_buffer(text.data))
         counts = np.zeros((len(batch), len(taxonomy.tags)), np.uint8)
         counts[rows] = matcher.count(parse_captions(kept))
+        # Only the whole caption shows whether a sentence is a model's thinking.
+        whole = batch.take(rows)
+        is_wrapped = np.asarray(pc.match_substring_regex(whole, WRAPPER_HINT))
+        if is_wrapped.any():
+            counts[rows[is_wrapped]] = matcher.count(parse_captions(whole.filter(is_wrapped)))
         return counts
 
     return map_batches(count_batch, captions)
@@ -65,11 +68,11 @@ def sample_evenly(captions: pa.ChunkedArray, size: int) -> pa.Array:
 
 
 def _choose_anchors(captions: pa.ChunkedArray, taxonomy: Taxonomy) -> set[str]:
-    """Words of which every match has one: those of each phrase's rarest place."""
+    """The words of each phrase's rarest place."""
     spellings, ids, _ = tokenise(sample_evenly(captions, _SAMPLE))
     frequency = Counter(dict(zip(spellings, np.bincount(ids).tolist(), strict=True)))
 
-    def commonness(place: frozenset[str]) -> tuple[bool, bool, int]:
+    def rank_place(place: frozenset[str]) -> tuple[bool, bool, int]:
         # Function words come last, since they have other spellings: "not" may be "n't".
         return (
             place == GAP,
@@ -78,7 +81,7 @@ def _choose_anchors(captions: pa.ChunkedArray, taxonomy: Taxonomy) -> set[str]:
         )
 
     phrases = (phrase for tag in taxonomy.tags.values() for phrase in tag.synonyms + tag.phrases)
-    words = set[str]().union(*(min(phrase, key=commonness) for phrase in phrases))
+    words = set[str]().union(*(min(phrase, key=rank_place) for phrase in phrases))
     return words | {short for short, spelled_out in SPELLED_OUT.items() if words & set(spelled_out)}
 
 
@@ -120,7 +123,7 @@ def _keep_sentences(text: Bytes, offsets: Codes, is_anchor: Flags) -> tuple[Byte
                     kept[np.uint64(filled + place - start)] = caption[np.uint64(place)]
                 filled, copied_to = filled + end - start, end
             word = (word << np.uint64(6) | kind) * np.uint64(kind != 0)
-        if classes & np.uint64(_ODD):
+        if classes & np.uint64(_SPECIAL):
             filled = ends[row]
             for letter in caption:
                 kept[filled] = letter

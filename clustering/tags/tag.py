@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ...common.cores import usable_cores
 from ...common.errors import pluralise, some_of
 from ...tables.io import TableSource
-from ..captions import has_letters, read_captions
+from ..captions import caption_column_of, has_letters, read_captions
 from ..text.terms import parse_captions
 from .matching import TagMatcher
 from .taxonomy import TaxonomySource, load_taxonomy
@@ -50,11 +50,6 @@ def tag(
         )
     flags = map_batches(lambda batch: matcher.match(parse_captions(batch)), text)
     return _add_columns(clips, pd.DataFrame(flags, columns=list(tags.tags)))
-
-
-def caption_column_of(clips: pd.DataFrame) -> pa.ChunkedArray:
-    """The captions, without a copy."""
-    return pa.table([pa.array(clips["caption"], pa.large_string())], ["caption"])["caption"]
 
 
 def map_batches(function: Callable[[pa.Array], NDArray[Any]], text: pa.ChunkedArray) -> NDArray[Any]:

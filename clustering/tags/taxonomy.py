@@ -16,7 +16,9 @@ from .phrases import Phrase, parse_phrase
 _FIELDS = ("synonyms", "phrases", "except")
 # A mistaken field must be refused, and not pass for a tag in a group.
 _FIELD_LIKE = {*_FIELDS, "synonym", "phrase", "exceptions", "words", "keywords", "terms", "patterns", "group"}
-_RESERVED = frozenset({"clip_id", "caption", "drive_id", "domain", "start_s", "end_s", "source", "tokens"})
+# A tag of such a name would displace the column that says where a clip is, or that it is held out.
+_RESERVED = {"clip_id", "caption", "drive_id", "domain", "novelty", "split", "data_split", "log_name"}
+_RESERVED |= {"source", "root", "fingerprint", "start_s", "end_s", "fps", "tokens"}
 _OWN_GROUP = "custom"
 _EXAMPLE = "as in `tractor: [combine harvester, farm vehicle]`"
 
@@ -128,7 +130,7 @@ def _expand_word_lists(entry: Any, lists: Any) -> Any:
 def _extend_tag(name: Any, known: Tag, fields: Any) -> Tag:
     if not isinstance(name, str) or not re.fullmatch(r"[^\W_][\w -]*", name) or name in _RESERVED:
         raise ValueError(
-            f"{shorten(repr(name))} cannot name a tag. Use letters, digits and _, unlike a clip's columns"
+            f"{shorten(repr(name))} cannot name a tag. Use letters, digits and _, and no column's name"
         )
     if not isinstance(fields, Mapping):
         fields = {"phrases": fields}

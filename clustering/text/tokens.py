@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ...common.replies import WRAPPER_HINT, strip_wrappers
 from .lexicon import SPELLED_OUT
 
+Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int32]
 Codes = NDArray[np.int64]
 
@@ -48,20 +49,25 @@ def unwrap_captions(captions: pa.Array) -> pa.Array:
     return pc.replace_with_mask(captions, is_wrapped, pa.array(answers, captions.type))
 
 
+def view_bytes(captions: pa.Array) -> tuple[Bytes, Codes]:
+    """The captions' UTF-8 bytes in a row, and (captions + 1,) where each starts. A missing one is empty."""
+    captions = pc.fill_null(captions.cast(pa.large_string()), pa.scalar("", pa.large_string()))
+    buffers: list[Any] = captions.buffers()
+    offsets = np.frombuffer(buffers[1], np.int64)[captions.offset :][: len(captions) + 1]
+    return np.frombuffer(buffers[2], np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
 def _cut_at_spaces(captions: pa.Array) -> tuple[pa.Array, Codes]:
     """Chunks that each end in one space or line break, and where each caption's chunks start.
 
     The chunks are a view of the captions' bytes, which is several times faster than Arrow's own split.
     """
-    captions = pc.fill_null(captions.cast(pa.large_string()), pa.scalar("", pa.large_string()))
-    buffers: list[Any] = captions.buffers()
-    offsets = np.frombuffer(buffers[1], np.int64)[captions.offset :][: len(captions) + 1]
-    text = np.frombuffer(buffers[2], np.uint8)[offsets[0] : offsets[-1]]
+    text, offsets = view_bytes(captions)
     is_cut = np.append(True, text <= ord(" "))
-    is_cut[offsets - offsets[0]] = True
+    is_cut[offsets] = True
     cuts = np.flatnonzero(is_cut)
     chunks = pa.LargeStringArray.from_buffers(len(cuts) - 1, pa.py_buffer(cuts.data), pa.py_buffer(text.data))
-    return chunks, np.searchsorted(cuts, offsets - offsets[0])
+    return chunks, np.searchsorted(cuts, offsets)
 
 
 @lru_cache(maxsize=1 << 17)

@@ -49,7 +49,7 @@ _NOT_ENGLISH = (
 def expand_stop_words(texts: Iterable[str]) -> set[str]:
     """Every word of these, in the singular and the plural. "night" also stands for "nighttime"."""
     words = {word for text in texts for chunk in text.split() for word in tokenise_chunk(chunk)}
-    words = {word for word in words if word[0].isalpha()}
+    words = {word for word in words if word[:1].isalpha()}
     words |= {word for word, condition in SAME_CONDITION.items() if condition in words}
     return words | {form for word in words for form in (plural_of(word), *singulars_of(word))}
 

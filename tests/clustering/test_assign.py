@@ -230,3 +230,30 @@ def test_a_group_of_words_that_always_come_together_goes_by_the_most_specific():
     assert [group.name for group in new.groups] == ["tumbleweed+big"]
     later = dm.assign(new.updated(new_domain="tumbleweed+big"), ["A big sunny highway.", "A tumbleweed."])
     assert later.table["domain"].tolist() == ["sunny-highway", "tumbleweed+big"]
+
+
+@pytest.mark.parametrize("column", ["split", "subset"])
+@pytest.mark.parametrize("own", [None, "train"])
+def test_new_clips_of_a_held_out_drive_are_held_out_whatever_they_state(column, own):
+    clips = pd.DataFrame({"clip_id": list("abcd"), "drive_id": list("xyxy"), "city": "oslo"})
+    domains = dm.cluster(clips[:2].assign(**{column: ["test", "train"]}), by="city")
+    assigned = dm.assign(domains, clips[2:].assign(split=own)).table
+    assert assigned["split"].iloc[0] == "test"
+    assert dm.select(assigned, budget=1).table["clip_id"].tolist() == ["d"]
+    with pytest.raises(dm.InputError, match="validation or test"):
+        dm.export(assigned.assign(source="a.mp4", start_s=0, end_s=1), "unused", format="videos")
+
+
+def test_whole_numbers_stay_exact_when_only_the_pool_or_the_batch_has_their_column():
+    nanoseconds = 1_700_000_000_123_456_789
+    pool = pd.DataFrame({"clip_id": ["a"], "city": "oslo", "recorded_ns": nanoseconds})
+    batch = pd.DataFrame({"clip_id": ["b"], "city": "oslo", "uploaded_ns": nanoseconds})
+    table = dm.assign(dm.cluster(pool, by="city"), batch).updated().table
+    assert [int(table["recorded_ns"][0]), int(table["uploaded_ns"][1])] == [nanoseconds] * 2
+
+
+def test_an_own_tag_that_the_pool_lacks_is_saved_and_then_reported(tmp_path):
+    dm.cluster(fleet(24, "p"), k=4, taxonomy={"tractor": ["combine harvester"]}).save(tmp_path)
+    batch, planted = plant(fleet(4, "n"), "A combine harvester passes.", slice(0, 2))
+    found = dm.assign(tmp_path, batch)
+    assert (found.tags["tag"].tolist(), novel_ids(found) & planted) == (["tractor"], planted)

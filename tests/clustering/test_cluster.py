@@ -319,3 +319,17 @@ def test_auto_stops_at_domains_that_come_back_exactly_only_if_they_are_well_sepa
 def test_auto_passes_over_coarse_domains_that_only_nearly_come_back(coarse):
     rows = [(3, coarse, 0.4), (4, 0.91, 0.31), (6, 0.85, 0.29), (7, 0.77, 0.29)]
     assert choose_k([{"k": k, "weakest_domain": weakest, "separation": s} for k, weakest, s in rows]) == 6
+
+
+def test_other_domains_do_not_replace_piloted_ones_by_being_renamed(tmp_path):
+    domains, other = (dm.cluster(captions(), k=k) for k in (4, 2))
+    domains.save(tmp_path)
+    dm.pilot(tmp_path, tmp_path / "pilots", sizes=[5, 10])
+    with pytest.raises(dm.InputError, match="need the domains"):
+        other.rename(other.names[0], "mine").save(tmp_path)
+    domains.merge(pd.Series(domains.names)[1:3]).save(tmp_path)
+    assert len(dm.Domains.load(tmp_path).profiles) == 3
+
+
+def test_a_stop_word_may_be_the_ending_of_a_contraction():
+    assert agreement(dm.cluster(captions(), k=4, stop_words=["n't"])) == 1

@@ -11,7 +11,7 @@ from made_up import SEARCHED_CAPTIONS as CAPTIONS
 import drivemosaic
 from drivemosaic import InputError
 from drivemosaic.clustering.search.index import build_index
-from drivemosaic.clustering.search.query import literal
+from drivemosaic.clustering.search.query import make_literal_tag
 from drivemosaic.clustering.search.scan import count_mentions
 from drivemosaic.clustering.tags.matching import TagMatcher
 from drivemosaic.clustering.tags.taxonomy import Taxonomy, load_taxonomy
@@ -196,7 +196,7 @@ SENTENCES = st.lists(st.sampled_from(WORDS.split(" "))).map(" ".join)
 BUILT_IN = load_taxonomy()
 SEARCHED = Taxonomy(
     {name: BUILT_IN.tags[name] for name in ("rain", "cyclist", "night", "pedestrian")}
-    | literal(["not", "dark"]),
+    | make_literal_tag(["not", "dark"]),
     BUILT_IN.hedges,
 )
 
@@ -274,3 +274,31 @@ def test_the_command_shows_ten_clips_but_counts_and_writes_them_all(run, tmp_pat
     run("find", tmp_path / "c.parquet", "truck", "-o", tmp_path / "found.parquet")
     found = pd.read_parquet(tmp_path / "found.parquet")
     assert found["clip_id"].tolist() == best_first and found["tokens"].map(list).tolist() == [["b"]] * 15
+
+
+def test_where_takes_the_values_of_a_series_and_any_missing_value(clips):
+    assert ids(drivemosaic.find(clips, where={"city": pd.Series(["oslo", "rome"])})) == "ceg"
+    for missing in (None, np.nan, pd.NA):
+        assert ids(drivemosaic.find(clips, where={"city": missing})) == "f"
+
+
+@pytest.mark.parametrize(
+    "thinking",
+    [
+        "Thinking... Hm. It may be night. Or not. ...done thinking.",
+        "Reasoning: Hm. It is night. Or not. Answer:",
+    ],
+)
+def test_thinking_in_plain_words_is_not_searched(thinking):
+    captions = [f"{thinking} Rain falls.", "It is night."]
+    assert [ids(drivemosaic.find(captions, query)) for query in ("night", "rain", "-night")] == [
+        "1",
+        "0",
+        "0",
+    ]
+
+
+def test_a_refusal_is_not_known_to_lack_anything():
+    captions = ["I'm sorry, I cannot help with that.", "A sunny road."]
+    assert ids(drivemosaic.find(captions, "-night")) == "1"
+    assert drivemosaic.cluster(captions, by="night").table["domain"].tolist() == ["unknown", "no-night"]

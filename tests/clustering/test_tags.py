@@ -158,6 +158,7 @@ def test_a_taxonomy_can_replace_the_built_in_one():
         ("rain: {synonym: sprinkle}", "'synonym'"),
         ("tractor: {synonym: plough}", "'synonym'"),
         ("caption: [text]", "cannot name a tag"),
+        ("split: [fork in the road]", "cannot name a tag"),
         ("tractor: ['* plough']", "begin and end with a word"),
         ("tractor: ['plough*']", "must stand alone"),
         ("tractor: [{a: b}]", "where a phrase belongs"),

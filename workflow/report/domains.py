@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from ...clustering.columns import has_column
+from ...clustering.columns import find_any_column
 from ...clustering.domains import Domains
-from ...clustering.keywords.table import breakdown
+from ...clustering.keywords.table import break_down
 
 _MOST_CITIES = 12
 
@@ -22,9 +22,9 @@ def describe_domains(domains: Domains) -> dict[str, Any]:
 
 
 def _count_cities(domains: Domains) -> dict[str, Any] | None:
-    if not has_column(domains.table, "city"):
+    if not find_any_column(domains.table, "city"):
         return None
-    counts = pd.DataFrame(breakdown(domains.table, "city")).fillna(0)
+    counts = pd.DataFrame(break_down(domains.table, "city")).fillna(0)
     counts = counts.loc[counts.sum(axis=1).sort_values(ascending=False).index]
     if len(counts) > _MOST_CITIES:
         others = counts.iloc[_MOST_CITIES - 1 :].sum().to_frame(f"{len(counts) - _MOST_CITIES + 1} others").T

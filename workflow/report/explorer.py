@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...clustering.captions import caption_text
-from ...clustering.model.projection import caption_map
+from ...clustering.model.projection import map_captions
 from ...clustering.search.index import build_index
 from ...clustering.text.lexicon import NO, NOT, SPELLED_OUT, WITHOUT, plural_of, role_of, singulars_of
 from ...clustering.text.tokens import unwrap_captions
@@ -77,7 +77,7 @@ def build_explorer(clips: pd.DataFrame, picks: pd.DataFrame, colours: Mapping[st
 
 
 def _place_on_map(text: pa.Array, shuffle: Rows) -> list[list[float]]:
-    plane = caption_map(text.take(shuffle))
+    plane = map_captions(text.take(shuffle))
     return [] if plane is None else plane[np.argsort(shuffle)].astype(float).round(4).tolist()
 
 

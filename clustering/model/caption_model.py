@@ -1,5 +1,6 @@
 """The model that puts a caption into a cluster and says how novel it is."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from ...common.cores import usable_cores
 from ...drives.domain_table import NEAR_DUPLICATE_GROUP
 from ...drives.grouping import Rows
-from ..captions import caption_text, has_letters
+from ..captions import caption_column_of, caption_text, has_letters
 from ..tags.matching import TagMatcher
 from ..text import tfidf
 from ..text.terms import ParsedCaptions, find_terms, parse_captions
@@ -26,7 +27,9 @@ from .pca import compress_lengths, project
 
 _NOVEL_QUANTILE = 0.03
 """The share of ordinary new clips that fit badly enough to count as novel."""
-_BATCH_SIZE, _FOLDS, _SIMHASH_BITS = 4000, 10, 12
+_FOLDS, _SIMHASH_BITS = 10, 12
+# Python reads each batch's vocabulary anew, so larger batches are quicker. One needs ten times its bytes.
+_BYTES_PER_BATCH, _MOST_CLIPS_PER_BATCH = 8 << 20, 16_000
 _CLIPS_PER_THREAD, _MOST_THREADS = 50_000, 8
 _empty = partial(np.zeros, (0, 0))
 
@@ -139,9 +142,11 @@ class CaptionModel:
         is_left = np.ones(len(clips), bool)
         is_left[[] if known is None else known.index] = False
         left = np.flatnonzero(is_left)
+        clips_per_byte = len(clips) / max(caption_column_of(clips).nbytes, 1)
+        batch_size = min(math.ceil(_BYTES_PER_BATCH * clips_per_byte), _MOST_CLIPS_PER_BATCH)
 
         def predict_batch(start: int) -> pd.DataFrame:
-            rows = left[start : start + _BATCH_SIZE]
+            rows = left[start : start + batch_size]
             span = slice(rows[0], rows[-1] + 1)
             vectors = None if embeddings is None else embeddings[span]
             share_parse = on_parsed and partial(on_parsed, rows)
@@ -153,7 +158,7 @@ class CaptionModel:
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as workers:
             # Even one worker would grow a heap of its own, where this thread has memory to reuse.
             map_batches = workers.map if threads > 1 else map
-            batches = [known, *map_batches(predict_batch, range(0, len(left), _BATCH_SIZE))]
+            batches = [known, *map_batches(predict_batch, range(0, len(left), batch_size))]
         return pd.concat([batch for batch in batches if batch is not None]).sort_index().set_axis(clips.index)
 
     def predict_features(self, features: Features) -> pd.DataFrame:

@@ -41,11 +41,12 @@ _GAP, _END = -1, -2
 class _Patterns(NamedTuple):
     """Phrases as arrays. Words are numbered from 1, and 0 is any word that no phrase has."""
 
-    places: Ints  # Each phrase's rows of `accepts`, with `_GAP`, and then `_END`.
-    accepts: Flags  # (distinct places, words)
-    phrases: Codes  # (phrases, 3): the start in `places`, the kind and the tag
-    by_word: Ints  # The phrases that each word may open,
-    word_starts: Ints  # and where each word's begin.
+    places: Ints  # Each phrase's columns of `accepts`, with `_GAP`, and then `_END`.
+    accepts: Flags  # (words, distinct places)
+    # (openings, 4) The phrases that each word may open, word by word: the phrase's second place, its start in
+    # `places`, its kind and its tag.
+    openings: Codes
+    word_starts: Ints  # Where each word's openings begin.
 
 
 class _Spellings(NamedTuple):
@@ -66,23 +67,24 @@ class TagMatcher:
         for column, tag in enumerate(taxonomy.tags.values()):
             listed += [(phrase, _kind_of(phrase), column) for phrase in tag.synonyms + tag.phrases]
             listed += [(phrase, _EXCEPTION, column) for phrase in tag.exceptions]
-        rows = {place: row for row, place in enumerate({place for each in listed for place in each[0]})}
-        self._numbers = {word: number for number, word in enumerate(frozenset().union(*rows), 1)}
+        columns = {place: at for at, place in enumerate({place for each in listed for place in each[0]})}
+        self._numbers = {word: number for number, word in enumerate(frozenset().union(*columns), 1)}
         self._whole_words = {x: self._number_words(x) for x in (*self._numbers, *PASSED_OVER, *LINKING_VERBS)}
         self._width = len(taxonomy.tags)
-        accepts = np.zeros((len(rows), len(self._numbers) + 1), np.bool_)
-        for place, row in rows.items():
-            accepts[row, [self._numbers[word] for word in place]] = True
-        rows[GAP] = _GAP
-        places, starts = _flatten([[*(rows[place] for place in each[0]), _END] for each in listed])
-        phrases = np.array(
-            [(start, *each[1:]) for start, each in zip(starts, listed, strict=False)], np.int64
-        )
-        opened: list[list[int]] = [[] for _ in range(len(self._numbers) + 1)]
-        for number, (phrase, _, _) in enumerate(listed):
+        accepts = np.zeros((len(self._numbers) + 1, len(columns)), np.bool_)
+        for place, column in columns.items():
+            accepts[[self._numbers[word] for word in place], column] = True
+        columns[GAP] = _GAP
+        places: list[int] = []
+        by_word: list[list[int]] = [[] for _ in accepts]
+        for phrase, kind, tag in listed:
+            start = len(places)
+            places += [*(columns[place] for place in phrase), _END]
             for word in phrase[0]:
-                opened[self._numbers[word]].append(number)
-        self._patterns = _Patterns(places, accepts, phrases.reshape(-1, 3), *_flatten(opened))
+                by_word[self._numbers[word]] += places[start + 1], start, kind, tag
+        openings, starts = _flatten(by_word)
+        openings = openings.reshape(-1, 4).astype(np.int64)
+        self._patterns = _Patterns(_as_ints(places), accepts, openings, starts // 4)
 
     def match(self, captions: ParsedCaptions) -> Flags:
         """(captions, tags)"""
@@ -134,7 +136,7 @@ def _match_captions(
 ) -> None:
     """Fills `counts`, and adds what is hedged to `is_absent`."""
     parts, part_starts, token_roles, is_verb, is_definite = spellings
-    places, accepts, phrases, by_word, word_starts = patterns
+    places, accepts, openings, word_starts = patterns
     most_parts = longest = 1
     for token in range(len(token_roles)):
         most_parts = max(most_parts, part_starts[token + 1] - part_starts[token])
@@ -160,15 +162,11 @@ def _match_captions(
         for start in range(length):
             if roles[start] & (COLON | NO):
                 mark_wider_negation(roles, tokens, start, is_absent)
-            for opened in range(word_starts[words[start]], word_starts[words[start] + 1]):
-                place, kind, tag = (
-                    phrases[by_word[opened], 0],
-                    phrases[by_word[opened], 1],
-                    phrases[by_word[opened], 2],
-                )
+            for at in range(word_starts[words[start]], word_starts[words[start] + 1]):
                 # Most phrases fail at their second word, which is checked here for speed.
-                if places[place + 1] >= 0 and not accepts[places[place + 1], words[start + 1]]:
+                if openings[at, 0] >= 0 and not accepts[words[start + 1], openings[at, 0]]:
                     continue
+                place, kind, tag = openings[at, 1], openings[at, 2], openings[at, 3]
                 end = _match_rest(places, accepts, place + 1, words, roles, start + 1)
                 if end and kind == _HEDGE:
                     mark_hedged(ids, is_definite, roles, tokens, end, is_absent)
@@ -189,12 +187,12 @@ def _match_rest(places: Ints, accepts: Flags, place: int, words: Ints, roles: In
     while places[place] != _END:
         if places[place] == _GAP:
             place, first = place + 1, at
-            while at < first + LONGEST_GAP and not accepts[places[place], words[at]]:
+            while at < first + LONGEST_GAP and not accepts[words[at], places[place]]:
                 # It may open with a comma, as in "a dark, empty road", but stays within its clause.
                 if roles[at] & (FULL_STOP | NEW_CLAUSE) or (roles[at] & COMMA and at > first):
                     return 0
                 at += 1
-        if not accepts[places[place], words[at]]:
+        if not accepts[words[at], places[place]]:
             return 0
         place, at = place + 1, at + 1
     return at

@@ -15,11 +15,11 @@ from ..common.errors import InputError, some_of
 from ..common.files import StrPath
 from ..drives.footage.trips import join_known_trips
 from ..drives.grouping import shuffle_by_id
-from ..drives.held_out import HELD_OUT, split_of_drives, standard_splits, stated_splits
+from ..drives.held_out import HELD_OUT, split_of_drives, stated_splits
 from ..tables.formats.python_values import LISTS
 from ..tables.io import TableSource
 from ..tables.rows import look_up
-from .captions import blank_refusals, label_clips, read_captions
+from .captions import blank_refusals, label_clips, mark_held_out, read_captions
 from .columns import ColumnModel
 from .domains import Domains, as_domains
 from .geography import LocationModel
@@ -219,8 +219,7 @@ def _inherit_splits(table: pd.DataFrame, pool: pd.DataFrame) -> pd.DataFrame:
     splits = table["split"].astype("str") if "split" in table else pd.Series(None, table.index, "str")
     if "split" in pool:
         splits = splits.fillna(look_up(table, pool, "split"))
-    is_withdrawn = of_drive.isin(HELD_OUT) & ~standard_splits(splits).isin(HELD_OUT)
-    return table.assign(split=splits.mask(splits.isna() | is_withdrawn, of_drive))
+    return mark_held_out(table.assign(split=splits.fillna(of_drive)), of_drive)
 
 
 def _warn_of_other_captioner(clips: pd.DataFrame, pool: pd.DataFrame) -> None:

@@ -14,6 +14,7 @@ from ..common.errors import pluralise, some_of
 from ..common.refusals import REFUSAL_HINT, is_error, is_refusal
 from ..drives.domain_table import NEAR_DUPLICATE_GROUP
 from ..drives.grouping import Rows
+from ..drives.held_out import HELD_OUT, stated_splits
 from ..drives.metadata import join_metadata
 from ..tables.cells import as_text, column_of
 from ..tables.io import TableSource, describe, read_table
@@ -85,6 +86,18 @@ def _filter_captions(clips: pd.DataFrame, rows: Rows | slice) -> tuple[pa.Chunke
 
 def has_letters(captions: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
     return np.asarray(pc.fill_null(pc.match_substring_regex(captions, r"\pL"), pa.scalar(False)))
+
+
+def mark_held_out(clips: pd.DataFrame, of_drive: pd.Series) -> pd.DataFrame:
+    """The clips, each with its drive's `split` if that is held out and the clip does not say so itself.
+
+    `of_drive` is from `split_of_drives`. Rows that leave their table need this, since it may be another row
+    or column that holds out their drive.
+    """
+    is_unmarked = of_drive.isin(HELD_OUT) & ~stated_splits(clips).isin(HELD_OUT)
+    if not is_unmarked.any():
+        return clips
+    return clips.assign(split=of_drive.where(is_unmarked, clips.get("split", of_drive)))
 
 
 def label_clips(clips: pd.DataFrame, predicted: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

@@ -13,10 +13,11 @@ import pyarrow as pa
 from ...common.config import Config, Count
 from ...common.errors import InputError, pluralise, some_of
 from ...drives.grouping import Rows
+from ...drives.held_out import HELD_OUT, split_of_drives, stated_splits
 from ...tables.io import TableSource, describe, read_table
 from ...tables.rows import is_in, look_up
 from ...tables.schema import find_column, fold
-from ..captions import blank_refusals, caption_column_of, has_letters, read_captions
+from ..captions import blank_refusals, caption_column_of, has_letters, mark_held_out, read_captions
 from ..tags.matching import Flags
 from ..tags.taxonomy import Taxonomy, TaxonomySource, load_taxonomy
 from .conditions import apply_conditions, parse_conditions
@@ -184,6 +185,8 @@ def _list_clips(clips: pd.DataFrame, rows: Rows, relevance: Floats) -> pd.DataFr
     is_listed = np.bincount(rows, minlength=len(clips)) > 0
     table = pd.DataFrame({name: column.array[is_listed] for name, column in clips.items()}, copy=False)
     table = table.iloc[is_listed.cumsum()[rows] - 1].reset_index(drop=True)
+    if stated_splits(clips).isin(HELD_OUT).any():
+        table = mark_held_out(table, split_of_drives(clips).iloc[rows].set_axis(table.index))
     if RELEVANCE in table and list(table)[:2] != ["clip_id", RELEVANCE]:
         logger.info(f"The clips' own {RELEVANCE} column is kept as original_{RELEVANCE}.")
         table = table.rename(columns={RELEVANCE: f"original_{RELEVANCE}"})

@@ -302,3 +302,15 @@ def test_a_refusal_is_not_known_to_lack_anything():
     captions = ["I'm sorry, I cannot help with that.", "A sunny road."]
     assert ids(drivemosaic.find(captions, "-night")) == "1"
     assert drivemosaic.cluster(captions, by="night").table["domain"].tolist() == ["unknown", "no-night"]
+
+
+def test_matches_stay_held_out_without_the_clip_that_holds_out_their_drive():
+    clips = pd.DataFrame(
+        {"clip_id": list("abc"), "drive_id": list("xxy"), "caption": ["Sun", "Rain", "Rain"]}
+    )
+    matches = drivemosaic.find(clips.assign(domain="all", subset=["test", None, None]), "rain")
+    with pytest.raises(InputError, match=r"validation or test.*'b'\."):
+        drivemosaic.export(
+            matches.table.assign(source="a.mp4", start_s=0, end_s=1), "unused", format="videos"
+        )
+    assert drivemosaic.select(matches, budget=1).table["clip_id"].tolist() == ["c"]

@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ...clustering.captions import caption_text
+from ...clustering.captions import caption_text, mark_held_out
 from ...clustering.model.projection import map_captions
 from ...clustering.search.index import build_index
 from ...clustering.text.lexicon import NO, NOT, SPELLED_OUT, WITHOUT, plural_of, role_of, singulars_of
 from ...clustering.text.tokens import unwrap_captions
 from ...drives.grouping import DRIVE_COLUMNS, Rows, sample_each_group, shuffle_by_id
-from ...drives.held_out import HELD_OUT, split_of_drives
+from ...drives.held_out import split_of_drives
 from ...tables.formats.csv_writer import write_delimited
 
 _CLIPS_SHOWN, _LEAST_SHOWN_EACH = 6000, 30
@@ -50,9 +50,7 @@ def build_explorer(clips: pd.DataFrame, picks: pd.DataFrame, colours: Mapping[st
     text = unwrap_captions(pc.fill_null(text, pa.scalar("", text.type)))
     index = build_index(text, clips.reindex(columns=["city"])["city"], rows)
     splits = split_of_drives(clips).iloc[rows].reset_index(drop=True)
-    # The column or the clip that holds a drive out may not be among those downloaded.
-    if (is_held_out := splits.isin(HELD_OUT)).any():
-        shown["split"] = splits.where(is_held_out, shown.get("split", splits))
+    shown = mark_held_out(shown, splits)
     is_drawn = np.isin(rows, drawn)
     listed["why"] = listed["why"].astype("str") + _note_rare_tags(index["tags"], is_drawn)[: len(listed)]
     data = {

@@ -30,7 +30,8 @@ def read_clock(folder: Path, names: Sequence[str]) -> NDArray[np.float64] | None
         return times
     for path in (parent / name for parent in (folder, folder.parent) for name in _TIMES_FILES):
         with suppress(OSError, ValueError, IndexError):
-            lines = [line.strip() for line in path.read_text().strip().splitlines()]
+            lines = [line.strip() for line in path.read_text("utf-8-sig").strip().splitlines()]
+            lines = [line for line in lines if not line.startswith("#")]
             if len(lines) != len(names):
                 lines = [lines[int(name.rpartition(".")[0])] for name in names]
             if (unix_times := _parse_epoch_times(lines)) is not None:

@@ -132,7 +132,7 @@ def test_a_file_of_unix_times_is_the_clock(tmp_path, line):
     save_frames(tmp_path, {f"{frame}.jpg": frame / 2 for frame in range(8)})
     times = {frame: JULY + frame / 2 for frame in range(8)}
     lines = [line.format(frame=frame, seconds=time, ms=int(1000 * time)) for frame, time in times.items()]
-    (tmp_path / "times.txt").write_text("\n".join(lines))
+    (tmp_path / "times.txt").write_text("\n".join(["# time", *lines]), "utf-8-sig")
     assert_drives(dm.clips(tmp_path), 1, 1, 4)
 
 

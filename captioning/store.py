@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 Row = dict[Any, Any]
 
 _JOURNAL_FORMAT = 1
-_NUMBERS = ("drive_s", "frames_sent", "input_tokens")
+_NUMBERS = ("frames_sent", "input_tokens")
 
 RESULT_COLUMNS = ["caption", "frames_sent", "input_tokens", "captioned_at", "weights"]
 """The columns that a caption adds to its clip's."""
@@ -205,7 +205,9 @@ def reusable_captions(
     unchanged = both[is_same_footage(earlier.loc[both], listed.loc[both]).to_numpy()]
     if outdated := len(earlier) - len(unchanged) - len(others):
         logger.warning(f"The footage of {pluralise(outdated, 'clip')} has changed, or was misread before.")
-    refreshed = listed.loc[unchanged].combine_first(earlier.loc[unchanged])
+    # An empty `duplicate_of` is a value too: the clip may have become the first of its views.
+    own = earlier.drop(columns=listed.columns.intersection(["duplicate_of"]), errors="ignore")
+    refreshed = listed.loc[unchanged].combine_first(own.loc[unchanged])
     return pd.concat([others.set_index("clip_id"), refreshed]).rename_axis("clip_id").reset_index()
 
 

@@ -73,9 +73,16 @@ def group_duplicates(clips: pd.DataFrame) -> Groups:
     if files.notna().any():
         keys.append(_pairs(files, clips["start_s"]))
     if "duplicate_of" in clips and clips["duplicate_of"].notna().any():
-        original = clips["duplicate_of"].astype("str").fillna(clips["clip_id"])
+        original = _name_views(clips)
         keys.append(_pairs(original, clips["drive_id"]) if "drive_id" in clips else original)
     return connect_rows(*keys) if keys else np.arange(len(clips))
+
+
+def _name_views(clips: pd.DataFrame) -> pd.Series:
+    """One key for the clips that `duplicate_of` links. Rows of different weeks may name each other."""
+    ids = pd.concat([clips["clip_id"], clips["duplicate_of"].astype("str")], ignore_index=True)
+    rows = pd.Series(np.tile(np.arange(len(clips)), 2))
+    return pd.Series(connect_rows(ids, rows)[: len(clips)], clips.index)
 
 
 def find_changed(clips: pd.DataFrame, known: pd.DataFrame, column: str) -> pd.Series:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
@@ -47,19 +47,27 @@ class RecordingNames:
     One of several sequences in a folder is named by the pattern of its frames: `images/seqA_*`.
     """
 
-    def __init__(self, root: Path, known: pd.DataFrame, sources: Sequence[Path]) -> None:
-        self._root = root
+    def __init__(self, root: Path, known: pd.DataFrame, fingerprints: Mapping[Path, str]) -> None:
+        """`fingerprints` are those of the recordings that were found now."""
+        self._root, self._fingerprints = root, fingerprints
         known = change_root(known, root)
         self._by_source = dict(zip(known["source"], known["name"], strict=True))
         self._taken = dict(zip(known["name"], known["source"], strict=True))
-        # A sequence has moved, too, if a second one has come into its folder.
-        shared = {str(source.parent) for source in sources if is_image(source)}
+        found = {str(source): digest for source, digest in fingerprints.items()}
+        at_new_paths = {digest for source, digest in found.items() if source not in self._by_source}
+        shared = {str(source.parent) for source in fingerprints if is_image(source)}
         self._missing: dict[str, list[str]] = defaultdict(list)
         for source, name, digest in known[["source", "name", "fingerprint"]].to_numpy().tolist():
-            if source in shared or not Path(source).exists():
+            # A sequence's `source` changes when another comes into its folder, or the last other one leaves.
+            is_readdressed = source in shared or (is_image(source) and str(Path(source).parent) in found)
+            has_made_way = found.get(source, digest) != digest and digest in at_new_paths
+            if has_made_way:
+                self._by_source.pop(source, None)
+            if is_readdressed or has_made_way or not Path(source).exists():
                 self._missing[digest].append(name)
 
-    def of(self, drive: Path, digest: str) -> str:
+    def of(self, drive: Path) -> str:
+        digest = self._fingerprints[drive]
         if str(drive) in self._by_source:
             return self._by_source[str(drive)]
         if self._missing[digest]:
@@ -109,7 +117,9 @@ def choose_root(inputs: Sequence[Path], drives: Sequence[Path], known: pd.DataFr
         ]
     ).drop_duplicates("name")
     # `../week42/a.mp4` is found from any folder beside week42, so it does not tell which is the root.
-    known = known[~known["name"].str.startswith("../")]
+    is_outside = known["name"].str.startswith("../")
+    other_folders = {folder for source in known["source"][is_outside] for folder in Path(source).parents}
+    known = known[~is_outside]
     ids = sorted(known["name"], key=lambda known_id: PurePosixPath(known_id).name not in names)
     fingerprints = known.set_index("name")["fingerprint"][ids[:_DRIVES_COMPARED]]
 
@@ -129,6 +139,8 @@ def choose_root(inputs: Sequence[Path], drives: Sequence[Path], known: pd.DataFr
     above = [common, *common.parents]
     beside = [folder / remembered.name for folder in above]
     for candidate in dict.fromkeys([*above, *sorted(by_ending)[:_DRIVES_COMPARED], *beside]):
+        if still_there and candidate in other_folders:
+            continue
         same = compare_files(candidate)
         # Beside footage that is still in place, only an exact copy is the same footage.
         if same and (all(same) if still_there else 2 * sum(same) >= len(same)):

@@ -69,16 +69,17 @@ def list_footage(
     sources = find_recordings(inputs, config.include, config.ignore, failed)
     known = _known_files(earlier, forget_trips)
     root = choose_root(inputs, sources, known)
-    names = RecordingNames(root, known, sources)
+    found = probe_recordings(sources, known, failed)
+    names = RecordingNames(root, known, {source: info.fingerprint for source, info in found.items()})
     known_fps = known.dropna(subset="fps").set_index("name")["fps"].to_dict()
     # Version 0.1.0 wrote no `read_as`, and assumed a rate for all frames that had no Unix times.
     maybe_assumed = set(known["name"][known["read_as"].isna() & (known["fps"] == ASSUMED_FPS)])
 
     rows: list[tuple[object, ...]] = []
     assumed: dict[float | None, list[str]] = {}
-    for source, info in probe_recordings(sources, known, failed).items():
+    for source, info in found.items():
         try:
-            name = names.of(source, info.fingerprint)
+            name = names.of(source)
             given = config.fps or known_fps.get(name)
             if info.seconds is None:
                 fps, spans = _cut_sequence(source, given, not config.fps and name in maybe_assumed)
@@ -105,7 +106,13 @@ def list_footage(
             f"{fps:g} frames a second. If that is wrong, give `fps=`."
         )
     table = pd.DataFrame(rows, columns=FOOTAGE_COLUMNS).astype({"fps": float, "file_created": "str"})
-    return table if table.empty else _add_data_splits(assign_trips(table, known))
+    if table.empty:
+        return table
+    grouped = assign_trips(table, known)
+    if (is_outdated := is_superseded(known, table)).any():
+        # Those rows still name the drives, but no clip is a second view of them.
+        grouped["duplicate_of"] = assign_trips(table, known[~is_outdated])["duplicate_of"]
+    return _add_data_splits(grouped)
 
 
 def _known_files(earlier: pd.DataFrame, forget_trips: bool) -> pd.DataFrame:

@@ -30,7 +30,9 @@ def probe_recordings(
     sources: Sequence[Path], known: pd.DataFrame, failed: dict[str, str]
 ) -> dict[Path, FileInfo]:
     """The readable recordings, in order. The others go to `failed`. Unchanged known videos are not opened."""
-    earlier = known.dropna(subset=["file_stamp", "read_as"]).astype({"drive_s": float, "fps": float})
+    earlier = known.dropna(subset=["file_stamp", "read_as", "drive_s"]).astype(
+        {"drive_s": float, "fps": float}
+    )
     earlier = earlier[["source", *_STORED]].astype(object)
     cached = {source: FileInfo(*row) for source, *row in earlier.where(earlier.notna(), None).to_numpy()}
     found: dict[Path, FileInfo] = {}

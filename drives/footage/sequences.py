@@ -226,9 +226,11 @@ def _split_at_jumps(frames: list[_Frame]) -> dict[str, list[_Frame]]:
     """Drives that one counter runs through, each under the digits that its count starts with."""
     counters = [frame.counter for frame in frames]
     starts, digits = [], 0
-    if (times := parse_times(counters)) is not None and times.max() > LONGEST_RECORDING_S:
+    times, is_epoch_time = parse_times(counters), EPOCH_TIME.search(counters[0])
+    # Stored ids count on Unix times staying one recording for as long as they can.
+    if times is not None and (not is_epoch_time or times.max() > LONGEST_RECORDING_S):
         frames = [frames[at] for at in times.argsort()]
-        digits = 10 if EPOCH_TIME.search(counters[0]) else None
+        digits = 10 if is_epoch_time else None
         starts = np.flatnonzero(np.diff(np.sort(times)) > _PAUSE_BETWEEN_DRIVES_S) + 1
     elif len(frames) > 2 and all(len(counter) == 7 and counter.isdecimal() for counter in counters):
         # Waymo in KITTI's format: four digits for the segment, and three for its 200 frames.

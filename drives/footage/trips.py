@@ -1,6 +1,7 @@
 """A drive is a trip, not a file: the cameras of one trip, its consecutive files and their copies are one."""
 
 import logging
+import os
 import re
 from collections.abc import Iterable
 
@@ -18,7 +19,7 @@ AUTO = "auto"
 # Dashcams lose or repeat a few seconds between files, and their cameras do not start on the same one.
 _GAP_S, _SKEW_S = 5.0, 3.0
 _NAMED_RULES = {"file": r"^.+$", "folder": r"^(.+)/"}
-_FILE_COLUMNS = ["clip_id", "drive_id", "fingerprint", "drive_s", "file_created"]
+_FILE_COLUMNS = ["clip_id", "drive_id", "fingerprint", "drive_s", "file_created", "source"]
 
 
 def assign_trips(clips: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
@@ -98,7 +99,7 @@ def _describe_files(clips: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
 
 
 def _one_row_a_file(clips: pd.DataFrame) -> pd.DataFrame:
-    text = dict.fromkeys(("clip_id", "drive_id", "fingerprint", "file_created"), "str")
+    text = dict.fromkeys(("clip_id", "drive_id", "fingerprint", "file_created", "source"), "str")
     files = clips.reindex(columns=_FILE_COLUMNS).astype({**text, "drive_s": float})
     files.index = pd.Index(recording_names(files), name=None)
     return files[~files.index.duplicated(keep="last")]
@@ -159,7 +160,10 @@ def _find_duplicates(clips: pd.DataFrame, name: pd.Series, files: pd.DataFrame) 
     view = connect_rows(files["recording"] * len(files) + repeat, files["fingerprint"])
     by_priority = files.assign(view=view, faces_away=~files["faces_forward"])
     by_priority["words"] = files["camera"].str.count(" ")
-    by_priority = by_priority.sort_values(["is_new", "faces_away", "words"], kind="stable")
+    with_others = files["source"][by_priority["view"].duplicated(keep=False)].dropna()
+    gone = [name for name, source in with_others.items() if not os.access(source, os.F_OK)]
+    by_priority["is_gone"] = files.index.isin(gone)
+    by_priority = by_priority.sort_values(["is_gone", "is_new", "faces_away", "words"], kind="stable")
     original = name.map(by_priority.index.to_series().groupby(by_priority["view"]).transform("first"))
     start = clips["clip_id"].str.replace(r"^.*@", "@", regex=True)
     return (original + start).where(original != name)
@@ -180,6 +184,7 @@ def regroup(clips: pd.DataFrame, rule: str) -> pd.DataFrame:
         )
     else:
         given = paths.map(_match_paths(paths.unique(), _compile_rule(rule))).astype("str")
+        given = given.fillna(".") if rule == "folder" and "root" in clips else given
     if given.isna().all():
         raise InputError(
             f"`group_by={rule!r}` fits none of {some_of(paths.unique())}. Give file, folder, a folder level "

@@ -17,6 +17,7 @@ from made_up import clock_frames, clock_video
 
 import drivemosaic as dm
 from drivemosaic.cli import terminal
+from drivemosaic.drives.grouping import group_duplicates
 
 
 @pytest.mark.parametrize("name", ["c.parquet", "c.csv", "c.jsonl"])
@@ -43,6 +44,47 @@ def test_sources_stay_right_through_weekly_runs_and_partial_copies(server, tmp_p
         captions = dm.caption(tmp_path / folder, tmp_path / "weekly.csv", url=server.url)
         assert all(map(os.path.exists, captions["source"]))
     assert sorted(captions["clip_id"]) == ["../week42/c.mp4@0000s", "a.mp4@0000s", "b.mp4@0000s"]
+
+
+def test_footage_keeps_its_captions_when_its_old_name_is_used_again(server, tmp_path):
+    inbox, output = tmp_path / "weeks/inbox", tmp_path / "weekly.csv"
+    clock_video(inbox / "a.mp4", 1)
+    dm.caption(inbox.parent, output, url=server.url)
+    inbox.rename(inbox.with_name("week41"))
+    clock_video(inbox / "a.mp4", 2)
+    for _ in range(2):
+        sources = dm.caption(inbox.parent, output, url=server.url).set_index("clip_id")["source"]
+        assert sources["inbox/a.mp4@0000s"] == str(tmp_path / "weeks/week41/a.mp4")
+        assert len(sources) == len(server.requests) == 2
+
+
+def test_one_view_is_picked_whichever_camera_came_first(server, tmp_path):
+    for seconds, camera in [(2, "rear"), (2.5, "front"), (2.5, "front")]:
+        if not (path := tmp_path / f"weeks/trip7/{camera}.mp4").exists():
+            clock_video(path, seconds)
+        captions = dm.caption(tmp_path / "weeks", tmp_path / "weekly.csv", url=server.url)
+    assert captions["duplicate_of"].notna().sum() == 1
+    each_other = captions.assign(duplicate_of=captions["clip_id"][::-1].to_numpy())
+    assert len(set(group_duplicates(each_other))) == 1
+
+
+def test_a_copy_is_picked_once_its_original_is_deleted(server, tmp_path):
+    fleet, output = tmp_path / "weeks", tmp_path / "weekly.csv"
+    clock_video(fleet / "inbox/a.mp4", 1)
+    dm.caption(fleet, output, url=server.url)
+    shutil.copytree(fleet / "inbox", fleet / "week41")
+    dm.caption(fleet, output, url=server.url)
+    shutil.rmtree(fleet / "inbox")
+    pool = dm.caption(fleet, output, url=server.url).assign(domain="all")
+    assert dm.select(pool, 1).table["clip_id"].tolist() == ["week41/a.mp4@0000s"]
+
+
+def test_a_table_saved_with_decimal_commas_is_continued(server, tmp_path):
+    output = tmp_path / "weekly.csv"
+    clock_video(tmp_path / "weeks/a.mp4", 2.4)
+    dm.caption(tmp_path / "weeks", output, url=server.url).to_csv(output, sep=";", decimal=",", index=False)
+    again = dm.caption(tmp_path / "weeks", output, url=server.url)
+    assert (again["drive_s"].tolist(), again.attrs["failed"], len(server.requests)) == ([2.4], {}, 1)
 
 
 def test_a_finished_job_opens_no_video_and_needs_no_server(server, caption, monkeypatch, tmp_path):

@@ -102,6 +102,19 @@ def test_a_folder_beside_the_root_is_not_taken_for_it(tmp_path):
     ]
 
 
+def test_a_file_that_is_copied_into_the_root_does_not_move_it(tmp_path):
+    for seconds, name in enumerate(["week41/a.mp4", "week42/b.mp4"], 1):
+        clock_video(tmp_path / name, seconds)
+    known = dm.clips(tmp_path / "week41")
+    shutil.copy(tmp_path / "week42/b.mp4", tmp_path / "week41")
+    known = dm.clips(tmp_path, earlier=known)
+    assert dm.clips(tmp_path / "week42", earlier=known)["clip_id"].tolist() == ["../week42/b.mp4@0000s"]
+
+
+def test_files_that_lie_in_the_root_are_one_folder(fleet):
+    assert dm.clips(fleet / "week1", group_by="folder")["drive_id"].tolist() == [".", "."]
+
+
 def test_pyav_is_not_imported_by_two_threads_at_once(fleet):
     clock_frames(fleet / "frames", ["0.jpg", "1.jpg"], [0, 1])
     script = (

@@ -209,6 +209,29 @@ def test_dated_frames_of_several_weeks_are_a_drive_after_each_pause(tmp_path):
     assert_drives(dm.clips(save_frames(tmp_path, frames)), 3, 1, 3)
 
 
+def test_days_of_frames_keep_their_ids_as_others_come_and_go(tmp_path):
+    def save_day(day):
+        save_frames(tmp_path / "cam", {f"202601{day:02d}_08000{time}.jpg": day + time for time in range(3)})
+
+    save_day(5), save_day(6)
+    first = dm.clips(tmp_path)
+    save_day(14)
+    assert dm.clips(tmp_path, earlier=first)["clip_id"].tolist()[:2] == first["clip_id"].tolist()
+    for path in [*tmp_path.glob("cam/20260105*"), *tmp_path.glob("cam/20260114*")]:
+        path.unlink()
+    assert dm.clips(tmp_path, earlier=first)["clip_id"].tolist() == first["clip_id"].tolist()[1:]
+
+
+def test_no_clip_is_a_second_view_of_a_row_that_mixed_the_views(tmp_path):
+    save_frames(
+        tmp_path / "m",
+        {f"{frame}{view}.png": frame / 10 + len(view) for frame in range(5) for view in ("", "_mask")},
+    )
+    fresh = dm.clips(tmp_path)
+    mixed = fresh[:1].assign(clip_id="m@0000s", drive_id="m", source=str(tmp_path / "m"), fingerprint="0")
+    assert dm.clips(tmp_path, earlier=mixed)["duplicate_of"].equals(fresh["duplicate_of"])
+
+
 def test_argoverse_is_timed_by_its_nanoseconds(tmp_path):
     frames = {
         f"{token(log)}/sensors/cameras/{camera}/{315_970_000 * 10**9 + frame * 50_000_000}.jpg": frame / 20

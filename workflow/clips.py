@@ -135,7 +135,8 @@ def refuse_missing(clips: pd.DataFrame, path: Path) -> None:
     if len(gone):
         raise InputError(
             f"The drives lack {pluralise(len(gone), 'clip')} of the {' and '.join(gone['split'].unique())} "
-            f"set: {some_of(gone['clip_id'])}. Put them back, or delete their rows from {path}."
+            f"set: {some_of(gone['clip_id'])}. Put them back, or delete their rows from {path}. "
+            "For other drives, choose a new output."
         )
 
 

@@ -17,7 +17,7 @@ from ..common.errors import InputError, pluralise, some_of
 from ..common.refusals import REFUSAL_HINT
 from ..common.replies import WRAPPER_HINT
 from ..drives.footage.ids import change_root
-from ..drives.footage.listing import is_same_footage, is_superseded
+from ..drives.footage.outdated import is_same_footage, is_superseded
 from ..drives.footage.trips import assign_trips
 from ..drives.grouping import recording_names
 from ..tables.io import check_table_path, read_table, write_table

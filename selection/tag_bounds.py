@@ -35,8 +35,8 @@ def _read_tags(pool: Pool, names: Iterable[str]) -> pd.DataFrame:
 
 
 def _read_from_captions(pool: Pool, names: list[str]) -> dict[str, NDArray[np.bool_]]:
+    from ..clustering.captions import caption_column_of
     from ..clustering.search.scan import count_mentions
-    from ..clustering.tags.tag import caption_column_of
     from ..clustering.tags.taxonomy import Taxonomy, load_taxonomy
 
     taxonomy = load_taxonomy()

@@ -105,12 +105,19 @@ def read_table(
     table = table.drop_columns([name for name in without if name in table.column_names])
     lists = [field.name for field in table.schema if pa.types.is_nested(field.type) and len(table)]
     frame = table.drop_columns(lists).to_pandas()
+    for name in filter(lambda name: _is_rounded_as_float(table[name]), frame.columns):
+        frame[name] = table[name].to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
     for name in lists:
         # Chunk by chunk, a cell of numbers is a view of Arrow's memory. `to_pandas` would first copy the
         # column, and search millions of tokens for repeats.
         cells = np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in table[name].chunks])
         frame.insert(table.column_names.index(name), name, cells)
     return frame
+
+
+def _is_rounded_as_float(column: pa.ChunkedArray) -> bool:
+    """One empty cell makes pandas' whole numbers floats, which cannot hold a time in nanoseconds."""
+    return column.type == pa.int64() and column.null_count > 0 and (pc.max(column).as_py() or 0) > 2**53
 
 
 def read_arrow(

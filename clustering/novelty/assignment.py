@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ...common import display
 from ...common.errors import InputError, pluralise, some_of
+from ...drives.footage.outdated import find_reread, follow_listing
 from ...drives.grouping import drive_ids, find_changed, refuse_reused_ids
 from ...drives.held_out import HELD_OUT, split_of_drives, stated_splits
 from ...tables.rows import is_in
@@ -71,10 +72,14 @@ class Assignment:
             pool = pool.assign(split=pool.get("split", stated).mask(is_withdrawn, now))
             edits += (f"held out {pluralise(int(is_withdrawn.sum()), 'clip')}",)
         unseen = self.table[find_unseen(self.table, pool)].drop(columns=NOVEL_GROUP)
-        if unseen.empty:
-            return replace(self.domains, table=pool, edits=edits)
-        table = _append_rows(pool[~is_in(pool["clip_id"], unseen["clip_id"])], unseen)
-        edits += (f"{ADDED} {pluralise(len(unseen), 'clip')} from {unseen['clip_id'].min()!r}",)
+        table = follow_listing(pool, self.table)
+        if dropped := len(pool) - len(table):
+            logger.warning(f"Dropped {pluralise(dropped, 'clip')} that corrected footage no longer has.")
+        elif unseen.empty:
+            return replace(self.domains, table=table, edits=edits)
+        if len(unseen):
+            table = _append_rows(table[~is_in(table["clip_id"], unseen["clip_id"])], unseen)
+            edits += (f"{ADDED} {pluralise(len(unseen), 'clip')} from {unseen['clip_id'].min()!r}",)
         return replace(self.domains.with_table(table), edits=edits)
 
     def with_new_domains(self, names: str | Sequence[str]) -> "Assignment":
@@ -196,7 +201,7 @@ def compare_domains(unseen: pd.DataFrame, domains: Domains) -> tuple[pd.DataFram
 def find_unseen(table: pd.DataFrame, pool: pd.DataFrame) -> NDArray[np.bool_]:
     """A clip that had no usable caption is new once it has one, and so is other footage under a known id."""
     is_known = is_in(table["clip_id"], pool["clip_id"][pool["domain"].notna()])
-    return (~is_known | find_changed(table, pool, "fingerprint")).to_numpy()
+    return (~is_known | find_changed(table, pool, "fingerprint") | find_reread(table, pool)).to_numpy()
 
 
 def _append_rows(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Cuts videos and image sequences into clips, and tells which rows of an earlier table are out of date."""
+"""Cuts videos and image sequences into clips."""
 
 import logging
 import math
@@ -19,8 +19,8 @@ from ..held_out import HELD_OUT, standard_splits
 from .errors import FootageError
 from .finding import find_recordings
 from .ids import RecordingNames, choose_root
-from .names import IMAGE_EXTENSIONS
-from .recordings import PLAIN, FileInfo
+from .outdated import is_superseded
+from .recordings import FileInfo
 from .sequences import LONGEST_RECORDING_S, find_sequence
 from .timestamps import UNIX_TIME, read_clock
 from .trips import assign_trips
@@ -167,28 +167,3 @@ def _cut_sequence(source: Path, fps: float | None, maybe_assumed: bool) -> tuple
     times = np.sort(times)
     spans = _cut_spans(times[-1] + (step if fps else min(step, CLIP_SECONDS)))
     return fps, [span for span in spans if np.searchsorted(times, span[0]) < np.searchsorted(times, span[1])]
-
-
-def is_same_footage(before: pd.DataFrame, now: pd.DataFrame) -> pd.Series:
-    """For two tables with one index, whether each clip still shows the same frames in the same way."""
-    compared = [name for name in ("fingerprint", "start_s", "end_s", "fps") if name in before and name in now]
-    old, new = before[compared], now[compared]
-    is_same = ((old == new) | (old.isna() & new.isna())).all(axis=1)
-    if "read_as" in now:
-        read_as = before.reindex(columns=["read_as"])["read_as"].astype("str").fillna(PLAIN)
-        is_same &= now["read_as"].isna() | (read_as == now["read_as"])
-    return is_same
-
-
-def is_superseded(earlier: pd.DataFrame, clips: pd.DataFrame) -> pd.Series:
-    """Whether each earlier row took a folder for one sequence, and `clips` has it as several or as a log."""
-    if "root" not in earlier:
-        return pd.Series(False, earlier.index)
-    sources = clips["source"].drop_duplicates().str.replace(os.sep, "/")
-    folders = sources[sources.str.lower().str.endswith(IMAGE_EXTENSIONS)].str.replace(
-        r"/[^/]*$", "", regex=True
-    )
-    logs = sources.str.extract(r"([^/]+)\.pkl$")[0].dropna()
-    old = earlier["source"].astype("str").str.replace(os.sep, "/")
-    of_log = old.str.extract(r"([^/]+)/CAM_\w\d$")[0].isin(logs)
-    return earlier["root"].notna() & (old.isin(folders) | of_log)

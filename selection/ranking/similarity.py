@@ -32,9 +32,9 @@ def compare_captions(examples: pd.DataFrame, clips: pd.DataFrame, shuffle: Rows)
     """The weighted share of an example's tags and words that a caption affirms."""
     if not all("caption" in feature_columns(table) for table in (examples, clips)):
         return None
+    from ...clustering.captions import caption_column_of
     from ...clustering.search.ranking import learn_features
     from ...clustering.search.scan import count_mentions
-    from ...clustering.tags.tag import caption_column_of
     from ...clustering.tags.taxonomy import Taxonomy, load_taxonomy
 
     taxonomy, examples = load_taxonomy(), examples.dropna(subset="caption")[:_MOST_EXAMPLES]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import captions
+from made_up import captions, clock_frames, clock_video
 
 import drivemosaic as dm
 
@@ -257,3 +257,35 @@ def test_an_own_tag_that_the_pool_lacks_is_saved_and_then_reported(tmp_path):
     batch, planted = plant(fleet(4, "n"), "A combine harvester passes.", slice(0, 2))
     found = dm.assign(tmp_path, batch)
     assert (found.tags["tag"].tolist(), novel_ids(found) & planted) == (["tractor"], planted)
+
+
+def listed(folder, **options):
+    clips = dm.clips(folder, **options)
+    return clips.assign(caption=[SCENES[row % 2].format("cars") for row in range(len(clips))])
+
+
+def test_the_pool_follows_moved_and_retimed_footage(tmp_path):
+    clock_video(tmp_path / "fleet/week1/a.mp4", 2)
+    clock_frames(tmp_path / "fleet/frames", [f"{number}.jpg" for number in range(30)], range(30))
+    first = listed(tmp_path / "fleet", fps=1)
+    domains = dm.cluster(first, k=2)
+    (tmp_path / "fleet/week1").rename(tmp_path / "fleet/old")
+    second = listed(tmp_path / "fleet", fps=2, earlier=first)
+    pool = dm.assign(domains, second).updated()
+    shown = ["clip_id", "source", "end_s", "fps"]
+    assert len(first) == 4 and len(second) == sum(profile.size for profile in pool.profiles) == 3
+    assert pool.table[shown].sort_values("clip_id", ignore_index=True).equals(second[shown])
+    assert dm.assign(pool, first[-1:]).updated().table.equals(pool.table), (
+        "an older row brings no old path back"
+    )
+
+
+def test_assigning_the_same_clips_changes_no_keyword():
+    domains = dm.cluster(captions(), k=3)
+    assert dm.assign(domains, captions()).as_pool().profiles == domains.profiles
+
+
+def test_times_in_nanoseconds_outlast_a_batch_that_lacks_them(tmp_path):
+    table = captions().assign(at=1_700_000_000_123_456_789)
+    dm.assign(dm.cluster(table[5:], k=3), table[:5].drop(columns="at")).updated().save(tmp_path / "domains")
+    assert set(dm.Domains.load(tmp_path / "domains").table["at"].dropna()) == {1_700_000_000_123_456_789}

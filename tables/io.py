@@ -106,7 +106,7 @@ def read_table(
     lists = [field.name for field in table.schema if pa.types.is_nested(field.type) and len(table)]
     frame = table.drop_columns(lists).to_pandas()
     for name in filter(lambda name: _is_rounded_as_float(table[name]), frame.columns):
-        frame[name] = table[name].to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+        frame[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
     for name in lists:
         # Chunk by chunk, a cell of numbers is a view of Arrow's memory. `to_pandas` would first copy the
         # column, and search millions of tokens for repeats.

@@ -54,12 +54,13 @@ def follow_listing(known: pd.DataFrame, clips: pd.DataFrame) -> pd.DataFrame:
         return known
     lengths = clips["drive_s"].groupby(recording_names(clips)).max()
     last_start = (recording_names(known).map(lengths) - _ALMOST_A_SECOND).clip(lower=0)
-    is_gone = (known["start_s"] > last_start) | is_superseded(known, clips.dropna(subset="root"))
+    # Only version 0.1.0, which wrote no `read_as`, took several sequences for one.
+    may_be_mixed = known.reindex(columns=["read_as"])["read_as"].isna()
+    is_mixed = may_be_mixed & is_superseded(known, clips.dropna(subset="source"))
+    is_gone = is_mixed | (known["start_s"] > last_start)
     known = known[~is_gone | is_in(known["clip_id"], clips["clip_id"])].reset_index(drop=True)
 
-    now = pd.DataFrame(
-        {name: look_up(known, clips, name) for name in clips.filter([*_NEEDED, "duplicate_of"])}
-    )
+    now = {name: look_up(known, clips, name) for name in (*_NEEDED, "duplicate_of") if name in clips}
     is_listed = now["fingerprint"] == known["fingerprint"]
     # An older table may be given too, so a path is taken only if the file is there.
     new_paths = now["source"][is_listed & (now["source"] != known["source"])].dropna().unique()

@@ -275,9 +275,7 @@ def test_the_pool_follows_moved_and_retimed_footage(tmp_path):
     shown = ["clip_id", "source", "end_s", "fps"]
     assert len(first) == 4 and len(second) == sum(profile.size for profile in pool.profiles) == 3
     assert pool.table[shown].sort_values("clip_id", ignore_index=True).equals(second[shown])
-    assert dm.assign(pool, first[-1:]).updated().table.equals(pool.table), (
-        "an older row brings no old path back"
-    )
+    assert dm.assign(pool, first[-1:]).updated().table.equals(pool.table), "an old path stays out"
 
 
 def test_assigning_the_same_clips_changes_no_keyword():

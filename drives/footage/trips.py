@@ -163,7 +163,9 @@ def _find_duplicates(clips: pd.DataFrame, name: pd.Series, files: pd.DataFrame) 
     with_others = files["source"][by_priority["view"].duplicated(keep=False)].dropna()
     gone = [name for name, source in with_others.items() if not os.access(source, os.F_OK)]
     by_priority["is_gone"] = files.index.isin(gone)
-    by_priority = by_priority.sort_values(["is_gone", "is_new", "faces_away", "words"], kind="stable")
+    # A drive is named after the file that came first, so a later copy never becomes the original.
+    by_priority["came_later"] = files["drive_id"] != files.index
+    by_priority = by_priority.sort_values(["is_gone", "is_new", "faces_away", "words", "came_later"])
     original = name.map(by_priority.index.to_series().groupby(by_priority["view"]).transform("first"))
     start = clips["clip_id"].str.replace(r"^.*@", "@", regex=True)
     return (original + start).where(original != name)
@@ -218,7 +220,7 @@ def report_grouping(clips: pd.DataFrame) -> None:
     shared = files[files["drive_id"].duplicated(keep=False)]
     if shared.empty:
         return
-    is_copy = files["fingerprint"].duplicated()
+    is_copy = files.sort_values("duplicate_of", na_position="first")["fingerprint"].duplicated().sort_index()
     kinds = {
         "as another camera of the same seconds": files["duplicate_of"].notna() & ~is_copy,
         "with the same content as another": is_copy,

@@ -68,6 +68,15 @@ def test_one_view_is_picked_whichever_camera_came_first(server, tmp_path):
     assert len(set(group_duplicates(each_other))) == 1
 
 
+def test_a_later_copy_stays_the_duplicate_whatever_its_name(server, tmp_path):
+    fleet, output = tmp_path / "weeks", tmp_path / "weekly.csv"
+    clock_video(fleet / "b.mp4", 1)
+    dm.caption(fleet, output, url=server.url)
+    shutil.copy(fleet / "b.mp4", fleet / "a.mp4")
+    for _ in range(2):
+        assert dm.caption(fleet, output, url=server.url)["duplicate_of"].dropna().tolist() == ["b.mp4@0000s"]
+
+
 def test_a_copy_is_picked_once_its_original_is_deleted(server, tmp_path):
     fleet, output = tmp_path / "weeks", tmp_path / "weekly.csv"
     clock_video(fleet / "inbox/a.mp4", 1)

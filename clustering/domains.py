@@ -113,9 +113,6 @@ class Domains:
 
     def with_table(self, table: pd.DataFrame) -> Self:
         """A copy that holds these clips, with sizes and keywords to match. Names and the model stay."""
-        described = self.table.columns.intersection(["clip_id", "drive_id", "domain", "caption"])
-        if table.reindex(columns=described).equals(self.table[described]):
-            return replace(self, table=table)
         # This imports Numba, which loading and renaming do without.
         from .keywords.describe import profile_domains
 

@@ -112,7 +112,10 @@ class Assignment:
 
     def as_pool(self) -> Domains:
         """The same domains, holding exactly the assigned clips."""
-        return self.domains.with_table(self.table.drop(columns=NOVEL_GROUP))
+        table, pool = self.table.drop(columns=NOVEL_GROUP), self.domains.table
+        described = pool.columns.intersection(["clip_id", "drive_id", "domain", "caption"])
+        is_unchanged = table.reindex(columns=described).equals(pool[described])
+        return replace(self.domains, table=table) if is_unchanged else self.domains.with_table(table)
 
     def to_dict(self) -> dict[str, Any]:
         """What `assign --json` prints."""

@@ -106,13 +106,13 @@ def explain(
     A scene, or a row of `score`'s result, may stand for the token. `horizon` and `interval` are `score`'s.
     In place of plans, `planner` is as for `score_planner`, or a function from a scene to its plan.
     """
-    from ..scoring.explain import explanation
+    from ..scoring.explain.explanation import explain_in_dataset
 
     dataset = open_dataset(drives, data_split)
     if planner is not None and not callable(planner):
         folder = _folder_of(planner)
         planner = _choose_reference_planner(folder) or _load_planner(dataset, folder)
-    return explanation.explain(
+    return explain_in_dataset(
         dataset, token, plans, plan, planner=planner, horizon=horizon, interval=interval
     )
 

@@ -117,7 +117,7 @@ class TooLongError(RefusalError):
 
 
 REFUSED_REQUEST = (RefusalError, ErrorReplyError, DeclinedError)
-"""The failures that are the back end's, and not the model's."""
+"""The failures in which the back end or the model turns a request down, as one may do with any video."""
 
 
 class OutageError(ConnectionError):

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
 
@@ -10,7 +11,7 @@ import numpy as np
 from av.error import InvalidDataError
 
 from ...drives.footage.errors import FootageError
-from ...drives.footage.videos import TimedPacket, Video
+from ...drives.footage.videos import LONGEST_REORDERING_FRAMES, TimedPacket, Video
 from .display import FrameConverter, ScaledSize
 from .sampling import LONGEST_GAP_S, Frames, Pixels, Sampling, choose_frames
 
@@ -20,7 +21,6 @@ _TimedFrame = tuple[float, float, av.VideoFrame | None]
 _MAX_BYTES_HELD = 1 << 28
 _MAX_CLIPS_HELD_BACK = 2
 _ROUNDING_S = 1e-6
-_LONGEST_REORDERING = 20  # frames
 _LEADS_S = (0, 10, 30)
 # Block edges are 4 to 16 pixels apart, so scaling by this much smooths them as the deblocking filter would.
 _SHRINK_THAT_DEBLOCKS = 3
@@ -162,8 +162,8 @@ def _decode_from(video: Video, seconds: float) -> Iterator[_TimedFrame]:
     """(start, end, frame) in seconds. The frame is None from any damage until the next keyframe."""
     # With intra refresh, a keyframe only begins a picture that takes seconds to complete.
     for lead_s in _LEADS_S:
-        with Video(video.path, video.fps) as again:
-            frames = _decode_from_keyframe(again, seconds - lead_s)
+        with Video(video.path, video.fps) if lead_s else nullcontext(video) as unread:
+            frames = _decode_from_keyframe(unread, seconds - lead_s)
             first = next(frames, None)
             if (first and first[0] <= seconds) or lead_s >= min(seconds, _LEADS_S[-1]):
                 yield from chain([first], frames) if first else ()
@@ -176,7 +176,7 @@ def _decode_from_keyframe(video: Video, seconds: float) -> Iterator[_TimedFrame]
     pending: dict[int, Span] = {}
     if video.lacks_pts:
         # Start early enough for the frames that a seek loses to have been counted.
-        seconds -= 2 * _LONGEST_REORDERING / (video.fps or float(video.stream.guessed_rate or 1))
+        seconds -= 2 * LONGEST_REORDERING_FRAMES / (video.fps or float(video.stream.guessed_rate or 1))
     for number, timed in enumerate(chain(video.read_packets(max(seconds, 0)), [None])):
         if timed:
             timed.packet.pts, time = number, timed.dts_s
@@ -194,7 +194,9 @@ def _decode_from_keyframe(video: Video, seconds: float) -> Iterator[_TimedFrame]
             own = frame.pts or 0
             if video.lacks_pts and own in pending:
                 # Frames come out in the order of showing, so each takes the earliest time that is left.
-                later = [other for other in pending if other != own and other >= own - _LONGEST_REORDERING]
+                later = [
+                    other for other in pending if other != own and other >= own - LONGEST_REORDERING_FRAMES
+                ]
                 times = sorted(pending.values())[-len(later) - 1 :]
                 pending = dict(zip([own, *later], times, strict=True))
             yield *pending.pop(own, (time, time)), frame if is_intact else None

@@ -20,7 +20,7 @@ from .errors import FootageError
 from .finding import find_recordings
 from .ids import RecordingNames, choose_root
 from .outdated import is_superseded
-from .recordings import FileInfo
+from .recordings import SHORTEST_LAST_CLIP_S, FileInfo
 from .sequences import LONGEST_RECORDING_S, find_sequence
 from .timestamps import UNIX_TIME, read_clock
 from .trips import assign_trips
@@ -31,7 +31,6 @@ FOOTAGE_COLUMNS = ["clip_id", "drive_id", "source", "start_s", "end_s", "fps", "
 FOOTAGE_COLUMNS += ["file_stamp", "drive_s", "file_created", "read_as"]
 ASSUMED_FPS = 10.0
 
-_SHORTEST_LAST_CLIP_S = 1.0
 _FPS_TOLERANCE = 0.05
 
 Spans = list[tuple[float, float]]
@@ -138,7 +137,7 @@ def _add_data_splits(clips: pd.DataFrame) -> pd.DataFrame:
 def _cut_spans(seconds: float) -> Spans:
     if seconds > LONGEST_RECORDING_S:
         raise FootageError(f"it would last {seconds / 86400:,.0f} days, and the limit is 7")
-    count = max(1, math.floor((seconds - _SHORTEST_LAST_CLIP_S) / CLIP_SECONDS) + 1)
+    count = max(1, math.floor((seconds - SHORTEST_LAST_CLIP_S) / CLIP_SECONDS) + 1)
     starts = [index * CLIP_SECONDS for index in range(count)]
     return list(pairwise([*starts, round(seconds, 6)]))
 

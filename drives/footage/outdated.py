@@ -7,17 +7,17 @@ import pandas as pd
 from ...tables.rows import is_in, look_up
 from ..grouping import recording_names
 from .names import IMAGE_EXTENSIONS
-from .recordings import PLAIN
+from .recordings import PLAIN, SHORTEST_LAST_CLIP_S
 
-_READING = ["fingerprint", "start_s", "end_s", "fps", "read_as"]
+_FRAMES = ("fingerprint", "start_s", "end_s", "fps")
+_FOLLOWED = ("fingerprint", "source", "root", "drive_id", "duplicate_of")
 _NEEDED = {"root", "source", "drive_id", "drive_s", "fingerprint", "start_s"}
-# A recording's last clip starts at least a second before its end.
-_ALMOST_A_SECOND = 0.99
+_ROUNDING_S = 0.01
 
 
 def is_same_footage(before: pd.DataFrame, now: pd.DataFrame) -> pd.Series:
     """For two tables with one index, whether each clip still shows the same frames in the same way."""
-    compared = [name for name in ("fingerprint", "start_s", "end_s", "fps") if name in before and name in now]
+    compared = [name for name in _FRAMES if name in before and name in now]
     old, new = before[compared], now[compared]
     is_same = ((old == new) | (old.isna() & new.isna())).all(axis=1)
     if "read_as" in now:
@@ -44,7 +44,8 @@ def find_reread(clips: pd.DataFrame, known: pd.DataFrame) -> pd.Series:
     """Whether `known` has each clip from other frames, as before a correction of its rate or colours."""
     if not set(clips) & set(known) >= _NEEDED:
         return pd.Series(False, clips.index)
-    before = pd.DataFrame({name: look_up(clips, known, name) for name in _READING if name in known})
+    names = [name for name in (*_FRAMES, "read_as") if name in known]
+    before = pd.DataFrame({name: look_up(clips, known, name) for name in names})
     return before["fingerprint"].notna() & clips["fingerprint"].notna() & ~is_same_footage(before, clips)
 
 
@@ -53,14 +54,14 @@ def follow_listing(known: pd.DataFrame, clips: pd.DataFrame) -> pd.DataFrame:
     if not set(clips) & set(known) >= _NEEDED:
         return known
     lengths = clips["drive_s"].groupby(recording_names(clips)).max()
-    last_start = (recording_names(known).map(lengths) - _ALMOST_A_SECOND).clip(lower=0)
+    last_start = (recording_names(known).map(lengths) - SHORTEST_LAST_CLIP_S + _ROUNDING_S).clip(lower=0)
     # Only version 0.1.0, which wrote no `read_as`, took several sequences for one.
     may_be_mixed = known.reindex(columns=["read_as"])["read_as"].isna()
     is_mixed = may_be_mixed & is_superseded(known, clips.dropna(subset="source"))
     is_gone = is_mixed | (known["start_s"] > last_start)
     known = known[~is_gone | is_in(known["clip_id"], clips["clip_id"])].reset_index(drop=True)
 
-    now = {name: look_up(known, clips, name) for name in (*_NEEDED, "duplicate_of") if name in clips}
+    now = {name: look_up(known, clips, name) for name in _FOLLOWED if name in clips}
     is_listed = now["fingerprint"] == known["fingerprint"]
     # An older table may be given too, so a path is taken only if the file is there.
     new_paths = now["source"][is_listed & (now["source"] != known["source"])].dropna().unique()

@@ -9,6 +9,8 @@ from .sequences import find_sequence, is_image
 
 PLAIN = "plain"
 """The `read_as` of footage that needs no correction."""
+SHORTEST_LAST_CLIP_S = 1.0
+"""A shorter remainder of a recording joins the clip before it."""
 
 _FINGERPRINT_BYTES = 1 << 16
 

@@ -71,13 +71,17 @@ def _parse_epoch_times(names: Sequence[str]) -> NDArray[np.float64] | None:
 
 def _parse_dates(names: Sequence[str]) -> NDArray[np.float64] | None:
     """A name may hold two dates, of which the first is the drive's start."""
-    found = [dates[-1] for name in names if (dates := _DATE_AND_TIME.findall(put_year_first(name)))]
+    found: list[tuple[str, ...]] = []
+    for name in names:
+        if not (dates := _DATE_AND_TIME.findall(put_year_first(name))):
+            return None
+        found.append(dates[-1])
     try:
         stamps = np.array(["{}-{}-{}T{}:{}:{}".format(*date) for date in found], "datetime64[s]")
     except ValueError:
         return None
     seconds, sizes = stamps.astype(np.int64), np.unique(stamps, return_counts=True)[1]
-    if len(found) < len(names) or len(sizes) < 2 or (np.diff(seconds) < 0).any():
+    if len(sizes) < 2 or (np.diff(seconds) < 0).any():
         return None
     seconds -= seconds[0]
     # The number after the seconds may be their fraction, or a counter. Only a fraction fills the second.

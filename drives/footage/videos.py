@@ -29,7 +29,7 @@ BT2020 = 9
 # What the ffmpeg command takes for a discontinuity, and not for a pause.
 _LONGEST_JUMP_FORWARD_S, _LONGEST_JUMP_BACK_S = 10.0, 0.1
 # Where timestamps should only rise, reordered frames can still turn a guessed one back by this much.
-_LONGEST_REORDERING_S, _LONGEST_REORDERING_FRAMES = 2.0, 20
+_LONGEST_REORDERING_S, LONGEST_REORDERING_FRAMES = 2.0, 20
 # These demuxers read on into whatever follows a recording: another one, or stale data on a reused card.
 _READ_PAST_THE_END = ("flv", "matroska,webm")
 # Made for live streams, so the length that they state may count from the stream's start.
@@ -245,7 +245,7 @@ class Video:
     def _is_jump(self, step_s: float, frame_s: float) -> bool:
         if self._needs_index:
             return not -_LONGEST_JUMP_BACK_S - frame_s <= step_s <= _LONGEST_JUMP_FORWARD_S
-        reordering_s = max(_LONGEST_REORDERING_S, _LONGEST_REORDERING_FRAMES * frame_s)
+        reordering_s = max(_LONGEST_REORDERING_S, LONGEST_REORDERING_FRAMES * frame_s)
         return self.container.format.name in _READ_PAST_THE_END and step_s < -reordering_s
 
     def _demux(self) -> Iterator[av.Packet]:

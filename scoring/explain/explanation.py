@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ...common import display
 from ...common.errors import InputError, some_of
 from ...common.files import StrPath
-from ...drives.dataset import Dataset, DatasetSource, open_dataset
+from ...drives.dataset import Dataset
 from ...drives.scene import Scene
 from ...tables.epdms import EXTENDED_COMFORT, epdms
 from ..plans.reference import REFERENCE_NAMES, PlanningFunction, find_reference_planner
@@ -72,8 +72,8 @@ class Explanation:
         draw_scene(Path(path), self.scorer, self.plan, self.rollout, worst, str(self).partition("\n")[0])
 
 
-def explain(
-    drives: DatasetSource,
+def explain_in_dataset(
+    dataset: Dataset,
     token: str | Scene | pd.Series | pd.DataFrame,
     plans: PlanSource | Plans | None = None,
     plan: str | int | None = None,
@@ -81,14 +81,9 @@ def explain(
     planner: str | PlanningFunction | None = None,
     horizon: float | None = None,
     interval: float | None = None,
-    data_split: str | None = None,
 ) -> Explanation:
-    """Explain a token's row of a plans table, picked by `plan`; one plan; or else the human's drive.
-
-    A scene, or a row of `score`'s result, may stand for the token. `horizon` and `interval` are `score`'s.
-    In place of plans, `planner` may be "human", "constant-velocity" or a function from a scene to its plan.
-    """
-    dataset, row = open_dataset(drives, data_split), _as_row(token)
+    """The public `explain`, once the drives are open and a trained planner is a function."""
+    row = _as_row(token)
     token, log_name = str(row["token"]), row.get("log_name")
     if planner is not None:
         if any(option is not None for option in (plans, plan, horizon, interval)):

@@ -10,10 +10,11 @@ from PIL import Image, ImageColor
 
 from drivemosaic.common.errors import InputError
 from drivemosaic.scoring.explain.drawing import COLOURS
-from drivemosaic.scoring.explain.explanation import explain, explain_scene
+from drivemosaic.scoring.explain.explanation import explain_scene
 from drivemosaic.scoring.score_table import score
 from drivemosaic.tables.epdms import SUB_SCORES
 from drivemosaic.tables.io import write_table
+from drivemosaic.training.evaluate import explain
 
 NC, DAC, DDC, TLC, EP, TTC, LK, HC, EC = SUB_SCORES
 
